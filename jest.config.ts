@@ -8,9 +8,21 @@ const config: Config = {
     '\\.ts$': ['ts-jest', { tsconfig: { rootDir: '.' }, diagnostics: { ignoreCodes: [151002] } }],
   },
   moduleNameMapper: { '^mongoose$': process.env.MONGOOSE ?? '<rootDir>/node_modules/mongoose' },
-  // A server has one failCommand failpoint, so test files take turns.
-  maxWorkers: 1,
-  testTimeout: 60_000,
+  // Reading a global through Jest's sandbox is slow, and Mongoose reads these all the time.
+  sandboxInjectedGlobals: [
+    'Array',
+    'ArrayBuffer',
+    'Math',
+    'Number',
+    'Object',
+    'RegExp',
+    'String',
+    'Symbol',
+    'Uint8Array',
+  ],
+  // dev/test.js starts a server for each worker.
+  maxWorkers: 2,
+  testTimeout: 180_000,
 };
 
 export default config;

@@ -30,4 +30,4 @@ test('the demo', async () => {
     0,
     expect.stringMatching(/'99999'.*'140000'.*1000, 1010, 1020.*north-002/s),
   ]);
-}, 120_000);
+});

@@ -28,8 +28,10 @@ function workload(t, uri, sequences = SEQUENCES, writeConcern = { w: 'majority' 
     const ended = Promise.all([once(child, 'exit'), once(lines, 'close')]);
     const end = (how) => async () => {
       writers.delete(writer);
+      assert.equal(child.exitCode, null, 'a writer ended with an error');
       how();
-      await ended;
+      const [[code]] = await ended;
+      assert.ok(!code, 'a writer ended with an error');
     };
     const writer = {
       counts,

@@ -42,7 +42,15 @@ const PATHS = [
   },
 ];
 
+const ABORT = new Error('aborted on purpose');
+
 let isStopping = false;
+
+function isCausedByFault(error) {
+  const { MongoError, MongoInvalidArgumentError } = mongoose.mongo;
+  if (error instanceof MongoError) return !(error instanceof MongoInvalidArgumentError);
+  return error === ABORT || error.code === 'TIMEOUT' || /buffering timed out/.test(error.message);
+}
 
 function insert(Model, turn, durable) {
   const tenant = turn % TENANTS;
@@ -51,7 +59,7 @@ function insert(Model, turn, durable) {
   if (Model.modelName !== 'gapless') return path(Model, rows, durable);
   const work = async (session) => {
     const inserted = await path(Model, rows, { session });
-    if (turn % 5 === 0) throw new Error('aborted on purpose');
+    if (turn % 5 === 0) throw ABORT;
     return inserted;
   };
   return sequenceOf(Model).transaction(work, { scope: { tenant } }, durable);
@@ -63,8 +71,9 @@ async function keepInserting(Model, firstTurn, durable) {
       for (const { token, tenant, no } of await insert(Model, turn, durable)) {
         console.log(JSON.stringify({ sequence: Model.modelName, token, tenant, no }));
       }
-    } catch {
-      // Nothing was promised for a write that failed. A writer that only fails ends in a timeout.
+    } catch (error) {
+      // Nothing was promised for a write that a fault made fail. Any other error ends the writer.
+      if (!isCausedByFault(error)) throw error;
       await sleep(20);
     }
   }

@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import mongoose from 'mongoose';
 import { autoIncrement } from '../../lib';
 
-export const URI = process.env.TEST_MONGODB_URI;
+export const URI =
+  process.env.TEST_MONGODB_URIS?.split(' ')[Number(process.env.JEST_WORKER_ID) - 1];
 if (!URI) throw new Error('Run the tests with "npm test", which starts their MongoDB.');
 
 export const COUNTERS = 'nextval_counters';
@@ -20,7 +21,8 @@ beforeEach(async () => {
 afterEach(async () => {
   await admin({ configureFailPoint: 'failCommand', mode: 'off' });
   await Promise.allSettled(Object.values(db.connection.models).map((Model) => Model.init()));
-  await db.connection.dropDatabase();
+  // dropDatabase() would wait 100 ms, several times as long as most tests take.
+  await Promise.all((await db.connection.db.collections()).map((one) => one.drop()));
   await Promise.all(db.connections.map((connection) => connection.destroy()));
 });
 
