@@ -10,6 +10,7 @@ const layers = [
   'stored',
   'counter',
   'numbering',
+  'writes',
   'plugin',
   'maintenance',
   'handle',

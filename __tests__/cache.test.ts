@@ -1,5 +1,5 @@
 import { sequenceOf } from '../lib';
-import { incrementCached, peekCached } from '../lib/counter/block-cache';
+import { BlockCache } from '../lib/counter/block-cache';
 import { counterOf } from '../lib/counter/counter-of';
 import { findSequence } from '../lib/handle/sequence-of';
 import {
@@ -42,14 +42,13 @@ test('at most 10,000 blocks are kept, and the least recently used one goes', asy
   const all = times(10_050, (title) =>
     counterOf(sequence, { scope: [String(title)], period: null }),
   );
+  // Which blocks stay is decided in memory, so each counter starts at 0 without being stored.
+  const blocks = new BlockCache();
   for (let from = 0; from < all.length; from += 50) {
-    await Promise.all(
-      [all[0], ...all.slice(from || 1, from + 50)].map((counter) =>
-        incrementCached(counter, { count: 1 }),
-      ),
-    );
+    for (const counter of [all[0], ...all.slice(from || 1, from + 50)])
+      await blocks.draw({ counter, count: 1 }, async () => 0n);
   }
-  const isKept = (counter) => peekCached(counter) !== undefined;
+  const isKept = (counter) => blocks.peek(counter) !== undefined;
   expect(all.filter(isKept)).toHaveLength(10_000);
   expect([all[0], all[1], all.at(-1)].map(isKept)).toEqual([true, false, true]);
 });

@@ -36,3 +36,18 @@ export function failure(code, message = /./) {
 export function seeded(numRuns) {
   return { seed: Number(process.env.SEED ?? 1), numRuns: numRuns * Number(process.env.RUNS ?? 1) };
 }
+
+/** The process warnings that `work` emits, as `{ code, message }`. */
+export async function warningsOf(work) {
+  const emit = jest.spyOn(process, 'emitWarning').mockImplementation(() => {});
+  try {
+    await work();
+    return emit.mock.calls.map(([message, options]) => ({ code: options?.code, message }));
+  } finally {
+    emit.mockRestore();
+  }
+}
+
+export function warning(code, message = /./) {
+  return { code, message: expect.stringMatching(message) };
+}

@@ -1,6 +1,6 @@
 import mongoose, { Schema, type Connection } from 'mongoose';
 import { findSequence } from '../handle/sequence-of';
-import type { AnySchema } from '../mongoose-internals';
+import type { AnySchema } from '../seams/types';
 import { autoIncrement } from '../plugin/auto-increment';
 import { collectionOf, inputsOf, type Sequence } from '../schema/sequences';
 import { PARENT, type AutoIncrementOptions } from '../sequence/options';
@@ -72,12 +72,12 @@ function schemaAround(path: string, sample: unknown, readsParent: boolean): AnyS
   const schema: AnySchema = new Schema({}, { strict: false, _id: false });
   const ancestors = ancestorsOf(path);
   const storedAt = (ancestor: string): unknown => valueAt(sample, ancestor.split('.'));
-  const holder =
+  const container =
     ancestors.find((ancestor) => Array.isArray(storedAt(ancestor))) ??
     (readsParent ? ancestors.at(-1) : undefined);
-  if (!holder) return schema;
-  const rest = path.slice(holder.length + 1);
-  const items = [storedAt(holder)].flat();
+  if (!container) return schema;
+  const rest = path.slice(container.length + 1);
+  const items = [storedAt(container)].flat();
   const item = items.find((candidate) => valueAt(candidate, [rest.split('.')[0]]) !== undefined);
-  return schema.add({ [holder]: [schemaAround(rest, item, false)] });
+  return schema.add({ [container]: [schemaAround(rest, item, false)] });
 }

@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type { Mongoose } from 'mongoose';
-import type { AnyModel } from '../mongoose-internals';
+import type { AnyModel } from '../seams/types';
 import { sequencesOf, type Sequence } from '../schema/sequences';
 import { isPlainObject } from '../support/data';
 import { absenceOf, connect } from './connect';

@@ -1,39 +1,45 @@
 import type { ClientSession } from 'mongoose';
 import { sequenceError, type SequenceError } from '../errors';
-import { attemptIdentity } from '../mongoose-internals';
-import { getOrCreate, inTurn } from '../support/collections';
+import { attemptIdentity } from '../seams/sessions';
+import { inTurn } from '../support/collections';
+import { hiddenField } from '../support/hidden-field';
+
+const attempts = hiddenField<object, Attempt>();
 
 /** One attempt of a transaction. A retry is another attempt, on the same session. */
-export interface Attempt {
-  readonly session: ClientSession;
-  /** A session runs one command at a time. */
-  readonly inTurn: ReturnType<typeof inTurn>;
-  committed: boolean;
-}
+export class Attempt {
+  readonly #inTurn = inTurn();
+  isCommitted = false;
 
-const attempts = new WeakMap<object, Attempt>();
-const watched = new WeakSet<ClientSession>();
+  /** The attempt that this session is in, if it is in a transaction. */
+  static of(session: ClientSession | null | undefined): Attempt | undefined {
+    if (!session?.inTransaction()) return undefined;
+    return attempts.get(attemptIdentity(session)) ?? new Attempt(session);
+  }
 
-/** The attempt that this session is in, if it is in a transaction. */
-export function attemptOf(session: ClientSession | null | undefined): Attempt | undefined {
-  if (!session?.inTransaction()) return undefined;
-  if (!watched.has(session)) watchCommits(session);
-  return getOrCreate(attempts, attemptIdentity(session), () => ({
-    session,
-    inTurn: inTurn(),
-    committed: false,
-  }));
-}
+  private constructor(readonly session: ClientSession) {
+    if (!attempts.get(session)) Attempt.#watchCommits(session);
+    for (const owner of [session, attemptIdentity(session)]) attempts.set(owner, this);
+  }
 
-/** The driver's own state says "committed" after a commit that failed, too. */
-function watchCommits(session: ClientSession): void {
-  watched.add(session);
-  const commit = session.commitTransaction.bind(session);
-  session.commitTransaction = async (...options) => {
-    const attempt = attempts.get(attemptIdentity(session));
-    await commit(...options);
-    if (attempt) attempt.committed = true;
-  };
+  /** The driver's own state says "committed" after a commit that failed, too. */
+  static #watchCommits(session: ClientSession): void {
+    const commit = session.commitTransaction.bind(session);
+    session.commitTransaction = async (...options) => {
+      const attempt = attempts.get(attemptIdentity(session));
+      await commit(...options);
+      if (attempt) attempt.isCommitted = true;
+    };
+  }
+
+  /** Runs a counter operation in the transaction. A session runs one command at a time. */
+  run<T>(sequenceName: string, operation: (session: ClientSession) => Promise<T>): Promise<T> {
+    return this.#inTurn(() => {
+      // After an abort, the same session would write outside the transaction, or in its retry.
+      if (Attempt.of(this.session) !== this) throw transactionRequired(sequenceName);
+      return operation(this.session);
+    });
+  }
 }
 
 export function transactionRequired(name: string): SequenceError {

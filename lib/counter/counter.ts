@@ -1,8 +1,8 @@
 import type { Connection } from 'mongoose';
 import { sequenceError, type SequenceError } from '../errors';
-import type { Collection } from '../mongoose-internals';
+import type { Collection } from '../seams/types';
+import type { CounterId } from '../sequence/scope';
 import type { Steps } from '../sequence/steps';
-import { getOrCreate } from '../support/collections';
 
 /** What the counters of one sequence have in common. */
 export interface CounterSource {
@@ -11,45 +11,41 @@ export interface CounterSource {
   readonly connection: Connection;
   readonly collection: Collection;
   readonly steps: Steps;
+  /** Whether `end` was given, so that running out is an everyday event. */
+  readonly mayRunOut: boolean;
   readonly cache: number;
   readonly timeoutMS: number;
+  /** Equal for sources whose requests one increment can serve. */
+  readonly signature: string;
+  /** Automatic seeding: what these counters start from if they don't exist. */
+  initialLasts(ids: readonly CounterId[], maxTimeMS?: number): Promise<bigint[]>;
 }
 
 /** One counter, which may not be stored yet. */
 export interface Counter {
   readonly source: CounterSource;
+  readonly id: CounterId;
   readonly key: string;
-  /** What it starts from if it doesn't exist. */
-  initialLast(maxTimeMS: number): Promise<bigint>;
 }
 
-/** Moves a counter to `floor` if it is behind that, and then takes `count` values. */
-export interface Demand {
+/** Moves a counter to `atLeast` if it is behind that, and then takes `count` values. */
+export interface CounterRequest {
+  readonly counter: Counter;
   readonly count: number;
-  readonly floor?: bigint;
+  readonly atLeast?: bigint;
 }
 
-const settings = new WeakMap<CounterSource, string>();
+/** Tells one stored counter from all others that its client can reach. */
+export function addressOf({ source, key }: Pick<Counter, 'source' | 'key'>): string {
+  return `${source.connection.name}\0${source.collection.collectionName}\0${key}`;
+}
 
 /** The same for every request that one increment can serve. */
-export function identityOf({ source, key }: Counter): string {
-  const spell = (): string => {
-    const { start, step, end, cycle } = source.steps;
-    return String([start, step, end, cycle, source.cache, source.timeoutMS]);
-  };
-  return `${locationOf(source)}${key}\0${getOrCreate(settings, source, spell)}`;
+export function identityOf(counter: Counter): string {
+  return `${addressOf(counter)}\0${counter.source.signature}`;
 }
 
-export function locationOf({ connection, collection }: CounterSource): string {
-  return `${connection.name}\0${collection.collectionName}\0`;
-}
-
-/** What in-process state hangs on: `useDb` makes many connections that share one client. */
-export function clientOf({ connection }: CounterSource): object {
-  return connection.getClient() ?? connection;
-}
-
-export function exhausted({ source, key }: Counter, count: number): SequenceError {
+export function exhausted({ counter: { source, key }, count }: CounterRequest): SequenceError {
   const wanted = count === 1 ? 'no value' : `fewer than ${count} values`;
   return sequenceError(
     'EXHAUSTED',

@@ -1,5 +1,5 @@
 /** A counter's `_id`, format version 1: `name`, `name|{scope}` or `name|{scope}|period`. */
-import { objectJson, scopeValueFromJson, type Place } from '../sequence/scope';
+import { objectJson, scopeValueFromJson, type CounterId } from '../sequence/scope';
 import type { Data } from '../support/data';
 
 export function nameKey(name: string): string {
@@ -9,7 +9,7 @@ export function nameKey(name: string): string {
 export function counterKey(
   name: string,
   paths: readonly string[],
-  { scope, period }: Place,
+  { scope, period }: CounterId,
 ): string {
   if (paths.length === 0 && period === null) return nameKey(name);
   // Sorted, so that reordering `scope` keeps its counters.

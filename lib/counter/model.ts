@@ -1,17 +1,18 @@
 import mongoose, { type ClientSession, type Connection, type Model } from 'mongoose';
 import { sequenceError } from '../errors';
-import { shieldFromGlobalPlugins, type Collection } from '../mongoose-internals';
+import type { Sequence } from '../schema/sequences';
 import { sequencesNamed } from '../schema/series';
+import { shieldFromGlobalPlugins } from '../seams/schemas';
+import { untyped } from '../seams/types';
 import { aCollectionName } from '../sequence/option-table';
 import { DEFAULT_COUNTER_COLLECTION, DEFAULT_TIMEOUT_MS } from '../sequence/options';
-import { furthest, origin, SAFE_INTEGERS } from '../sequence/steps';
-import { highestStored } from '../stored/highest';
+import { SAFE_INTEGERS } from '../sequence/steps';
 import { getOrCreate } from '../support/collections';
 import { aSession, aText, problemWith, problemWithOptions, type Rule } from '../support/rules';
-import { attemptOf } from './attempt';
-import type { Counter } from './counter';
+import { Allocator } from './allocator';
+import { Attempt } from './attempt';
 import { nameKey } from './key';
-import { draw } from './shared-increments';
+import { createSource } from './source';
 
 /** A stored counter, in format version 1. */
 export interface CounterDocument {
@@ -40,7 +41,7 @@ const MODELS = Symbol.for('mongoose-nextval.counterModels');
 
 const aConnection: Rule = {
   expected: 'a Mongoose connection, such as mongoose.connection or Model.db',
-  accepts: (value) => typeof (value as Connection | null)?.useDb === 'function',
+  accepts: (value) => typeof untyped(value)?.useDb === 'function',
 };
 
 const INCREMENT_RULES = {
@@ -66,10 +67,8 @@ export function counterModel(
     problemWith('connection', connection, aConnection) ??
     problemWith('collection', collection, aCollectionName);
   if (problem) throw sequenceError('INVALID_ARGUMENT', 'counterModel()', problem);
-  const holder = connection as Connection & { [MODELS]?: Map<string, CounterModel> };
-  return getOrCreate((holder[MODELS] ??= new Map()), collection, () =>
-    compile(connection, collection),
-  );
+  const models: Map<string, CounterModel> = (untyped(connection)[MODELS] ??= new Map());
+  return getOrCreate(models, collection, () => compile(connection, collection));
 }
 
 function compile(connection: Connection, collection: string): CounterModel {
@@ -86,7 +85,7 @@ function compile(connection: Connection, collection: string): CounterModel {
   const name = `NextvalCounter(${collection})`;
   const model = connection.model(name, schema, collection);
   // Left listed, it would have its shard key's index dropped by connection.syncIndexes().
-  delete (connection.models as Record<string, unknown>)[name];
+  delete untyped(connection.models)[name];
   return model as unknown as CounterModel;
 }
 
@@ -100,36 +99,14 @@ async function incrementByName(
   const { by = 1 } = options;
   const step = by > 0 ? 1n : -1n;
   const steps = { start: step, step, end: step * SAFE_INTEGERS.max, cycle: false };
-  const collection = this.collection as unknown as Collection;
-  const counter: Counter = {
-    source: {
-      name,
-      connection: this.db,
-      collection,
-      steps,
-      cache: 1,
-      timeoutMS: DEFAULT_TIMEOUT_MS,
-    },
-    key: nameKey(name),
-    initialLast: (maxTimeMS) => initialLastOf(this, name, maxTimeMS),
-  };
-  const base = await draw(counter, { count: Math.abs(by) }, attemptOf(options.session));
-  return Number(base) + by;
-}
-
-/** Creating a model's counter at 0 would stop it from ever being seeded. */
-async function initialLastOf(
-  model: CounterModel,
-  name: string,
-  maxTimeMS: number,
-): Promise<bigint> {
-  const sequence = sequencesNamed(model.db, name, model.collection.collectionName).find(
-    ({ scope, definition }) => scope.length === 0 && !definition.reset,
-  );
-  if (!sequence) return 0n;
-  const { steps, autoSeed } = sequence.definition;
-  const [highest] = autoSeed
-    ? await highestStored(sequence, [{ scope: [], period: null }], { maxTimeMS })
-    : [];
-  return furthest(steps, origin(steps), highest);
+  // Creating a model's counter at 0 would stop it from ever being seeded.
+  const seededFrom = (): Sequence | undefined =>
+    sequencesNamed(this.db, name, this.collection.collectionName).find(
+      ({ scope, definition }) => scope.length === 0 && !definition.reset,
+    );
+  const settings = { steps, mayRunOut: false, cache: 1, timeoutMS: DEFAULT_TIMEOUT_MS };
+  const source = createSource(name, this, settings, seededFrom);
+  const counter = { source, id: { scope: [], period: null }, key: nameKey(name) };
+  const attempt = Attempt.of(options.session);
+  return Number(await Allocator.of(source).draw({ counter, count: Math.abs(by), attempt })) + by;
 }

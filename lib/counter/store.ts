@@ -1,12 +1,17 @@
-/** Reading and setting counters. Taking values from one is in `increment.ts`. */
-import type { ClientSession } from 'mongoose';
+/** Reading and id counters. Taking values from one is in `increment.ts`. */
+import type { ClientSession, mongo } from 'mongoose';
 import { toBigInt } from '../stored/expressions';
-import { dropBlocks, peekCached } from './block-cache';
-import { bounded } from './bounded';
+import type { Data } from '../support/data';
 import type { Counter, CounterSource } from './counter';
+import { withDeadline } from './deadline';
 import { raiseOperator } from './increment';
 import { nameKey } from './key';
-import { boundedWrite } from './write-options';
+import { durableWrite } from './write-options';
+
+/** `long` from `stored/expressions.ts`, for filters and operators. */
+export function asLong({ connection }: CounterSource, value: bigint): mongo.Long {
+  return connection.base.mongo.Long.fromBigInt(value);
+}
 
 /** The last value of each of these counters that exists. */
 export function readCounters(
@@ -14,108 +19,97 @@ export function readCounters(
   keys: readonly string[],
   session?: ClientSession,
 ): Promise<Map<string, bigint>> {
-  return bounded(source, session !== undefined, async (timeLeft) => {
-    const options = {
-      session,
-      maxTimeMS: timeLeft(),
-      readPreference: 'primary',
-      batchSize: keys.length + 1,
-    } as const;
-    const cursor = await source.collection.find(
-      { _id: { $in: keys }, last: { $ne: null } },
-      options,
-    );
-    return new Map(
-      (await cursor.toArray()).map(({ _id, last }) => [_id as unknown as string, toBigInt(last)]),
-    );
+  return withDeadline(source, session, async (timeLeft) => {
+    const options = { session, maxTimeMS: timeLeft(), batchSize: keys.length + 1 };
+    const lasts = new Map<string, bigint>();
+    for await (const { key, last } of find(source, { _id: { $in: keys } }, options))
+      lasts.set(key, last);
+    return lasts;
   });
 }
 
-/** The value before the one that this process would be given next. Writes nothing. */
-export async function peekLast(counter: Counter, session?: ClientSession): Promise<bigint> {
-  const { source, key } = counter;
-  return (
-    peekCached(counter) ??
-    (await readCounters(source, [key], session)).get(key) ??
-    bounded(source, false, (timeLeft) => counter.initialLast(timeLeft()))
+/** What counters of one source hold, or would start from. */
+export async function lastsOf(
+  counters: readonly Counter[],
+  session?: ClientSession,
+): Promise<bigint[]> {
+  const [{ source }] = counters;
+  const lasts = await readCounters(
+    source,
+    counters.map(({ key }) => key),
+    session,
   );
+  const absent = counters.filter(({ key }) => !lasts.has(key));
+  const initial = await withDeadline(source, undefined, (timeLeft) =>
+    source.initialLasts(
+      absent.map(({ id }) => id),
+      timeLeft(),
+    ),
+  );
+  let next = 0;
+  return counters.map(({ key }) => lasts.get(key) ?? initial[next++]);
 }
 
-export async function* listCounters(
-  source: CounterSource,
-): AsyncGenerator<{ key: string; last: bigint }> {
+export function listCounters(source: CounterSource): AsyncGenerator<{ key: string; last: bigint }> {
   const name = nameKey(source.name);
   // '}' is the character after '|'.
-  const filter = {
-    $or: [{ _id: name }, { _id: { $gt: `${name}|`, $lt: `${name}}` } }],
-    last: { $ne: null },
-  };
-  for await (const { _id, last } of await source.collection.find(filter, {
-    sort: { _id: 1 },
-    readPreference: 'primary',
-  })) {
-    yield { key: _id as unknown as string, last: toBigInt(last) };
-  }
+  const filter = { $or: [{ _id: name }, { _id: { $gt: `${name}|`, $lt: `${name}}` } }] };
+  return find(source, filter, { sort: { _id: 1 } });
+}
+
+async function* find(
+  { collection }: CounterSource,
+  filter: Data,
+  options: mongo.FindOptions,
+): AsyncGenerator<{ key: string; last: bigint }> {
+  // Before the first connection, Mongoose gives a promise of the cursor.
+  const cursor = await collection.find(
+    { ...filter, last: { $ne: null } },
+    { ...options, readPreference: 'primary' },
+  );
+  for await (const { _id, last } of cursor) yield { key: String(_id), last: toBigInt(last) };
 }
 
 /** Moves counters on to these values, and never back. Gives how many it moved or created. */
 export async function raiseCounters(
   source: CounterSource,
-  floors: ReadonlyMap<string, bigint>,
+  lasts: ReadonlyMap<string, bigint>,
 ): Promise<number> {
-  if (floors.size === 0) return 0;
-  const operations = [...floors].map(([_id, last]) => ({
-    updateOne: {
-      filter: { _id },
-      update: { [raiseOperator(source.steps)]: { last } },
-      upsert: true,
-    },
-  }));
-  const result = await boundedWrite(source, undefined, (options) =>
+  if (lasts.size === 0) return 0;
+  const operations = [...lasts].map(([_id, last]) => {
+    const update = { [raiseOperator(source.steps)]: { last: asLong(source, last) } };
+    return { updateOne: { filter: { _id }, update, upsert: true } };
+  });
+  const result = await durableWrite(source, undefined, (options) =>
     source.collection.bulkWrite(operations, { ...options, ordered: false }),
   );
-  dropBlocks(source, [...floors.keys()]);
   return result.modifiedCount + result.upsertedCount;
 }
 
+/** Sets a counter, and says whether it did. With `expected`, only if it still holds that. */
 export async function setCounter(
   { source, key }: Counter,
-  last: bigint,
-  session?: ClientSession,
-): Promise<void> {
-  await boundedWrite(source, session, (options) =>
-    source.collection.updateOne({ _id: key }, { $set: { last } }, { ...options, upsert: true }),
-  );
-  dropBlocks(source, [key]);
-}
-
-/** Sets a counter only if it still holds `expected`, or is still absent. Says whether it did. */
-export async function swapCounter(
-  { source, key }: Counter,
-  expected: bigint | undefined,
-  last: bigint,
-  session?: ClientSession,
+  value: bigint,
+  session: ClientSession | undefined,
+  expected?: bigint | 'absent',
 ): Promise<boolean> {
-  const result = await boundedWrite(source, session, (options) =>
-    expected === undefined
-      ? source.collection.updateOne(
-          { _id: key },
-          { $setOnInsert: { last } },
-          { ...options, upsert: true },
-        )
-      : source.collection.updateOne({ _id: key, last: expected }, { $set: { last } }, options),
+  const isSwap = typeof expected === 'bigint';
+  const filter = { _id: key, ...(isSwap && { last: asLong(source, expected) }) };
+  const update = {
+    [expected === 'absent' ? '$setOnInsert' : '$set']: { last: asLong(source, value) },
+  };
+  const result = await durableWrite(source, session, (options) =>
+    source.collection.updateOne(filter, update, { ...options, upsert: !isSwap }),
   );
-  dropBlocks(source, [key]);
-  return (expected === undefined ? result.upsertedCount : result.matchedCount) > 0;
+  return result.upsertedCount > 0 || (expected !== 'absent' && result.matchedCount > 0);
 }
 
 export async function removeCounter(
   { source, key }: Counter,
   session?: ClientSession,
 ): Promise<boolean> {
-  const { deletedCount } = await boundedWrite(source, session, (options) =>
+  const { deletedCount } = await durableWrite(source, session, (options) =>
     source.collection.deleteOne({ _id: key }, options),
   );
-  dropBlocks(source, [key]);
   return deletedCount > 0;
 }

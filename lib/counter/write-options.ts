@@ -1,18 +1,18 @@
 import type { ClientSession, mongo } from 'mongoose';
-import { knownServer, type Server } from '../mongoose-internals';
-import { bounded } from './bounded';
+import { knownServer, type Server } from '../seams/servers';
 import type { CounterSource } from './counter';
+import { withDeadline } from './deadline';
 
 /** MongoDB 7.0. Before it a server may have no journal, and then refuses to wait for one. */
 const ALWAYS_JOURNALS_WIRE_VERSION = 21;
 
 /** Runs one counter write within `timeoutMS`, and gives each attempt its options. */
-export function boundedWrite<T>(
+export function durableWrite<T>(
   source: CounterSource,
   session: ClientSession | undefined,
   write: (options: mongo.CommandOperationOptions) => Promise<T>,
 ): Promise<T> {
-  return bounded(source, session !== undefined, async (timeLeft) =>
+  return withDeadline(source, session, async (timeLeft) =>
     write(await writeOptions(source, timeLeft, session)),
   );
 }
@@ -33,8 +33,8 @@ export async function writeOptions(
  * than a majority holds. A crash loses what is not in the journal, and from MongoDB 8.0 a
  * standalone server doesn't wait for that under `w: 'majority'`, even with `j`.
  */
-function durableOn({ isStandalone, maxWireVersion }: Server): mongo.WriteConcernSettings {
-  return isStandalone && maxWireVersion >= ALWAYS_JOURNALS_WIRE_VERSION
+function durableOn({ kind, maxWireVersion }: Server): mongo.WriteConcernSettings {
+  return kind === 'standalone' && maxWireVersion >= ALWAYS_JOURNALS_WIRE_VERSION
     ? { w: 1, journal: true }
     : { w: 'majority' };
 }
@@ -46,5 +46,8 @@ async function askServer(
   // Mongoose holds a collection's calls back until it is connected, but not a database's.
   await collection.findOne({ _id: null }, { maxTimeMS: timeLeft(), readPreference: 'primary' });
   const { setName, msg, maxWireVersion } = await connection.getClient().db().command({ hello: 1 });
-  return { isStandalone: !setName && msg !== 'isdbgrid', maxWireVersion };
+  return {
+    kind: setName ? 'replica set' : msg === 'isdbgrid' ? 'sharded' : 'standalone',
+    maxWireVersion,
+  };
 }

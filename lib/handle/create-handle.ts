@@ -1,14 +1,10 @@
+import { Allocator } from '../counter/allocator';
 import { exhausted } from '../counter/counter';
-import {
-  attemptFor,
-  counterOf,
-  requireTransactionIfGapless,
-  sourceOf,
-} from '../counter/counter-of';
+import { counterOf, sourceOf } from '../counter/counter-of';
+import { attemptFor, requireTransactionIfGapless } from '../counter/gapless';
 import { parseKey } from '../counter/key';
-import { draw } from '../counter/shared-increments';
-import { listCounters, peekLast, removeCounter } from '../counter/store';
-import { queuedTransaction } from '../counter/transaction-queue';
+import { queuedTransaction } from '../counter/queued-transaction';
+import { listCounters, removeCounter } from '../counter/store';
 import { sequenceError } from '../errors';
 import { audit } from '../maintenance/audit';
 import { backfill } from '../maintenance/backfill';
@@ -34,15 +30,18 @@ export function createHandle(current: () => Sequence): SequenceHandle {
     list: () => list(current()),
     async remove(where) {
       const sequence = current();
-      const { setting, session } = resolveWhere(sequence, where);
-      return removeCounter(counterOf(sequence, setting), attemptFor(sequence, session)?.session);
+      const { id, session } = resolveWhere(sequence, where);
+      const counter = counterOf(sequence, id);
+      const existed = await removeCounter(counter, attemptFor(sequence, session)?.session);
+      Allocator.of(sequence).blocks.drop(counter.source, [counter.key]);
+      return existed;
     },
     async transaction(work, where, options) {
       const sequence = current();
       const problem = problemWith('work', work, aFunction);
       if (problem) throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
-      const { setting, session } = resolveWhere(sequence, where);
-      return queuedTransaction(counterOf(sequence, setting), work, session, options);
+      const { id, session } = resolveWhere(sequence, where);
+      return queuedTransaction(counterOf(sequence, id), work, session, options);
     },
     seed: (options) => seed(current(), options),
     backfill: (options) => backfill(current(), options),
@@ -56,21 +55,25 @@ async function reserve(sequence: Sequence, count: number, where?: Where): Promis
   const { definition } = sequence;
   const problem = problemWith('count', count, between(1, MAX_RESERVE));
   if (problem) throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
-  const { setting, session } = resolveWhere(sequence, where);
+  const { id, session } = resolveWhere(sequence, where);
   requireTransactionIfGapless(sequence, session);
-  const base = await draw(counterOf(sequence, setting), { count }, attemptFor(sequence, session));
+  const base = await Allocator.of(sequence).draw({
+    counter: counterOf(sequence, id),
+    count,
+    attempt: attemptFor(sequence, session),
+  });
   return Array.from({ length: count }, (_, index) =>
-    toValue(definition, after(definition.steps, base, index + 1), setting.scope, setting.day),
+    toValue(definition, after(definition.steps, base, index + 1), id),
   );
 }
 
 async function peek(sequence: Sequence, where?: Where): Promise<SequenceValue> {
   const { definition } = sequence;
-  const { setting, session } = resolveWhere(sequence, where);
-  const counter = counterOf(sequence, setting);
-  const last = await peekLast(counter, attemptFor(sequence, session)?.session);
-  if (!fits(definition.steps, last, 1)) throw exhausted(counter, 1);
-  return toValue(definition, after(definition.steps, last, 1), setting.scope, setting.day);
+  const { id, session } = resolveWhere(sequence, where);
+  const counter = counterOf(sequence, id);
+  const last = await Allocator.of(sequence).peek(counter, attemptFor(sequence, session)?.session);
+  if (!fits(definition.steps, last, 1)) throw exhausted({ counter, count: 1 });
+  return toValue(definition, after(definition.steps, last, 1), id);
 }
 
 async function* list(sequence: Sequence): AsyncGenerator<CounterInfo> {

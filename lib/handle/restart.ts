@@ -1,7 +1,8 @@
-import { dropBlocks } from '../counter/block-cache';
-import { attemptFor, counterOf } from '../counter/counter-of';
+import { Allocator } from '../counter/allocator';
+import { counterOf } from '../counter/counter-of';
+import { attemptFor } from '../counter/gapless';
 import { increment } from '../counter/increment';
-import { readCounters, setCounter, swapCounter } from '../counter/store';
+import { readCounters, setCounter } from '../counter/store';
 import { sequenceError } from '../errors';
 import type { Sequence } from '../schema/sequences';
 import { INT64, isPast, within } from '../sequence/steps';
@@ -28,7 +29,7 @@ export async function restart(
   options: RestartOptions = {},
   dryRun = false,
 ): Promise<bigint> {
-  const { setting, session: callers } = resolveWhere(sequence, options, RULES);
+  const { id, session: callers } = resolveWhere(sequence, options, RULES);
   const { steps, range } = sequence.definition;
   const refuse = (problem: string): never => {
     throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
@@ -40,15 +41,18 @@ export async function restart(
       `"at" is ${at}, outside the sequence's range. Use a number from ${steps.start} to ${steps.end}.`,
     );
   }
-  const counter = counterOf(sequence, setting);
+  const counter = counterOf(sequence, id);
   const session = attemptFor(sequence, callers)?.session;
-  if (options.force || steps.cycle) {
-    if (!dryRun) await setCounter(counter, last, session);
+  const done = (): bigint => {
+    Allocator.of(sequence).blocks.drop(counter.source, [counter.key]);
     return at;
+  };
+  if (options.force || steps.cycle) {
+    return dryRun ? at : setCounter(counter, last, session).then(done);
   }
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
     const current = (await readCounters(counter.source, [counter.key], session)).get(counter.key);
-    const [highest] = await highestStored(sequence, [setting], { session });
+    const [highest] = await highestStored(sequence, [id], { session });
     if (highest !== undefined && !isPast(steps, at, highest)) {
       refuse(
         `restarting at ${at} would go back over stored values, which reach ${highest}. Choose an "at" past that, or pass force: true.`,
@@ -57,11 +61,9 @@ export async function restart(
     if (dryRun) return at;
     // Going forward is safe however far live saves have got.
     if (current !== undefined && isPast(steps, last, current)) {
-      await increment(counter, { count: 0, floor: last }, session);
-      dropBlocks(counter.source, [counter.key]);
-      return at;
+      return increment({ counter, count: 0, atLeast: last }, session).then(done);
     }
-    if (await swapCounter(counter, current, last, session)) return at;
+    if (await setCounter(counter, last, session, current ?? 'absent')) return done();
   }
   return refuse(
     'the counter kept moving while the restart was checked. Pause its writers, or pass force: true.',

@@ -1,6 +1,6 @@
 import type { Model } from 'mongoose';
 import { SequenceError } from '../errors';
-import type { AnyModel } from '../mongoose-internals';
+import type { AnyModel } from '../seams/types';
 import { sequencesOf, type Sequence } from '../schema/sequences';
 import type { SequenceValue } from '../sequence/options';
 import { show } from '../support/rules';

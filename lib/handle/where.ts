@@ -2,10 +2,12 @@ import { types } from 'node:util';
 import type { ClientSession } from 'mongoose';
 import { sequenceError } from '../errors';
 import { checkArguments } from '../maintenance/arguments';
-import { castAsInQuery, isDocument, sessionFor } from '../mongoose-internals';
 import type { Input } from '../schema/inputs';
-import { scopeFrom, settingOf, type Setting } from '../schema/places';
+import { scopeFrom, counterIdFor, type DatedCounterId } from '../schema/counter-ids';
 import type { Sequence } from '../schema/sequences';
+import { isDocument } from '../seams/documents';
+import { castAsInQuery } from '../seams/schemas';
+import { sessionFor } from '../seams/sessions';
 import { isPlainObject } from '../support/data';
 import { anObject, aSession, show, type Rule } from '../support/rules';
 
@@ -32,7 +34,7 @@ export function resolveWhere(
   sequence: Sequence,
   where: Where = {},
   rules = WHERE_RULES,
-): { setting: Setting; session?: ClientSession } {
+): { id: DatedCounterId; session?: ClientSession } {
   checkArguments(sequence, where, rules);
   const given = where.scope ?? {};
   const paths = sequence.definition.scope;
@@ -50,7 +52,7 @@ export function resolveWhere(
   }
   const scope = scopeFrom(sequence, (input) => cast(sequence, input, given[input.name]));
   return {
-    setting: settingOf(sequence, scope, () => where.date),
+    id: counterIdFor(sequence, scope, where.date),
     session: sessionFor(sequence.model, where),
   };
 }

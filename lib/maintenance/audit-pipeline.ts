@@ -1,5 +1,5 @@
 import type { Sequence } from '../schema/sequences';
-import { cond, countOf, type Expression } from '../stored/expressions';
+import { cond, countOf, long, type Expression } from '../stored/expressions';
 import { IS_READABLE, IS_UNNUMBERED, IS_UNREADABLE, seriesStages } from '../stored/reading';
 import type { Data } from '../support/data';
 import { SAMPLE_SIZE } from './rows';
@@ -29,9 +29,11 @@ export function auditPipeline(sequence: Sequence): Data[] {
   const { template, steps } = sequence.definition;
   const stride = steps.step < 0n ? -steps.step : steps.step;
   const remainder = ((steps.start % stride) + stride) % stride;
-  const isOnSteps = { $in: [{ $mod: ['$number', stride] }, [remainder, remainder - stride]] };
-  const isDuplicated = { $and: [{ $gt: ['$holders', 1] }, { $not: [IS_UNNUMBERED] }] };
-  const place = { scope: '$_id.scope', period: '$_id.period' };
+  const isOnSteps = {
+    $in: [{ $mod: ['$number', long(stride)] }, [remainder, remainder - stride].map(long)],
+  };
+  const isDuplicated = { $and: [{ $gt: ['$copies', 1] }, { $not: [IS_UNNUMBERED] }] };
+  const id = { scope: '$_id.scope', period: '$_id.period' };
 
   // '42' and '0042' are one value. The same number under two dates is two.
   const byValue = {
@@ -42,7 +44,7 @@ export function auditPipeline(sequence: Sequence): Data[] {
       dates: '$dates',
       unreadable: cond(IS_UNREADABLE, '$value', null),
     },
-    holders: { $sum: 1 },
+    copies: { $sum: 1 },
     own: countOf({ $not: ['$shared'] }),
     value: { $first: '$value' },
     ids: { $firstN: { n: SAMPLE_SIZE, input: '$_id' } },
@@ -62,7 +64,7 @@ export function auditPipeline(sequence: Sequence): Data[] {
   const hasDates = (template?.dateTokens.length ?? 0) > 0;
   const rankAmongDates = {
     $setWindowFields: {
-      partitionBy: { ...place, number: '$number' },
+      partitionBy: { ...id, number: '$number' },
       sortBy: { '_id.dates': 1 },
       output: { rank: { $documentNumber: {} } },
     },
@@ -73,6 +75,6 @@ export function auditPipeline(sequence: Sequence): Data[] {
     { $group: byValue },
     { $set: { number: '$_id.number' } },
     ...(hasDates ? [rankAmongDates] : []),
-    { $group: { _id: place, ...findings, onSteps: countOf({ $and: counts }) } },
+    { $group: { _id: id, ...findings, onSteps: countOf({ $and: counts }) } },
   ];
 }

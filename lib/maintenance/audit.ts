@@ -1,11 +1,11 @@
 import { keyOf, sourceOf } from '../counter/counter-of';
 import { readCounters } from '../counter/store';
 import type { Sequence } from '../schema/sequences';
-import type { Place } from '../sequence/scope';
+import type { CounterId } from '../sequence/scope';
 import { isPast, origin, type Steps } from '../sequence/steps';
 import { reportedNumber } from '../sequence/values';
 import { toBigInt } from '../stored/expressions';
-import { placeFrom } from '../stored/reading';
+import { counterIdFrom } from '../stored/reading';
 import { inBatches } from '../support/collections';
 import { auditPipeline, type CounterFindings } from './audit-pipeline';
 import { aggregateRows, SAMPLE_SIZE } from './rows';
@@ -61,12 +61,12 @@ export async function audit(sequence: Sequence): Promise<AuditResult> {
   for await (const batch of inBatches(
     aggregateRows<CounterFindings>(sequence, auditPipeline(sequence)),
   )) {
-    const places = batch.map(({ _id }) => placeFrom(sequence, _id));
-    const keys = places.map((place) => keyOf(sequence, place));
+    const ids = batch.map(({ _id }) => counterIdFrom(sequence, _id));
+    const keys = ids.map((id) => keyOf(sequence, id));
     // Read after the documents, so that live saves don't make a counter look behind.
     const lasts = await readCounters(sourceOf(sequence), keys);
     batch.forEach((findings, index) =>
-      add(result, sequence, places[index], findings, lasts.get(keys[index])),
+      add(result, sequence, ids[index], findings, lasts.get(keys[index])),
     );
   }
   return result;
@@ -75,14 +75,14 @@ export async function audit(sequence: Sequence): Promise<AuditResult> {
 function add(
   result: AuditResult,
   { definition }: Sequence,
-  place: Place,
+  id: CounterId,
   found: CounterFindings,
   last: bigint | undefined,
 ): void {
   const { samples } = result;
   const counter = {
-    scope: Object.fromEntries(definition.scope.map((path, index) => [path, place.scope[index]])),
-    period: place.period,
+    scope: Object.fromEntries(definition.scope.map((path, index) => [path, id.scope[index]])),
+    period: id.period,
   };
   for (const count of ['total', 'unnumbered', 'unreadable', 'duplicates'] as const)
     result[count] += Number(found[count]);

@@ -1,16 +1,13 @@
 import type { ClientSession } from 'mongoose';
-import { keyOf } from '../counter/counter-of';
-import { drawMany } from '../counter/draw-many';
 import { SequenceError } from '../errors';
-import { isDue, settingIn } from '../numbering/needs';
-import { slotAt, type Slot } from '../numbering/slots';
-import type { Setting } from '../schema/places';
+import { isDue } from '../numbering/actions';
+import { fieldsOf } from '../numbering/collect';
+import { valueIn, type NumberedField } from '../numbering/fields';
+import { numberFields } from '../numbering/number-fields';
+import { planField } from '../numbering/plan';
 import { collectionOf, inputsOf, type Sequence } from '../schema/sequences';
-import type { SequenceValue } from '../sequence/options';
-import { after } from '../sequence/steps';
-import { toValue } from '../sequence/values';
 import { cond, literal, withVariables } from '../stored/expressions';
-import { groupBy, type inTurn } from '../support/collections';
+import type { inTurn } from '../support/collections';
 import { copyTree, type Data } from '../support/data';
 import { valueAt } from '../support/paths';
 import { show } from '../support/rules';
@@ -24,12 +21,12 @@ const ATTEMPTS = 3;
 export function dueAmong(sequence: Sequence, documents: readonly Data[]): Data[] {
   if (!sequence.definition.when) return [...documents];
   return documents.filter((data) =>
-    isDue({ ...slotFor(sequence, data), document: sequence.model.hydrate(copyTree(data)) }),
+    isDue({ ...fieldIn(sequence, data), document: sequence.model.hydrate(copyTree(data)) }),
   );
 }
 
-function slotFor(sequence: Sequence, data: Data): Slot {
-  return slotAt({ model: sequence.model, data }, sequence, [], data);
+function fieldIn(sequence: Sequence, data: Data): NumberedField {
+  return fieldsOf({ model: sequence.model, data }, [sequence])[0];
 }
 
 /** Numbers those of the page that still match `filter`, and gives how many that was. */
@@ -86,41 +83,27 @@ async function valuesFor(
   sequence: Sequence,
   documents: readonly Data[],
   session?: ClientSession,
-): Promise<SequenceValue[]> {
-  const { definition } = sequence;
-  const now = new Date();
-  const settings = documents.map((data) => settingFor(sequence, data, now));
-  const groups = [
-    ...groupBy(settings.keys(), (index) => keyOf(sequence, settings[index])).values(),
-  ];
-  const bases = await drawMany(
-    sequence,
-    groups.map((group) => ({ place: settings[group[0]], count: group.length })),
-    session,
-  );
-  const values = new Array<SequenceValue>(documents.length);
-  groups.forEach((group, counter) =>
-    group.forEach((index, nth) => {
-      const { scope, day } = settings[index];
-      values[index] = toValue(
-        definition,
-        after(definition.steps, bases[counter], nth + 1),
-        scope,
-        day,
-      );
-    }),
-  );
-  return values;
+): Promise<unknown[]> {
+  // They are known to be due.
+  const due = { ...sequence, definition: { ...sequence.definition, when: undefined } };
+  const fields = documents.map((data) => fieldIn(due, copyTree(data)));
+  await numberFields(fields, { session, inSeries: true }).catch((error) => {
+    if (error?.code === 'INVALID_ARGUMENT') fields.forEach(requirePlannable);
+    throw error;
+  });
+  return fields.map(valueIn);
 }
 
-function settingFor(sequence: Sequence, data: Data, now: Date): Setting {
+/** Says which document it is that can't be numbered. */
+function requirePlannable(field: NumberedField): void {
   try {
-    return settingIn(slotFor(sequence, data), now);
+    planField(field, 'generate', new Date());
   } catch (error) {
     if (!(error instanceof SequenceError)) throw error;
+    const id = show(valueAt(field.container, ['_id']));
     throw new SequenceError(
       error.code,
-      `${error.message} Mend the document with _id ${show(data._id)}, or leave it out with "filter".`,
+      `${error.message} Mend the document with _id ${id}, or leave it out with "filter".`,
     );
   }
 }
@@ -132,7 +115,7 @@ function settingFor(sequence: Sequence, data: Data, now: Date): Setting {
 async function write(
   sequence: Sequence,
   documents: readonly Data[],
-  values: readonly SequenceValue[],
+  values: readonly unknown[],
   filter: Data,
   session?: ClientSession,
 ): Promise<number> {

@@ -66,12 +66,12 @@ export const BACKFILL_RULES = {
   signal: aSignal,
 };
 
-export function requireBackfillable({ name, path, holders, definition }: Sequence): void {
+export function requireBackfillable({ name, path, containers, definition }: Sequence): void {
   const refuse = (problem: string): never => {
     throw sequenceError('UNSUPPORTED', name, problem);
   };
   if (path === '_id') refuse("a stored _id can't be changed. Backfill another field.");
-  if (holders.length > 0)
+  if (containers.length > 0)
     refuse("subdocuments can't be backfilled. Set their values from next(), and save the parents.");
   if (definition.reset && !definition.dateField)
     refuse('with "reset", a stored document\'s period must come from its date. Set "dateField".');

@@ -1,11 +1,11 @@
+import { Allocator } from '../counter/allocator';
 import { keyOf, sourceOf } from '../counter/counter-of';
-import { raiseCounters } from '../counter/store';
 import { sequenceError } from '../errors';
-import type { Collection } from '../mongoose-internals';
+import { nativeCollection } from '../seams/collections';
 import type { Sequence } from '../schema/sequences';
 import { furthest, lastCovering } from '../sequence/steps';
 import { countOf, literal, toBigInt } from '../stored/expressions';
-import { furthestOf, placeFrom } from '../stored/reading';
+import { furthestOf, counterIdFrom } from '../stored/reading';
 import { scopeExpression } from '../stored/scope-spellings';
 import { wholeNumberExpression } from '../stored/whole-number';
 import { inBatches } from '../support/collections';
@@ -33,7 +33,7 @@ export async function importCounters(
       'an old counter doesn\'t say which period of "reset" it is for. Use seed(), and restart({ at, date }) for the current period.',
     );
   }
-  const old = sequence.connection.collection(source.collection) as unknown as Collection;
+  const old = nativeCollection(sequence.connection, source.collection);
   const read = <Row>(group: Data): AsyncGenerator<Row> => {
     const scope = sequence.scope.map((input, index) =>
       scopeExpression(input, source.scope[index] ?? null),
@@ -66,13 +66,13 @@ export async function importCounters(
     last: furthestOf(sequence, '$number'),
   });
   for await (const batch of inBatches(counters)) {
-    const floors = new Map<string, bigint>();
+    const lasts = new Map<string, bigint>();
     for (const { _id, last } of batch) {
-      const key = keyOf(sequence, placeFrom(sequence, _id));
-      floors.set(key, furthest(steps, lastCovering(steps, toBigInt(last)), floors.get(key)));
+      const key = keyOf(sequence, counterIdFrom(sequence, _id));
+      lasts.set(key, furthest(steps, lastCovering(steps, toBigInt(last)), lasts.get(key)));
     }
-    if (!options.dryRun) await raiseCounters(sourceOf(sequence), floors);
-    imported += floors.size;
+    if (!options.dryRun) await Allocator.of(sequence).raise(sourceOf(sequence), lasts);
+    imported += lasts.size;
   }
   return { imported };
 }

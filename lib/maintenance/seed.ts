@@ -1,5 +1,6 @@
+import { Allocator } from '../counter/allocator';
 import { keyOf, sourceOf } from '../counter/counter-of';
-import { raiseCounters, readCounters } from '../counter/store';
+import { readCounters } from '../counter/store';
 import { sequenceError } from '../errors';
 import type { Sequence } from '../schema/sequences';
 import { furthest, isPast, lastCovering } from '../sequence/steps';
@@ -9,8 +10,8 @@ import {
   furthestOf,
   IS_UNNUMBERED,
   IS_UNREADABLE,
-  placeFrom,
-  placeKey,
+  counterIdFrom,
+  counterGroup,
   readingStages,
   seriesStages,
 } from '../stored/reading';
@@ -88,7 +89,7 @@ export async function raiseToStored(
     ...seriesStages(sequence, { datesUnnumbered: withUnnumbered }),
     {
       $group: {
-        _id: placeKey(sequence),
+        _id: counterGroup(sequence),
         highest: furthestOf(sequence, '$number'),
         skipped: countOf(IS_UNREADABLE),
         ...(withUnnumbered && { unnumbered: countOf(IS_UNNUMBERED) }),
@@ -98,19 +99,19 @@ export async function raiseToStored(
   let [counters, raised, skipped] = [0, 0, 0];
   let highest: bigint | undefined;
   for await (const groups of inBatches(aggregateRows<Group>(sequence, pipeline, signal))) {
-    const floors = new Map<string, bigint>();
+    const wanted = new Map<string, bigint>();
     for (const group of groups) {
       skipped += Number(group.skipped);
       const stored = group.highest === null ? undefined : toBigInt(group.highest);
       if (stored === undefined && !Number(group.unnumbered)) continue;
       if (stored !== undefined) highest = furthest(steps, stored, highest);
-      const key = keyOf(sequence, placeFrom(sequence, group._id));
-      floors.set(key, furthest(steps, lastCovering(steps, stored), floors.get(key)));
+      const key = keyOf(sequence, counterIdFrom(sequence, group._id));
+      wanted.set(key, furthest(steps, lastCovering(steps, stored), wanted.get(key)));
     }
-    counters += floors.size;
+    counters += wanted.size;
     raised += await (dryRun
-      ? countBehind(sequence, floors)
-      : raiseCounters(sourceOf(sequence), floors));
+      ? countBehind(sequence, wanted)
+      : Allocator.of(sequence).raise(sourceOf(sequence), wanted));
   }
   return {
     counters,
@@ -122,10 +123,10 @@ export async function raiseToStored(
 
 async function countBehind(
   sequence: Sequence,
-  floors: ReadonlyMap<string, bigint>,
+  wanted: ReadonlyMap<string, bigint>,
 ): Promise<number> {
-  const lasts = await readCounters(sourceOf(sequence), [...floors.keys()]);
+  const lasts = await readCounters(sourceOf(sequence), [...wanted.keys()]);
   const isBehind = ([key, floor]: [string, bigint]): boolean =>
     !lasts.has(key) || isPast(sequence.definition.steps, floor, lasts.get(key) as bigint);
-  return [...floors].filter(isBehind).length;
+  return [...wanted].filter(isBehind).length;
 }

@@ -1,14 +1,19 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Schema } from 'mongoose';
 import { SequenceError } from '../errors';
-import type { AnyDocument, AnySchema } from '../mongoose-internals';
-import { attachDefinition, definitionsOf } from '../schema/definitions';
+import { anyDeclarationIn, declare, definitionsOf } from '../schema/definitions';
 import { declaredField, prepareField } from '../schema/field';
 import { checkInputs } from '../schema/inputs';
+import { awaitsPlugins, watchPlugins } from '../schema/later-plugins';
+import { aroundCompile } from '../seams/compile';
+import { ownerOf } from '../seams/documents';
+import { modelsOf } from '../seams/schemas';
+import type { AnyDocument, AnySchema } from '../seams/types';
 import type { AutoIncrementOptions } from '../sequence/options';
 import { invalidOption, resolveOptions } from '../sequence/resolve-options';
-import { setUpEachModel } from './model-setup';
-import { afterFailedSave, afterSave, beforeSave } from './save';
+import { warnOnce } from '../warnings';
+import { Save } from '../writes/save';
+import { addGuard } from './guard';
+import { compileModel } from './model-setup';
 
 /**
  * `schema.plugin()` infers the type of its options, and so lets a misspelt key through. While
@@ -31,31 +36,42 @@ interface ExactOptions extends AutoIncrementOptions {
 export function autoIncrement(schema: AnySchema, options?: AutoIncrementOptions): void;
 export function autoIncrement(schema: AnySchema, options: ExactOptions): void;
 export function autoIncrement(schema: AnySchema, options: AutoIncrementOptions = {}): void {
-  if (typeof (schema as Partial<Schema> | undefined)?.eachPath !== 'function') {
+  if (typeof schema?.eachPath !== 'function') {
     throw new SequenceError(
       'INVALID_ARGUMENT',
       'autoIncrement takes a schema. Use schema.plugin(autoIncrement, options).',
     );
   }
   const definition = resolveOptions(options, (field) => declaredField(schema, field, options));
-  const existing = definitionsOf(schema).find(({ field }) => field === definition.field);
+  const earlier = definitionsOf(schema);
+  const existing = earlier.find(({ field }) => field === definition.field);
   // A global plugin reaches a schema that may have it already.
   if (isDeepStrictEqual(existing, definition)) return;
-  if (existing)
+  if (existing) {
     invalidOption(
       options,
       '"field" has a sequence already, with other options. Remove one, or name another field.',
     );
-  checkInputs(schema, definition);
+  }
+  checkInputs(schema, definition, () => awaitsPlugins(schema, autoIncrement));
+  const compiled = modelsOf(schema);
+  if (compiled.length > 0) {
+    warnOnce(
+      'NEXTVAL_LATE_PLUGIN',
+      { name: definition.field, definition },
+      `the plugin was applied after "${compiled.map(({ modelName }) => modelName).join('", "')}" was compiled, so that model is not numbered. Call schema.plugin() before mongoose.model().`,
+    );
+  }
 
   prepareField(schema, definition);
-  if (definitionsOf(schema).length === 0) {
-    setUpEachModel(schema);
-    schema.post('save', afterSave);
-    schema.post('save', { errorHandler: true }, afterFailedSave);
-  }
-  attachDefinition(schema, definition);
+  declare(schema, { definition, compile: compileModel });
+  watchPlugins(schema, autoIncrement);
+  aroundCompile(
+    schema,
+    (next, compile) => anyDeclarationIn(next)?.compile(next, compile) ?? compile(),
+  );
+  if (earlier.length === 0 && compiled.length === 0) addGuard(schema);
   schema.pre('save', function (this: AnyDocument) {
-    return beforeSave(this, definition);
+    return Save.of(ownerOf(this))?.numberEarly(this, definition);
   });
 }

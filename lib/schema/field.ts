@@ -1,11 +1,7 @@
 import type { SchemaType } from 'mongoose';
-import {
-  defaultValueOf,
-  dropIdVirtual,
-  isDocument,
-  requirementOf,
-  type AnySchema,
-} from '../mongoose-internals';
+import { isDocument } from '../seams/documents';
+import { defaultValueOf, dropIdVirtual, requirementOf } from '../seams/schemas';
+import type { AnySchema } from '../seams/types';
 import type { AutoIncrementOptions, Definition } from '../sequence/options';
 import { invalidOption, type DeclaredField } from '../sequence/resolve-options';
 import { INT32 } from '../sequence/steps';
@@ -72,17 +68,14 @@ export function prepareField(root: AnySchema, definition: Definition): void {
   if (type.isRequired) exemptUntilNumbered(type, path, definition);
 }
 
-const exemptions = new WeakSet<object>();
-
 /** Validation comes before numbering, so that a failed one uses no number. */
 function exemptUntilNumbered(type: SchemaType, path: string, { when }: Definition): void {
   const { condition, message } = requirementOf(type);
-  if (exemptions.has(condition as object)) return;
-  function isRequired(this: unknown): boolean {
+  if (Object(condition).name === isRequiredOnceNumbered.name) return;
+  function isRequiredOnceNumbered(this: unknown): boolean {
     if (isDocument(this) && (this.isNew || (when && !this.isDirectModified(path)))) return false;
     return typeof condition === 'function' ? condition.call(this) : true;
   }
-  exemptions.add(isRequired);
   type.required(false);
-  type.required(isRequired as unknown as boolean, message);
+  type.required(Object(isRequiredOnceNumbered), message);
 }

@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import type { SchemaType } from 'mongoose';
-import type { AnySchema } from '../mongoose-internals';
+import type { AnySchema } from '../seams/types';
 import { PARENT, type Definition } from '../sequence/options';
 import { invalidOption } from '../sequence/resolve-options';
 import { canonicalScopeValue } from '../sequence/scope';
@@ -21,40 +21,59 @@ export interface Input {
   readonly type?: SchemaType;
 }
 
-/** `holderPath` leads from `root` to the subdocument that has the field; it is '' for `root` itself. */
+/** `containerPath` leads from `root` to the subdocument that has the field; it is '' for `root` itself. */
 export function inputAt(
   name: string,
   root: AnySchema,
-  holder: AnySchema,
-  holderPath: string,
+  container: AnySchema,
+  containerPath: string,
 ): Input {
   const inParent = name.startsWith(PARENT);
   const relative = inParent ? name.slice(PARENT.length) : name;
-  const inRoot = inParent || holderPath === '';
+  const inRoot = inParent || containerPath === '';
   return {
     name,
     inRoot,
     segments: relative.split('.'),
-    path: inRoot ? relative : `${holderPath}.${relative}`,
-    type: declaredType(inRoot ? root : holder, relative),
+    path: inRoot ? relative : `${containerPath}.${relative}`,
+    type: declaredType(inRoot ? root : container, relative),
   };
 }
 
 /** Refuses a path that would read as null for every document, as a misspelt one would. */
-export function checkInputs(root: AnySchema, definition: Definition): void {
-  const { holders, schema: holder } = locate(root, definition.field);
+export function checkInputs(
+  root: AnySchema,
+  definition: Definition,
+  mayBeAdded = (): boolean => false,
+): void {
+  const { containers, schema: container } = locate(root, definition.field);
   const inputs = definition.scope.map((name) => ['scope', name]);
   if (definition.dateField) inputs.push(['dateField', definition.dateField]);
   for (const [option, name] of inputs) {
     const inParent = name.startsWith(PARENT);
     // This may be a child schema, whose parent isn't known yet.
-    if (inParent && holders.length === 0) continue;
+    if (inParent && containers.length === 0) continue;
     const problem = inParent
       ? problemWithInput(root, name.slice(PARENT.length), option)
-      : problemWithInput(holder, name, option);
-    if (problem) invalidOption(definition, `"${option}" names "${name}", which ${problem}`);
+      : problemWithInput(container, name, option);
+    if (!problem || (problem === UNDECLARED && mayBeAdded())) continue;
+    invalidOption(definition, `"${option}" names "${name}", which ${problem}`);
   }
 }
+
+/** For a model's own schema, which has no parent. */
+export function checkParentInputs(root: AnySchema, definition: Definition): void {
+  const name = [...definition.scope, definition.dateField].find((one) => one?.startsWith(PARENT));
+  if (!name || locate(root, definition.field).containers.length > 0) return;
+  const option = name === definition.dateField ? 'dateField' : 'scope';
+  invalidOption(
+    definition,
+    `"${option}" names "${name}", but the field is not in a subdocument. Remove "${PARENT}".`,
+  );
+}
+
+const UNDECLARED =
+  'is not in the schema. Declare it before the plugin. In a subdocument, write its own paths bare and its owner\'s as "$parent.x".';
 
 function problemWithInput(schema: AnySchema, path: string, option: string): string | undefined {
   const type = declaredType(schema, path);
@@ -62,10 +81,10 @@ function problemWithInput(schema: AnySchema, path: string, option: string): stri
     if (schema.pathType(path) === 'nested') return 'is an object. List the paths inside it.';
     if (schema.pathType(path) === 'virtual') return 'is not stored. Name a stored path.';
     if (schema.get('strict') === false || path === schema.get('discriminatorKey')) return undefined;
-    return 'is not in the schema. Declare it before the plugin. In a subdocument, write its own paths bare and its owner\'s as "$parent.x".';
+    return UNDECLARED;
   }
   const isList = (candidate?: SchemaType): boolean => /Array$/.test(candidate?.instance ?? '');
-  if (isList(type) || isList(schema.paths[locate(schema, path).holders[0]])) {
+  if (isList(type) || isList(schema.paths[locate(schema, path).containers[0]])) {
     return 'holds a list. Name a path that holds one value.';
   }
   if (option === 'dateField' && type.instance !== 'Date' && type.instance !== 'Mixed') {

@@ -1,11 +1,12 @@
 import type { SchemaType } from 'mongoose';
-import { subdocumentSchemaOf, type AnySchema } from '../mongoose-internals';
+import { subdocumentSchemaOf } from '../seams/schemas';
+import type { AnySchema } from '../seams/types';
 import { ancestorsOf } from '../support/paths';
 
 /** Where a path ends up: in the schema itself, or in a subdocument's. */
 export interface Location {
   /** The subdocuments on the way, outermost first, each relative to the one before. */
-  readonly holders: readonly string[];
+  readonly containers: readonly string[];
   /** The schema that holds the path. */
   readonly schema: AnySchema;
   /** The path within that schema. */
@@ -13,13 +14,13 @@ export interface Location {
 }
 
 export function locate(schema: AnySchema, path: string): Location {
-  for (const holder of ancestorsOf(path)) {
-    const child = subdocumentSchemaOf(schema.paths[holder]);
+  for (const container of ancestorsOf(path)) {
+    const child = subdocumentSchemaOf(schema.paths[container]);
     if (!child) continue;
-    const inner = locate(child, path.slice(holder.length + 1));
-    return { ...inner, holders: [holder, ...inner.holders] };
+    const inner = locate(child, path.slice(container.length + 1));
+    return { ...inner, containers: [container, ...inner.containers] };
   }
-  return { holders: [], schema, path };
+  return { containers: [], schema, path };
 }
 
 export function declaredType(schema: AnySchema, path: string): SchemaType | undefined {

@@ -1,13 +1,8 @@
 import type { Connection } from 'mongoose';
-import {
-  discriminatorOf,
-  subdocumentSchemaOf,
-  type AnyModel,
-  type AnySchema,
-  type Collection,
-} from '../mongoose-internals';
+import { nativeCollection } from '../seams/collections';
+import { baseModelOf, discriminatorFilterOf, subdocumentSchemaOf } from '../seams/schemas';
+import { untyped, type AnyModel, type AnySchema, type Collection } from '../seams/types';
 import type { Definition } from '../sequence/options';
-import { getOrCreate } from '../support/collections';
 import type { Data } from '../support/data';
 import type { Segments } from '../support/paths';
 import { definitionsOf } from './definitions';
@@ -23,7 +18,7 @@ export interface Sequence {
   /** The field from the top-level document, without array positions. */
   readonly path: string;
   /** The subdocuments on the way to the field, each relative to the one before. */
-  readonly holders: readonly Segments[];
+  readonly containers: readonly Segments[];
   /** The field within the document or subdocument that has it. */
   readonly leaf: Segments;
   readonly scope: readonly Input[];
@@ -32,94 +27,101 @@ export interface Sequence {
   readonly filter: Data;
 }
 
-/** A child schema, and the subdocument paths that lead to it. */
-export interface Embedding {
+/** A definition, the schema that it is declared on, and the subdocument paths that lead there. */
+export interface Declared {
+  readonly definition: Definition;
   readonly schema: AnySchema;
-  readonly holders: readonly string[];
+  readonly containers: readonly string[];
 }
 
-const bound = new WeakMap<AnyModel, { connection: Connection; sequences: Sequence[] }>();
+// Kept on the model, where its subclasses and the command line's copy of this package find them.
+const DECLARED = Symbol.for('mongoose-nextval.declared');
+const BOUND = Symbol('sequences');
 
-/** A model's sequences, those declared on its child schemas too. */
-export function sequencesOf(model: AnyModel): readonly Sequence[] {
-  // useConnection() moves a model.
-  if (bound.get(model)?.connection !== model.db) bound.delete(model);
-  return getOrCreate(bound, model, () => {
-    const all = embeddingsIn({ schema: model.schema, holders: [] }, []).flatMap((embedding) =>
-      definitionsOf(embedding.schema).map((definition) => bind(model, definition, embedding)),
-    );
-    const sequences = all.filter(
-      ({ path }, index) => all.findIndex((other) => other.path === path) === index,
-    );
-    return { connection: model.db, sequences };
-  }).sequences;
+/** Fixes a model's sequences. A plugin that is applied to its schema later adds none. */
+export function recordSequences(model: AnyModel): void {
+  untyped(model)[DECLARED] = declaredIn(model.schema, [], []);
 }
 
-function embeddingsIn(embedding: Embedding, outer: readonly AnySchema[]): Embedding[] {
-  const { schema, holders } = embedding;
+export function isSetUp(model: AnyModel): boolean {
+  return DECLARED in model;
+}
+
+function declaredIn(schema: AnySchema, containers: string[], outer: AnySchema[]): Declared[] {
   // A recursive schema has no end to walk to.
   if (outer.includes(schema)) return [];
   const inner = Object.entries(schema.paths).flatMap(([path, type]) => {
     const child = subdocumentSchemaOf(type);
-    return child
-      ? embeddingsIn({ schema: child, holders: [...holders, path] }, [...outer, schema])
-      : [];
+    return child ? declaredIn(child, [...containers, path], [...outer, schema]) : [];
   });
-  return [embedding, ...inner];
+  return [
+    ...definitionsOf(schema).map((definition) => ({ definition, schema, containers })),
+    ...inner,
+  ];
 }
 
-export function bind(model: AnyModel, definition: Definition, declaredOn: Embedding): Sequence {
-  const location = locate(declaredOn.schema, definition.field);
-  const holders = [...declaredOn.holders, ...location.holders];
-  const path = [...holders, location.path].join('.');
+/** A model's sequences, those declared on its child schemas too. */
+export function sequencesOf(model: AnyModel): readonly Sequence[] {
+  const bound = untyped(model)[BOUND];
+  // A subclass inherits what is bound, and useConnection() moves a model.
+  if (bound?.model === model && bound.collection === model.collection) return bound.sequences;
+  const declared: Declared[] = untyped(model)[DECLARED] ?? [];
+  const sequences = declared
+    .map((one) => bind(model, one))
+    .filter(({ path }, index, all) => all.findIndex((other) => other.path === path) === index);
+  if (isSetUp(model)) untyped(model)[BOUND] = { model, collection: model.collection, sequences };
+  return sequences;
+}
+
+export function bind(model: AnyModel, { definition, ...declared }: Declared): Sequence {
+  const location = locate(declared.schema, definition.field);
+  const containers = [...declared.containers, ...location.containers];
+  const path = [...containers, location.path].join('.');
   const input = (name: string): Input =>
-    inputAt(name, model.schema, location.schema, holders.join('.'));
-  return Object.freeze({
+    inputAt(name, model.schema, location.schema, containers.join('.'));
+  // A discriminator shares its base's sequence, or else has one for its own documents.
+  const base = baseModelOf(model);
+  const isInherited =
+    base &&
+    sequencesOf(base).some(
+      (other) => other.path === path && other.definition.name === definition.name,
+    );
+  return {
     definition,
     name: definition.name ?? `${model.collection.collectionName}.${path}`,
     model,
-    connection: model.db,
+    // Tenant plugins put a wrapper in `model.db`.
+    connection: model.collection.conn,
     path,
-    holders: holders.map((holder) => holder.split('.')),
+    containers: containers.map((container) => container.split('.')),
     leaf: location.path.split('.'),
     scope: definition.scope.map(input),
     date: definition.dateField === undefined ? undefined : input(definition.dateField),
-    filter: ownFilter(model, path, definition),
-  });
+    filter: isInherited ? {} : discriminatorFilterOf(model.schema),
+  };
 }
 
-/** A discriminator shares its base's sequence, or else has one for its own documents. */
-function ownFilter(model: AnyModel, path: string, { name }: Definition): Data {
-  const { base, filter } = discriminatorOf(model) ?? { filter: {} };
-  const inherited =
-    base &&
-    sequencesOf(base).some((other) => other.path === path && other.definition.name === name);
-  return inherited ? {} : filter;
-}
-
-/** The native collection. It runs no hook, and joins no ambient transaction. */
 export function collectionOf({ connection, model }: Sequence): Collection {
-  return connection.collection(model.collection.collectionName) as unknown as Collection;
+  return nativeCollection(connection, model.collection.collectionName);
 }
 
 export function inputsOf({ scope, date }: Sequence): readonly Input[] {
   return date ? [...scope, date] : scope;
 }
 
-/** The model that a plain object belongs to, by its discriminator key. */
+/** Whether plain data belongs to this discriminator's schema. */
+export function isOfKind(data: object, schema: AnySchema): boolean {
+  const [[key, value]] = Object.entries(discriminatorFilterOf(schema));
+  return String(untyped(data)[key]) === String(value);
+}
+
+/** The model that plain data belongs to, by its discriminator key. */
 export function modelForData(model: AnyModel, data: Data): AnyModel {
-  if (!model.discriminators) return model;
-  const key = model.schema.get('discriminatorKey') as string;
-  const value = data[key];
-  if (value === undefined || value === null) return model;
-  const owns = (child: AnyModel): boolean =>
-    String(discriminatorOf(child)?.filter[key]) === String(value);
-  return Object.values(model.discriminators).find(owns) ?? model;
+  const kinds = Object.values(model.discriminators ?? {});
+  return kinds.find(({ schema }) => isOfKind(data, schema)) ?? model;
 }
 
 /** The sequences of a model and of its discriminators: all that a write through it can meet. */
 export function sequencesOfFamily(model: AnyModel): Sequence[] {
-  return [model, ...Object.values(model.discriminators ?? {})].flatMap((member) =>
-    sequencesOf(member),
-  );
+  return [model, ...Object.values(model.discriminators ?? {})].flatMap((one) => sequencesOf(one));
 }

@@ -18,7 +18,11 @@ export function sequencesNamed(
 /** The other sequences that draw from this one's counters, one for each place that values are stored. */
 export function sharersOf(sequence: Sequence): Sequence[] {
   const seen = new Set([storageOf(sequence)]);
-  return sequencesNamed(sequence.model.db, sequence.name, sequence.definition.counterCollection)
+  return sequencesNamed(
+    sequence.model.collection.conn,
+    sequence.name,
+    sequence.definition.counterCollection,
+  )
     .filter((other) => shapeOf(other) === shapeOf(sequence))
     .filter((other) => !seen.has(storageOf(other)) && seen.add(storageOf(other)));
 }

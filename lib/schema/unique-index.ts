@@ -1,5 +1,9 @@
+import { discriminatorFilterOf } from '../seams/schemas';
+import type { AnyModel } from '../seams/types';
 import type { Data } from '../support/data';
-import type { Sequence } from './sequences';
+import { sequencesOf, type Sequence } from './sequences';
+
+type Index = [keys: Data, options: Data];
 
 /**
  * The conditions, one of which a numbered document meets. `$exists` would let nulls collide, and
@@ -10,22 +14,38 @@ export function numberedBounds(): { number: Data; text: Data } {
   return { number: { $gte: -Infinity }, text: { $gt: '' } };
 }
 
-/** Declares the unique index on the model's schema, unless one there does its job. */
-export function declareIndex({ definition, model, path, holders, scope, filter }: Sequence): void {
-  if (!definition.index || path === '_id' || holders.length > 0) return;
-  const paths = [...scope.map((input) => input.path), path];
-  const doesItsJob = ([keys, options]: [Data, Data]): boolean =>
-    Boolean(options.unique) &&
-    Object.keys(keys).length === paths.length &&
-    paths.every((key) => key in keys);
-  if ((model.schema.indexes() as [Data, Data][]).some(doesItsJob)) return;
+/**
+ * Adds the unique indexes to what `schema.indexes()` gives. Declared with `schema.index()`, they
+ * would be copied, with a filter that no longer works, into each parent that embeds the schema.
+ */
+export function declareIndexes(model: AnyModel): void {
+  const { schema } = model;
+  // A sequence that a discriminator inherits has its index on the base.
+  const kind = JSON.stringify(discriminatorFilterOf(schema));
+  const sequences = sequencesOf(model).filter(({ filter }) => JSON.stringify(filter) === kind);
+  function indexes(): Index[] {
+    const own: Index[] = Object.getPrototypeOf(schema).indexes.call(schema);
+    return [...own, ...sequences.flatMap((sequence) => indexesFor(sequence, own))];
+  }
+  Object.defineProperty(schema, 'indexes', { value: indexes, configurable: true, writable: true });
+}
 
-  model.schema.index(Object.fromEntries(paths.map((key) => [key, 1])), {
+/** The sequence's index, unless one of the application's does its job. */
+function indexesFor(
+  { definition, path, containers, scope, filter }: Sequence,
+  own: Index[],
+): Index[] {
+  if (!definition.index || path === '_id' || containers.length > 0) return [];
+  const paths = [...scope.map((input) => input.path), path];
+  const doesItsJob = ([keys, { unique }]: Index): unknown =>
+    unique && Object.keys(keys).length === paths.length && paths.every((key) => key in keys);
+  if (own.some(doesItsJob)) return [];
+  const $or = Object.values(numberedBounds()).map((bound) => ({ [path]: bound }));
+  const options = {
     // The default name would clash with a plain index on these keys, or another discriminator's.
     name: ['nextval', ...Object.values(filter), ...paths].join('_'),
     unique: true,
-    partialFilterExpression: {
-      $or: Object.values(numberedBounds()).map((bound) => ({ [path]: bound })),
-    },
-  });
+    partialFilterExpression: { $or, ...filter },
+  };
+  return [[Object.fromEntries(paths.map((key) => [key, 1])), options]];
 }

@@ -61,7 +61,7 @@ export interface Definition {
   readonly range: Range;
   readonly steps: Steps;
   /** Whether `end` was given, so that running out is an everyday event. */
-  readonly bounded: boolean;
+  readonly mayRunOut: boolean;
   readonly scope: readonly string[];
   readonly template?: Template;
   readonly reset?: Reset;

@@ -44,7 +44,7 @@ export function resolveOptions(
     type,
     range,
     steps: resolveSteps(options, range),
-    bounded: options.end !== undefined,
+    mayRunOut: options.end !== undefined && !cycle,
     scope,
     template: resolveTemplate(options, scope),
     reset: options.reset,

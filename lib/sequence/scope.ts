@@ -3,7 +3,7 @@ import { bsonTypeOf, isPlainObject, serializable } from '../support/data';
 import { INT64, SAFE_INTEGERS, within } from './steps';
 
 /** One counter of a sequence: the scope's values, in the order of its paths, and the period. */
-export interface Place {
+export interface CounterId {
   readonly scope: readonly unknown[];
   readonly period: string | null;
 }

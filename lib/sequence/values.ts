@@ -22,8 +22,7 @@ export function isBlank(value: unknown): value is null | undefined | '' {
 export function toValue(
   { template, type }: Definition,
   number: bigint,
-  scope: readonly unknown[],
-  day: Day | undefined,
+  { scope, day }: { scope: readonly unknown[]; day?: Day },
 ): SequenceValue {
   if (template) return render(template, number, scopeTexts(scope), day);
   if (type === 'bigint') return number;

@@ -35,3 +35,8 @@ export function countOf(condition: Expression): Data {
 export function toBigInt(value: unknown): bigint {
   return BigInt(String(value));
 }
+
+/** A bigint in a command would break the application's logging, which calls `JSON.stringify`. */
+export function long(value: bigint): Data {
+  return { $toLong: String(value) };
+}

@@ -4,43 +4,41 @@ import { collectionOf, type Sequence } from '../schema/sequences';
 import { numberedBounds } from '../schema/unique-index';
 import { PERIOD_PARTS } from '../sequence/calendar';
 import { DATE_TOKENS, escapeRegex, fixedText, tokenText } from '../sequence/format';
-import { scopeJson, type Place } from '../sequence/scope';
+import { scopeJson, type CounterId } from '../sequence/scope';
 import { furthest } from '../sequence/steps';
 import { scopeTexts, WHITESPACE } from '../sequence/values';
 import type { Data } from '../support/data';
 import { toBigInt } from './expressions';
-import { furthestOf, placeFrom, placeKey, seriesStages } from './reading';
+import { furthestOf, counterIdFrom, counterGroup, seriesStages } from './reading';
 import { spellingsOf } from './scope-spellings';
 
-/** The highest number stored in each of these places, from one aggregation that the default index serves. */
+/** The highest number stored in each of these ids, from one aggregation that the default index serves. */
 export async function highestStored(
   sequence: Sequence,
-  places: readonly Place[],
+  ids: readonly CounterId[],
   limits: Pick<mongo.AggregateOptions, 'maxTimeMS' | 'session'>,
 ): Promise<(bigint | undefined)[]> {
   const pipeline = [
-    ...seriesStages(sequence, { match: (source) => documentsOf(source, sequence, places) }),
-    { $group: { _id: placeKey(sequence), highest: furthestOf(sequence, '$number') } },
+    ...seriesStages(sequence, { match: (source) => documentsOf(source, sequence, ids) }),
+    { $group: { _id: counterGroup(sequence), highest: furthestOf(sequence, '$number') } },
   ];
-  const identity = ({ scope, period }: Place): string => scopeJson([scope, period]);
-  const found = new Map(
-    places.map((place): [string, bigint | undefined] => [identity(place), undefined]),
-  );
+  const identity = ({ scope, period }: CounterId): string => scopeJson([scope, period]);
+  const found = new Map(ids.map((id): [string, bigint | undefined] => [identity(id), undefined]));
   // A transaction can't run the `$unionWith` of a shared series, so that reads what is committed.
   const session = pipeline.some((stage) => '$unionWith' in stage) ? undefined : limits.session;
   const options = { ...limits, session, allowDiskUse: true, readPreference: 'primary' } as const;
   // Before the first connection, Mongoose gives a promise of the cursor.
   for await (const { _id, highest } of await collectionOf(sequence).aggregate(pipeline, options)) {
-    const id = identity(placeFrom(sequence, _id));
+    const id = identity(counterIdFrom(sequence, _id));
     if (highest === null || !found.has(id)) continue;
     found.set(id, furthest(sequence.definition.steps, toBigInt(highest), found.get(id)));
   }
-  return places.map((place) => found.get(identity(place)));
+  return ids.map((id) => found.get(identity(id)));
 }
 
-/** Selects at least the numbered documents of these places. */
-function documentsOf(source: Sequence, series: Sequence, places: readonly Place[]): Data {
-  const scopes = places.map(({ scope }) =>
+/** Selects at least the numbered documents of these ids. */
+function documentsOf(source: Sequence, series: Sequence, ids: readonly CounterId[]): Data {
+  const scopes = ids.map(({ scope }) =>
     source.scope.map(({ name }) => scope[series.definition.scope.indexOf(name)]),
   );
   const inScope: Data = {};
@@ -51,7 +49,7 @@ function documentsOf(source: Sequence, series: Sequence, places: readonly Place[
     inScope[input.path] = { $in: values };
   });
   const { number, text } = numberedBounds();
-  const prefix = places.length === 1 ? knownPrefix(source, scopes[0], places[0].period) : '';
+  const prefix = ids.length === 1 ? knownPrefix(source, scopes[0], ids[0].period) : '';
   // A new period then reads its own values, and not those of all periods before it.
   // A RegExp would spell a line end as `\n`, which the server can't turn into an index bound.
   const { BSONRegExp } = source.connection.base.mongo;

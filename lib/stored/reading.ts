@@ -3,7 +3,7 @@ import { castScopeValue, type Input } from '../schema/inputs';
 import type { Sequence } from '../schema/sequences';
 import { sharersOf } from '../schema/series';
 import { DATE_TOKENS, type DateToken } from '../sequence/format';
-import type { Place } from '../sequence/scope';
+import type { CounterId } from '../sequence/scope';
 import type { Data } from '../support/data';
 import { ancestorsOf } from '../support/paths';
 import { cond, convert, isBlankExpression, literal, type Expression } from './expressions';
@@ -56,8 +56,8 @@ export function readingStages(
   };
   const stages: Data[] = [
     { $match: { ...source.filter, ...options.match?.(source) } },
-    ...source.holders.map((_, depth) => ({
-      $unwind: `$${source.holders
+    ...source.containers.map((_, depth) => ({
+      $unwind: `$${source.containers
         .slice(0, depth + 1)
         .flat()
         .join('.')}`,
@@ -103,14 +103,14 @@ function dateText({ date: input, definition }: Sequence): (token: DateToken) => 
 }
 
 /** The `$group` key that gathers the rows of one counter. */
-export function placeKey({ scope, definition }: Sequence, prefix = '$'): Data | null {
+export function counterGroup({ scope, definition }: Sequence, prefix = '$'): Data | null {
   if (scope.length === 0 && !definition.reset) return null;
   return { scope: `${prefix}scope`, period: `${prefix}period` };
 }
 
-/** Reads a `placeKey` back. */
-export function placeFrom(sequence: Sequence, key: unknown): Place {
-  const { scope = [], period = null } = (key ?? {}) as Partial<Place>;
+/** Reads a `counterGroup` back. */
+export function counterIdFrom(sequence: Sequence, key: unknown): CounterId {
+  const { scope = [], period = null } = (key ?? {}) as Partial<CounterId>;
   return {
     scope: sequence.scope.map((input, index) => castScopeValue(input, scope[index])),
     period,

@@ -1,3 +1,5 @@
+import { types } from 'node:util';
+
 /** A plain object: a document's data, a filter or an aggregation expression. */
 export type Data = Record<string, unknown>;
 
@@ -23,6 +25,8 @@ export function serializable(value: unknown): unknown {
 export function copyTree<T>(tree: T): T {
   const value = serializable(tree);
   if (Array.isArray(value)) return value.map(copyTree) as T;
+  if (types.isMap(value))
+    return new Map([...value].map(([key, item]) => [key, copyTree(item)])) as T;
   if (!isPlainObject(value)) return value as T;
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, copyTree(item)])) as T;
 }

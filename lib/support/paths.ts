@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { dataOf } from '../mongoose-internals';
+import { dataOf } from '../seams/documents';
 import type { Data } from './data';
 
 /** A path split at its dots. Array positions are segments too. */
@@ -17,20 +17,24 @@ export function valueAt(root: unknown, path: Segments): unknown {
 
 /** Writes without running setters, and creates the objects on the way. */
 export function setValueAt(root: object, path: Segments, value: unknown): void {
-  let holder = dataOf(root);
+  let container = dataOf(root);
   for (const segment of path.slice(0, -1)) {
-    // An inherited member, such as `__proto__`, is not the caller's data to write into.
-    if (!Object.hasOwn(holder, segment) || !isContainer(holder[segment])) {
-      Object.defineProperty(holder, segment, { value: {}, ...ORDINARY });
+    if (types.isMap(container)) {
+      container = dataOf(Object(container.get(segment)));
+      continue;
     }
-    holder = dataOf(holder[segment] as Data);
+    // An inherited member, such as `__proto__`, is not the caller's data to write into.
+    if (!Object.hasOwn(container, segment) || !isContainer(container[segment])) {
+      Object.defineProperty(container, segment, { value: {}, ...ORDINARY });
+    }
+    container = dataOf(container[segment] as Data);
   }
-  holder[path[path.length - 1]] = value;
+  container[path[path.length - 1]] = value;
 }
 
 export function deleteValueAt(root: object, path: Segments): void {
-  const holder = valueAt(root, path.slice(0, -1));
-  if (isContainer(holder)) delete dataOf(holder)[path[path.length - 1]];
+  const container = valueAt(root, path.slice(0, -1));
+  if (isContainer(container)) delete dataOf(container)[path[path.length - 1]];
 }
 
 /** 'a.b.c' gives 'a' and 'a.b'. */

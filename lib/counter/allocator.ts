@@ -1,0 +1,121 @@
+import type { ClientSession } from 'mongoose';
+import { fits, furthest } from '../sequence/steps';
+import { getOrCreate, groupBy, inBatches, mapConcurrently } from '../support/collections';
+import { hiddenField } from '../support/hidden-field';
+import type { Attempt } from './attempt';
+import { BlockCache } from './block-cache';
+import { exhausted, type Counter, type CounterRequest, type CounterSource } from './counter';
+import { increment } from './increment';
+import { incrementMany } from './increment-many';
+import { IncrementQueue } from './increment-queue';
+import { lastsOf, raiseCounters } from './store';
+import { Turns } from './turns';
+
+/** A request, and the transaction that it is drawn in. */
+export interface Draw extends CounterRequest {
+  readonly attempt?: Attempt;
+}
+
+/** Leaves most of the driver's pool of 100 connections to others. */
+const COUNTERS_IN_FLIGHT = 32;
+
+const allocators = hiddenField<object, Allocator>();
+
+/** Hands out the numbers of one client. It owns all that this process remembers about counters. */
+export class Allocator {
+  readonly blocks = new BlockCache();
+  readonly turns = new Turns();
+  readonly #queue = new IncrementQueue((request) => this.blocks.draw(request, increment));
+  readonly #transactionQueues = new WeakMap<Attempt, IncrementQueue>();
+
+  /** `useDb` makes many connections that share one client. */
+  static of({ connection }: Pick<CounterSource, 'connection'>): Allocator {
+    return getOrCreate(allocators, connection.getClient() ?? connection, () => new Allocator());
+  }
+
+  /** Takes values from a counter, and gives the value before the first. */
+  async draw(draw: Draw): Promise<bigint> {
+    const { attempt, counter } = draw;
+    if (!attempt) {
+      const mayUseBlock = counter.source.cache > 1 && !this.#queue.isBusy(counter);
+      return (mayUseBlock ? this.blocks.take(draw) : undefined) ?? this.#queue.add(draw);
+    }
+    const inTransaction = (request: CounterRequest): Promise<bigint> =>
+      attempt.run(counter.source.name, (session) => increment(request, session));
+    return getOrCreate(
+      this.#transactionQueues,
+      attempt,
+      () => new IncrementQueue(inTransaction),
+    ).add(draw);
+  }
+
+  /** Draws from different counters. If one request doesn't fit before its `end`, none uses anything. */
+  async drawAll(draws: readonly Draw[]): Promise<bigint[]> {
+    if (draws.length === 1) return [await this.draw(draws[0])];
+    const bases = new Map<Draw, bigint>();
+    for (const group of await this.#riskyFirst(draws)) {
+      await mapConcurrently(group, COUNTERS_IN_FLIGHT, async (draw) =>
+        bases.set(draw, await this.draw(draw)),
+      );
+    }
+    return draws.map((draw) => bases.get(draw)!);
+  }
+
+  /** The same for one sequence's routines: with one command in flight, and no block reserved ahead. */
+  async drawInSeries(
+    requests: readonly CounterRequest[],
+    session?: ClientSession,
+  ): Promise<bigint[]> {
+    if (requests.length > 1) await this.#requireRoom(requests, session);
+    const bases: bigint[] = [];
+    for await (const batch of inBatches(requests)) {
+      const together = batch.length > 1 ? await incrementMany(batch, session) : [];
+      for (const [index, request] of batch.entries()) {
+        const base = together[index] ?? (await increment(request, session));
+        if (!fits(request.counter.source.steps, base, request.count)) throw exhausted(request);
+        bases.push(base);
+      }
+    }
+    return bases;
+  }
+
+  /** The value before the one that this process would be given next. Writes nothing. */
+  async peek(counter: Counter, session?: ClientSession): Promise<bigint> {
+    return this.blocks.peek(counter) ?? (await lastsOf([counter], session))[0];
+  }
+
+  /** Moves counters on to these values, and never back. Gives how many it moved or created. */
+  async raise(source: CounterSource, lasts: ReadonlyMap<string, bigint>): Promise<number> {
+    const raised = await raiseCounters(source, lasts);
+    this.blocks.drop(source, lasts.keys());
+    return raised;
+  }
+
+  async #riskyFirst(draws: readonly Draw[]): Promise<Draw[][]> {
+    const [risky, safe] = [draws.filter(mayRunOut), draws.filter((draw) => !mayRunOut(draw))];
+    if (risky.length < 2) return [risky, safe];
+    for (const [{ name }, group] of groupBy(risky, ({ counter }) => counter.source)) {
+      const check = (session?: ClientSession): Promise<void> => this.#requireRoom(group, session);
+      await (group[0].attempt?.run(name, check) ?? check());
+    }
+    return [risky, safe];
+  }
+
+  async #requireRoom(requests: readonly CounterRequest[], session?: ClientSession): Promise<void> {
+    for await (const batch of inBatches(requests.filter(mayRunOut))) {
+      const lasts = await lastsOf(
+        batch.map(({ counter }) => counter),
+        session,
+      );
+      const tooLarge = batch.find(({ counter, count, atLeast }, index) => {
+        const last = this.blocks.peek(counter) ?? lasts[index];
+        return !fits(counter.source.steps, furthest(counter.source.steps, last, atLeast), count);
+      });
+      if (tooLarge) throw exhausted(tooLarge);
+    }
+  }
+}
+
+function mayRunOut({ counter, count }: CounterRequest): boolean {
+  return counter.source.mayRunOut && count > 0;
+}

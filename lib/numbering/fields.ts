@@ -1,0 +1,80 @@
+import type { Input } from '../schema/inputs';
+import type { Sequence } from '../schema/sequences';
+import { dataOf, isDocument, modelOf } from '../seams/documents';
+import type { AnyDocument, AnyModel } from '../seams/types';
+import type { Data } from '../support/data';
+import { deleteValueAt, setValueAt, valueAt, type Segments } from '../support/paths';
+
+/** A top-level document on its way to the database. */
+export interface RootDocument {
+  readonly model: AnyModel;
+  /** What will be written: a Mongoose document, or plain data. */
+  readonly data: object;
+  /** The caller's document, where `data` is that or was made from it. It gets the values too. */
+  readonly document?: AnyDocument;
+  /** Told of each value that is put into `data`. */
+  readonly onAssign?: (path: Segments, value: unknown, container: object) => void;
+}
+
+/** A sequence's field in one document or subdocument. */
+export interface NumberedField {
+  readonly sequence: Sequence;
+  readonly root: RootDocument;
+  /** Leads from the root to the container, with array positions. Empty for the root itself. */
+  readonly position: Segments;
+  /** The document or subdocument that has the field, in `root.data`. */
+  readonly container: object;
+  /** The caller's Mongoose document or subdocument for `container`. */
+  readonly document?: AnyDocument;
+  /**
+   * `new`: the container is being inserted. `draft`: it is stored without a value. `stored`: it is
+   * stored with this value, which its counter must not issue.
+   */
+  readonly state: 'new' | 'draft' | 'stored';
+  /** Reads an input where the container may not have all of them. */
+  readonly readInput?: (input: Input) => unknown;
+  /** A draft is not written if it meets one of these by then. */
+  readonly unless?: readonly Data[];
+}
+
+export function rootOf(document: AnyDocument, onAssign?: RootDocument['onAssign']): RootDocument {
+  return { model: modelOf(document), data: document, document, onAssign };
+}
+
+export function valueIn({ container, sequence }: NumberedField): unknown {
+  return valueAt(container, sequence.leaf);
+}
+
+/** The field from its root, with array positions. */
+export function pathOf({ position, sequence }: NumberedField): Segments {
+  return [...position, ...sequence.leaf];
+}
+
+export function inputIn(field: NumberedField, input: Input): unknown {
+  if (field.readInput) return field.readInput(input);
+  const source = input.inRoot ? field.root.data : field.container;
+  const value = valueAt(source, input.segments);
+  // Populating a reference to a deleted document leaves null, but the id is still what is stored.
+  return value ?? (isDocument(source) ? source.populated(input.segments.join('.')) : value);
+}
+
+/** Puts a value into the field, without running setters. `undefined` empties it. */
+export function setValue(field: NumberedField, value: unknown): void {
+  const {
+    container,
+    document,
+    root,
+    position,
+    sequence: { leaf },
+  } = field;
+  const isCopy = document && dataOf(document) !== dataOf(container);
+  for (const target of isCopy ? [container, document] : [container]) {
+    if (value === undefined) deleteValueAt(target, leaf);
+    else setValueAt(target, leaf, value);
+  }
+  // Marking a new subdocument would turn its array's $push into a $set of the whole array.
+  if (document === container && (position.length === 0 || !document.isNew)) {
+    document.markModified(leaf.join('.'));
+  }
+  root.onAssign?.([...position, ...leaf], value, container);
+}

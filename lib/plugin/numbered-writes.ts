@@ -1,0 +1,42 @@
+import type { Overrides } from '../seams/collections';
+import { untyped, type AnyModel, type Collection } from '../seams/types';
+import type { Data } from '../support/data';
+import { bulkWrite } from '../writes/bulk-write';
+import { callOf, type Call } from '../writes/call';
+import { insertMany } from '../writes/insert-many';
+import { replace, update } from '../writes/upserts/query';
+import { markSeen } from './guard';
+
+type Adapter = (call: Call, ...args: never[]) => Promise<unknown>;
+
+/** The driver's methods that can insert, each with its adapter to the numbering stages. */
+const ADAPTERS: Readonly<Record<string, Adapter>> = {
+  insertMany,
+  bulkWrite,
+  updateOne: update.bind(null, 'updateOne'),
+  updateMany: update.bind(null, 'updateMany'),
+  findOneAndUpdate: update.bind(null, 'findOneAndUpdate'),
+  replaceOne: replace.bind(null, 'replaceOne'),
+  findOneAndReplace: replace.bind(null, 'findOneAndReplace'),
+};
+
+export function numberedWrites(model: AnyModel, collection: Collection, query?: object): Overrides {
+  return (method) => {
+    if (!Object.hasOwn(ADAPTERS, method)) return undefined;
+    return async (...args) => {
+      // Mongoose always passes its options, and passes them last.
+      const options: Data = args.at(-1) ?? {};
+      const result = await (skipsPreHooks(model, options) || options.explain
+        ? untyped(collection)[method](...args)
+        : ADAPTERS[method](callOf(model, collection, options), ...args));
+      markSeen(query ?? result, method === 'insertMany' ? args[0] : undefined);
+      return result;
+    };
+  };
+}
+
+/** `middleware: false` came with Mongoose 9. */
+function skipsPreHooks(model: AnyModel, { middleware }: Data): boolean {
+  const skips = middleware === false || untyped(middleware)?.pre === false;
+  return skips && !model.base.version.startsWith('8.');
+}

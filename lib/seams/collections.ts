@@ -1,0 +1,93 @@
+/**
+ * Where Mongoose hands writes to the driver. There they are cast, defaulted and validated, and
+ * have their session; no public hook sees them so. `Model.collection` stays the native one.
+ */
+import { changedInMongoose, untyped } from './types';
+import type { AnyDocument, AnyModel, Collection, Untyped } from './types';
+
+const NATIVE = Symbol('native collection');
+
+/** Gives the function to call in place of a method of the native collection, if there is one. */
+export type Overrides = (method: string) => ((...args: never[]) => Promise<unknown>) | undefined;
+
+function standIn(native: Collection, overrides: Overrides | undefined): Collection {
+  if (!overrides) return native;
+  return new Proxy(native, {
+    get(_, key) {
+      if (key === NATIVE) return native;
+      // `await Model.createCollection()` gives the application the native collection.
+      if (key === 'then') return (resolve: (collection: Collection) => void) => resolve(native);
+      return (typeof key === 'string' && overrides(key)) || Reflect.get(native, key);
+    },
+  });
+}
+
+function intercept<Owner>(
+  target: Untyped,
+  key: PropertyKey,
+  overridesFor: (container: Owner, native: Collection) => Overrides | undefined,
+): void {
+  const current = target[key];
+  Object.defineProperty(target, key, {
+    configurable: true,
+    set(value) {
+      this[NATIVE] = value?.[NATIVE] ?? value;
+    },
+    get() {
+      return this[NATIVE] && standIn(this[NATIVE], overridesFor(this, this[NATIVE]));
+    },
+  });
+  target[key] = current;
+}
+
+/** `insertMany` and `bulkWrite` reach the collection through the model, and queries through a copy. */
+export function interceptModelWrites(
+  model: AnyModel,
+  overridesFor: (model: AnyModel, native: Collection, query?: object) => Overrides,
+): void {
+  const { Query, $__collection: collection } = untyped(model);
+  if (!collection || !new Query({}, {}, model, collection).mongooseCollection) {
+    throw changedInMongoose(model, 'how it reaches the collection');
+  }
+  intercept(model, '$__collection', overridesFor);
+  intercept<Untyped>(Query.prototype, 'mongooseCollection', (query, native) =>
+    overridesFor(query.model ?? model, native, query),
+  );
+}
+
+/** `save` reaches it through a symbol on the document's prototype. */
+export function interceptSaves(
+  model: AnyModel,
+  overridesFor: (document: AnyDocument, native: Collection) => Overrides | undefined,
+): void {
+  const key = Object.getOwnPropertySymbols(model.prototype).find(
+    ({ description }) => description === 'mongoose#Model#collection',
+  );
+  if (!key) throw changedInMongoose(model, 'how save() reaches the collection');
+  intercept(model.prototype, key, overridesFor);
+  // Moving a model deletes that property.
+  const { useConnection } = untyped(model);
+  untyped(model).useConnection = function (connection: unknown) {
+    const moved = useConnection.call(this, connection);
+    intercept(this.prototype, key, overridesFor);
+    return moved;
+  };
+}
+
+/** With any `insertMany` hook, such as the guard's, 8 sends a subclass's call to the first model. */
+export function unbindInsertMany(model: AnyModel): void {
+  const { $__insertMany: insertMany } = untyped(model.base.Model);
+  if (!insertMany) return;
+  const options = { useErrorHandlers: true, numCallbackParams: 1 };
+  untyped(model).$__insertMany = untyped(model.schema).s.hooks.createWrapper(
+    'insertMany',
+    insertMany,
+    null,
+    options,
+  );
+}
+
+/** The native collection runs no hook, passes by `sanitizeFilter`, and joins no ambient transaction. */
+export function nativeCollection(connection: object, name: string): Collection {
+  return untyped(connection).collection(name);
+}

@@ -1,0 +1,57 @@
+/**
+ * Compiling is the first moment at which a schema is whole and known to be a model's. Mongoose
+ * announces it only through `init` and `statics`, which applications overwrite, and through
+ * listeners, which `schema.add()` drops. So definitions travel as hooks, which follow a schema
+ * everywhere, and `Model.compile` is wrapped.
+ */
+import type { Data } from '../support/data';
+import { changedInMongoose, untyped, type AnyModel, type AnySchema } from './types';
+
+// Shared names let a reloaded copy of this package, or the command line's, find the same things.
+const HOOK = '$nextval';
+const WRAPPED = Symbol.for('mongoose-nextval.compile');
+
+export function attachToSchema(schema: AnySchema, attachment: unknown): void {
+  untyped(schema).pre(HOOK, function (this: unknown[]) {
+    this.push(attachment);
+  });
+}
+
+/** What was attached to the schema, or to those that it was made from, in that order. */
+export function attachmentsOf<T>(schema: AnySchema): T[] {
+  const found: T[] = [];
+  for (const { s } of [untyped(schema)._baseSchema ?? schema, schema]) {
+    if (!s?.hooks?.execPreSync) throw changedInMongoose(schema, 'how it keeps hooks');
+    s.hooks.execPreSync(HOOK, found, []);
+  }
+  return [...new Set(found)];
+}
+
+export type Compiler = (schema: AnySchema, compile: () => AnyModel) => AnyModel;
+
+/** Puts `around` around the compiling of every model of this schema's Mongoose. */
+export function aroundCompile(schema: AnySchema, around: Compiler): void {
+  const { Model } = untyped(schema).base;
+  const { compile } = Model;
+  if (!compile) throw changedInMongoose(schema, 'how it compiles models');
+  if (compile[WRAPPED]) return;
+  Model.compile = function (name: unknown, compiled: AnySchema, ...rest: unknown[]) {
+    return around(compiled, () => compile.call(this, name, compiled, ...rest));
+  };
+  Model.compile[WRAPPED] = true;
+}
+
+/** Tells `note` of each plugin that adds a pre-save hook to a schema from now on. */
+export function onSaveHookPlugin(schema: AnySchema, note: (plugin: object) => void): void {
+  const { prototype } = untyped(schema).base.Schema;
+  const { plugin } = prototype;
+  if (plugin[WRAPPED]) return;
+  prototype.plugin = function (added: object, options: Data) {
+    const count = (): number => this.s?.hooks?._pres?.get('save')?.length ?? 0;
+    const before = count();
+    const result = plugin.call(this, added, options);
+    if (count() > before) note(added);
+    return result;
+  };
+  prototype.plugin[WRAPPED] = true;
+}

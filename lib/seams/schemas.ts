@@ -1,0 +1,65 @@
+/** What a schema knows and doesn't tell through public methods. */
+import type { SchemaType } from 'mongoose';
+import type { Data } from '../support/data';
+import { untyped, type AnyModel, type AnySchema } from './types';
+
+/** Global and connection plugins skip a schema that is marked as having had them. */
+export function shieldFromGlobalPlugins(schema: AnySchema): void {
+  Object.assign(schema, { $globalPluginsApplied: true, $connectionPluginsApplied: true });
+}
+
+/** The application's global and connection plugins. They come after a schema's own. */
+export function globalPluginsOf(schema: AnySchema): object[] {
+  const { base } = untyped(schema);
+  const pluginsOf = (owner: object): object[] => untyped(owner).plugins.map(([fn]: [object]) => fn);
+  const builtIn = pluginsOf(new base.Mongoose());
+  return [base, ...base.connections].flatMap(pluginsOf).filter((fn) => !builtIn.includes(fn));
+}
+
+/** The models that were compiled from this very schema. */
+export function modelsOf(schema: AnySchema): AnyModel[] {
+  return untyped(schema)
+    .base.connections.flatMap(({ models }: { models: object }) => Object.values(models))
+    .filter((model: AnyModel) => model.schema === schema);
+}
+
+/** `removeVirtual` would also remove a path of the same name. */
+export function dropIdVirtual(schema: AnySchema): void {
+  delete untyped(schema.virtuals).id;
+}
+
+export function subdocumentSchemaOf(type: SchemaType | undefined): AnySchema | undefined {
+  const { $isSingleNested, $isMongooseDocumentArray, schema } = untyped(type ?? {});
+  return $isSingleNested || $isMongooseDocumentArray ? schema : undefined;
+}
+
+/** The same, through maps and arrays of arrays. */
+export function innerSchemaOf(type: SchemaType | undefined): AnySchema | undefined {
+  return type && (subdocumentSchemaOf(type) ?? innerSchemaOf(type.getEmbeddedSchemaType()));
+}
+
+export function defaultValueOf(type: SchemaType | undefined): unknown {
+  return untyped(type)?.defaultValue;
+}
+
+/** The condition and the message that `required` was given. */
+export function requirementOf(type: SchemaType): { condition: unknown; message?: string } {
+  const validator = type.validators.find((entry) => entry.type === 'required');
+  return { condition: untyped(type).originalRequiredValue, message: untyped(validator)?.message };
+}
+
+/** Runs a path's setters and casts, as Mongoose does for a value in a query. */
+export function castAsInQuery(type: SchemaType, value: unknown): unknown {
+  return untyped(type).applySetters(value, null);
+}
+
+/** For a discriminator's schema, the filter that selects its documents. Otherwise empty. */
+export function discriminatorFilterOf(schema: AnySchema): Data {
+  const { discriminatorMapping: mapping } = untyped(schema);
+  return mapping && !mapping.isRoot ? { [mapping.key]: mapping.value } : {};
+}
+
+/** `baseModelName` is set only after the discriminator has been compiled. */
+export function baseModelOf({ db, schema }: AnyModel): AnyModel | undefined {
+  return Object.values(db.models).find((other) => other.schema === untyped(schema)._baseSchema);
+}

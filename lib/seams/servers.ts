@@ -1,0 +1,19 @@
+import type { Connection, mongo } from 'mongoose';
+import { untyped } from './types';
+
+export interface Server {
+  readonly kind: 'standalone' | 'replica set' | 'sharded';
+  readonly maxWireVersion: number;
+}
+
+/** What the driver knows of the server: nothing before it connects, or while a lone one is down. */
+export function knownServer(connection: Connection): Server | undefined {
+  const topology: mongo.TopologyDescription | undefined = untyped(connection.getClient())?.topology
+    ?.description;
+  if (!topology || topology.type === 'Unknown') return undefined;
+  const [server] = topology.servers.values();
+  if (!server || (topology.type === 'Single' && server.type === 'Unknown')) return undefined;
+  const isSharded = topology.type === 'Sharded' || server.type === 'Mongos';
+  const kind = server.type === 'Standalone' ? 'standalone' : isSharded ? 'sharded' : 'replica set';
+  return { kind, maxWireVersion: server.maxWireVersion };
+}

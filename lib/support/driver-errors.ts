@@ -1,0 +1,16 @@
+import type { mongo } from 'mongoose';
+import { untyped } from '../seams/types';
+
+export const MAX_TIME_EXPIRED = 50;
+export const WRITE_CONFLICT = 112;
+export const DUPLICATE_KEY = 11000;
+
+export function codeOf(error: unknown): unknown {
+  return untyped(error)?.code;
+}
+
+/** What a bulk write did before it failed. */
+export function bulkResultOf(error: unknown): mongo.BulkWriteResult | undefined {
+  const result = untyped(error)?.result;
+  return result?.getWriteErrors ? result : undefined;
+}

@@ -1,0 +1,51 @@
+import { untyped } from '../seams/types';
+import { copyTree, type Data } from '../support/data';
+import { setValueAt, valueAt, type Segments } from '../support/paths';
+
+export type PathValue = readonly [path: Segments, value: unknown];
+
+/** The key under `operator` that names an object or array around the path. */
+export function keyAround(update: Data, operator: string, path: Segments): string | undefined {
+  const dotted = path.join('.');
+  return Object.keys(update[operator] ?? {}).find((key) => dotted.startsWith(`${key}.`));
+}
+
+/**
+ * A copy of an update that also writes these values: inside an object that it writes already, or
+ * else under `fallback`. `result` is the document after the update, which shows where pushes land.
+ */
+export function withValues(
+  original: Data,
+  values: readonly PathValue[],
+  fallback: '$set' | '$setOnInsert',
+  result: object,
+): Data {
+  const update = untyped(copyTree(original));
+  for (const [path, value] of values) {
+    // Naming a path twice, or a path and its parent, is a conflict to the server.
+    for (const fields of Object.values(update)) delete fields[path.join('.')];
+    delete update.$unset?.[keyAround(update, '$unset', path) ?? ''];
+    const operator = ['$set', '$setOnInsert', '$push', '$addToSet'].find((name) =>
+      keyAround(update, name, path),
+    );
+    const key = operator && keyAround(update, operator, path);
+    if (!key) {
+      (update[fallback] ??= {})[path.join('.')] = value;
+      continue;
+    }
+    const [index, ...rest] = path.slice(key.split('.').length);
+    if (operator.startsWith('$set')) {
+      setValueAt(update[operator], [key, index, ...rest], value);
+    } else {
+      const { $each = [update[operator][key]], $position } = update[operator][key];
+      const before = untyped(valueAt(result, key.split('.'))).length - $each.length;
+      const first =
+        $position < 0 ? Math.max(0, before + $position) : Math.min($position ?? before, before);
+      const item = $each[Number(index) - first];
+      if (item) setValueAt(item, rest, value);
+    }
+  }
+  return Object.fromEntries(
+    Object.entries(update).filter(([, fields]) => Object.keys(fields).length > 0),
+  );
+}

@@ -1,0 +1,85 @@
+import type { mongo } from 'mongoose';
+import { sequenceError } from '../../errors';
+import type { Assignments } from '../../numbering/assignments';
+import { collectFields } from '../../numbering/collect';
+import { valueIn, type NumberedField, type RootDocument } from '../../numbering/fields';
+import { numberFields } from '../../numbering/number-fields';
+import { planField } from '../../numbering/plan';
+import { modelForData } from '../../schema/sequences';
+import type { Untyped } from '../../seams/types';
+import { isBlank } from '../../sequence/values';
+import { inBatches } from '../../support/collections';
+import { bulkResultOf } from '../../support/driver-errors';
+import type { Call } from '../call';
+import type { Expectation } from './expectations';
+
+/** Sends a bulk write, and mends what its upserts did otherwise than expected. */
+export async function sendAndSettle(
+  call: Call,
+  operations: Untyped[],
+  expectations: readonly (Expectation | undefined)[],
+  assignments: Assignments,
+): Promise<mongo.BulkWriteResult> {
+  const { collection, options, session } = call;
+  const mayBeLate = expectations.includes('match');
+  const result = await collection
+    .bulkWrite(operations as mongo.AnyBulkWriteOperation[], options)
+    .catch(async (error) => {
+      // In a transaction, the error has undone the writes before it.
+      const partial = bulkResultOf(error);
+      if (mayBeLate && partial && !session?.inTransaction())
+        await numberLateInserts(call, partial, assignments);
+      throw error;
+    });
+  const [gapless] =
+    [...assignments].find(
+      ([{ root }, { attempt, number }]) =>
+        !root.document && root.onAssign && attempt && number !== undefined,
+    ) ?? [];
+  if (gapless && result.upsertedCount < expectations.filter((one) => one === 'insert').length) {
+    await session?.abortTransaction();
+    throw sequenceError(
+      'UNSUPPORTED',
+      gapless.sequence.name,
+      'an upsert matched a document that this same bulkWrite had changed, which would leave a gap. The transaction is aborted. Send those operations in separate calls.',
+    );
+  }
+  if (mayBeLate) await numberLateInserts(call, result, assignments);
+  return result;
+}
+
+/** Numbers what was inserted because its match was deleted after the look-up. */
+async function numberLateInserts(
+  call: Call,
+  { upsertedIds }: mongo.BulkWriteResult,
+  assignments: Assignments,
+): Promise<void> {
+  const { model, collection, session, options } = call;
+  const known = new Set(
+    [...assignments.values()].map(({ counter, value }) => `${counter.key} ${value}`),
+  );
+  const unknown = (field: NumberedField): NumberedField[] => {
+    if (isBlank(valueIn(field))) return [field];
+    const { counter } = planField(field, 'keep', new Date());
+    return known.has(`${counter.key} ${valueIn(field)}`) ? [] : [{ ...field, state: 'stored' }];
+  };
+  // In an unordered batch the driver's indexes are not the operations', so all upserted ids are read.
+  for await (const ids of inBatches(Object.values(upsertedIds))) {
+    const readOptions = { session, readPreference: 'primary', batchSize: ids.length + 1 } as const;
+    const updates: mongo.AnyBulkWriteOperation[] = [];
+    const roots = (await collection.find({ _id: { $in: ids } }, readOptions).toArray()).map(
+      (data): RootDocument => ({
+        model: modelForData(model, data),
+        data,
+        onAssign(segments, value) {
+          const path = segments.join('.');
+          const filter = { _id: data._id, [path]: { $in: [null, ''] } };
+          updates.push({ updateOne: { filter, update: { $set: { [path]: value } } } });
+        },
+      }),
+    );
+    await numberFields(roots.flatMap(collectFields).flatMap(unknown), call);
+    const writeConcern = options.writeConcern as mongo.WriteConcern;
+    if (updates.length > 0) await collection.bulkWrite(updates, { session, writeConcern });
+  }
+}

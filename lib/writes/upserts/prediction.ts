@@ -1,0 +1,143 @@
+/** Works out the document that an upsert would insert. */
+import { types } from 'node:util';
+import { copyTree, isPlainObject, type Data } from '../../support/data';
+import { deleteValueAt, setValueAt, valueAt, type Segments } from '../../support/paths';
+
+/** Stands for a value that only the server can compute. */
+export const UNKNOWN = Symbol('unknown');
+
+export type Prediction = Data | typeof UNKNOWN;
+
+/** The document that the server starts from: the filter's equality conditions. */
+export function baseOf(filter: Data, base: Data = {}): Data {
+  for (const [key, condition] of Object.entries(filter)) {
+    if (!key.startsWith('$')) {
+      const equal = equalityIn(condition);
+      if (equal) setValueAt(base, key.split('.'), copyTree(equal.value));
+    } else if (
+      Array.isArray(condition) &&
+      (key === '$and' || (key === '$or' && condition.length === 1))
+    ) {
+      for (const branch of condition) baseOf(branch as Data, base);
+    }
+  }
+  return base;
+}
+
+export function isOperatorObject(value: unknown): value is Data {
+  return isPlainObject(value) && Object.keys(value).some((key) => key.startsWith('$'));
+}
+
+function equalityIn(condition: unknown): { value: unknown } | undefined {
+  if (!isOperatorObject(condition))
+    return types.isRegExp(condition) ? undefined : { value: condition };
+  if ('$eq' in condition) return { value: condition.$eq };
+  const list = condition.$in ?? condition.$all;
+  const isSingle = Array.isArray(list) && list.length === 1 && !isOperatorObject(list[0]);
+  return isSingle ? equalityIn(list[0]) : undefined;
+}
+
+export function predict(base: Data, update: Data | Data[]): Prediction {
+  if (Array.isArray(update)) return update.reduce(applyStage, copyTree(base));
+  const document = copyTree(base);
+  for (const [operator, fields] of Object.entries(update)) {
+    for (const [path, operand] of Object.entries((fields ?? {}) as Data)) {
+      if (operator === '$rename') put(document, String(operand), lookUp(document, path.split('.')));
+      put(document, path, resultOf(operator, operand));
+    }
+  }
+  return document;
+}
+
+function resultOf(operator: string, operand: unknown): unknown {
+  if (operator === '$set' || operator === '$setOnInsert') return copyTree(operand);
+  if (operator === '$unset' || operator === '$rename') return undefined;
+  return operator === '$currentDate' ? new Date() : UNKNOWN;
+}
+
+function applyStage(input: Prediction, stage: Data): Prediction {
+  if (input === UNKNOWN) return UNKNOWN;
+  const [[name, spec]] = Object.entries(stage);
+  if (name === '$replaceWith' || name === '$replaceRoot') {
+    const root = evaluate(name === '$replaceRoot' ? (spec as Data).newRoot : spec, input);
+    return isPlainObject(root) ? root : UNKNOWN;
+  }
+  const fields: [string, unknown][] =
+    name === '$unset'
+      ? [spec].flat().map((path) => [String(path), false])
+      : flattened(spec as Data);
+  const isProjection = name === '$project' || name === '$unset';
+  const isFlag = (value: unknown): boolean =>
+    isProjection && ['number', 'boolean'].includes(typeof value);
+  const keepsOnlyListed = isProjection && fields.some(([, value]) => !isFlag(value) || value);
+  const output = keepsOnlyListed ? {} : copyTree(input);
+  if (keepsOnlyListed) put(output, '_id', input._id);
+  for (const [path, value] of fields) {
+    put(output, path, evaluate(isFlag(value) ? (value ? `$${path}` : '$$REMOVE') : value, input));
+  }
+  return output;
+}
+
+/** In a stage, `{ a: { b: 1 } }` means `{ 'a.b': 1 }`. */
+function flattened(spec: Data, prefix = ''): [string, unknown][] {
+  return Object.entries(spec).flatMap(([key, value]): [string, unknown][] =>
+    isPlainObject(value) && !isOperatorObject(value) && Object.keys(value).length > 0
+      ? flattened(value, `${prefix}${key}.`)
+      : [[prefix + key, value]],
+  );
+}
+
+/** Follows constants and paths, and the operators that only choose between them. */
+function evaluate(expression: unknown, root: Data): unknown {
+  if (typeof expression === 'string' && expression.startsWith('$')) {
+    const [head, ...rest] = expression.split('.');
+    if (head === '$$ROOT' || head === '$$CURRENT') return copyTree(lookUp(root, rest));
+    if (head === '$$REMOVE') return undefined;
+    if (head === '$$NOW') return new Date();
+    return head.startsWith('$$') ? UNKNOWN : copyTree(lookUp(root, [head.slice(1), ...rest]));
+  }
+  if (Array.isArray(expression)) return expression.map((item) => evaluate(item, root));
+  if (!isPlainObject(expression)) return expression;
+  if (!isOperatorObject(expression)) {
+    const fields = Object.entries(expression).map(([key, value]) => [key, evaluate(value, root)]);
+    return Object.fromEntries(fields.filter(([, value]) => value !== undefined));
+  }
+  if ('$literal' in expression) return copyTree(expression.$literal);
+  const operands = evaluate(
+    [expression.$ifNull ?? expression.$mergeObjects ?? []].flat(),
+    root,
+  ) as unknown[];
+  if ('$ifNull' in expression)
+    return operands.find((value) => value !== null && value !== undefined) ?? operands.at(-1);
+  return '$mergeObjects' in expression && !operands.includes(UNKNOWN)
+    ? Object.assign({}, ...operands)
+    : UNKNOWN;
+}
+
+export function lookUp(document: Prediction, path: Segments): unknown {
+  return path.reduce<unknown>(
+    (value, segment) => (value === UNKNOWN ? value : valueAt(value, [segment])),
+    document,
+  );
+}
+
+function put(document: Data, path: string, value: unknown): void {
+  const segments = path.split('.');
+  if (lookUp(document, segments.slice(0, -1)) === UNKNOWN) return;
+  if (value === undefined) deleteValueAt(document, segments);
+  else setValueAt(document, segments, value);
+}
+
+/** Makes reading an unknown value call `refuse`, whoever reads it: a scope, or `when`. */
+export function refuseUnknowns(
+  container: unknown,
+  refuse: (path: string) => never,
+  prefix = '',
+): void {
+  if (!isPlainObject(container) && !Array.isArray(container)) return;
+  for (const [key, value] of Object.entries(container)) {
+    if (value === UNKNOWN)
+      Object.defineProperty(container, key, { get: () => refuse(prefix + key) });
+    else refuseUnknowns(value, refuse, `${prefix}${key}.`);
+  }
+}
