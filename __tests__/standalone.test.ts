@@ -3,11 +3,11 @@ import mongoose from 'mongoose';
 import { startMongod } from '../faults/cluster';
 import { counterModel, sequenceOf } from '../lib';
 import { admin, compile, db, schemaWith } from './support/database';
-import { times } from './support/values';
+import { failure, times } from './support/values';
 
 const cleanups = [];
 const start = (args?) => startMongod({ after: (cleanup) => cleanups.push(cleanup) }, args);
-const SCOPED = { field: 'no', scope: 'title', timeoutMS: 1000 };
+const SCOPED = { field: 'no', scope: 'title', timeoutMS: 60_000 };
 const A = { title: 'a' };
 
 afterEach(async () => {
@@ -38,9 +38,11 @@ const outcomeOf = (promise) =>
 test('no counter write is acknowledged before it is in the journal', async () => {
   const server = await start();
   const connection = await open(server);
-  const Item = await compile(schemaWith(SCOPED), 'Item', connection);
+  // Only the writes that are meant to time out have the short limit. A busy machine needs longer.
+  const Item = await compile(schemaWith({ ...SCOPED, timeoutMS: 1000 }), 'Item', connection);
+  const Patient = connection.model('Patient', schemaWith(SCOPED), 'items');
   const many = times(100, (index) => ({ title: `many ${index}` }));
-  await Item.insertMany([...many, ...['a', 'b', 'c', 'd'].map((title) => ({ title }))]);
+  await Patient.insertMany([...many, ...['a', 'b', 'c', 'd'].map((title) => ({ title }))]);
   await Item.collection.insertOne({ title: 'unseeded', no: 7 });
   const sequence = sequenceOf(Item);
 
@@ -103,4 +105,15 @@ test('a server numbers documents, on 6.0 even with no journal', async () => {
   const server = await start(version.startsWith('6.0.') ? ['--nojournal'] : []);
   const Item = await compile(schemaWith({ field: 'no' }), 'Item', await open(server));
   expect((await Item.insertMany([A, A])).map(({ no }) => no)).toEqual([1, 2]);
+});
+
+test('a gapless sequence says that it needs a replica set', async () => {
+  const connection = await open(await start());
+  const Item = await compile(schemaWith({ field: 'no', gapless: true }), 'Item', connection);
+  const save = (session) => new Item().save({ session });
+  await expect(save()).rejects.toEqual(failure('TRANSACTION_REQUIRED', /replica set/));
+  await expect(connection.transaction(save)).rejects.toEqual(failure('UNSUPPORTED', /replica set/));
+  await expect(sequenceOf(Item).transaction(save)).rejects.toEqual(
+    failure('UNSUPPORTED', /replica set/),
+  );
 });

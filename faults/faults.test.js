@@ -139,3 +139,39 @@ test('a standalone server that is killed and started again', BOUNDED, async (t) 
   await load.progress(600);
   await load.stopAndCheck();
 });
+
+test('two shards: first gapless saves, and what a shard key rules out', BOUNDED, async (t) => {
+  const { router, uri } = await startSharded(t);
+  await router.admin({ enableSharding: 'faults', primaryShard: 'one' });
+  const connection = await mongoose.createConnection(uri).asPromise();
+  t.after(() => connection.close());
+  const modelOf = async (name, options) => {
+    const schema = new mongoose.Schema({ tenant: Number }).plugin(autoIncrement, {
+      field: 'no',
+      ...options,
+    });
+    const Model = connection.model(name, schema, name);
+    await Model.init();
+    return Model;
+  };
+  const shard = (name, key) => router.admin({ shardCollection: `faults.${name}`, key });
+
+  // The documents are off the primary shard, and the counters' collection doesn't exist yet.
+  await shard('far', { tenant: 1 });
+  await router.admin({ moveChunk: 'faults.far', find: { tenant: 1 }, to: 'two' });
+  const Far = await modelOf('far', { scope: 'tenant', gapless: true });
+  const saved = await connection.transaction((session) => new Far({ tenant: 1 }).save({ session }));
+  assert.equal(saved.no, 1);
+
+  // The plugin's index is partial, so a shard key needs a plain one beside it.
+  const Indexed = await modelOf('indexed', { scope: 'tenant' });
+  await Indexed.collection.createIndex({ tenant: 1 });
+  await shard('indexed', { tenant: 1 });
+  assert.equal((await Indexed.create({ tenant: 1 })).no, 1);
+
+  await shard('keyed', { no: 1 });
+  const Keyed = await modelOf('keyed', { index: false });
+  await Keyed.collection.insertOne({});
+  await assert.rejects(sequenceOf(Keyed).backfill(), { code: 'UNSUPPORTED', message: /shard key/ });
+  assert.equal(await sequenceOf(Keyed).peek(), 1);
+});

@@ -2,7 +2,7 @@ import { getOrCreate } from './support/collections';
 import { hiddenField } from './support/hidden-field';
 
 /** The `code` of a process warning. Codes are stable across releases; messages are not. */
-export type WarningCode = 'NEXTVAL_LATE_PLUGIN';
+export type WarningCode = 'NEXTVAL_LATE_PLUGIN' | 'NEXTVAL_EXPLICIT_VALUE';
 
 const emitted = hiddenField<object, Set<string>>();
 

@@ -1,10 +1,19 @@
 import type { ClientSession } from 'mongoose';
+import { knownServer } from '../seams/servers';
 import { fits, furthest } from '../sequence/steps';
 import { getOrCreate, groupBy, inBatches, mapConcurrently } from '../support/collections';
 import { hiddenField } from '../support/hidden-field';
+import { RecentMap } from '../support/recent-map';
 import type { Attempt } from './attempt';
 import { BlockCache } from './block-cache';
-import { exhausted, type Counter, type CounterRequest, type CounterSource } from './counter';
+import { CatchUp, type Collision } from './catch-up';
+import {
+  addressOf,
+  exhausted,
+  type Counter,
+  type CounterRequest,
+  type CounterSource,
+} from './counter';
 import { increment } from './increment';
 import { incrementMany } from './increment-many';
 import { IncrementQueue } from './increment-queue';
@@ -25,6 +34,10 @@ const allocators = hiddenField<object, Allocator>();
 export class Allocator {
   readonly blocks = new BlockCache();
   readonly turns = new Turns();
+  /** By a counter's address: the counter of the first spelling of its scope. */
+  readonly spellings = new RecentMap<string, Promise<Counter>>(10_000);
+  readonly #catchUp = new CatchUp((source, lasts) => this.raise(source, lasts));
+  readonly #createdCollections = new Map<string, Promise<unknown>>();
   readonly #queue = new IncrementQueue((request) => this.blocks.draw(request, increment));
   readonly #transactionQueues = new WeakMap<Attempt, IncrementQueue>();
 
@@ -41,7 +54,9 @@ export class Allocator {
       return (mayUseBlock ? this.blocks.take(draw) : undefined) ?? this.#queue.add(draw);
     }
     const inTransaction = (request: CounterRequest): Promise<bigint> =>
-      attempt.run(counter.source.name, (session) => increment(request, session));
+      this.prepareForTransactions(counter.source).then(() =>
+        attempt.run(counter.source.name, (session) => increment(request, session)),
+      );
     return getOrCreate(
       this.#transactionQueues,
       attempt,
@@ -81,14 +96,33 @@ export class Allocator {
 
   /** The value before the one that this process would be given next. Writes nothing. */
   async peek(counter: Counter, session?: ClientSession): Promise<bigint> {
-    return this.blocks.peek(counter) ?? (await lastsOf([counter], session))[0];
+    return this.blocks.peek(counter) ?? (await lastsOf([counter], session))[0].last;
   }
 
   /** Moves counters on to these values, and never back. Gives how many it moved or created. */
-  async raise(source: CounterSource, lasts: ReadonlyMap<string, bigint>): Promise<number> {
-    const raised = await raiseCounters(source, lasts);
+  async raise(
+    source: CounterSource,
+    lasts: ReadonlyMap<string, bigint>,
+    mendsRest?: boolean,
+  ): Promise<number> {
+    const raised = await raiseCounters(source, lasts, mendsRest);
     this.blocks.drop(source, lasts.keys());
     return raised;
+  }
+
+  catchUp(collisions: readonly Collision[]): Promise<void> {
+    return this.#catchUp.run(collisions);
+  }
+
+  /** A transaction that spans shards can't create the counters' collection. */
+  async prepareForTransactions(source: CounterSource): Promise<void> {
+    const { connection, collection } = source;
+    if (knownServer(connection)?.kind !== 'sharded') return;
+    const address = addressOf({ source, key: '' });
+    // If this fails, as where the collection exists, the transaction has the error that matters.
+    const create = (): Promise<unknown> =>
+      connection.createCollection(collection.collectionName).catch(() => undefined);
+    await getOrCreate(this.#createdCollections, address, create);
   }
 
   async #riskyFirst(draws: readonly Draw[]): Promise<Draw[][]> {
@@ -108,7 +142,7 @@ export class Allocator {
         session,
       );
       const tooLarge = batch.find(({ counter, count, atLeast }, index) => {
-        const last = this.blocks.peek(counter) ?? lasts[index];
+        const last = this.blocks.peek(counter) ?? lasts[index].last;
         return !fits(counter.source.steps, furthest(counter.source.steps, last, atLeast), count);
       });
       if (tooLarge) throw exhausted(tooLarge);

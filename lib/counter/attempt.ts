@@ -9,7 +9,8 @@ const attempts = hiddenField<object, Attempt>();
 /** One attempt of a transaction. A retry is another attempt, on the same session. */
 export class Attempt {
   readonly #inTurn = inTurn();
-  isCommitted = false;
+  /** `open` stays so after an abort. `unconfirmed`: the primary committed, but no majority answered. */
+  outcome: 'open' | 'committed' | 'unconfirmed' | 'unknown' = 'open';
 
   /** The attempt that this session is in, if it is in a transaction. */
   static of(session: ClientSession | null | undefined): Attempt | undefined {
@@ -27,8 +28,17 @@ export class Attempt {
     const commit = session.commitTransaction.bind(session);
     session.commitTransaction = async (...options) => {
       const attempt = attempts.get(attemptIdentity(session));
-      await commit(...options);
-      if (attempt) attempt.isCommitted = true;
+      await commit(...options).catch((error) => {
+        const isAborted = error?.hasErrorLabel?.('TransientTransactionError');
+        if (attempt)
+          attempt.outcome = isAborted
+            ? 'open'
+            : error?.name === 'MongoWriteConcernError'
+              ? 'unconfirmed'
+              : 'unknown';
+        throw error;
+      });
+      if (attempt) attempt.outcome = 'committed';
     };
   }
 

@@ -1,5 +1,6 @@
-import type { ClientSession } from 'mongoose';
+import type { ClientSession, Connection } from 'mongoose';
 import { sequenceError, type SequenceError } from '../errors';
+import { hasWritableServer, isPoolFull } from '../seams/servers';
 import { codeOf, MAX_TIME_EXPIRED } from '../support/driver-errors';
 import { clearTimeout, setTimeout, sleep } from '../support/timers';
 import type { CounterSource } from './counter';
@@ -12,14 +13,29 @@ const FAILOVER_CODES = new Set([
   6, 7, 89, 91, 133, 134, 189, 262, 9001, 10107, 11600, 11602, 13435, 13436,
 ]);
 
-export function timedOut({ name, timeoutMS }: CounterSource, cause?: unknown): SequenceError {
+export function timedOut(
+  { name, timeoutMS, connection }: CounterSource,
+  cause?: unknown,
+): SequenceError {
   return sequenceError(
     'TIMEOUT',
     name,
-    `the counter gave no answer within ${timeoutMS} ms. On a large collection, run seed() once. ` +
-      'If a transaction holds the counter, end it. Else check that a majority of the database is up, or raise "timeoutMS".',
+    `the counter gave no answer within ${timeoutMS} ms. ${likelyCause(connection)}`,
     cause,
   );
+}
+
+function likelyCause(connection: Connection): string {
+  if (
+    connection.readyState !== connection.base.STATES.connected ||
+    !hasWritableServer(connection)
+  ) {
+    return 'There is no connection to a primary. Check that mongoose.connect() was called, and that the database is up.';
+  }
+  if (isPoolFull(connection)) {
+    return 'All connections of the pool are in use. Raise "maxPoolSize", or end the operations that hold them.';
+  }
+  return 'If a transaction holds the counter, end it. On a large collection, run seed() once. Otherwise check that a majority of the database is up, or raise "timeoutMS".';
 }
 
 /** The driver retries only some of the writes in flight when a primary dies, and labels no others. */

@@ -1,12 +1,30 @@
-import type { ClientSession } from 'mongoose';
+import { sequenceError, type SequenceErrorCode } from '../errors';
 import type { Sequence } from '../schema/sequences';
-import { Attempt, transactionRequired } from './attempt';
+import { knownServer } from '../seams/servers';
+import { transactionRequired, type Attempt } from './attempt';
 
 /** The transaction that the sequence's counter is used in. Only a gapless one joins the caller's. */
-export function attemptFor({ definition }: Sequence, session?: ClientSession): Attempt | undefined {
-  return definition.gapless ? Attempt.of(session) : undefined;
+export function attemptFor({ definition }: Sequence, attempt?: Attempt): Attempt | undefined {
+  return definition.gapless ? attempt : undefined;
 }
 
-export function requireTransactionIfGapless(sequence: Sequence, session?: ClientSession): void {
-  if (sequence.definition.gapless && !Attempt.of(session)) throw transactionRequired(sequence.name);
+export function requireTransactionIfGapless(
+  sequence: Sequence,
+  attempt: Attempt | undefined,
+): void {
+  if (!sequence.definition.gapless) return;
+  requireReplicaSet(sequence, attempt ? 'UNSUPPORTED' : 'TRANSACTION_REQUIRED');
+  if (!attempt) throw transactionRequired(sequence.name);
+}
+
+export function requireReplicaSet(
+  { name, connection }: Pick<Sequence, 'name' | 'connection'>,
+  code: SequenceErrorCode = 'UNSUPPORTED',
+): void {
+  if (knownServer(connection)?.kind !== 'standalone') return;
+  throw sequenceError(
+    code,
+    name,
+    'this needs a transaction, which needs a replica set, and the server is a standalone. Start it with --replSet (one member is enough), or remove "gapless".',
+  );
 }

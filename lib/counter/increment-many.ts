@@ -10,26 +10,30 @@ import { durableWrite } from './write-options';
  * and then moves each only if it still holds what was read. For one that doesn't, it gives undefined.
  */
 export async function incrementMany(
-  requests: readonly CounterRequest[],
+  all: readonly CounterRequest[],
   session?: ClientSession,
 ): Promise<(bigint | undefined)[]> {
-  const { source } = requests[0].counter;
+  const { source } = all[0].counter;
   const { steps } = source;
-  const lasts = await lastsOf(
-    requests.map(({ counter }) => counter),
+  const stored = await lastsOf(
+    all.map(({ counter }) => counter),
     session,
   );
-  const bases = requests.map(({ atLeast }, index) => furthest(steps, lasts[index], atLeast));
-  const operations = requests.map(({ counter, count }, index) => {
-    const last = fits(steps, bases[index], count)
-      ? after(steps, bases[index], count)
-      : lasts[index];
-    // With `upsert`, a counter that has moved is a duplicate key, and the error says which it is.
-    const filter = { _id: counter.key, last: asLong(source, lasts[index]) };
-    return {
-      updateOne: { filter, update: { $set: { last: asLong(source, last) } }, upsert: true },
-    };
+  const swaps = all.flatMap(({ counter, count, atLeast }, index) => {
+    const { last: from, isLong } = stored[index];
+    const base = furthest(steps, from, atLeast);
+    const to = fits(steps, base, count) ? after(steps, base, count) : from;
+    return isLong ? { index, key: counter.key, base, from, to } : [];
   });
+  // With `upsert`, a counter that has moved is a duplicate key, and the error says which it is.
+  const operations = swaps.map(({ key, from, to }) => ({
+    updateOne: {
+      filter: { _id: key, last: asLong(source, from) },
+      update: { $set: { last: asLong(source, to) } },
+      upsert: true,
+    },
+  }));
+  if (swaps.length === 0) return [];
   const moved = await durableWrite(source, session, async (options) => {
     try {
       await source.collection.bulkWrite(operations, { ...options, ordered: false });
@@ -38,9 +42,12 @@ export async function incrementMany(
       const result = bulkResultOf(error);
       if (session || !result || result.getWriteConcernError()) throw error;
       const lost = result.getWriteErrors().filter(({ code }) => code === DUPLICATE_KEY);
-      if (result.matchedCount + result.upsertedCount + lost.length !== requests.length) throw error;
+      if (result.matchedCount + result.upsertedCount + lost.length !== swaps.length) throw error;
       return new Set(lost.map(({ index }) => index));
     }
   });
-  return bases.map((base, index) => (moved.has(index) ? undefined : base));
+  const bases: bigint[] = [];
+  for (const [position, { index, base }] of swaps.entries())
+    if (!moved.has(position)) bases[index] = base;
+  return bases;
 }

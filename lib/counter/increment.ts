@@ -1,13 +1,10 @@
 import type { ClientSession } from 'mongoose';
 import { furthest, INT64, origin, roomAfter, within, type Steps } from '../sequence/steps';
-import { cond, long, toBigInt, withVariables, type Expression } from '../stored/expressions';
+import { cond, isType, long, withVariables, type Expression } from '../stored/expressions';
 import type { CounterRequest } from './counter';
 import { withDeadline } from './deadline';
+import { EXACT_TYPES, raiseOperator, setCounter, storedCounter } from './store';
 import { writeOptions } from './write-options';
-
-export function raiseOperator({ step }: Steps): '$max' | '$min' {
-  return step > 0n ? '$max' : '$min';
-}
 
 /**
  * The atomic increment: one command on a counter that exists. It gives the value before the first
@@ -20,42 +17,50 @@ export function increment(
   const { source, key } = counter;
   const { steps, collection } = source;
   return withDeadline(source, session, async (timeLeft) => {
-    const send = async (initial?: bigint): Promise<bigint | undefined> => {
+    let initial: bigint | undefined;
+    for (;;) {
       const least = initial === undefined ? atLeast : furthest(steps, initial, atLeast);
       // By `_id` alone: with any other condition, concurrent upserts collide.
       const before = await collection.findOneAndUpdate(
         { _id: key },
         [{ $set: { last: lastAfter(steps, count, least, initial) } }],
-        { ...(await writeOptions(source, timeLeft, session)), upsert: initial !== undefined },
+        {
+          ...(await writeOptions(source, timeLeft, session)),
+          ...EXACT_TYPES,
+          upsert: initial !== undefined,
+        },
       );
-      const last: unknown = before?.last ?? initial;
-      return last === undefined ? undefined : furthest(steps, toBigInt(last), least);
-    };
-    return (
-      (await send()) ?? (await send((await source.initialLasts([counter.id], timeLeft()))[0]))!
-    );
+      const stored = before && storedCounter(source, before);
+      if (stored?.isLong) return furthest(steps, stored.last, least);
+      if (stored) await setCounter(counter, stored.last, session, 'not a long');
+      else if (initial !== undefined) return furthest(steps, initial, least);
+      else [initial] = await source.initialLasts([counter.id], timeLeft());
+    }
   });
 }
 
-/** `after` and `fits` from `sequence/steps.ts`, for the server. */
+/** `after` and `fits` from `sequence/steps.ts`, for the server. It moves only an int64. */
 function lastAfter(steps: Steps, count: number, atLeast?: bigint, initial?: bigint): Expression {
-  // A counter that was edited by hand is a double, which sticks at 2^53.
-  const stored = {
-    $toLong: initial === undefined ? '$last' : { $ifNull: ['$last', long(initial)] },
-  };
-  const base =
-    atLeast === undefined
-      ? stored
-      : cond({ $eq: [stored, null] }, null, { [raiseOperator(steps)]: [stored, long(atLeast)] });
-  if (count === 0) return base;
-  if (steps.cycle) return cycled(steps, base, count);
+  const stored =
+    initial === undefined ? '$last' : cond(isType('$last', 'missing'), long(initial), '$last');
+  const base = atLeast === undefined ? stored : { [raiseOperator(steps)]: [stored, long(atLeast)] };
+  const moved =
+    count === 0
+      ? base
+      : steps.cycle
+        ? cycled(steps, base, count)
+        : stepped(steps, base, count, stored);
+  return cond(isType(stored, 'long'), moved, stored);
+}
+
+function stepped(steps: Steps, base: Expression, count: number, unmoved: Expression): Expression {
   const distance = BigInt(count) * steps.step;
   const limit = steps.end - distance;
-  if (!within(INT64, limit)) return stored;
+  if (!within(INT64, limit)) return unmoved;
   const moved = within(INT64, distance)
     ? { $add: [base, long(distance)] }
     : { $toLong: { $add: [base, decimal(distance)] } };
-  return cond({ [steps.step > 0n ? '$lte' : '$gte']: [base, long(limit)] }, moved, stored);
+  return cond({ [steps.step > 0n ? '$lte' : '$gte']: [base, long(limit)] }, moved, unmoved);
 }
 
 /** In decimals, because a difference of two int64 can overflow into an inexact double. */
@@ -66,7 +71,7 @@ function cycled(steps: Steps, base: Expression, count: number): Expression {
     $mod: [{ $subtract: ['$$beyondEnd', 1] }, decimal(roomAfter(steps, origin(steps)))],
   };
   const value = cond(
-    { $or: [{ $eq: [base, null] }, { $lte: ['$$beyondEnd', 0] }] },
+    { $lte: ['$$beyondEnd', 0] },
     { $add: [base, { $multiply: [count, step] }] },
     { $add: [start, { $multiply: [intoCycle, step] }] },
   );

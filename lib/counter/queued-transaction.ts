@@ -4,6 +4,7 @@ import { codeOf, WRITE_CONFLICT } from '../support/driver-errors';
 import { Allocator } from './allocator';
 import type { Counter } from './counter';
 import { timedOut } from './deadline';
+import { requireReplicaSet } from './gapless';
 
 /** The transactions that the running code is inside of, outermost first. */
 const enclosing = new AsyncLocalStorage<
@@ -29,6 +30,8 @@ export async function queuedTransaction<T>(
     : outer.find((entry) => entry.allocator === allocator)?.session;
   if (joined) return work(joined);
 
+  requireReplicaSet(source);
+  await allocator.prepareForTransactions(source);
   const endTurn = outer.length === 0 ? await allocator.turns.take(counter) : undefined;
   const started = performance.now();
   running++;

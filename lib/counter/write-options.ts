@@ -1,5 +1,6 @@
 import type { ClientSession, mongo } from 'mongoose';
 import { knownServer, type Server } from '../seams/servers';
+import { transactionRequired } from './attempt';
 import type { CounterSource } from './counter';
 import { withDeadline } from './deadline';
 
@@ -23,6 +24,7 @@ export async function writeOptions(
   timeLeft: () => number,
   session?: ClientSession,
 ): Promise<mongo.CommandOperationOptions> {
+  if (session && !session.inTransaction()) throw transactionRequired(source.name);
   if (session) return { maxTimeMS: timeLeft(), session };
   const server = knownServer(source.connection) ?? (await askServer(source, timeLeft));
   return { maxTimeMS: timeLeft(), writeConcern: durableOn(server) };

@@ -1,11 +1,11 @@
 import { Allocator } from '../counter/allocator';
 import { exhausted } from '../counter/counter';
-import { counterOf, sourceOf } from '../counter/counter-of';
-import { attemptFor, requireTransactionIfGapless } from '../counter/gapless';
+import { sourceOf } from '../counter/counter-of';
+import { requireTransactionIfGapless } from '../counter/gapless';
 import { parseKey } from '../counter/key';
 import { queuedTransaction } from '../counter/queued-transaction';
 import { listCounters, removeCounter } from '../counter/store';
-import { sequenceError } from '../errors';
+import { checkArgument } from '../maintenance/arguments';
 import { audit } from '../maintenance/audit';
 import { backfill } from '../maintenance/backfill';
 import { importCounters } from '../maintenance/import-counters';
@@ -15,7 +15,7 @@ import type { Sequence } from '../schema/sequences';
 import { MAX_RESERVE, type SequenceValue } from '../sequence/options';
 import { after, fits } from '../sequence/steps';
 import { reportedNumber, toValue } from '../sequence/values';
-import { aFunction, between, problemWith } from '../support/rules';
+import { aFunction, between } from '../support/rules';
 import type { CounterInfo, SequenceHandle } from './handle';
 import { restart } from './restart';
 import { resolveWhere, type Where } from './where';
@@ -29,19 +29,15 @@ export function createHandle(current: () => Sequence): SequenceHandle {
     restart: async (options) => void (await restart(current(), options)),
     list: () => list(current()),
     async remove(where) {
-      const sequence = current();
-      const { id, session } = resolveWhere(sequence, where);
-      const counter = counterOf(sequence, id);
-      const existed = await removeCounter(counter, attemptFor(sequence, session)?.session);
-      Allocator.of(sequence).blocks.drop(counter.source, [counter.key]);
+      const { counter, attempt } = await resolveWhere(current(), where);
+      const existed = await removeCounter(counter, attempt?.session);
+      Allocator.of(counter.source).blocks.drop(counter.source, [counter.key]);
       return existed;
     },
     async transaction(work, where, options) {
-      const sequence = current();
-      const problem = problemWith('work', work, aFunction);
-      if (problem) throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
-      const { id, session } = resolveWhere(sequence, where);
-      return queuedTransaction(counterOf(sequence, id), work, session, options);
+      checkArgument(current(), 'work', work, aFunction);
+      const { counter, session } = await resolveWhere(current(), where, true);
+      return queuedTransaction(counter, work, session, options);
     },
     seed: (options) => seed(current(), options),
     backfill: (options) => backfill(current(), options),
@@ -51,27 +47,21 @@ export function createHandle(current: () => Sequence): SequenceHandle {
   });
 }
 
-async function reserve(sequence: Sequence, count: number, where?: Where): Promise<SequenceValue[]> {
+async function reserve(declared: Sequence, count: number, where?: Where): Promise<SequenceValue[]> {
+  checkArgument(declared, 'count', count, between(1, MAX_RESERVE));
+  const { sequence, id, counter, attempt } = await resolveWhere(declared, where, true);
   const { definition } = sequence;
-  const problem = problemWith('count', count, between(1, MAX_RESERVE));
-  if (problem) throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
-  const { id, session } = resolveWhere(sequence, where);
-  requireTransactionIfGapless(sequence, session);
-  const base = await Allocator.of(sequence).draw({
-    counter: counterOf(sequence, id),
-    count,
-    attempt: attemptFor(sequence, session),
-  });
+  requireTransactionIfGapless(sequence, attempt);
+  const base = await Allocator.of(sequence).draw({ counter, count, attempt });
   return Array.from({ length: count }, (_, index) =>
     toValue(definition, after(definition.steps, base, index + 1), id),
   );
 }
 
-async function peek(sequence: Sequence, where?: Where): Promise<SequenceValue> {
+async function peek(declared: Sequence, where?: Where): Promise<SequenceValue> {
+  const { sequence, id, counter, attempt } = await resolveWhere(declared, where);
   const { definition } = sequence;
-  const { id, session } = resolveWhere(sequence, where);
-  const counter = counterOf(sequence, id);
-  const last = await Allocator.of(sequence).peek(counter, attemptFor(sequence, session)?.session);
+  const last = await Allocator.of(sequence).peek(counter, attempt?.session);
   if (!fits(definition.steps, last, 1)) throw exhausted({ counter, count: 1 });
   return toValue(definition, after(definition.steps, last, 1), id);
 }

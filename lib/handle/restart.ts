@@ -1,8 +1,6 @@
 import { Allocator } from '../counter/allocator';
-import { counterOf } from '../counter/counter-of';
-import { attemptFor } from '../counter/gapless';
 import { increment } from '../counter/increment';
-import { readCounters, setCounter } from '../counter/store';
+import { READABLE, readCounters, setCounter } from '../counter/store';
 import { sequenceError } from '../errors';
 import type { Sequence } from '../schema/sequences';
 import { INT64, isPast, within } from '../sequence/steps';
@@ -29,7 +27,12 @@ export async function restart(
   options: RestartOptions = {},
   dryRun = false,
 ): Promise<bigint> {
-  const { id, session: callers } = resolveWhere(sequence, options, RULES);
+  const {
+    id,
+    counter,
+    attempt: transaction,
+  } = await resolveWhere(sequence, options, !dryRun, RULES);
+  const session = transaction?.session;
   const { steps, range } = sequence.definition;
   const refuse = (problem: string): never => {
     throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
@@ -41,8 +44,6 @@ export async function restart(
       `"at" is ${at}, outside the sequence's range. Use a number from ${steps.start} to ${steps.end}.`,
     );
   }
-  const counter = counterOf(sequence, id);
-  const session = attemptFor(sequence, callers)?.session;
   const done = (): bigint => {
     Allocator.of(sequence).blocks.drop(counter.source, [counter.key]);
     return at;
@@ -51,7 +52,9 @@ export async function restart(
     return dryRun ? at : setCounter(counter, last, session).then(done);
   }
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-    const current = (await readCounters(counter.source, [counter.key], session)).get(counter.key);
+    const current = (await readCounters(counter.source, [counter.key], session, READABLE)).get(
+      counter.key,
+    );
     const [highest] = await highestStored(sequence, [id], { session });
     if (highest !== undefined && !isPast(steps, at, highest)) {
       refuse(
@@ -60,10 +63,11 @@ export async function restart(
     }
     if (dryRun) return at;
     // Going forward is safe however far live saves have got.
-    if (current !== undefined && isPast(steps, last, current)) {
+    if (current !== undefined && isPast(steps, last, current.last)) {
       return increment({ counter, count: 0, atLeast: last }, session).then(done);
     }
-    if (await setCounter(counter, last, session, current ?? 'absent')) return done();
+    const expected = current?.isLong ? [current.last] : (['absent', 'not a long'] as const);
+    for (const one of expected) if (await setCounter(counter, last, session, one)) return done();
   }
   return refuse(
     'the counter kept moving while the restart was checked. Pause its writers, or pass force: true.',

@@ -1,5 +1,10 @@
 import { types } from 'node:util';
 import type { ClientSession } from 'mongoose';
+import { Attempt } from '../counter/attempt';
+import type { Counter } from '../counter/counter';
+import { counterOf } from '../counter/counter-of';
+import { attemptFor } from '../counter/gapless';
+import { sharedCounter } from '../counter/spellings';
 import { sequenceError } from '../errors';
 import { checkArguments } from '../maintenance/arguments';
 import type { Input } from '../schema/inputs';
@@ -30,11 +35,24 @@ export const WHERE_RULES: Readonly<Record<keyof Where, Rule>> = {
   session: aSession,
 };
 
-export function resolveWhere(
+/** The counter that a `where` picks. */
+export interface Target {
+  readonly sequence: Sequence;
+  readonly id: DatedCounterId;
+  readonly counter: Counter;
+  /** The caller's session, explicit or ambient. */
+  readonly session?: ClientSession;
+  /** The transaction that the counter is used in. */
+  readonly attempt?: Attempt;
+}
+
+/** `draws`: the call goes on to write the counter. */
+export async function resolveWhere(
   sequence: Sequence,
   where: Where = {},
+  draws = false,
   rules = WHERE_RULES,
-): { id: DatedCounterId; session?: ClientSession } {
+): Promise<Target> {
   checkArguments(sequence, where, rules);
   const given = where.scope ?? {};
   const paths = sequence.definition.scope;
@@ -51,9 +69,15 @@ export function resolveWhere(
     throw sequenceError('INVALID_ARGUMENT', sequence.name, `${cause}. ${fix}.`);
   }
   const scope = scopeFrom(sequence, (input) => cast(sequence, input, given[input.name]));
+  const session = sessionFor(sequence.model, where);
+  const attempt = attemptFor(sequence, Attempt.of(session));
+  const id = counterIdFor(sequence, scope, where.date);
   return {
-    id: counterIdFor(sequence, scope, where.date),
-    session: sessionFor(sequence.model, where),
+    sequence,
+    id,
+    counter: await sharedCounter(sequence, counterOf(sequence, id), draws),
+    session,
+    attempt,
   };
 }
 

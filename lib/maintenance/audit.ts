@@ -1,4 +1,5 @@
-import { keyOf, sourceOf } from '../counter/counter-of';
+import { counterOf, sourceOf } from '../counter/counter-of';
+import { sharedCounters } from '../counter/spellings';
 import { readCounters } from '../counter/store';
 import type { Sequence } from '../schema/sequences';
 import type { CounterId } from '../sequence/scope';
@@ -62,11 +63,16 @@ export async function audit(sequence: Sequence): Promise<AuditResult> {
     aggregateRows<CounterFindings>(sequence, auditPipeline(sequence)),
   )) {
     const ids = batch.map(({ _id }) => counterIdFrom(sequence, _id));
-    const keys = ids.map((id) => keyOf(sequence, id));
+    const keys = (
+      await sharedCounters(
+        sequence,
+        ids.map((id) => counterOf(sequence, id)),
+      )
+    ).map(({ key }) => key);
     // Read after the documents, so that live saves don't make a counter look behind.
     const lasts = await readCounters(sourceOf(sequence), keys);
     batch.forEach((findings, index) =>
-      add(result, sequence, ids[index], findings, lasts.get(keys[index])),
+      add(result, sequence, ids[index], findings, lasts.get(keys[index])?.last),
     );
   }
   return result;

@@ -1,4 +1,6 @@
 import type { ClientSession } from 'mongoose';
+import { requireReplicaSet } from '../counter/gapless';
+import { ownTransaction } from '../counter/own-transaction';
 import { SequenceError } from '../errors';
 import { isDue } from '../numbering/actions';
 import { fieldsOf } from '../numbering/collect';
@@ -7,11 +9,12 @@ import { numberFields } from '../numbering/number-fields';
 import { planField } from '../numbering/plan';
 import { collectionOf, inputsOf, type Sequence } from '../schema/sequences';
 import { cond, literal, withVariables } from '../stored/expressions';
+import { freshRead } from '../stored/fresh-read';
 import type { inTurn } from '../support/collections';
 import { copyTree, type Data } from '../support/data';
 import { valueAt } from '../support/paths';
 import { show } from '../support/rules';
-import { projectionFor } from './backfill-pages';
+import { idHint, projectionFor } from './backfill-pages';
 
 type Turns = ReturnType<typeof inTurn>;
 
@@ -43,8 +46,7 @@ export async function numberBatch(
     const options = {
       projection: projectionFor(sequence),
       sort: { _id: 1 },
-      session,
-      readPreference: 'primary',
+      ...freshRead(session),
     } as const;
     return dueAmong(
       sequence,
@@ -55,7 +57,8 @@ export async function numberBatch(
   };
   if (sequence.definition.gapless) {
     // In the transaction's snapshot, each document that is read unnumbered is written or conflicts.
-    return sequence.connection.transaction(async (session) => {
+    requireReplicaSet(sequence);
+    return ownTransaction(sequence.connection, async (session) => {
       const due = await readAgain(page, session);
       return write(sequence, due, await valuesFor(sequence, due, session), filter, session);
     });
@@ -136,7 +139,12 @@ async function write(
   const result = await collectionOf(sequence).updateMany(
     { $and: [idsOf(documents), filter] },
     [{ $set: { [sequence.path]: value } }],
-    { session, hint: { _id: 1 } },
+    { session, ...idHint(filter), ...(!session && acknowledged(sequence)) },
   );
   return result.modifiedCount;
+}
+
+/** With the connection's `w: 0`, the server wouldn't say how many documents it numbered. */
+function acknowledged({ connection }: Sequence): Data | false {
+  return connection.getClient().writeConcern?.w === 0 && { writeConcern: { w: 1 } };
 }

@@ -1,7 +1,9 @@
 import type { mongo } from 'mongoose';
 import { collectionOf, inputsOf, type Sequence } from '../schema/sequences';
+import { freshRead } from '../stored/fresh-read';
 import { inTurn } from '../support/collections';
 import type { Data } from '../support/data';
+import { pathsOf } from '../writes/upserts/filters';
 import { idCondition } from './id-ranges';
 
 /** What numbering reads of a document. Only `when` needs all of it. */
@@ -9,6 +11,11 @@ export function projectionFor(sequence: Sequence): Data | undefined {
   if (sequence.definition.when) return undefined;
   const paths = ['_id', ...inputsOf(sequence).map(({ segments }) => segments[0])];
   return Object.fromEntries(paths.map((path) => [path, 1]));
+}
+
+/** Keeps the planner on the `_id` index, except for a text search, which needs its own. */
+export function idHint(filter: Data): Data {
+  return pathsOf(filter).includes('$text') ? {} : { hint: { _id: 1 } };
 }
 
 /** The matching documents in `_id` order, a page at a time, with the next page read ahead. */
@@ -29,7 +36,8 @@ export class Pages {
     const findOptions = {
       projection: projectionFor(sequence),
       sort: { _id: 1 },
-      hint: { _id: 1 },
+      ...idHint(filter),
+      ...freshRead(),
       limit: batchSize,
       // One more than the limit, so that the server closes the cursor with its first reply.
       batchSize: batchSize + 1,

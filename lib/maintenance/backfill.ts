@@ -1,4 +1,3 @@
-import { sequenceError } from '../errors';
 import { collectionOf, type Sequence } from '../schema/sequences';
 import { unnumberedFilter } from '../stored/reading';
 import { inTurn, runWorkers } from '../support/collections';
@@ -6,6 +5,7 @@ import type { Data } from '../support/data';
 import { aBoolean, aFunction, anObject, anything, aSignal, between, oneOf } from '../support/rules';
 import { checkArguments } from './arguments';
 import { dueAmong, numberBatch } from './backfill-batch';
+import { requireWritable } from './backfill-limits';
 import { Pages } from './backfill-pages';
 import { idCondition, restoreBound } from './id-ranges';
 import { seedForBackfill } from './seed';
@@ -66,24 +66,13 @@ export const BACKFILL_RULES = {
   signal: aSignal,
 };
 
-export function requireBackfillable({ name, path, containers, definition }: Sequence): void {
-  const refuse = (problem: string): never => {
-    throw sequenceError('UNSUPPORTED', name, problem);
-  };
-  if (path === '_id') refuse("a stored _id can't be changed. Backfill another field.");
-  if (containers.length > 0)
-    refuse("subdocuments can't be backfilled. Set their values from next(), and save the parents.");
-  if (definition.reset && !definition.dateField)
-    refuse('with "reset", a stored document\'s period must come from its date. Set "dateField".');
-}
-
 export async function backfill(
   sequence: Sequence,
   options: BackfillOptions = {},
 ): Promise<BackfillResult> {
   const deadline = performance.now() + (options?.timeBudgetMS ?? Infinity);
   checkArguments(sequence, options, BACKFILL_RULES);
-  requireBackfillable(sequence);
+  await requireWritable(sequence, 'backfill');
   const {
     batchSize = 1000,
     concurrency = 2,

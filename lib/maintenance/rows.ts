@@ -1,4 +1,5 @@
-import { collectionOf, type Sequence } from '../schema/sequences';
+import { collationOf, collectionOf, type Sequence } from '../schema/sequences';
+import { freshRead } from '../stored/fresh-read';
 import { BATCH_SIZE } from '../support/collections';
 import type { Data } from '../support/data';
 
@@ -14,11 +15,12 @@ export async function* aggregateRows<Row>(
 ): AsyncGenerator<Row> {
   signal?.throwIfAborted();
   const options = {
+    ...freshRead(),
+    collation: collationOf(sequence),
     allowDiskUse: true,
     batchSize: BATCH_SIZE,
-    readPreference: 'primary',
     signal,
-  } as const;
+  };
   for await (const row of await collection.aggregate(pipeline, options)) {
     signal?.throwIfAborted();
     yield row as Row;

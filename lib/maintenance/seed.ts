@@ -1,6 +1,7 @@
 import { Allocator } from '../counter/allocator';
-import { keyOf, sourceOf } from '../counter/counter-of';
-import { readCounters } from '../counter/store';
+import { counterOf, sourceOf } from '../counter/counter-of';
+import { sharedCounters } from '../counter/spellings';
+import { READABLE, readCounters } from '../counter/store';
 import { sequenceError } from '../errors';
 import type { Sequence } from '../schema/sequences';
 import { furthest, isPast, lastCovering } from '../sequence/steps';
@@ -98,21 +99,31 @@ export async function raiseToStored(
   ];
   let [counters, raised, skipped] = [0, 0, 0];
   let highest: bigint | undefined;
+  // Each batch waits for the next, so that the last write can also mend the counters without values.
+  let wanted = new Map<string, bigint>();
+  const raise = async (isLast: boolean): Promise<void> => {
+    counters += wanted.size;
+    raised += await (dryRun
+      ? countBehind(sequence, wanted)
+      : Allocator.of(sequence).raise(sourceOf(sequence), wanted, isLast));
+    wanted = new Map();
+  };
   for await (const groups of inBatches(aggregateRows<Group>(sequence, pipeline, signal))) {
-    const wanted = new Map<string, bigint>();
-    for (const group of groups) {
+    await raise(false);
+    const shared = await sharedCounters(
+      sequence,
+      groups.map(({ _id }) => counterOf(sequence, counterIdFrom(sequence, _id))),
+    );
+    for (const [index, group] of groups.entries()) {
       skipped += Number(group.skipped);
       const stored = group.highest === null ? undefined : toBigInt(group.highest);
       if (stored === undefined && !Number(group.unnumbered)) continue;
       if (stored !== undefined) highest = furthest(steps, stored, highest);
-      const key = keyOf(sequence, counterIdFrom(sequence, group._id));
+      const { key } = shared[index];
       wanted.set(key, furthest(steps, lastCovering(steps, stored), wanted.get(key)));
     }
-    counters += wanted.size;
-    raised += await (dryRun
-      ? countBehind(sequence, wanted)
-      : Allocator.of(sequence).raise(sourceOf(sequence), wanted));
   }
+  await raise(true);
   return {
     counters,
     raised,
@@ -125,8 +136,8 @@ async function countBehind(
   sequence: Sequence,
   wanted: ReadonlyMap<string, bigint>,
 ): Promise<number> {
-  const lasts = await readCounters(sourceOf(sequence), [...wanted.keys()]);
+  const lasts = await readCounters(sourceOf(sequence), [...wanted.keys()], undefined, READABLE);
   const isBehind = ([key, floor]: [string, bigint]): boolean =>
-    !lasts.has(key) || isPast(sequence.definition.steps, floor, lasts.get(key) as bigint);
+    !lasts.has(key) || isPast(sequence.definition.steps, floor, lasts.get(key)!.last);
   return [...wanted].filter(isBehind).length;
 }

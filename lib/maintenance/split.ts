@@ -1,7 +1,7 @@
-import { sequenceError } from '../errors';
 import { collectionOf, type Sequence } from '../schema/sequences';
-import { between, problemWith } from '../support/rules';
-import { requireBackfillable } from './backfill';
+import { between } from '../support/rules';
+import { checkArgument } from './arguments';
+import { requireWritable } from './backfill-limits';
 import { idCondition, type IdRange } from './id-ranges';
 import { seedForBackfill } from './seed';
 
@@ -9,9 +9,8 @@ export const aPartCount = between(1, 10_000);
 
 /** `seeds: false` is for a dry run, whose ranges are not yet ready to be backfilled quickly. */
 export async function split(sequence: Sequence, parts: number, seeds = true): Promise<IdRange[]> {
-  const problem = problemWith('parts', parts, aPartCount);
-  if (problem) throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
-  requireBackfillable(sequence);
+  checkArgument(sequence, 'parts', parts, aPartCount);
+  await requireWritable(sequence, 'backfill');
   if (seeds) await seedForBackfill(sequence);
 
   const collection = collectionOf(sequence);

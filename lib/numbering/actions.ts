@@ -27,9 +27,9 @@ export function actionFor(field: NumberedField): Action {
   );
 }
 
-export function isDue({ sequence, document, container }: NumberedField): boolean {
+export function isDue({ sequence, asSaved, document, container }: NumberedField): boolean {
   const { when } = sequence.definition;
-  const answer: unknown = !when || when(document ?? container);
+  const answer: unknown = !when || when(asSaved ?? document ?? container);
   if (typeof Object(answer).then !== 'function') return Boolean(answer);
   throw sequenceError(
     'INVALID_OPTION',

@@ -1,6 +1,6 @@
 /** Stage 4: draws the numbers, with one request for each counter. */
-import type { ClientSession } from 'mongoose';
 import { Allocator, type Draw } from '../counter/allocator';
+import type { Attempt } from '../counter/attempt';
 import { identityOf } from '../counter/counter';
 import { attemptFor } from '../counter/gapless';
 import { combine } from '../counter/increment-queue';
@@ -8,17 +8,11 @@ import { after } from '../sequence/steps';
 import { groupBy } from '../support/collections';
 import type { FieldPlan } from './plan';
 
-/** How a write draws its numbers. */
-export interface DrawOptions {
-  readonly session?: ClientSession;
-  /** For routines: see `Allocator.drawInSeries`. */
-  readonly inSeries?: boolean;
-}
-
 /** Gives the number of each plan that draws one. Within a counter, they follow the plans' order. */
 export async function allocate(
   plans: readonly FieldPlan[],
-  { session, inSeries }: DrawOptions,
+  attempt: Attempt | undefined,
+  inSeries?: boolean,
 ): Promise<Map<FieldPlan, bigint>> {
   const asking = plans.filter(({ count, atLeast }) => count > 0 || atLeast !== undefined);
   const numbers = new Map<FieldPlan, bigint>();
@@ -31,7 +25,7 @@ export async function allocate(
   ];
   const draws = groups.map((group): Draw => ({
     ...combine(group),
-    attempt: attemptFor(group[0].field.sequence, session),
+    attempt: attemptFor(group[0].field.sequence, attempt),
   }));
   const allocator = Allocator.of(asking[0].counter.source);
   const bases = await (inSeries

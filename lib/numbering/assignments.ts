@@ -9,6 +9,8 @@ import { setValue, valueIn, type NumberedField } from './fields';
 /** What a counter did for one field, so that a second save tells this from a value of the caller's. */
 export interface Assignment {
   readonly value: unknown;
+  /** The key of the field's scope and period. `counter` may be that of another spelling. */
+  readonly key: string;
   readonly counter: Counter;
   /** The number drawn. Undefined where the caller's own value was kept. */
   readonly number?: bigint;
@@ -16,6 +18,10 @@ export interface Assignment {
   readonly at: Date;
   /** The transaction whose abort takes the number back. */
   readonly attempt?: Attempt;
+  /** When the number was asked for, by `performance.now()`. */
+  readonly drawnAt: number;
+  /** It was sent, and the server is not known to have refused it. */
+  mayBeStored: boolean;
 }
 
 export type Assignments = Map<NumberedField, Assignment>;
@@ -71,7 +77,7 @@ export function clearNumber(field: NumberedField): void {
 export function clearIfAborted(field: NumberedField, session: ClientSession | undefined): boolean {
   const entry = entryFor(field);
   const attempt = entry?.assignment.attempt;
-  if (!attempt || attempt.isCommitted || attempt === Attempt.of(session)) return false;
+  if (!attempt || attempt.outcome !== 'open' || attempt === Attempt.of(session)) return false;
   entry.undoSave?.();
   clearNumber(field);
   return true;

@@ -2,7 +2,7 @@ import type { Input } from '../schema/inputs';
 import type { Sequence } from '../schema/sequences';
 import { dataOf, isDocument, modelOf } from '../seams/documents';
 import type { AnyDocument, AnyModel } from '../seams/types';
-import type { Data } from '../support/data';
+import { isPlainObject, serializable, withoutUndefined, type Data } from '../support/data';
 import { deleteValueAt, setValueAt, valueAt, type Segments } from '../support/paths';
 
 /** A top-level document on its way to the database. */
@@ -35,6 +35,8 @@ export interface NumberedField {
   readonly readInput?: (input: Input) => unknown;
   /** A draft is not written if it meets one of these by then. */
   readonly unless?: readonly Data[];
+  /** What `when` is asked about, where not all of `document` is being saved. */
+  readonly asSaved?: unknown;
 }
 
 export function rootOf(document: AnyDocument, onAssign?: RootDocument['onAssign']): RootDocument {
@@ -54,6 +56,13 @@ export function inputIn(field: NumberedField, input: Input): unknown {
   if (field.readInput) return field.readInput(input);
   const source = input.inRoot ? field.root.data : field.container;
   const value = valueAt(source, input.segments);
+  if (isPlainObject(value)) {
+    // An object is a scope as it is stored, which may be without its undefined and empty parts.
+    const stored = isDocument(source) ? valueAt(serializable(source), input.segments) : value;
+    return field.sequence.connection.getClient()?.bsonOptions.ignoreUndefined
+      ? withoutUndefined(stored)
+      : stored;
+  }
   // Populating a reference to a deleted document leaves null, but the id is still what is stored.
   return value ?? (isDocument(source) ? source.populated(input.segments.join('.')) : value);
 }

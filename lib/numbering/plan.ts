@@ -10,6 +10,7 @@ import { inputIn, valueIn, type NumberedField } from './fields';
 /** One field's request. `count` is 1 if it draws a number, and otherwise 0. */
 export interface FieldPlan extends CounterRequest {
   readonly field: NumberedField;
+  readonly key: string;
   /** The clock, for a document without a date. */
   readonly at: Date;
   /** What a generated value shows. Undefined for a kept one. */
@@ -27,16 +28,16 @@ export function planField(field: NumberedField, action: 'generate' | 'keep', now
     const date = sequence.date && inputIn(field, sequence.date);
     const dated = counterIdFor(sequence, scope, isBlank(date) ? at : date);
     const counter = counterOf(sequence, dated);
-    const reused = earlier?.counter.key === counter.key ? earlier : undefined;
-    return { field, counter, count: reused ? 0 : 1, at, dated, reused };
+    const reused = earlier?.key === counter.key ? earlier : undefined;
+    return { field, key: counter.key, counter, count: reused ? 0 : 1, at, dated, reused };
   }
   const reading = readValue(sequence.definition, valueIn(field), scope);
   const counter = counterOf(sequence, { scope, period: reading?.period ?? null });
-  if (earlier?.counter.key === counter.key)
-    return { field, counter, count: 0, at, reused: earlier };
+  const { key } = counter;
+  if (earlier?.key === key) return { field, key, counter, count: 0, at, reused: earlier };
   // No counter issues a value that is unreadable, so that asks for nothing.
   const atLeast = reading && lastCovering(sequence.definition.steps, reading.number);
-  return { field, counter, count: 0, atLeast, at };
+  return { field, key, counter, count: 0, atLeast, at };
 }
 
 /** Whether the field's scope and date still give the counter and the value that it was assigned. */

@@ -2,45 +2,49 @@
 import type { ClientSession } from 'mongoose';
 import type { Input } from '../schema/inputs';
 import { collectionOf, inputsOf } from '../schema/sequences';
-import { dataOf } from '../seams/documents';
+import { dataOf, savedPathsOf } from '../seams/documents';
 import { scopeJson } from '../sequence/scope';
 import { isBlank, wholeNumberIn } from '../sequence/values';
+import { freshRead } from '../stored/fresh-read';
 import { getOrCreate, inBatches } from '../support/collections';
-import type { Data } from '../support/data';
+import { copyTree, type Data } from '../support/data';
 import { setValueAt, valueAt } from '../support/paths';
+import { warnOnce } from '../warnings';
 import { isDue } from './actions';
 import { assignmentOf, clearIfAborted } from './assignments';
 import { Changes } from './changes';
 import { inputIn, pathOf, valueIn, type NumberedField, type RootDocument } from './fields';
-import { StoredCopy } from './stored-copy';
+import { isInArray, StoredCopy } from './stored-copy';
+import { hasUnknownCommit, settleUnknownCommits } from './unknown-commits';
 
 /** The fields of documents being saved that need anything, each in its true state. */
 export async function resolveStored(
   all: readonly NumberedField[],
   session: ClientSession | undefined,
 ): Promise<readonly NumberedField[]> {
+  if (all.some(hasUnknownCommit)) await settleUnknownCommits(all);
   for (const field of all) clearIfAborted(field, session);
   if (all.every(isInserted)) return all;
   const changes = new Changes();
-  const fields = all.flatMap((field) => {
-    const state = stateOf(field, changes);
-    return state ? [{ ...field, state }] : [];
-  });
-  const doubtful = new Set(fields.filter((field) => isInDoubt(field, changes)));
-  const stored = await readStored([...doubtful], session);
+  const needs = all.map((field) => (isInserted(field) ? 'new' : needOf(field, changes)));
+  const stored = await readStored(
+    all.filter((_, index) => needs[index] === 'read'),
+    session,
+  );
   const copies = new Map<RootDocument, StoredCopy>();
-  return fields.flatMap((field) => {
-    if (!doubtful.has(field)) return [field];
+  return all.flatMap((field, index) => {
+    const need = needs[index];
+    if (need !== 'read') return need ? { ...field, state: need } : [];
     const data = stored.get(scopeJson(dataOf(field.root.data)._id));
     // A deleted document's save fails as it would without the plugin, and uses no number.
     if (!data) return [];
-    return [
+    return (
       reconcile(
         field,
         getOrCreate(copies, field.root, () => new StoredCopy(field.root, data)),
         changes,
-      ),
-    ];
+      ) ?? []
+    );
   });
 }
 
@@ -48,33 +52,49 @@ function isInserted({ root }: NumberedField): boolean {
   return root.document !== root.data || Boolean(root.document?.isNew);
 }
 
-function stateOf(field: NumberedField, changes: Changes): NumberedField['state'] | undefined {
-  const { sequence, position, document, root } = field;
-  if (isInserted(field) || !root.document || !document || document.isNew) return 'new';
-  const { when } = sequence.definition;
-  const isSet = changes.writes(document, sequence.leaf);
-  const hasMoved = sequence.scope.some((input) => changes.writesInput(field, input));
-  if (isBlank(valueIn(field))) {
-    if (when && isDue(field)) return 'draft';
-    return hasMoved && !isSet ? 'stored' : undefined;
+/** The field's state, where the loaded copy is enough to tell it. */
+function needOf(field: NumberedField, changes: Changes): 'new' | 'stored' | 'read' | undefined {
+  const { sequence, document, root } = field;
+  const { when, explicit } = sequence.definition;
+  if (!changes.reaches(field)) return undefined;
+  const isEmpty = isBlank(valueIn(field));
+  const lacksInput = (): boolean =>
+    inputsOf(sequence).some(
+      (input) =>
+        !changes.writesInput(field, input) &&
+        (!root.document?.isSelected(input.path) || savedPathsOf(root.document)),
+    );
+  if (!document || document.isNew) {
+    // Setting an array or an object from plain data makes new subdocuments of stored ones.
+    const mayBeStored = isEmpty
+      ? !isInArray(field) || hasGivenId(field)
+      : !assignmentOf(field) && explicit !== 'keep';
+    return mayBeStored || lacksInput() ? 'read' : 'new';
   }
-  // An earlier save numbered it, and failed.
-  if (isSet && when && assignmentOf(field)?.number !== undefined) return 'draft';
-  // A subdocument that is not new can still have come from another document.
-  return isSet || hasMoved || changes.writes(root.document, position) ? 'stored' : undefined;
+  const hasMoved = sequence.scope.some((input) => changes.writesInput(field, input));
+  // A push marks the whole array, but leaves the subdocuments that were loaded as they are.
+  const isAsLoaded =
+    isInArray(field) && !changes.setsValue(field) && root.document?.isSelected(sequence.path);
+  if (isAsLoaded && !isEmpty)
+    return !hasMoved && !changes.rewritesAround(field)
+      ? undefined
+      : lacksInput()
+        ? 'read'
+        : 'stored';
+  if (isEmpty) {
+    const mayLoseValue =
+      (!isAsLoaded && changes.rewritesAround(field)) || (hasMoved && !changes.writesValue(field));
+    return mayLoseValue || (when && (savedPathsOf(root.document!) || isDue(field)))
+      ? 'read'
+      : undefined;
+  }
+  if (!changes.writesValue(field)) return hasMoved ? (lacksInput() ? 'read' : 'stored') : undefined;
+  const mayBeExplicit = explicit !== 'keep' && (when || field.position.length > 0);
+  return mayBeExplicit || (when && assignmentOf(field)) || lacksInput() ? 'read' : 'stored';
 }
 
-function isInDoubt(field: NumberedField, changes: Changes): boolean {
-  const { state, sequence, root } = field;
-  if (isInserted(field)) return false;
-  const isEmpty = isBlank(valueIn(field));
-  if (state === 'draft' || (state === 'stored' && isEmpty)) return true;
-  // DatedCounterId an array from plain objects makes new subdocuments of stored ones.
-  const bringsValue = state === 'new' && !isEmpty && !assignmentOf(field);
-  if (bringsValue && sequence.definition.explicit !== 'keep') return true;
-  return inputsOf(sequence).some(
-    (input) => !changes.writesInput(field, input) && !root.document?.isSelected(input.path),
-  );
+function hasGivenId({ container, document }: NumberedField): boolean {
+  return dataOf(container)._id !== undefined && !document?.$isDefault('_id');
 }
 
 async function readStored(
@@ -83,40 +103,93 @@ async function readStored(
 ): Promise<Map<string, Data>> {
   const stored = new Map<string, Data>();
   const paths = fields.flatMap(({ sequence }) => [sequence, ...inputsOf(sequence)]);
-  const projection = Object.fromEntries(paths.map(({ path }) => [path.split('.')[0], 1]));
+  const needsAll = fields.some(({ root }) => savedPathsOf(root.document!));
+  const projection = needsAll
+    ? undefined
+    : Object.fromEntries(paths.map(({ path }) => [path.split('.')[0], 1]));
   for await (const ids of inBatches(new Set(fields.map(({ root }) => dataOf(root.data)._id)))) {
-    const options = { projection, session, readPreference: 'primary' } as const;
-    const cursor = await collectionOf(fields[0].sequence).find({ _id: { $in: ids } }, options);
+    const cursor = await collectionOf(fields[0].sequence).find(
+      { _id: { $in: ids } },
+      { projection, ...freshRead(session) },
+    );
     for await (const data of cursor) stored.set(scopeJson(data._id), data);
   }
   return stored;
 }
 
-function reconcile(loaded: NumberedField, stored: StoredCopy, changes: Changes): NumberedField {
+function reconcile(
+  loaded: NumberedField,
+  stored: StoredCopy,
+  changes: Changes,
+): NumberedField | undefined {
   const twin = stored.twinOf(loaded);
   const readInput = (input: Input): unknown => {
     const source = input.inRoot ? stored.data : twin?.container;
-    const isStored = source && !changes.writesInput(loaded, input);
-    return isStored ? valueAt(source, input.segments) : inputIn(loaded, input);
+    return source && !changes.writesInput(loaded, input)
+      ? valueAt(source, input.segments)
+      : inputIn(loaded, input);
   };
   const field = { ...loaded, readInput };
-  if (field.state === 'new') {
-    return !assignmentOf(field) && stored.holds(field) ? { ...field, state: 'stored' } : field;
+  const { definition, path } = field.sequence;
+  const isOwn = assignmentOf(field)?.number !== undefined;
+  const isExplicit = !isBlank(valueIn(field)) && !isOwn;
+  if (isExplicit && stored.holds(field)) return { ...field, state: 'stored' };
+
+  const isSubdocument = field.position.length > 0;
+  const isReplaced =
+    isSubdocument && (!twin || field.document?.isNew || changes.rewritesAround(field));
+  const isSame = !isInArray(field) || !field.document?.isNew || hasGivenId(field);
+  const value = isSame ? stored.valueFor(field) : undefined;
+  if (value !== undefined && !(isExplicit && isReplaced)) {
+    if (!isExplicit) adopt(field, value, changes);
+    return { ...field, state: 'stored' };
   }
-  const value = stored.valueFor(field);
-  if (value === undefined)
-    return field.state === 'draft' ? { ...field, unless: racesOf(field, changes) } : field;
-  if (field.state === 'draft' || isBlank(valueIn(field))) {
-    // The copy is stale, or was loaded without the field. The stored number stands.
-    const { definition, leaf } = field.sequence;
-    setValueAt(
-      field.container,
-      leaf,
-      definition.type === 'bigint' ? (wholeNumberIn(value) ?? value) : value,
-    );
+  if (value !== undefined) {
+    // A subdocument that brings another value than it is stored with follows `explicit`.
+    if (definition.explicit !== 'overwrite') return field;
+    adopt(field, value, changes);
+    return { ...field, state: 'stored' };
+  }
+  // An old subdocument without a number stays without, as an old document does.
+  const isOld = isInArray(field) && !field.document?.isNew;
+  if (isReplaced && !isOld && (twin || changes.writesValue(field) || field.document?.isNew))
+    return field;
+  if (!definition.when) return isBlank(valueIn(field)) ? undefined : { ...field, state: 'stored' };
+  if (isExplicit && definition.explicit === 'reject' && !definition.isExplicitGiven) {
+    const problem = `a stored draft was given its own "${path}", which was kept. Set "explicit" to 'reject' or 'overwrite' to prevent that, or to 'keep' to allow it.`;
+    warnOnce('NEXTVAL_EXPLICIT_VALUE', field.sequence, problem);
+    return { ...field, state: 'stored' };
+  }
+  return {
+    ...field,
+    state: 'draft',
+    unless: racesOf(field, changes),
+    asSaved: asSaved(field, stored),
+  };
+}
+
+/** The copy is stale, or lacks the field. The stored number stands. */
+function adopt(field: NumberedField, value: unknown, changes: Changes): void {
+  const { definition, leaf } = field.sequence;
+  setValueAt(
+    field.container,
+    leaf,
+    definition.type === 'bigint' ? (wholeNumberIn(value) ?? value) : value,
+  );
+  if (changes.writesValue(field) || field.document?.isNew)
     field.root.onAssign?.(pathOf(field), valueIn(field), field.container);
+}
+
+/** With `pathsToSave`, `when` must see only the changes that are saved. */
+function asSaved({ root, position }: NumberedField, stored: StoredCopy): unknown {
+  const saved = savedPathsOf(root.document!);
+  if (!saved) return undefined;
+  const data = copyTree(stored.data);
+  for (const path of saved.map((one) => one.split('.'))) {
+    if (root.document?.isModified(path.join('.')))
+      setValueAt(data, path, copyTree(valueAt(root.data, path)));
   }
-  return { ...field, state: 'stored' };
+  return valueAt(root.model.hydrate(data), position);
 }
 
 /** Someone else may number the draft, or move it to another counter, before it is written. */

@@ -19,9 +19,10 @@ import {
 import { isBlank } from '../sequence/values';
 import { hiddenField } from '../support/hidden-field';
 import { isContainer } from '../support/paths';
+import { QUERY_METHODS } from '../writes/query';
 import { Save } from '../writes/save';
 
-const QUERIES = ['updateOne', 'updateMany', 'findOneAndUpdate', 'replaceOne', 'findOneAndReplace'];
+const QUERIES = Object.keys(QUERY_METHODS);
 
 const seen = new WeakSet<object>();
 const awaitsNumbers = hiddenField<AnyDocument, boolean>();

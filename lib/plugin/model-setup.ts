@@ -5,10 +5,10 @@ import { isSetUp, recordSequences } from '../schema/sequences';
 import { declareIndexes } from '../schema/unique-index';
 import { traceBulkSave, traceBulkWrite, traceInsertMany } from '../seams/bulk-documents';
 import { interceptModelWrites, interceptSaves, unbindInsertMany } from '../seams/collections';
-import { ownerOf, schemaOf } from '../seams/documents';
+import { forgetOverwrite, ownerOf, schemaOf, traceOverwrite } from '../seams/documents';
 import { baseModelOf } from '../seams/schemas';
 import type { AnyDocument, AnyModel, AnySchema } from '../seams/types';
-import { prepareForBulkSave } from '../writes/bulk-write';
+import { prepareForBulkSave } from '../writes/bulk/bulk-save';
 import { Save } from '../writes/save';
 import { numberedWrites } from './numbered-writes';
 
@@ -37,6 +37,9 @@ function addLastHooks(schema: AnySchema): void {
   schema.pre('save', function (this: AnyDocument) {
     return saveOf(this)?.numberLast();
   });
+  schema.post('save', function (this: AnyDocument) {
+    forgetOverwrite(this);
+  });
   schema.post('save', { errorHandler: true }, async function (this: AnyDocument, error: Error) {
     await saveOf(this)?.returnToCounters(error);
     throw error;
@@ -50,5 +53,6 @@ function setUp(model: AnyModel): void {
   traceInsertMany(model);
   traceBulkWrite(model);
   traceBulkSave(model, prepareForBulkSave);
+  traceOverwrite(model);
   recordSequences(model);
 }

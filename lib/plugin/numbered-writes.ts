@@ -1,10 +1,10 @@
 import type { Overrides } from '../seams/collections';
 import { untyped, type AnyModel, type Collection } from '../seams/types';
 import type { Data } from '../support/data';
-import { bulkWrite } from '../writes/bulk-write';
+import { bulkWrite } from '../writes/bulk/bulk-write';
 import { callOf, type Call } from '../writes/call';
 import { insertMany } from '../writes/insert-many';
-import { replace, update } from '../writes/upserts/query';
+import { Query, QUERY_METHODS, type QueryMethod } from '../writes/query';
 import { markSeen } from './guard';
 
 type Adapter = (call: Call, ...args: never[]) => Promise<unknown>;
@@ -13,11 +13,12 @@ type Adapter = (call: Call, ...args: never[]) => Promise<unknown>;
 const ADAPTERS: Readonly<Record<string, Adapter>> = {
   insertMany,
   bulkWrite,
-  updateOne: update.bind(null, 'updateOne'),
-  updateMany: update.bind(null, 'updateMany'),
-  findOneAndUpdate: update.bind(null, 'findOneAndUpdate'),
-  replaceOne: replace.bind(null, 'replaceOne'),
-  findOneAndReplace: replace.bind(null, 'findOneAndReplace'),
+  ...Object.fromEntries(
+    (Object.keys(QUERY_METHODS) as QueryMethod[]).map((method) => [
+      method,
+      (call: Call, filter: Data, change: Data) => new Query(call, method, filter, change).run(),
+    ]),
+  ),
 };
 
 export function numberedWrites(model: AnyModel, collection: Collection, query?: object): Overrides {

@@ -1,5 +1,6 @@
 import { types } from 'node:util';
 import { sequenceError } from '../errors';
+import { requirementOf } from '../seams/schemas';
 import { dayOf, type Day } from '../sequence/calendar';
 import { periodOf, tokenText } from '../sequence/format';
 import { scopeText, type CounterId } from '../sequence/scope';
@@ -26,12 +27,16 @@ export function counterIdFor(
   const { template, reset } = sequence.definition;
   if (!template) return { scope, period: null };
   for (const part of [...template.before, ...template.after]) {
-    if (part.kind !== 'scope' || scopeText(scope[part.index]) !== undefined) continue;
-    throw sequenceError(
-      'INVALID_ARGUMENT',
-      sequence.name,
-      `{${sequence.scope[part.index].name}} can't show ${show(scope[part.index])}. Use text, a number, a date or an id there.`,
-    );
+    if (part.kind !== 'scope') continue;
+    const [{ name, type }, value] = [sequence.scope[part.index], scope[part.index]];
+    // Lean inserts and upserts are not validated. A conditional `required` needs a document to ask.
+    const isMissing =
+      value === null && type?.isRequired && typeof requirementOf(type).condition !== 'function';
+    if (!isMissing && scopeText(value) !== undefined) continue;
+    const problem = isMissing
+      ? `the format shows "${name}", which is required and has no value. Give it one.`
+      : `{${name}} can't show ${show(value)}. Use text, a number, a date or an id there.`;
+    throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
   }
   if (template.dateTokens.length === 0) return { scope, period: null };
   const day = dayFrom(sequence, date);

@@ -1,7 +1,7 @@
 import type { SchemaType } from 'mongoose';
-import { isDocument } from '../seams/documents';
+import { isDocument, ownerOf, positionOf } from '../seams/documents';
 import { defaultValueOf, dropIdVirtual, requirementOf } from '../seams/schemas';
-import type { AnySchema } from '../seams/types';
+import type { AnyDocument, AnySchema } from '../seams/types';
 import type { AutoIncrementOptions, Definition } from '../sequence/options';
 import { invalidOption, type DeclaredField } from '../sequence/resolve-options';
 import { INT32 } from '../sequence/steps';
@@ -73,9 +73,16 @@ function exemptUntilNumbered(type: SchemaType, path: string, { when }: Definitio
   const { condition, message } = requirementOf(type);
   if (Object(condition).name === isRequiredOnceNumbered.name) return;
   function isRequiredOnceNumbered(this: unknown): boolean {
-    if (isDocument(this) && (this.isNew || (when && !this.isDirectModified(path)))) return false;
+    if (isDocument(this) && (this.isNew || isReplaced(this))) return false;
+    if (isDocument(this) && when && (!this.isDirectModified(path) || when(this))) return false;
     return typeof condition === 'function' ? condition.call(this) : true;
   }
   type.required(false);
   type.required(Object(isRequiredOnceNumbered), message);
+}
+
+/** Mongoose leaves `isNew` false on a subdocument that is set on a stored document. */
+function isReplaced(document: AnyDocument): boolean {
+  const position = positionOf(document).join('.');
+  return position !== '' && ownerOf(document).directModifiedPaths().includes(position);
 }

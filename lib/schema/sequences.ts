@@ -1,4 +1,4 @@
-import type { Connection } from 'mongoose';
+import type { Connection, mongo } from 'mongoose';
 import { nativeCollection } from '../seams/collections';
 import { baseModelOf, discriminatorFilterOf, subdocumentSchemaOf } from '../seams/schemas';
 import { untyped, type AnyModel, type AnySchema, type Collection } from '../seams/types';
@@ -103,6 +103,12 @@ export function bind(model: AnyModel, { definition, ...declared }: Declared): Se
 
 export function collectionOf({ connection, model }: Sequence): Collection {
   return nativeCollection(connection, model.collection.collectionName);
+}
+
+/** The schema's collation, unless it compares text exactly. */
+export function collationOf({ model }: Sequence): mongo.CollationOptions | undefined {
+  const collation = model.schema.get('collation');
+  return collation?.locale === 'simple' ? undefined : (collation ?? undefined);
 }
 
 export function inputsOf({ scope, date }: Sequence): readonly Input[] {

@@ -20,9 +20,13 @@ export function numberedBounds(): { number: Data; text: Data } {
  */
 export function declareIndexes(model: AnyModel): void {
   const { schema } = model;
+  // The server allows no unique index on a time-series collection.
+  const isIndexed = !schema.get('timeseries');
   // A sequence that a discriminator inherits has its index on the base.
   const kind = JSON.stringify(discriminatorFilterOf(schema));
-  const sequences = sequencesOf(model).filter(({ filter }) => JSON.stringify(filter) === kind);
+  const sequences = sequencesOf(model).filter(
+    ({ filter }) => isIndexed && JSON.stringify(filter) === kind,
+  );
   function indexes(): Index[] {
     const own: Index[] = Object.getPrototypeOf(schema).indexes.call(schema);
     return [...own, ...sequences.flatMap((sequence) => indexesFor(sequence, own))];

@@ -40,3 +40,31 @@ export function saveOptionsOf(document: AnyDocument): Data | undefined {
   const { saving, saveOptions } = untyped(document).$__;
   return saving ? saveOptions : undefined;
 }
+
+/** The paths that the running `save()` of a stored document is limited to, if it is. */
+export function savedPathsOf(document: AnyDocument): string[] | undefined {
+  const paths = saveOptionsOf(document)?.pathsToSave;
+  if (!Array.isArray(paths) || document.isNew) return undefined;
+  if (!modelOf(document).base.version.startsWith('8.')) return paths;
+  // 8 leaves out only what it would `$set`.
+  const others = Object.entries(document.getChanges()).filter(([operator]) => operator !== '$set');
+  return [...paths, ...others.flatMap(([, fields]) => Object.keys(fields))];
+}
+
+/** `overwrite()` leaves the same changes as unsetting each path on purpose. */
+export function traceOverwrite({ prototype }: AnyModel): void {
+  if (Object.getOwnPropertyDescriptor(prototype, 'overwrite')?.get) return;
+  const { overwrite } = prototype;
+  prototype.overwrite = function (...args: unknown[]) {
+    this.$__.nextvalOverwritten = true;
+    return overwrite.apply(this, args);
+  };
+}
+
+export function forgetOverwrite(document: AnyDocument): void {
+  if (isOverwritten(document)) untyped(document).$__.nextvalOverwritten = false;
+}
+
+export function isOverwritten(document: AnyDocument): boolean {
+  return untyped(document).$__.nextvalOverwritten === true;
+}

@@ -1,5 +1,5 @@
 import type { Connection, mongo } from 'mongoose';
-import { untyped } from './types';
+import { untyped, type Untyped } from './types';
 
 export interface Server {
   readonly kind: 'standalone' | 'replica set' | 'sharded';
@@ -16,4 +16,19 @@ export function knownServer(connection: Connection): Server | undefined {
   const isSharded = topology.type === 'Sharded' || server.type === 'Mongos';
   const kind = server.type === 'Standalone' ? 'standalone' : isSharded ? 'sharded' : 'replica set';
   return { kind, maxWireVersion: server.maxWireVersion };
+}
+
+function serversOf(connection: Connection): Untyped[] | undefined {
+  const servers = untyped(connection.getClient())?.topology?.s?.servers;
+  return servers && [...servers.values()];
+}
+
+// These two only choose the words of an error, so a driver that doesn't tell is taken to be well.
+
+export function hasWritableServer(connection: Connection): boolean {
+  return serversOf(connection)?.some(({ description }) => description?.isWritable) ?? true;
+}
+
+export function isPoolFull(connection: Connection): boolean {
+  return serversOf(connection)?.some(({ pool }) => pool?.waitQueueSize > 0) ?? false;
 }

@@ -70,6 +70,8 @@ export interface Definition {
   readonly name?: string;
   readonly counterCollection: string;
   readonly explicit: 'keep' | 'overwrite' | 'reject';
+  /** Whether `explicit` was written out, and is not only the default. */
+  readonly isExplicitGiven: boolean;
   readonly when?: (doc: unknown) => boolean;
   readonly cache: number;
   readonly gapless: boolean;

@@ -53,6 +53,7 @@ export function resolveOptions(
     name: options.name,
     counterCollection: options.counterCollection ?? DEFAULT_COUNTER_COLLECTION,
     explicit: options.explicit ?? (gapless || cache > 1 ? 'reject' : 'keep'),
+    isExplicitGiven: options.explicit !== undefined,
     when: options.when,
     cache,
     gapless,

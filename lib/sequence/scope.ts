@@ -21,14 +21,22 @@ export function canonicalScopeValue(given: unknown): unknown {
       return canonicalNumber(Number(value));
     case 'Long':
     case 'Decimal128': {
-      const whole = /^(-?\d+)(\.0*)?$/.exec(String(value));
-      return whole && within(INT64, BigInt(whole[1]))
-        ? canonicalScopeValue(BigInt(whole[1]))
-        : value;
+      const whole = wholeDecimal(String(value));
+      return whole !== undefined && within(INT64, whole) ? canonicalScopeValue(whole) : value;
     }
     default:
       return value;
   }
+}
+
+/** '1000', '1000.0' and '1E+3' are one number. */
+function wholeDecimal(text: string): bigint | undefined {
+  const [, whole, fraction = '', exponent = 0] =
+    /^(-?\d+)(?:\.(\d*))?(?:E([+-]\d+))?$/.exec(text) ?? [];
+  if (whole === undefined) return undefined;
+  const [digits, shift] = [BigInt(whole + fraction), BigInt(exponent) - BigInt(fraction.length)];
+  if (shift >= 0n) return digits * 10n ** shift;
+  return digits % 10n ** -shift === 0n ? digits / 10n ** -shift : undefined;
 }
 
 function canonicalNumber(value: number): number | bigint {
@@ -41,10 +49,11 @@ export function scopeJson(given: unknown): string {
   const value = canonicalScopeValue(given);
   if (typeof value === 'bigint') return `{"$numberLong":"${value}"}`;
   if (typeof value === 'number' && !Number.isFinite(value)) return `{"$numberDouble":"${value}"}`;
+  if (typeof value === 'symbol') return String(value);
   if (typeof value !== 'object' || value === null) return JSON.stringify(value);
   if (bsonTypeOf(value) === 'ObjectId') return `{"$oid":"${String(value)}"}`;
   if (bsonTypeOf(value) === 'Decimal128') {
-    return `{"$numberDecimal":"${String(value).replace(/(\.\d*[1-9])0+$/, '$1')}"}`;
+    return `{"$numberDecimal":"${String(value).replace(/(\.\d*[1-9])0+(?=E|$)|\.0+(?=E)/, '$1')}"}`;
   }
   if (types.isDate(value)) return `{"$date":${JSON.stringify(value)}}`;
   if (Array.isArray(value)) return `[${value.map(scopeJson).join(',')}]`;

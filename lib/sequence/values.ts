@@ -1,4 +1,3 @@
-import { bsonTypeOf } from '../support/data';
 import type { Day } from './calendar';
 import { int64From, parse, render, type Reading } from './format';
 import type { Definition, SequenceValue } from './options';
@@ -47,12 +46,7 @@ export function readValue(
 export function wholeNumberIn(value: unknown): bigint | undefined {
   const canonical = canonicalScopeValue(value);
   const isText = typeof canonical === 'string';
-  if (!isText && typeof canonical !== 'number' && typeof canonical !== 'bigint') {
-    // Only an exponent, as in 4E+2, keeps a whole decimal from its canonical form.
-    return bsonTypeOf(canonical) === 'Decimal128' && String(canonical).includes('E+')
-      ? wholeNumberIn(Number(String(canonical)))
-      : undefined;
-  }
+  if (!isText && typeof canonical !== 'number' && typeof canonical !== 'bigint') return undefined;
   const match = wholeNumber.exec(isText ? trim(canonical) : String(canonical));
   return match ? int64From(match[1]) : undefined;
 }

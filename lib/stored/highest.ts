@@ -1,14 +1,16 @@
 import { types } from 'node:util';
 import type { mongo } from 'mongoose';
-import { collectionOf, type Sequence } from '../schema/sequences';
+import { collationOf, collectionOf, type Sequence } from '../schema/sequences';
 import { numberedBounds } from '../schema/unique-index';
 import { PERIOD_PARTS } from '../sequence/calendar';
 import { DATE_TOKENS, escapeRegex, fixedText, tokenText } from '../sequence/format';
 import { scopeJson, type CounterId } from '../sequence/scope';
 import { furthest } from '../sequence/steps';
 import { scopeTexts, WHITESPACE } from '../sequence/values';
+import { mapConcurrently } from '../support/collections';
 import type { Data } from '../support/data';
-import { toBigInt } from './expressions';
+import { literal, toBigInt } from './expressions';
+import { freshRead } from './fresh-read';
 import { furthestOf, counterIdFrom, counterGroup, seriesStages } from './reading';
 import { spellingsOf } from './scope-spellings';
 
@@ -18,18 +20,35 @@ export async function highestStored(
   ids: readonly CounterId[],
   limits: Pick<mongo.AggregateOptions, 'maxTimeMS' | 'session'>,
 ): Promise<(bigint | undefined)[]> {
+  const collation = collationOf(sequence);
+  // Only the server can tell which spellings are a scope's, and it is asked about one at a time.
+  if (collation && ids.length > 1) {
+    return (await mapConcurrently(ids, 8, (id) => highestStored(sequence, [id], limits))).flat();
+  }
+  const isWanted = ids.length === 1 &&
+    sequence.scope.length > 0 && { $eq: ['$scope', literal(ids[0].scope)] };
   const pipeline = [
     ...seriesStages(sequence, { match: (source) => documentsOf(source, sequence, ids) }),
-    { $group: { _id: counterGroup(sequence), highest: furthestOf(sequence, '$number') } },
+    {
+      $group: {
+        _id: counterGroup(sequence),
+        highest: furthestOf(sequence, '$number'),
+        isWanted: { $max: isWanted },
+      },
+    },
   ];
   const identity = ({ scope, period }: CounterId): string => scopeJson([scope, period]);
   const found = new Map(ids.map((id): [string, bigint | undefined] => [identity(id), undefined]));
   // A transaction can't run the `$unionWith` of a shared series, so that reads what is committed.
   const session = pipeline.some((stage) => '$unionWith' in stage) ? undefined : limits.session;
-  const options = { ...limits, session, allowDiskUse: true, readPreference: 'primary' } as const;
+  const options = { ...limits, ...freshRead(session), collation, allowDiskUse: true };
   // Before the first connection, Mongoose gives a promise of the cursor.
-  for await (const { _id, highest } of await collectionOf(sequence).aggregate(pipeline, options)) {
-    const id = identity(counterIdFrom(sequence, _id));
+  for await (const { _id, highest, isWanted } of await collectionOf(sequence).aggregate(
+    pipeline,
+    options,
+  )) {
+    const stored = counterIdFrom(sequence, _id);
+    const id = identity(isWanted ? { ...stored, scope: ids[0].scope } : stored);
     if (highest === null || !found.has(id)) continue;
     found.set(id, furthest(sequence.definition.steps, toBigInt(highest), found.get(id)));
   }

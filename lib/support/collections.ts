@@ -19,12 +19,20 @@ export function getOrCreate<K, V>(store: Store<K, V>, key: K, create: () => NoIn
 /** How many counters or filters share one command: far below the server's limits on a command. */
 export const BATCH_SIZE = 1000;
 
-export async function* inBatches<T>(items: AsyncIterable<T> | Iterable<T>): AsyncGenerator<T[]> {
-  let batch: T[] = [];
+/** A command may hold 16 MB, and some hold each item twice. */
+const BATCH_BYTES = 4_000_000;
+
+export async function* inBatches<T>(
+  items: AsyncIterable<T> | Iterable<T>,
+  sizeOf: (item: T) => number = () => 0,
+  limit = BATCH_SIZE,
+): AsyncGenerator<T[]> {
+  let [batch, bytes]: [T[], number] = [[], 0];
   for await (const item of items) {
-    if (batch.push(item) < BATCH_SIZE) continue;
+    bytes += sizeOf(item);
+    if (batch.push(item) < limit && bytes < BATCH_BYTES) continue;
     yield batch;
-    batch = [];
+    [batch, bytes] = [[], 0];
   }
   if (batch.length > 0) yield batch;
 }

@@ -30,3 +30,11 @@ export function copyTree<T>(tree: T): T {
   if (!isPlainObject(value)) return value as T;
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, copyTree(item)])) as T;
 }
+
+/** A copy as the driver's `ignoreUndefined` sends it. */
+export function withoutUndefined<T>(tree: T): T {
+  if (Array.isArray(tree)) return tree.map(withoutUndefined) as T;
+  if (!isPlainObject(tree)) return tree;
+  const entries = Object.entries(tree).filter(([, item]) => item !== undefined);
+  return Object.fromEntries(entries.map(([key, item]) => [key, withoutUndefined(item)])) as T;
+}

@@ -1,6 +1,7 @@
 import { collectFields } from '../numbering/collect';
 import type { RootDocument } from '../numbering/fields';
 import { numberFields } from '../numbering/number-fields';
+import { sendNumbered } from '../numbering/recovery';
 import { modelForData, sequencesOf } from '../schema/sequences';
 import { sourceDocumentOf } from '../seams/bulk-documents';
 import { dataOf, isDocument, modelOf } from '../seams/documents';
@@ -18,12 +19,14 @@ export async function insertMany(call: Call, items: unknown[]): Promise<unknown>
   const roots = given.map((item) =>
     options.lean ? leanRoot(model, item) : hydratedRoot(model, item),
   );
-  await numberFields(roots.flatMap(collectFields), call);
-  try {
-    return await collection.insertMany(
+  const assignments = await numberFields(roots.flatMap(collectFields), call);
+  const send = (): Promise<unknown> =>
+    collection.insertMany(
       roots.map(({ data }) => data),
       options,
     );
+  try {
+    return await sendNumbered(assignments, send, { roots, isOrdered: options.ordered !== false });
   } finally {
     if (options.lean)
       roots.forEach((root, index) => (items[index] = leanResult(root, given[index])));

@@ -7,13 +7,14 @@ import { inputIn, type NumberedField } from '../numbering/fields';
 import { numberFields } from '../numbering/number-fields';
 import { dependsOn, withDependencies } from '../numbering/order';
 import { stillHolds } from '../numbering/plan';
+import { sendNumbered } from '../numbering/recovery';
 import { resolveStored } from '../numbering/resolve-stored';
 import { hasLaterSaveHooks } from '../schema/later-plugins';
 import { sequencesOf } from '../schema/sequences';
 import type { Overrides } from '../seams/collections';
 import { modelOf, saveOptionsOf } from '../seams/documents';
 import { sessionFor } from '../seams/sessions';
-import type { AnyDocument, Collection } from '../seams/types';
+import type { AnyDocument, Collection, Untyped } from '../seams/types';
 import type { Definition } from '../sequence/options';
 import { groupBy } from '../support/collections';
 import type { Data } from '../support/data';
@@ -81,14 +82,23 @@ export class Save {
   /** What stands in for the collection when Mongoose sends the write. */
   overrides(collection: Collection): Overrides | undefined {
     this.#isSent = true;
-    if (this.owner.isNew || !this.#edit.hasChanges) return undefined;
-    const updateOne = (filter: Data, update: Data, options: Data): Promise<unknown> =>
-      collection.updateOne(
-        guardDrafts(filter, this.#assigned.values()),
-        this.#edit.update(update),
-        options,
-      );
-    return (method) => (method === 'updateOne' ? updateOne : undefined);
+    if (!this.#edit.hasChanges && this.#assigned.size === 0) return undefined;
+    const assignments = new Map(
+      [...this.#assigned].map(([assignment, field]) => [field, assignment]),
+    );
+    const writes: Untyped = {
+      insertOne: (data: Data, options: Data) => collection.insertOne(data, options),
+      updateOne: (filter: Data, update: Data, options: Data) =>
+        collection.updateOne(
+          guardDrafts(filter, assignments.keys()),
+          this.#edit.update(update),
+          options,
+        ),
+    };
+    return (method) =>
+      Object.hasOwn(writes, method)
+        ? (...args) => sendNumbered(assignments, () => writes[method](...args))
+        : undefined;
   }
 
   /** Whether the document's last save stored a new number without passing `overrides`. */

@@ -1,45 +1,43 @@
 import { requireTransactionIfGapless } from '../../counter/gapless';
 import { sequenceError } from '../../errors';
 import { actionFor, isDue } from '../../numbering/actions';
-import { fieldsOf } from '../../numbering/collect';
-import { valueIn, type NumberedField } from '../../numbering/fields';
+import { collectFields } from '../../numbering/collect';
+import { pathOf, valueIn, type NumberedField } from '../../numbering/fields';
+import { inputsOf, modelForData, sequencesOfFamily } from '../../schema/sequences';
 import type { AnyModel } from '../../seams/types';
-import {
-  modelForData,
-  sequencesOf,
-  sequencesOfFamily,
-  type Sequence,
-} from '../../schema/sequences';
 import { isBlank } from '../../sequence/values';
 import { copyTree, type Data } from '../../support/data';
 import { setValueAt } from '../../support/paths';
 import type { Call } from '../call';
 import { keyAround, withValues, type PathValue } from '../update-values';
+import { baseOf, UNKNOWN } from './filters';
 import { pipelineWith, survives } from './on-insert';
-import { baseOf, lookUp, predict, refuseUnknowns, UNKNOWN } from './prediction';
+import { lookUp, predict, refuseUnknowns, type Prediction } from './prediction';
 import { replacementPipeline, type Write } from './write';
 
-export interface InsertPlan {
-  /** Of the document that the write would insert. */
-  readonly fields: NumberedField[];
-  /** After they are numbered: the write that inserts their values, and leaves a match its own. */
+/** The fields that a write needs numbered, and then the write that stores their values. */
+export interface WritePlan {
+  readonly fields: readonly NumberedField[];
   finish(): Write;
 }
 
-/** `mayMatch`: nothing has shown that the filter misses. */
-export function planInsert(model: AnyModel, write: Write, mayMatch: boolean): InsertPlan {
-  const base = baseOf(write.filter);
+/** `none`: a look-up has shown that the filter misses. `unlikely`: nearly so. `possible`: nothing has. */
+export type MatchRisk = 'none' | 'unlikely' | 'possible';
+
+/** For the document that an upsert would insert. A match keeps its own values. */
+export function planInsert(model: AnyModel, write: Write, risk: MatchRisk): WritePlan {
   const values: PathValue[] = [];
-  const fields = predictedFields(model, write, base, values);
+  const fields = predictedFields(model, write, values);
   for (const field of fields) {
     const action = actionFor(field);
     const obstacle =
-      (action === 'generate' || action === 'clear') && obstacleTo(field, write, base, mayMatch);
+      (action === 'generate' || action === 'clear') && obstacleTo(field, write, risk);
     if (obstacle) throw sequenceError('UNSUPPORTED', field.sequence.name, obstacle);
   }
   return {
     fields,
-    finish: () => (values.length === 0 ? write : withInsertValues(write, base, values)),
+    finish: () =>
+      values.length === 0 ? write : withInsertValues(write, values, fields[0].root.data),
   };
 }
 
@@ -50,102 +48,98 @@ export function requireTransactionForLateInsert({ model, session }: Call, write:
     !sequencesOfFamily(model).some(({ definition }) => definition.gapless)
   )
     return;
-  for (const field of predictedFields(model, write, baseOf(write.filter), [])) {
+  for (const field of predictedFields(model, write, [])) {
     if (isBlank(valueIn(field)) && isDue(field))
-      requireTransactionIfGapless(field.sequence, session);
+      requireTransactionIfGapless(field.sequence, undefined);
   }
 }
 
-export function predictWrite({ update, replacement }: Write, base: Data): Data | typeof UNKNOWN {
-  return predict(base, replacement ? replacementPipeline(replacement) : (update as Data | Data[]));
+/** What the write makes of this document. */
+export function predictWrite({ update = {}, replacement }: Write, base: Data): Prediction {
+  if (!replacement) return predict(base, update);
+  return { ...('_id' in base && { _id: base._id }), ...copyTree(replacement.body) };
 }
 
-function predictedFields(
-  called: AnyModel,
-  write: Write,
-  base: Data,
-  values: PathValue[],
-): NumberedField[] {
+function predictedFields(called: AnyModel, write: Write, values: PathValue[]): NumberedField[] {
+  const family = sequencesOfFamily(called);
   const refuse = (path: string): never => {
-    const family = sequencesOfFamily(called);
-    const reads = (sequence: Sequence): boolean =>
-      [sequence, ...sequence.scope].some((read) => read.path.startsWith(path));
+    const reader = family.find((one) =>
+      [one, ...inputsOf(one)].some((read) => read.path.startsWith(path)),
+    );
     throw sequenceError(
       'UNSUPPORTED',
-      (family.find(reads) ?? family[0]).name,
-      `this upsert computes ${path ? `"${path}"` : 'the whole document'} on the server, so it can't be numbered. ` +
-        'Give that as a plain value in the filter or the update, or insert with create().',
+      (reader ?? family[0])?.name ?? called.modelName,
+      `only the server knows ${path ? `the "${path}"` : 'the document'} that this upsert would insert, so it can't be numbered. ` +
+        'Give that as a plain value in $set or $setOnInsert, or insert with create().',
     );
   };
+  const base = baseOf(write.filter);
   const data = predictWrite(write, base);
   if (data === UNKNOWN) return refuse('');
-  // Subdocuments that come from `$push` are not numbered.
-  const isSkipped = ({ containers }: Sequence): boolean =>
-    containers.length > 0 &&
-    (write.replacement?.hasNumberedSubdocuments || lookUp(data, containers[0]) === UNKNOWN);
-  const skipped = sequencesOfFamily(called).filter(isSkipped);
+  // A replacement that carries a path over also takes it from its filter.
+  for (const path of write.replacement?.carried.map((one) => one.split('.')) ?? []) {
+    if (lookUp(base, path) !== undefined) setValueAt(data, path, lookUp(base, path));
+  }
+  const key = called.schema.get('discriminatorKey') ?? '';
+  if (called.discriminators && data[key] === UNKNOWN) refuse(key);
+  const fields = collectFields({
+    model: modelForData(called, data),
+    data,
+    onAssign: (path, value) => values.push([path, value ?? null]),
+  });
   refuseUnknowns(data, refuse);
-  const model = modelForData(called, data);
-  return fieldsOf(
-    { model, data, onAssign: (path, value) => values.push([path, value ?? null]) },
-    sequencesOf(model).filter((sequence) => !skipped.includes(sequence)),
-  );
+  return fields;
 }
 
 function obstacleTo(
-  { sequence, position }: NumberedField,
-  write: Write,
-  base: Data,
-  mayMatch: boolean,
+  field: NumberedField,
+  { filter, update, replacement, many }: Write,
+  risk: MatchRisk,
 ): string | undefined {
-  const { update, replacement, many } = write;
-  const path = [...position, ...sequence.leaf];
+  const { sequence, position } = field;
+  const base = baseOf(filter);
   if (sequence.path === '_id' && '_id' in base) {
     return "an upsert can't replace the _id in its filter. Take _id out of the filter, or give it a value to keep.";
   }
-  if (mayMatch && sequence.definition.gapless) {
+  if (risk === 'possible' && sequence.definition.gapless) {
     return 'this upsert in bulkWrite would reserve a number, and a match would leave a gap. Use a plain equality filter, or updateOne().';
   }
-  const pipeline = replacement ? replacementPipeline(replacement) : Array.isArray(update) && update;
   if (position.length > 0 && Array.isArray(update)) {
     return "a pipeline's subdocuments can't be numbered. Use $setOnInsert or a replacement, or take values from next().";
   }
-  if (position.length > 0 && replacement) {
-    const carried = sequence.scope.find((input) => replacement.carried.includes(input.path));
-    return mayMatch && carried
+  if (replacement) {
+    const carried =
+      position.length > 0 && sequence.scope.find(({ path }) => replacement.carried.includes(path));
+    return risk !== 'none' && carried
       ? `subdocuments count by "${carried.path}", which this upsert in bulkWrite may draw or keep. Use a plain equality filter, or replaceOne().`
       : undefined;
   }
-  const reachesMatch = pipeline
-    ? !survives(base, pipeline, path)
-    : keyAround(update as Data, '$set', path) !== undefined;
-  if (reachesMatch && (mayMatch || (many && pipeline))) {
+  const isPipeline = Array.isArray(update);
+  const reachesMatch = isPipeline
+    ? !survives(base, update, pathOf(field))
+    : keyAround(update ?? {}, '$set', pathOf(field));
+  if (reachesMatch && (risk !== 'none' || (many && isPipeline))) {
     return `this upsert overwrites "${sequence.path}", so the new number would reach a match too. Leave that path alone, or use updateOne().`;
   }
   return undefined;
 }
 
-function withInsertValues(write: Write, base: Data, values: readonly PathValue[]): Write {
-  const { update, replacement } = write;
+function withInsertValues(write: Write, values: readonly PathValue[], inserted: object): Write {
+  const { filter, update = {}, replacement } = write;
   if (!replacement) {
     const rewritten = Array.isArray(update)
-      ? pipelineWith(base, update, values)
-      : withValues(update as Data, values, '$setOnInsert', {});
+      ? pipelineWith(filter, update, values)
+      : withValues(update, values, '$setOnInsert', inserted);
     return { ...write, update: rewritten };
   }
-  // What is not carried over from the stored document goes into the body.
+  // Subdocuments may count by a new _id. With that in the body, the server refuses a late match.
   const isOwn = ([path]: PathValue): boolean =>
     [...replacement.carried, '_id'].includes(path.join('.'));
-  // Subdocuments may count by a new _id. With that in the body, the server refuses a late match.
   const carried = values.every(isOwn) ? [...replacement.carried, '_id'] : replacement.carried;
   const isCarried = ([path]: PathValue): boolean => carried.includes(path.join('.'));
   const body = copyTree(replacement.body);
   for (const [path, value] of values.filter((one) => !isCarried(one)))
     setValueAt(body, path, value);
   const pipeline = replacementPipeline({ ...replacement, body });
-  return {
-    ...write,
-    replacement: undefined,
-    update: pipelineWith(base, pipeline, values.filter(isCarried)),
-  };
+  return { ...write, update: pipelineWith(filter, pipeline, values.filter(isCarried), () => true) };
 }

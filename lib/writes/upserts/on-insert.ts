@@ -1,8 +1,9 @@
 /** A pipeline has no `$setOnInsert`. This rewrites one so that it sets values only if it inserts. */
-import { cond, isType, literal } from '../../stored/expressions';
+import { cond, isType, literal, type Expression } from '../../stored/expressions';
 import { copyTree, type Data } from '../../support/data';
 import { setValueAt, type Segments } from '../../support/paths';
 import type { PathValue } from '../update-values';
+import { baseOf, pathsOf, UNKNOWN } from './filters';
 import { lookUp, predict } from './prediction';
 
 /** Whether a value that is at this path before the pipeline is still there after it. */
@@ -12,21 +13,48 @@ export function survives(base: Data, pipeline: Data[], path: Segments): boolean 
   return lookUp(predict(marked, pipeline), path) === marker;
 }
 
-/** A first stage tells an insert by what the document lacks. */
-export function pipelineWith(base: Data, pipeline: Data[], values: readonly PathValue[]): Data[] {
-  const seeded = copyTree(base);
-  const overwritten: Data = {};
-  for (const [path, value] of values) {
-    if (survives(base, pipeline, path)) setValueAt(seeded, path, value);
-    else overwritten[path.join('.')] = literal(value);
-  }
-  const isInsert =
-    '_id' in base
-      ? { $eq: [{ $size: { $objectToArray: '$$ROOT' } }, Object.keys(base).length] }
-      : isType('$_id', 'missing');
-  return [
-    { $replaceWith: cond(isInsert, { $mergeObjects: ['$$ROOT', literal(seeded)] }, '$$ROOT') },
-    ...pipeline,
-    ...(Object.keys(overwritten).length > 0 ? [{ $set: overwritten }] : []),
+/** `isCarried`: the pipeline is known to keep what is at that path. */
+export function pipelineWith(
+  filter: Data,
+  pipeline: Data[],
+  values: readonly PathValue[],
+  isCarried = (path: Segments): boolean => survives(baseOf(filter), pipeline, path),
+): Data[] {
+  const set = (list: readonly PathValue[], prefix = ''): Data => ({
+    $set: Object.fromEntries(
+      list.map(([path, value]) => [prefix + path.join('.'), literal(value)]),
+    ),
+  });
+  const before = values.filter(([path]) => isCarried(path));
+  const after = values.filter((value) => !before.includes(value));
+  const seeding = [
+    { $replaceWith: { found: '$$ROOT', seeded: '$$ROOT', isInsert: isInsert(filter, before) } },
+    set(before, 'seeded.'),
+    { $replaceWith: cond('$isInsert', '$seeded', '$found') },
   ];
+  return [
+    ...(before.length > 0 ? seeding : []),
+    ...pipeline,
+    ...(after.length > 0 ? [set(after)] : []),
+  ];
+}
+
+/** A document to insert has no `_id`, or else only what the filter gave it. */
+function isInsert(filter: Data, values: readonly PathValue[]): Expression {
+  const base = baseOf(filter);
+  if (!('_id' in base)) return isType('$_id', 'missing');
+  const keys = { $map: { input: { $objectToArray: '$$ROOT' }, in: '$$this.k' } };
+  const fromFilter = {
+    $setIsSubset: [keys, literal(pathsOf(filter).map((path) => path.split('.')[0]))],
+  };
+  const areOpen = values.map(([path]) => {
+    const given = lookUp(base, path);
+    return {
+      $in: [
+        { $ifNull: [`$${path.join('.')}`, ''] },
+        literal(['', given === UNKNOWN ? '' : (given ?? '')]),
+      ],
+    };
+  });
+  return { $and: [fromFilter, ...areOpen] };
 }

@@ -1,41 +1,9 @@
 /** Works out the document that an upsert would insert. */
-import { types } from 'node:util';
 import { copyTree, isPlainObject, type Data } from '../../support/data';
 import { deleteValueAt, setValueAt, valueAt, type Segments } from '../../support/paths';
-
-/** Stands for a value that only the server can compute. */
-export const UNKNOWN = Symbol('unknown');
+import { isOperatorObject, UNKNOWN } from './filters';
 
 export type Prediction = Data | typeof UNKNOWN;
-
-/** The document that the server starts from: the filter's equality conditions. */
-export function baseOf(filter: Data, base: Data = {}): Data {
-  for (const [key, condition] of Object.entries(filter)) {
-    if (!key.startsWith('$')) {
-      const equal = equalityIn(condition);
-      if (equal) setValueAt(base, key.split('.'), copyTree(equal.value));
-    } else if (
-      Array.isArray(condition) &&
-      (key === '$and' || (key === '$or' && condition.length === 1))
-    ) {
-      for (const branch of condition) baseOf(branch as Data, base);
-    }
-  }
-  return base;
-}
-
-export function isOperatorObject(value: unknown): value is Data {
-  return isPlainObject(value) && Object.keys(value).some((key) => key.startsWith('$'));
-}
-
-function equalityIn(condition: unknown): { value: unknown } | undefined {
-  if (!isOperatorObject(condition))
-    return types.isRegExp(condition) ? undefined : { value: condition };
-  if ('$eq' in condition) return { value: condition.$eq };
-  const list = condition.$in ?? condition.$all;
-  const isSingle = Array.isArray(list) && list.length === 1 && !isOperatorObject(list[0]);
-  return isSingle ? equalityIn(list[0]) : undefined;
-}
 
 export function predict(base: Data, update: Data | Data[]): Prediction {
   if (Array.isArray(update)) return update.reduce(applyStage, copyTree(base));
@@ -50,7 +18,7 @@ export function predict(base: Data, update: Data | Data[]): Prediction {
 }
 
 function resultOf(operator: string, operand: unknown): unknown {
-  if (operator === '$set' || operator === '$setOnInsert') return copyTree(operand);
+  if (operator === '$set' || operator === '$setOnInsert') return copyTree(operand) ?? null;
   if (operator === '$unset' || operator === '$rename') return undefined;
   return operator === '$currentDate' ? new Date() : UNKNOWN;
 }
@@ -114,7 +82,7 @@ function evaluate(expression: unknown, root: Data): unknown {
     : UNKNOWN;
 }
 
-export function lookUp(document: Prediction, path: Segments): unknown {
+export function lookUp(document: unknown, path: Segments): unknown {
   return path.reduce<unknown>(
     (value, segment) => (value === UNKNOWN ? value : valueAt(value, [segment])),
     document,

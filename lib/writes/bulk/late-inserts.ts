@@ -8,35 +8,33 @@ import { planField } from '../../numbering/plan';
 import { modelForData } from '../../schema/sequences';
 import type { Untyped } from '../../seams/types';
 import { isBlank } from '../../sequence/values';
+import { freshRead } from '../../stored/fresh-read';
 import { inBatches } from '../../support/collections';
 import { bulkResultOf } from '../../support/driver-errors';
 import type { Call } from '../call';
-import type { Expectation } from './expectations';
 
-/** Sends a bulk write, and mends what its upserts did otherwise than expected. */
-export async function sendAndSettle(
+/** Waits for a bulk write, and mends what its upserts did otherwise than expected. */
+export async function settleUpserts(
   call: Call,
-  operations: Untyped[],
-  expectations: readonly (Expectation | undefined)[],
+  outcomes: readonly ('match' | 'insert' | undefined)[],
   assignments: Assignments,
-): Promise<mongo.BulkWriteResult> {
-  const { collection, options, session } = call;
-  const mayBeLate = expectations.includes('match');
-  const result = await collection
-    .bulkWrite(operations as mongo.AnyBulkWriteOperation[], options)
-    .catch(async (error) => {
-      // In a transaction, the error has undone the writes before it.
-      const partial = bulkResultOf(error);
-      if (mayBeLate && partial && !session?.inTransaction())
-        await numberLateInserts(call, partial, assignments);
-      throw error;
-    });
+  sent: Promise<Untyped>,
+): Promise<Untyped> {
+  const { session } = call;
+  const mayBeLate = outcomes.includes('match');
+  const result = await sent.catch(async (error) => {
+    // In a transaction, the error has undone the writes before it.
+    const partial = bulkResultOf(error);
+    if (mayBeLate && partial && !session?.inTransaction())
+      await numberLateInserts(call, partial, assignments);
+    throw error;
+  });
   const [gapless] =
     [...assignments].find(
       ([{ root }, { attempt, number }]) =>
         !root.document && root.onAssign && attempt && number !== undefined,
     ) ?? [];
-  if (gapless && result.upsertedCount < expectations.filter((one) => one === 'insert').length) {
+  if (gapless && result.upsertedCount < outcomes.filter((one) => one === 'insert').length) {
     await session?.abortTransaction();
     throw sequenceError(
       'UNSUPPORTED',
@@ -51,21 +49,19 @@ export async function sendAndSettle(
 /** Numbers what was inserted because its match was deleted after the look-up. */
 async function numberLateInserts(
   call: Call,
-  { upsertedIds }: mongo.BulkWriteResult,
+  { upsertedIds = {} }: Untyped,
   assignments: Assignments,
 ): Promise<void> {
   const { model, collection, session, options } = call;
-  const known = new Set(
-    [...assignments.values()].map(({ counter, value }) => `${counter.key} ${value}`),
-  );
+  const known = new Set([...assignments.values()].map(({ key, value }) => `${key} ${value}`));
   const unknown = (field: NumberedField): NumberedField[] => {
     if (isBlank(valueIn(field))) return [field];
-    const { counter } = planField(field, 'keep', new Date());
-    return known.has(`${counter.key} ${valueIn(field)}`) ? [] : [{ ...field, state: 'stored' }];
+    const { key } = planField(field, 'keep', new Date());
+    return known.has(`${key} ${valueIn(field)}`) ? [] : [{ ...field, state: 'stored' }];
   };
   // In an unordered batch the driver's indexes are not the operations', so all upserted ids are read.
-  for await (const ids of inBatches(Object.values(upsertedIds))) {
-    const readOptions = { session, readPreference: 'primary', batchSize: ids.length + 1 } as const;
+  for await (const ids of inBatches(Object.values<mongo.ObjectId>(upsertedIds))) {
+    const readOptions = { ...freshRead(session), batchSize: ids.length + 1 };
     const updates: mongo.AnyBulkWriteOperation[] = [];
     const roots = (await collection.find({ _id: { $in: ids } }, readOptions).toArray()).map(
       (data): RootDocument => ({
