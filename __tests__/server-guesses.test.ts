@@ -164,6 +164,18 @@ describe('replacements with subdocuments, in bulkWrite', () => {
     expect(await stored('lines.0.no')).toEqual([1, 2]);
   });
 
+  test('one that an earlier operation may give another match is refused', async () => {
+    const Item = await modelWith({ field: 'lines.no' }, LINES);
+    await Item.insertMany([{ key: 'a' }, { key: 'b' }]);
+    const operations = [
+      { updateOne: { filter: { key: 'a' }, update: { key: 'b' } } },
+      replace({ key: 'b' }, {}),
+    ];
+    await expect(Item.bulkWrite(operations)).rejects.toEqual(
+      failure('UNSUPPORTED', /separate calls/),
+    );
+  });
+
   test('200 cost a handful of commands', async () => {
     const Item = await modelWith({ field: 'lines.no' }, LINES);
     await Item.insertMany(times(200, (key) => ({ key })));

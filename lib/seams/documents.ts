@@ -48,7 +48,9 @@ export function savedPathsOf(document: AnyDocument): string[] | undefined {
   if (!modelOf(document).base.version.startsWith('8.')) return paths;
   // 8 leaves out only what it would `$set`.
   const others = Object.entries(document.getChanges()).filter(([operator]) => operator !== '$set');
-  return [...paths, ...others.flatMap(([, fields]) => Object.keys(fields))];
+  const saved = [...new Set([...paths, ...others.flatMap(([, fields]) => Object.keys(fields))])];
+  // Putting a number back can turn an `$unset` into a `$set`, which must still be sent.
+  return (saveOptionsOf(document)!.pathsToSave = saved);
 }
 
 /** `overwrite()` leaves the same changes as unsetting each path on purpose. */

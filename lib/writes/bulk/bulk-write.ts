@@ -40,6 +40,7 @@ export async function bulkWrite(call: Call, operations: Untyped[]): Promise<unkn
     const { write } = entry;
     if (!write || entry.edit) return prepareDocument(entry);
     const match = matches.get(write);
+    if (match && gaining.has(write)) throw dependsOnEarlier(call);
     const expected = expectations.get(write);
     const expectation =
       match === null ? expectMiss(call, write, gaining.has(write), expected) : expected;
@@ -101,7 +102,8 @@ function expectMiss(
   mayGainMatch: boolean,
   expectation?: Expectation,
 ): Expectation | undefined {
-  if (!mayGainMatch) return 'insert';
+  if (!mayGainMatch)
+    return write.many || (write.replacement && expectation === 'unknown') ? expectation : 'insert';
   // A replacement that is numbered for an insert is also right for a match that this batch made.
   const countsByRoot = sequencesOfFamily(call.model).some(
     ({ containers, scope }) => containers.length > 0 && scope.some(({ inRoot }) => inRoot),

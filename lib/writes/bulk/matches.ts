@@ -67,45 +67,57 @@ async function requireUndisturbed(
   }
 }
 
-/** Those writes without a stored match for which an earlier operation may make one. */
+/** For some paths, the values that operations of the batch may have written there. */
+class WrittenValues {
+  #values?: Map<string, Set<string>>;
+
+  constructor(private readonly paths: readonly string[]) {}
+
+  /** `keepsStored`: where the document shows nothing, a stored value may remain. */
+  add(document: unknown, keepsStored: boolean): void {
+    this.#values ??= new Map();
+    for (const path of this.paths) {
+      const value = lookUp(document, path.split('.'));
+      const isOpen =
+        value === undefined
+          ? keepsStored || /^_id$|\./.test(path)
+          : value === UNKNOWN || Array.isArray(value);
+      getOrCreate(this.#values, path, () => new Set()).add(isOpen ? ANY : looseJson(value));
+    }
+  }
+
+  mayMatch({ filter }: Write): boolean {
+    const mayHold = ([path, value]: [string, unknown]): boolean =>
+      [ANY, looseJson(value)].some((json) => this.#values?.get(path)?.has(json));
+    return this.#values !== undefined && [...(plainEqualitiesOf(filter) ?? [])].every(mayHold);
+  }
+}
+
+const ANY = '';
+
+/** Those writes of `matches` for which an earlier operation may make a match, or an earlier one than was read. */
 export function thoseGainingMatch(
   entries: readonly Entry[],
   matches: Map<Write, Data | null>,
 ): Set<Write> {
-  const unmatched = [...matches.keys()].filter((write) => !matches.get(write));
-  const paths = [...new Set(unmatched.flatMap(({ filter }) => pathsOf(filter)))];
+  const paths = [...new Set([...matches.keys()].flatMap(({ filter }) => pathsOf(filter)))];
+  const [edits, inserts] = [new WrittenValues(paths), new WrittenValues(paths)];
   const gaining = new Set<Write>();
-  // For each path, the values that the batch has written there so far. ANY stands for all.
-  const ANY = '';
-  let written: Map<string, Set<string>> | undefined;
-  for (const entry of unmatched.length > 0 ? entries : []) {
+  for (const entry of matches.size > 0 ? entries : []) {
     const { write, inserted } = entry;
-    const mayHold = ([path, value]: [string, unknown]): boolean =>
-      [ANY, looseJson(value)].some((json) => written?.get(path)?.has(json));
+    if (inserted) inserts.add(inserted.data, false);
+    if (!write) continue;
+    const match = matches.get(write);
+    const isUnique = match && plainEqualitiesOf(write.filter)?.has('_id');
     if (
-      written &&
-      write &&
-      matches.get(write) === null &&
-      [...(plainEqualitiesOf(write.filter) ?? [])].every(mayHold)
+      match !== undefined &&
+      !isUnique &&
+      (edits.mayMatch(write) || (!match && inserts.mayMatch(write)))
     )
       gaining.add(write);
-
-    const isEdit = write && disturbs(entry, paths);
-    const after =
-      inserted?.data ??
-      (write && (write.upsert || isEdit) ? predictWrite(write, baseOf(write.filter)) : undefined);
-    if (!after) continue;
-    written ??= new Map();
-    for (const path of paths) {
-      const value = lookUp(after, path.split('.'));
-      const keepsStored = value === undefined && isEdit && (!write.replacement || path === '_id');
-      const isOpen =
-        keepsStored ||
-        value === UNKNOWN ||
-        Array.isArray(value) ||
-        (value === undefined && path.includes('.'));
-      getOrCreate(written, path, () => new Set()).add(isOpen ? ANY : looseJson(value));
-    }
+    const after = (): unknown => predictWrite(write, baseOf(write.filter));
+    if (disturbs(entry, paths)) edits.add(after(), !write.replacement);
+    else if (write.upsert && !match) inserts.add(after(), false);
   }
   return gaining;
 }
