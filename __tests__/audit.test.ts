@@ -18,6 +18,9 @@ test('counts each kind of finding, with samples, and writes nothing', async () =
   expect(counts).toEqual({
     total: 8,
     unnumbered: 3,
+    due: 3,
+    lookalikes: 0,
+    shapes: [{ shape: 'abc', count: 1, example: 'abc' }],
     unreadable: 1,
     duplicates: 1,
     gaps: 2,
@@ -26,6 +29,7 @@ test('counts each kind of finding, with samples, and writes nothing', async () =
   expect(samples).toEqual({
     unnumbered: [5, 6, 7],
     unreadable: [4],
+    lookalikes: [],
     duplicates: [{ ...UNSCOPED, value: '0002', ids: [1, 2] }],
     gaps: [{ ...UNSCOPED, missing: 2 }],
     behind: [{ ...UNSCOPED, last: 4, highest: 5 }],

@@ -183,7 +183,9 @@ test('Ctrl-C finishes the batches in flight, and prints how to resume', async ()
 });
 
 test('every command has help with an example', async () => {
-  for (const command of ['seed', 'backfill', 'split', 'audit', 'list', 'restart', 'import']) {
+  for (const command of 'seed backfill split audit list restart import gaps repair index'.split(
+    ' ',
+  )) {
     expect(await cli(`${command} --help`)).toMatchObject({
       code: 0,
       stdout: expect.stringContaining(`Example:\n  mongoose-nextval ${command} --`),

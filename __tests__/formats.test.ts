@@ -176,10 +176,10 @@ describe('periods', () => {
     await collection().insertMany(values.map((no) => ({ no, at: new Date(0) })));
     const sequence = sequenceOf(Item);
     expect(await sequence.peek({ date: new Date('2025-05-05') })).toBe('INV-2025-00013');
-    expect(await sequence.seed()).toMatchObject({ counters: 2, highest: 12, skipped: 3 });
+    expect(await sequence.seed()).toMatchObject({ counters: 2, highest: 12, skipped: 2 });
     expect(await all(sequence.list())).toEqual([
       { scope: {}, period: '2025', last: 12 },
-      { scope: {}, period: '2026', last: 3 },
+      { scope: {}, period: '2026', last: 9 },
     ]);
   });
 

@@ -30,6 +30,18 @@ const jobs = {
 
   backfill: (Item, json) => sequenceOf(Item).backfill(JSON.parse(json)),
 
+  /** Dies while the routine's third write of documents is on its way. */
+  killedIn(Item, [routine, options]) {
+    const { collection } = Item;
+    let writes = 0;
+    const updateMany = collection.updateMany.bind(collection);
+    collection.updateMany = (...args) => {
+      if (++writes === 3) setTimeout(() => process.kill(process.pid, 'SIGKILL'), 5);
+      return updateMany(...args);
+    };
+    return sequenceOf(Item)[routine](options);
+  },
+
   backfillUntilKilled: (Item, killAt) =>
     sequenceOf(Item).backfill({
       batchSize: 50,

@@ -58,5 +58,14 @@ export function idFlag(text: string): string {
 
 /** A value as it must be typed after a flag in a POSIX shell. */
 export function shellWord(sequence: Sequence, value: unknown): string {
-  return `'${toJson(sequence, value).replaceAll("'", `'\\''`)}'`;
+  return inQuotes(toJson(sequence, value));
+}
+
+/** Text as a POSIX shell must be given it. */
+export function quoted(text: string): string {
+  return /^[\w./,=:@+-]+$/.test(text) ? text : inQuotes(text);
+}
+
+function inQuotes(text: string): string {
+  return `'${text.replaceAll("'", `'\\''`)}'`;
 }

@@ -1,4 +1,5 @@
 import { CommanderError } from 'commander';
+import { wrap } from './wrap';
 
 /** The command line is wrong in itself, whatever the database holds. */
 export class UsageError extends Error {}
@@ -14,6 +15,20 @@ export function oneLine(message: string): string {
 
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
+}
+
+/** Reports an error of `work` as wrong usage. */
+export function asUsage<T>(work: () => T): T {
+  try {
+    return work();
+  } catch (error) {
+    throw new UsageError(messageOf(error));
+  }
+}
+
+/** For advice that may take several lines. */
+export function advise(message: string): void {
+  process.stderr.write(`${wrap(message)}\n`);
 }
 
 export function warn(message: string): void {

@@ -2,12 +2,15 @@
 import { Command } from 'commander';
 import { auditCommand } from './commands/audit';
 import { backfillCommand } from './commands/backfill';
+import { gapsCommand } from './commands/gaps';
 import { importCommand } from './commands/import';
+import { indexCommand } from './commands/build-index';
 import { listCommand } from './commands/list';
+import { repairCommand } from './commands/repair';
 import { restartCommand } from './commands/restart';
 import { seedCommand } from './commands/seed';
 import { splitCommand } from './commands/split';
-import { exit, fail, oneLine } from './failure';
+import { advise, exit, fail, oneLine } from './failure';
 
 const program = new Command('mongoose-nextval')
   .description('Adopts collections and manages counters for the mongoose-nextval plugin.')
@@ -22,9 +25,12 @@ const program = new Command('mongoose-nextval')
 
 for (const command of [
   auditCommand(),
+  gapsCommand(),
   seedCommand(),
+  repairCommand(),
   backfillCommand(),
   splitCommand(),
+  indexCommand(),
   listCommand(),
   restartCommand(),
   importCommand(),
@@ -36,5 +42,11 @@ for (const command of [
 process.stdout.on('error', (error: NodeJS.ErrnoException) =>
   error.code === 'EPIPE' ? process.exit() : fail(error),
 );
+process.removeAllListeners('warning').on('warning', ({ message }) => {
+  // The library's advice names its methods and options.
+  advise(
+    `warning: ${message.replace('"alsoRead"', '--also-read').replace(/(seed|audit)\(\)/g, '$1')}`,
+  );
+});
 process.on('unhandledRejection', fail);
 program.parseAsync().then(exit, fail);

@@ -1,7 +1,9 @@
 import { once } from 'node:events';
-import type { CounterName } from '../maintenance/audit';
+import type { CounterName } from '../maintenance/counters';
 import type { Sequence } from '../schema/sequences';
+import { inBatches } from '../support/collections';
 import { toJson } from './extended-json';
+import { COLUMNS, wrap } from './wrap';
 
 export async function print(text: string): Promise<void> {
   if (!process.stdout.write(`${text}\n`)) await once(process.stdout, 'drain');
@@ -30,10 +32,52 @@ export function counterLabel(sequence: Sequence, { scope, period }: CounterName)
     .join(' ');
 }
 
-export function examples(texts: readonly string[]): string {
-  return texts.length === 0 ? '' : `such as ${texts.slice(0, 3).join(', ')}`;
+/** A table of counts, each with as many examples as fit. One that doesn't fit beside its count gets its own line. */
+export function countsTable(
+  rows: readonly (readonly [label: string, count: unknown, examples?: readonly string[]])[],
+): string {
+  const heads = table(rows.map(([label, count]) => [label, count, '|']))
+    .split('\n')
+    .map((line) => line.slice(0, -1));
+  const lines = rows.map(([, , examples = []], index) => {
+    const withExamples = [3, 2, 1].map(
+      (count) => `${heads[index]}such as ${examples.slice(0, count).join(', ')}`,
+    );
+    if (examples.length === 0) return heads[index].trimEnd();
+    return (
+      withExamples.find((line) => line.length <= COLUMNS) ??
+      `${heads[index]}such as\n${wrap(examples[0], '  ')}`
+    );
+  });
+  return lines.join('\n');
 }
 
-export function idExamples(sequence: Sequence, ids: readonly unknown[]): string {
-  return examples(ids.map((id) => `_id ${toJson(sequence, id)}`));
+export function idExamples(sequence: Sequence, ids: readonly unknown[]): string[] {
+  return ids.map((id) => `_id ${toJson(sequence, id)}`);
+}
+
+/** Prints rows in parts, since there may be millions. Gives whether there were any. */
+export async function printRows<Row>(
+  sequence: Sequence,
+  rows: AsyncIterable<Row>,
+  columns: Record<string, (row: Row) => unknown> | 'json',
+): Promise<boolean> {
+  const widths: number[] = [];
+  let isFirst = true;
+  for await (const batch of inBatches(rows)) {
+    if (columns === 'json') {
+      await print((isFirst ? '[' : ',') + batch.map((row) => toJson(sequence, row)).join('\n,'));
+    } else {
+      const cells = batch.map((row) => Object.values(columns).map((cellOf) => cellOf(row)));
+      await print(
+        table(isFirst ? [Object.keys(columns), ...cells] : cells, widths)
+          .split('\n')
+          .map((line) => wrap(line))
+          .join('\n'),
+      );
+    }
+    isFirst = false;
+  }
+  if (columns === 'json') await print(isFirst ? '[]' : ']');
+  return !isFirst;
 }

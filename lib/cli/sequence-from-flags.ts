@@ -8,7 +8,7 @@ import { resolveOptions } from '../sequence/resolve-options';
 import type { Data } from '../support/data';
 import { ancestorsOf, valueAt } from '../support/paths';
 import { absenceOf, connect } from './connect';
-import { messageOf, UsageError, warn } from './failure';
+import { asUsage, UsageError, warn } from './failure';
 import { optionsFrom, type CommonFlags } from './flags';
 
 /**
@@ -44,14 +44,6 @@ export async function sequenceFromFlags(
     warn(`warning: ${problem}`);
   }
   return sequence;
-}
-
-function asUsage<T>(work: () => T): T {
-  try {
-    return work();
-  } catch (error) {
-    throw new UsageError(messageOf(error));
-  }
 }
 
 function compile(

@@ -6,9 +6,10 @@ import { pathToFileURL } from 'node:url';
 import type { Mongoose } from 'mongoose';
 import type { AnyModel } from '../seams/types';
 import { sequencesOf, type Sequence } from '../schema/sequences';
+import { redefine } from '../sequence/resolve-options';
 import { isPlainObject } from '../support/data';
 import { absenceOf, connect } from './connect';
-import { messageOf, UsageError, warn } from './failure';
+import { asUsage, messageOf, UsageError, warn } from './failure';
 import type { CommonFlags } from './flags';
 
 /** The application's sequence, on a connection of the command's own. */
@@ -17,14 +18,20 @@ export async function sequenceFromModels(file: string, flags: CommonFlags): Prom
   const connection = await connect(sequence.model.base, flags.uri);
   const absence = await absenceOf(connection, sequence.model.collection.collectionName);
   if (absence) warn(`warning: ${absence}`);
-  return { ...sequence, connection };
+  if (!flags.alsoRead) return { ...sequence, connection };
+  const alsoRead = [sequence.definition.options.alsoRead ?? [], flags.alsoRead].flat();
+  return {
+    ...sequence,
+    connection,
+    definition: asUsage(() => redefine(sequence.definition, { alsoRead })),
+  };
 }
 
 async function loadModels(file: string): Promise<AnyModel[]> {
   const path = resolve(file);
   if (!statSync(path, { throwIfNoEntry: false })?.isFile()) {
     throw new UsageError(
-      `there is no file "${file}". Give --models the path of a JavaScript file.`,
+      `there is no file "${file}". Give --models the path of a JavaScript or TypeScript file.`,
     );
   }
   // What the application logs must stay out of --json.
@@ -33,7 +40,7 @@ async function loadModels(file: string): Promise<AnyModel[]> {
     // The application's Mongoose may be another copy than this command's.
     const base: Mongoose = createRequire(path)('mongoose');
     base.set({ autoIndex: false, autoCreate: false });
-    const exported = modelsIn(await import(pathToFileURL(path).href), 3);
+    const exported = modelsIn(await load(path), 3);
     const connections = [...base.connections, ...exported.map(({ db }) => db)];
     return [
       ...new Set([...connections.flatMap(({ models }) => Object.values(models)), ...exported]),
@@ -41,6 +48,12 @@ async function loadModels(file: string): Promise<AnyModel[]> {
   } catch (error) {
     throw new Error(`can't load "${file}": ${messageOf(error).split('\n')[0]}`);
   }
+}
+
+async function load(path: string): Promise<unknown> {
+  if (!/\.[cm]?tsx?$/.test(path)) return import(pathToFileURL(path).href);
+  const { createJiti } = await import('jiti');
+  return createJiti(path, { interopDefault: false, fsCache: false }).import(path);
 }
 
 function modelsIn(value: unknown, depth: number): AnyModel[] {

@@ -1,24 +1,26 @@
 import { Allocator } from '../counter/allocator';
 import { exhausted } from '../counter/counter';
-import { sourceOf } from '../counter/counter-of';
 import { requireTransactionIfGapless } from '../counter/gapless';
-import { parseKey } from '../counter/key';
 import { queuedTransaction } from '../counter/queued-transaction';
-import { listCounters, removeCounter } from '../counter/store';
+import { removeCounter } from '../counter/store';
 import { checkArgument } from '../maintenance/arguments';
 import { audit } from '../maintenance/audit';
 import { backfill } from '../maintenance/backfill';
+import { list } from '../maintenance/counters';
+import { gaps } from '../maintenance/gaps';
 import { importCounters } from '../maintenance/import-counters';
+import { repair } from '../maintenance/repair';
 import { seed } from '../maintenance/seed';
 import { split } from '../maintenance/split';
+import { lenientFilterFrom, type Where } from '../maintenance/where';
 import type { Sequence } from '../schema/sequences';
 import { MAX_RESERVE, type SequenceValue } from '../sequence/options';
 import { after, fits } from '../sequence/steps';
-import { reportedNumber, toValue } from '../sequence/values';
+import { toValue } from '../sequence/values';
 import { aFunction, between } from '../support/rules';
-import type { CounterInfo, SequenceHandle } from './handle';
+import type { SequenceHandle } from './handle';
 import { restart } from './restart';
-import { resolveWhere, type Where } from './where';
+import { resolveWhere } from './target';
 
 /** `current` is asked on each call, since `useConnection()` can move a model. */
 export function createHandle(current: () => Sequence): SequenceHandle {
@@ -27,7 +29,9 @@ export function createHandle(current: () => Sequence): SequenceHandle {
     reserve: (count, where) => reserve(current(), count, where),
     peek: (where) => peek(current(), where),
     restart: async (options) => void (await restart(current(), options)),
-    list: () => list(current()),
+    async *list(where) {
+      yield* list(current(), lenientFilterFrom(current(), where));
+    },
     async remove(where) {
       const { counter, attempt } = await resolveWhere(current(), where);
       const existed = await removeCounter(counter, attempt?.session);
@@ -42,7 +46,9 @@ export function createHandle(current: () => Sequence): SequenceHandle {
     seed: (options) => seed(current(), options),
     backfill: (options) => backfill(current(), options),
     split: (parts) => split(current(), parts),
-    audit: () => audit(current()),
+    audit: async (where) => audit(current(), lenientFilterFrom(current(), where)),
+    gaps: (options) => gaps(current(), options),
+    repair: (options) => repair(current(), options),
     importCounters: (options) => importCounters(current(), options),
   });
 }
@@ -64,12 +70,4 @@ async function peek(declared: Sequence, where?: Where): Promise<SequenceValue> {
   const last = await Allocator.of(sequence).peek(counter, attempt?.session);
   if (!fits(definition.steps, last, 1)) throw exhausted({ counter, count: 1 });
   return toValue(definition, after(definition.steps, last, 1), id);
-}
-
-async function* list(sequence: Sequence): AsyncGenerator<CounterInfo> {
-  const { EJSON } = sequence.connection.base.mongo.BSON;
-  for await (const { key, last } of listCounters(sourceOf(sequence))) {
-    const name = parseKey(key, (json) => EJSON.deserialize(json, { relaxed: false }));
-    yield { ...name, last: reportedNumber(sequence.definition, last) };
-  }
 }

@@ -1,19 +1,16 @@
 import type { ClientSession, mongo } from 'mongoose';
-import type { AuditResult, CounterName } from '../maintenance/audit';
+import type { AuditResult } from '../maintenance/audit';
 import type { BackfillOptions, BackfillResult } from '../maintenance/backfill';
+import type { CounterInfo } from '../maintenance/counters';
+import type { Gap, GapsOptions } from '../maintenance/gaps';
 import type { IdRange } from '../maintenance/id-ranges';
 import type { ImportResult } from '../maintenance/import-counters';
 import type { ImportOptions } from '../maintenance/import-sources';
+import type { RepairOptions, RepairResult } from '../maintenance/repair';
 import type { SeedOptions, SeedResult } from '../maintenance/seed';
+import type { Where } from '../maintenance/where';
 import type { SequenceValue } from '../sequence/options';
 import type { RestartOptions } from './restart';
-import type { Where } from './where';
-
-/** One stored counter. */
-export interface CounterInfo extends CounterName {
-  /** The last number issued or reserved: a bigint for that type, and beyond 2^53. */
-  last: number | bigint;
-}
 
 /** One sequence of one model. `Value` is the field's type. */
 export interface SequenceHandle<Value = SequenceValue> {
@@ -26,7 +23,7 @@ export interface SequenceHandle<Value = SequenceValue> {
   /** Makes the number `at` the next. Refuses, without `force`, to go back over stored values. */
   restart(options?: RestartOptions): Promise<void>;
   /** The sequence's stored counters. */
-  list(): AsyncIterable<CounterInfo>;
+  list(where?: Where): AsyncIterable<CounterInfo>;
   /** Deletes one counter, as for a tenant that is gone. Says whether it existed. */
   remove(where?: Where): Promise<boolean>;
   /**
@@ -40,12 +37,16 @@ export interface SequenceHandle<Value = SequenceValue> {
   ): Promise<Result>;
   /** Raises each counter to the highest value stored. Safe to repeat, and beside live writes. */
   seed(options?: SeedOptions): Promise<SeedResult>;
-  /** Numbers the documents that have no value, in `_id` order. Safe to stop and to run again. */
+  /** Numbers the documents that have no value, in `_id` order or by `sort`. Safe to stop and to run again. */
   backfill(options?: BackfillOptions): Promise<BackfillResult>;
   /** Seeds, and gives at most `parts` ranges of `_id`s of about equal size, for parallel backfills. */
   split(parts: number): Promise<IdRange[]>;
   /** Counts missing, unreadable and duplicate values, gaps, and counters that are behind. Writes nothing. */
-  audit(): Promise<AuditResult>;
+  audit(where?: Where): Promise<AuditResult>;
+  /** Every run of missing numbers, up to the counter. Writes nothing. */
+  gaps(options?: GapsOptions): AsyncIterable<Gap>;
+  /** Gives duplicates new numbers, and keeps their old values. Safe to stop and to run again. */
+  repair(options: RepairOptions): Promise<RepairResult>;
   /** Raises each counter to the greater of another tool's counter and the stored values. */
   importCounters(options: ImportOptions): Promise<ImportResult>;
 }

@@ -2,11 +2,12 @@ import { Allocator } from '../counter/allocator';
 import { increment } from '../counter/increment';
 import { READABLE, readCounters, setCounter } from '../counter/store';
 import { sequenceError } from '../errors';
+import { WHERE_RULES, type Where } from '../maintenance/where';
 import type { Sequence } from '../schema/sequences';
 import { INT64, isPast, within } from '../sequence/steps';
-import { highestStored } from '../stored/highest';
+import { summarize } from '../stored/highest';
 import { aBoolean, aWholeNumber } from '../support/rules';
-import { resolveWhere, WHERE_RULES, type Where } from './where';
+import { resolveWhere } from './target';
 
 /** The options of `restart`. */
 export interface RestartOptions extends Where {
@@ -55,7 +56,8 @@ export async function restart(
     const current = (await readCounters(counter.source, [counter.key], session, READABLE)).get(
       counter.key,
     );
-    const [highest] = await highestStored(sequence, [id], { session });
+    // Lookalikes don't count: `INV/1` and `INV-1` may be two good invoices.
+    const [{ exact: highest }] = await summarize(sequence, [id], { session });
     if (highest !== undefined && !isPast(steps, at, highest)) {
       refuse(
         `restarting at ${at} would go back over stored values, which reach ${highest}. Choose an "at" past that, or pass force: true.`,

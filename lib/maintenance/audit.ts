@@ -1,6 +1,3 @@
-import { counterOf, sourceOf } from '../counter/counter-of';
-import { sharedCounters } from '../counter/spellings';
-import { readCounters } from '../counter/store';
 import type { Sequence } from '../schema/sequences';
 import type { CounterId } from '../sequence/scope';
 import { isPast, origin, type Steps } from '../sequence/steps';
@@ -9,15 +6,12 @@ import { toBigInt } from '../stored/expressions';
 import { counterIdFrom } from '../stored/reading';
 import { inBatches } from '../support/collections';
 import { auditPipeline, type CounterFindings } from './audit-pipeline';
+import { lastsOfIds, nameOf, type CounterName } from './counters';
+import { countDue } from './due';
+import { partsOf } from './parts';
 import { aggregateRows, SAMPLE_SIZE } from './rows';
-
-/** Names one counter in a report. */
-export interface CounterName {
-  /** The value of each scope path. Empty for an unscoped sequence. */
-  scope: Record<string, unknown>;
-  /** `'2026'`, `'2026-03'` or `'2026-03-31'`; null without `reset`. */
-  period: string | null;
-}
+import { withShapesOf, type Shape } from './shapes';
+import type { Filter } from './where';
 
 /** What `audit` found. */
 export interface AuditResult {
@@ -25,14 +19,20 @@ export interface AuditResult {
   total: number;
   /** Those without a value. */
   unnumbered: number;
+  /** Those without a value that are not drafts. `backfill()` numbers them. */
+  due: number;
   /** Those whose value can't be read as a number of this sequence. */
   unreadable: number;
   /** Values that are held more than once in a scope. */
   duplicates: number;
+  /** Numbers that are written in more than one way, such as `INV/1` and `INV-1`. */
+  lookalikes: number;
   /** Values that are missing between a counter's lowest and highest. */
   gaps: number;
   /** Counters that would issue a stored value. `seed()` mends them. */
   behind: number;
+  /** The ten commonest patterns among unreadable values. */
+  shapes: Shape[];
   /** Up to ten examples of each finding. */
   samples: {
     /** `_id`s. */
@@ -41,6 +41,8 @@ export interface AuditResult {
     unreadable: unknown[];
     /** A value, and the `_id`s of some documents that hold it. */
     duplicates: (CounterName & { value: unknown; ids: unknown[] })[];
+    /** The values that look alike, and the `_id`s of some documents that hold them. */
+    lookalikes: (CounterName & { values: unknown[]; ids: unknown[] })[];
     /** A counter, and how many of its values are missing. */
     gaps: (CounterName & { missing: number })[];
     /** A counter, its last value (null if it is absent) and the highest stored. */
@@ -48,70 +50,86 @@ export interface AuditResult {
   };
 }
 
-export async function audit(sequence: Sequence): Promise<AuditResult> {
-  const samples = { unnumbered: [], unreadable: [], duplicates: [], gaps: [], behind: [] };
-  const result: AuditResult = {
+export async function audit(whole: Sequence, filter?: Filter): Promise<AuditResult> {
+  const samples = {
+    unnumbered: [],
+    unreadable: [],
+    duplicates: [],
+    lookalikes: [],
+    gaps: [],
+    behind: [],
+  };
+  const counts = {
     total: 0,
     unnumbered: 0,
+    due: 0,
     unreadable: 0,
     duplicates: 0,
+    lookalikes: 0,
     gaps: 0,
     behind: 0,
-    samples,
   };
-  for await (const batch of inBatches(
-    aggregateRows<CounterFindings>(sequence, auditPipeline(sequence)),
-  )) {
-    const ids = batch.map(({ _id }) => counterIdFrom(sequence, _id));
-    const keys = (
-      await sharedCounters(
-        sequence,
-        ids.map((id) => counterOf(sequence, id)),
-      )
-    ).map(({ key }) => key);
-    // Read after the documents, so that live saves don't make a counter look behind.
-    const lasts = await readCounters(sourceOf(sequence), keys);
-    batch.forEach((findings, index) =>
-      add(result, sequence, ids[index], findings, lasts.get(keys[index])?.last),
-    );
+  const result: AuditResult = { ...counts, shapes: [], samples };
+  for await (const part of partsOf(whole, filter)) {
+    const { sequence } = part;
+    const before = { ...result };
+    for await (const batch of inBatches(
+      aggregateRows<CounterFindings>(sequence, auditPipeline(part)),
+    )) {
+      const ids = batch.map(({ _id }) => counterIdFrom(sequence, _id));
+      // Read after the documents, so that live saves don't make a counter look behind.
+      const lasts = await lastsOfIds(sequence, ids);
+      batch.forEach((findings, index) => add(result, sequence, ids[index], findings, lasts[index]));
+    }
+    const unnumbered = result.unnumbered - before.unnumbered;
+    result.due +=
+      unnumbered > 0 && sequence.definition.when
+        ? await countDue(sequence, part.match, {}, part)
+        : unnumbered;
+    if (result.unreadable > before.unreadable)
+      result.shapes = await withShapesOf(part, result.shapes);
   }
-  return result;
+  return { ...result, shapes: result.shapes.slice(0, SAMPLE_SIZE) };
 }
 
 function add(
   result: AuditResult,
-  { definition }: Sequence,
+  sequence: Sequence,
   id: CounterId,
   found: CounterFindings,
   last: bigint | undefined,
 ): void {
+  const { definition } = sequence;
   const { samples } = result;
-  const counter = {
-    scope: Object.fromEntries(definition.scope.map((path, index) => [path, id.scope[index]])),
-    period: id.period,
-  };
-  for (const count of ['total', 'unnumbered', 'unreadable', 'duplicates'] as const)
+  const counter = nameOf(sequence, id);
+  for (const count of ['total', 'unnumbered', 'unreadable', 'duplicates', 'lookalikes'] as const)
     result[count] += Number(found[count]);
   sample(samples.unnumbered, found.unnumberedIds.flat());
   sample(samples.unreadable, found.unreadableIds.flat());
   sample(
     samples.duplicates,
-    found.duplicated.map((duplicate) => ({ ...counter, ...duplicate })),
+    found.duplicated.flat().map((duplicate) => ({ ...counter, ...duplicate })),
+  );
+  sample(
+    samples.lookalikes,
+    found.alike.map((all) => ({
+      ...counter,
+      values: all.map(({ value }) => value),
+      ids: all.flatMap(({ ids }) => ids).slice(0, SAMPLE_SIZE),
+    })),
   );
   if (found.min === null) return;
 
   const { steps, autoSeed } = definition;
-  const [min, max] = [toBigInt(found.min), toBigInt(found.max)];
-  const missing = Number(stepsBetween(steps, min, max) - toBigInt(found.onSteps));
+  const missing = Number(
+    stepsBetween(steps, toBigInt(found.min), toBigInt(found.max)) - toBigInt(found.onSteps),
+  );
   result.gaps += missing;
   if (missing > 0) sample(samples.gaps, [{ ...counter, missing }]);
 
-  const highest = steps.step > 0n ? max : min;
-  const isSafe =
-    steps.cycle ||
-    (last === undefined && autoSeed) ||
-    isPast(steps, (last ?? origin(steps)) + steps.step, highest);
-  if (isSafe) return;
+  if (found.exact === null || steps.cycle || (last === undefined && autoSeed)) return;
+  const highest = toBigInt(found.exact);
+  if (isPast(steps, (last ?? origin(steps)) + steps.step, highest)) return;
   result.behind++;
   const lastReported = last === undefined ? null : reportedNumber(definition, last);
   sample(samples.behind, [

@@ -1,14 +1,19 @@
+import { sequenceError } from '../errors';
+import { dueAmong, readByIds } from '../numbering/stored-batch';
 import { collectionOf, type Sequence } from '../schema/sequences';
+import { aPath } from '../sequence/option-table';
 import { unnumberedFilter } from '../stored/reading';
 import { inTurn, runWorkers } from '../support/collections';
 import type { Data } from '../support/data';
 import { aBoolean, aFunction, anObject, anything, aSignal, between, oneOf } from '../support/rules';
 import { checkArguments } from './arguments';
-import { dueAmong, numberBatch } from './backfill-batch';
 import { requireWritable } from './backfill-limits';
-import { Pages } from './backfill-pages';
+import { idHint, pagesById } from './backfill-pages';
+import { numberBatch } from './batches';
+import { countDue } from './due';
 import { idCondition, restoreBound } from './id-ranges';
-import { seedForBackfill } from './seed';
+import { seedFirst } from './seed';
+import { sortedPages } from './sorted-pages';
 
 /** The options of `backfill`. */
 export interface BackfillOptions {
@@ -18,9 +23,11 @@ export interface BackfillOptions {
   concurrency?: number;
   /** Number only the documents that match. It is cast as in `find()`. */
   filter?: Record<string, unknown>;
-  /** The first `_id`, inclusive: a `resumeFrom`, or a range's `from`. With it, no seeding is run. */
+  /** Number in the order of this path, with missing values last. Default: `_id` order. */
+  sort?: string;
+  /** Where to begin: a `resumeFrom`, or without `sort` any `_id`. With it, no seeding is run. */
   from?: unknown;
-  /** The `_id` to stop before. */
+  /** The `_id` to stop before. Not with `sort`. */
   to?: unknown;
   /** Start no batch after this long, except the first. */
   timeBudgetMS?: number;
@@ -28,7 +35,7 @@ export interface BackfillOptions {
   readPreference?: 'primary' | 'primaryPreferred' | 'secondary' | 'secondaryPreferred' | 'nearest';
   /** Count what would be numbered, and write nothing. */
   dryRun?: boolean;
-  /** Called at the start and after each batch. `total` counts the unnumbered documents at the start. */
+  /** Called at the start and after each batch. `total` counts the documents to number, without drafts. */
   onProgress?: (progress: { numbered: number; total: number }) => void;
   /** Stops after the batches in flight, with `done: false`. */
   signal?: AbortSignal;
@@ -48,6 +55,7 @@ export const BACKFILL_RULES = {
   batchSize: between(1, 10_000),
   concurrency: between(1, 100),
   filter: anObject,
+  sort: aPath,
   from: anything,
   to: anything,
   timeBudgetMS: {
@@ -77,47 +85,74 @@ export async function backfill(
     batchSize = 1000,
     concurrency = 2,
     readPreference = 'primary',
+    sort,
     dryRun,
     onProgress,
     signal,
   } = options;
+  if (sort && options.to !== undefined) {
+    throw sequenceError(
+      'INVALID_ARGUMENT',
+      sequence.name,
+      '"to" is an _id, which says nothing of the order of "sort". Narrow the run with "filter".',
+    );
+  }
   const filter = {
     $and: [unnumberedFilter(sequence.path), sequence.filter, castFilter(sequence, options.filter)],
   };
-  const [from, to] = [
-    await restoreBound(sequence, options.from),
-    await restoreBound(sequence, options.to),
-  ];
+  const from = sort ? (options.from ?? undefined) : await restoreBound(sequence, options.from);
+  const to = await restoreBound(sequence, options.to);
   const upToEnd = to === undefined ? filter : { ...filter, ...idCondition('$lt', to) };
 
   let [numbered, total] = [0, 0];
   try {
-    if (from === undefined && !dryRun) await seedForBackfill(sequence, signal);
-    const range = from === undefined ? upToEnd : { $and: [upToEnd, idCondition('$gte', from)] };
-    const countOptions = { readPreference, signal };
-    if (onProgress)
-      total = Number(await collectionOf(sequence).countDocuments(range, countOptions));
+    if (from === undefined && !dryRun) await seedFirst(sequence, { signal, isForBackfill: true });
+    const range =
+      from === undefined || sort ? upToEnd : { $and: [upToEnd, idCondition('$gte', from)] };
+    if (onProgress) total = await countToNumber(sequence, range, { readPreference, signal });
   } catch (error) {
     if (!signal?.aborted) throw error;
   }
   if (signal?.aborted) return { numbered, done: false, resumeFrom: from ?? null };
   onProgress?.({ numbered, total });
 
-  const pages = new Pages(sequence, upToEnd, from, { batchSize, readPreference });
-  const drawsInOrder = inTurn();
+  const paging = { from, batchSize, readPreference };
+  const pages = sort
+    ? sortedPages(sequence, upToEnd, { ...paging, sort })
+    : pagesById(sequence, upToEnd, paging);
+  const batch = { filter, isWhole: !sort, inOrder: inTurn(), writeOptions: idHint(filter) };
+  const select = (documents: readonly Data[]): Data[] => dueAmong(sequence, documents);
+  const countDry = async (page: Data[]): Promise<number> =>
+    select(
+      sort
+        ? await readByIds(
+            sequence,
+            page.map(({ _id }) => _id),
+            batch,
+          )
+        : page,
+    ).length;
   // Gapless batches hold their counters until they commit, so a second would only abort the first.
-  await runWorkers(sequence.definition.gapless ? 1 : concurrency, async () => {
-    const page = await pages.take(() => signal?.aborted || performance.now() >= deadline);
-    if (!page) return false;
-    const count = dryRun
-      ? dueAmong(sequence, page).length
-      : await numberBatch(sequence, page, filter, drawsInOrder);
-    numbered += count;
-    onProgress?.({ numbered, total: Math.max(total, numbered) });
-    return true;
-  });
-  const [next] = await pages.peek();
-  return { numbered, done: !next, resumeFrom: next ? next._id : null };
+  // A sorted batch first reads its documents, and a second could overtake it meanwhile.
+  const workers = sequence.definition.gapless || sort ? 1 : concurrency;
+  try {
+    await runWorkers(workers, async () => {
+      const page = await pages.take(() => signal?.aborted || performance.now() >= deadline);
+      if (!page) return false;
+      const count = await (dryRun ? countDry(page) : numberBatch(sequence, page, select, batch));
+      numbered += count;
+      onProgress?.({ numbered, total: Math.max(total, numbered) });
+      return true;
+    });
+    return { numbered, ...(await pages.rest()) };
+  } finally {
+    await pages.close();
+  }
+}
+
+async function countToNumber(sequence: Sequence, filter: Data, options: Data): Promise<number> {
+  if (sequence.definition.when) return countDue(sequence, filter, options);
+  return Number(await collectionOf(sequence).countDocuments(filter, options));
 }
 
 function castFilter({ model }: Sequence, filter: Data = {}): Data {

@@ -3,6 +3,7 @@ import { keyOf, sourceOf } from '../counter/counter-of';
 import { sequenceError } from '../errors';
 import { nativeCollection } from '../seams/collections';
 import type { Sequence } from '../schema/sequences';
+import type { CounterId } from '../sequence/scope';
 import { furthest, lastCovering } from '../sequence/steps';
 import { countOf, literal, toBigInt } from '../stored/expressions';
 import { furthestOf, counterIdFrom } from '../stored/reading';
@@ -12,7 +13,7 @@ import { inBatches } from '../support/collections';
 import type { Data } from '../support/data';
 import { importSource, type ImportOptions, type ImportSource } from './import-sources';
 import { aggregateRows } from './rows';
-import { raiseToStored } from './seed';
+import { seedFirst } from './seed';
 
 /** What `importCounters` did. */
 export interface ImportResult {
@@ -59,9 +60,9 @@ export async function importCounters(
   requireImportable(sequence, source, summary);
 
   // Stored values come first: a counter that exists is never seeded automatically.
-  if (!options.dryRun && !steps.cycle) await raiseToStored(sequence, {}, false);
+  if (!options.dryRun) await seedFirst(sequence);
   let imported = 0;
-  const counters = read<{ _id: unknown; last: unknown }>({
+  const counters = read<{ _id: CounterId; last: unknown }>({
     _id: { scope: '$scope' },
     last: furthestOf(sequence, '$number'),
   });

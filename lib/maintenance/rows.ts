@@ -1,3 +1,4 @@
+import type { mongo } from 'mongoose';
 import { collationOf, collectionOf, type Sequence } from '../schema/sequences';
 import { freshRead } from '../stored/fresh-read';
 import { BATCH_SIZE } from '../support/collections';
@@ -10,19 +11,18 @@ export const SAMPLE_SIZE = 10;
 export async function* aggregateRows<Row>(
   sequence: Sequence,
   pipeline: Data[],
-  signal?: AbortSignal,
+  options: mongo.AggregateOptions & { signal?: AbortSignal } = {},
   collection = collectionOf(sequence),
 ): AsyncGenerator<Row> {
-  signal?.throwIfAborted();
-  const options = {
+  options.signal?.throwIfAborted();
+  const defaults = {
     ...freshRead(),
     collation: collationOf(sequence),
     allowDiskUse: true,
     batchSize: BATCH_SIZE,
-    signal,
   };
-  for await (const row of await collection.aggregate(pipeline, options)) {
-    signal?.throwIfAborted();
+  for await (const row of await collection.aggregate(pipeline, { ...defaults, ...options })) {
+    options.signal?.throwIfAborted();
     yield row as Row;
   }
 }
@@ -33,6 +33,6 @@ export async function allRows<Row>(
   signal?: AbortSignal,
 ): Promise<Row[]> {
   const rows: Row[] = [];
-  for await (const row of aggregateRows<Row>(sequence, pipeline, signal)) rows.push(row);
+  for await (const row of aggregateRows<Row>(sequence, pipeline, { signal })) rows.push(row);
   return rows;
 }

@@ -4,22 +4,25 @@ import { sharedCounters } from '../counter/spellings';
 import { READABLE, readCounters } from '../counter/store';
 import { sequenceError } from '../errors';
 import type { Sequence } from '../schema/sequences';
+import type { Untyped } from '../seams/types';
 import { furthest, isPast, lastCovering } from '../sequence/steps';
 import { reportedNumber } from '../sequence/values';
-import { countOf, toBigInt } from '../stored/expressions';
+import { summarize } from '../stored/highest';
+import { IS_UNREADABLE } from '../stored/reading';
 import {
-  furthestOf,
-  IS_UNNUMBERED,
-  IS_UNREADABLE,
-  counterIdFrom,
-  counterGroup,
-  readingStages,
-  seriesStages,
-} from '../stored/reading';
+  summariesOf,
+  summaryStage,
+  UNNUMBERED_COUNT,
+  warnIfUnreadable,
+  type Summary,
+} from '../stored/summaries';
 import { inBatches } from '../support/collections';
 import { aBoolean, aSignal } from '../support/rules';
 import { checkArguments } from './arguments';
+import { idOf, isCurrent, list } from './counters';
+import { partsOf, type Part } from './parts';
 import { aggregateRows, allRows, SAMPLE_SIZE } from './rows';
+import type { Filter } from './where';
 
 /** The options of `seed`. */
 export interface SeedOptions {
@@ -43,13 +46,6 @@ export interface SeedResult {
   skippedSamples: unknown[];
 }
 
-interface Group {
-  readonly _id: unknown;
-  readonly highest: unknown;
-  readonly skipped: number;
-  readonly unnumbered?: number;
-}
-
 export async function seed(sequence: Sequence, options: SeedOptions = {}): Promise<SeedResult> {
   checkArguments(sequence, options, { dryRun: aBoolean, signal: aSignal });
   if (sequence.definition.steps.cycle) {
@@ -59,85 +55,145 @@ export async function seed(sequence: Sequence, options: SeedOptions = {}): Promi
       'values of a "cycle" repeat, so the highest says nothing. Use restart({ at }).',
     );
   }
-  const result = await raiseToStored(sequence, options, false);
-  if (result.skipped === 0) return { ...result, skippedSamples: [] };
-  const pipeline = [
-    ...readingStages(sequence),
-    { $match: { $expr: IS_UNREADABLE } },
-    { $limit: SAMPLE_SIZE },
-    { $project: { _id: 1 } },
-  ];
-  const samples = await allRows<{ _id: unknown }>(sequence, pipeline, options.signal);
-  return { ...result, skippedSamples: samples.map(({ _id }) => _id) };
+  return new Seeding(sequence, { ...options, takesSamples: true }).run();
 }
 
-/**
- * Seeds, and also creates the counters that unnumbered documents will draw from. Otherwise each
- * batch of a backfill would search the collection for the values of its new scopes.
- */
-export async function seedForBackfill(sequence: Sequence, signal?: AbortSignal): Promise<void> {
-  if (!sequence.definition.steps.cycle) await raiseToStored(sequence, { signal }, true);
+interface SeedingOptions extends SeedOptions {
+  readonly filter?: Filter;
+  readonly takesSamples?: boolean;
+  /**
+   * Also creates the counters that unnumbered documents will draw from. Otherwise each batch of a
+   * backfill would search the collection for the values of its new scopes.
+   */
+  readonly isForBackfill?: boolean;
 }
 
-export async function raiseToStored(
-  sequence: Sequence,
-  { dryRun, signal }: SeedOptions,
-  withUnnumbered: boolean,
-): Promise<Omit<SeedResult, 'skippedSamples'>> {
-  const { definition } = sequence;
-  const { steps } = definition;
-  const pipeline = [
-    ...seriesStages(sequence, { datesUnnumbered: withUnnumbered }),
-    {
-      $group: {
-        _id: counterGroup(sequence),
-        highest: furthestOf(sequence, '$number'),
-        skipped: countOf(IS_UNREADABLE),
-        ...(withUnnumbered && { unnumbered: countOf(IS_UNNUMBERED) }),
-      },
-    },
-  ];
-  let [counters, raised, skipped] = [0, 0, 0];
-  let highest: bigint | undefined;
-  // Each batch waits for the next, so that the last write can also mend the counters without values.
-  let wanted = new Map<string, bigint>();
-  const raise = async (isLast: boolean): Promise<void> => {
-    counters += wanted.size;
-    raised += await (dryRun
-      ? countBehind(sequence, wanted)
-      : Allocator.of(sequence).raise(sourceOf(sequence), wanted, isLast));
-    wanted = new Map();
+/** The seeding that another routine begins with. */
+export async function seedFirst(sequence: Sequence, options: SeedingOptions = {}): Promise<void> {
+  if (!sequence.definition.steps.cycle) await new Seeding(sequence, options).run();
+}
+
+class Seeding {
+  readonly #result: SeedResult = {
+    counters: 0,
+    raised: 0,
+    highest: null,
+    skipped: 0,
+    skippedSamples: [],
   };
-  for await (const groups of inBatches(aggregateRows<Group>(sequence, pipeline, signal))) {
-    await raise(false);
-    const shared = await sharedCounters(
-      sequence,
-      groups.map(({ _id }) => counterOf(sequence, counterIdFrom(sequence, _id))),
-    );
-    for (const [index, group] of groups.entries()) {
-      skipped += Number(group.skipped);
-      const stored = group.highest === null ? undefined : toBigInt(group.highest);
-      if (stored === undefined && !Number(group.unnumbered)) continue;
-      if (stored !== undefined) highest = furthest(steps, stored, highest);
-      const { key } = shared[index];
-      wanted.set(key, furthest(steps, lastCovering(steps, stored), wanted.get(key)));
-    }
+  #highest?: bigint;
+  /** Each batch waits for the next, so that the last write can also mend counters that have no values. */
+  #pending?: { sequence: Sequence; lasts: Map<string, bigint> };
+
+  constructor(
+    private readonly sequence: Sequence,
+    private readonly options: SeedingOptions,
+  ) {}
+
+  async run(): Promise<SeedResult> {
+    const { sequence, options } = this;
+    const inferring: Part[] = [];
+    for await (const part of partsOf(sequence, options.filter))
+      if (await this.#seed(part)) inferring.push(part);
+    await this.#flush(!options.filter);
+    for (const part of inferring) await this.#seedEachScope(part);
+    return {
+      ...this.#result,
+      highest:
+        this.#highest === undefined ? null : reportedNumber(sequence.definition, this.#highest),
+    };
   }
-  await raise(true);
-  return {
-    counters,
-    raised,
-    highest: highest === undefined ? null : reportedNumber(definition, highest),
-    skipped,
-  };
-}
 
-async function countBehind(
-  sequence: Sequence,
-  wanted: ReadonlyMap<string, bigint>,
-): Promise<number> {
-  const lasts = await readCounters(sourceOf(sequence), [...wanted.keys()], undefined, READABLE);
-  const isBehind = ([key, floor]: [string, bigint]): boolean =>
-    !lasts.has(key) || isPast(sequence.definition.steps, floor, lasts.get(key)!.last);
-  return [...wanted].filter(isBehind).length;
+  /** Says whether it met documents that lack a scope path which their values show. */
+  async #seed(part: Part): Promise<boolean> {
+    const { sequence } = part;
+    const { signal, isForBackfill, takesSamples } = this.options;
+    const result = this.#result;
+    const skippedBefore = result.skipped;
+    const pipeline = [
+      ...part.stages(),
+      summaryStage(sequence, isForBackfill ? UNNUMBERED_COUNT : {}),
+    ];
+    let infers = false;
+    for await (const groups of inBatches(aggregateRows<Untyped>(sequence, pipeline, { signal }))) {
+      const summaries = groups.flatMap((group) => {
+        result.skipped += Number(group.unreadable);
+        infers ||= Boolean(group.isInferred);
+        if (isForBackfill) warnIfUnreadable(sequence, group);
+        return summariesOf(sequence, group).filter(
+          ({ highest }, index) =>
+            highest !== undefined || (index === 0 && Number(group.unnumbered)),
+        );
+      });
+      result.counters += await this.#raise(sequence, summaries);
+    }
+    const room = SAMPLE_SIZE - result.skippedSamples.length;
+    if (takesSamples && room > 0 && result.skipped > skippedBefore) {
+      const stages = [
+        ...part.stages(false),
+        { $match: { $expr: IS_UNREADABLE } },
+        { $limit: room },
+        { $project: { _id: 1 } },
+      ];
+      result.skippedSamples.push(
+        ...(await allRows<Untyped>(sequence, stages, signal)).map(({ _id }) => _id),
+      );
+    }
+    return infers;
+  }
+
+  /** A value that shows its scope may fit several, in another case or cut at another place. */
+  async #seedEachScope(part: Part): Promise<void> {
+    const { sequence } = part;
+    if (this.options.dryRun) return;
+    for await (const counters of inBatches(list(sequence))) {
+      this.options.signal?.throwIfAborted();
+      const ids = counters
+        .filter((name) => isCurrent(sequence, name))
+        .map((name) => idOf(sequence, name));
+      await this.#raise(
+        sequence,
+        await summarize(
+          sequence,
+          ids.filter((id) => part.has(id)),
+          {},
+        ),
+      );
+    }
+    await this.#flush(false);
+  }
+
+  async #raise(sequence: Sequence, summaries: readonly Summary[]): Promise<number> {
+    const { steps } = sequence.definition;
+    if (this.#pending) await this.#flush(false);
+    const counters = await sharedCounters(
+      sequence,
+      summaries.map(({ id }) => counterOf(sequence, id)),
+    );
+    const lasts = new Map<string, bigint>();
+    for (const [index, { highest }] of summaries.entries()) {
+      if (highest !== undefined) this.#highest = furthest(steps, highest, this.#highest);
+      const { key } = counters[index];
+      lasts.set(key, furthest(steps, lastCovering(steps, highest), lasts.get(key)));
+    }
+    this.#pending = { sequence, lasts };
+    return lasts.size;
+  }
+
+  async #flush(mendsRest: boolean): Promise<void> {
+    const { sequence, lasts } = this.#pending ?? {
+      sequence: this.sequence,
+      lasts: new Map<string, bigint>(),
+    };
+    this.#pending = undefined;
+    const source = sourceOf(sequence);
+    if (!this.options.dryRun) {
+      this.#result.raised += await Allocator.of(sequence).raise(source, lasts, mendsRest);
+      return;
+    }
+    const stored = await readCounters(source, [...lasts.keys()], undefined, READABLE);
+    this.#result.raised += [...lasts].filter(
+      ([key, last]) => !stored.has(key) || isPast(source.steps, last, stored.get(key)!.last),
+    ).length;
+  }
 }

@@ -3,7 +3,7 @@ import { between } from '../support/rules';
 import { checkArgument } from './arguments';
 import { requireWritable } from './backfill-limits';
 import { idCondition, type IdRange } from './id-ranges';
-import { seedForBackfill } from './seed';
+import { seedFirst } from './seed';
 
 export const aPartCount = between(1, 10_000);
 
@@ -11,7 +11,7 @@ export const aPartCount = between(1, 10_000);
 export async function split(sequence: Sequence, parts: number, seeds = true): Promise<IdRange[]> {
   checkArgument(sequence, 'parts', parts, aPartCount);
   await requireWritable(sequence, 'backfill');
-  if (seeds) await seedForBackfill(sequence);
+  if (seeds) await seedFirst(sequence, { isForBackfill: true });
 
   const collection = collectionOf(sequence);
   const total = Number(await collection.countDocuments(sequence.filter));

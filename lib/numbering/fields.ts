@@ -33,6 +33,8 @@ export interface NumberedField {
   readonly state: 'new' | 'draft' | 'stored';
   /** Reads an input where the container may not have all of them. */
   readonly readInput?: (input: Input) => unknown;
+  /** The date to use in place of `dateField` and the clock. */
+  readonly date?: Date;
   /** A draft is not written if it meets one of these by then. */
   readonly unless?: readonly Data[];
   /** What `when` is asked about, where not all of `document` is being saved. */

@@ -1,7 +1,8 @@
 /** Stage 3: decides what each field asks of which counter. It is pure: no I/O, and no changes. */
 import type { CounterRequest } from '../counter/counter';
 import { counterOf } from '../counter/counter-of';
-import { scopeFrom, counterIdFor, type DatedCounterId } from '../schema/counter-ids';
+import { scopeFrom, counterIdFor, periodAt } from '../schema/counter-ids';
+import type { DatedCounterId } from '../sequence/scope';
 import { lastCovering } from '../sequence/steps';
 import { isBlank, readValue, toValue } from '../sequence/values';
 import { assignmentOf, type Assignment } from './assignments';
@@ -24,15 +25,19 @@ export function planField(field: NumberedField, action: 'generate' | 'keep', now
   const earlier = assignmentOf(field);
   const at = earlier?.at ?? now;
   const scope = scopeFrom(sequence, (input) => inputIn(field, input));
+  const given = field.date ?? (sequence.date && inputIn(field, sequence.date));
+  const date = isBlank(given) ? at : given;
   if (action === 'generate') {
-    const date = sequence.date && inputIn(field, sequence.date);
-    const dated = counterIdFor(sequence, scope, isBlank(date) ? at : date);
+    const dated = counterIdFor(sequence, scope, date);
     const counter = counterOf(sequence, dated);
     const reused = earlier?.key === counter.key ? earlier : undefined;
     return { field, key: counter.key, counter, count: reused ? 0 : 1, at, dated, reused };
   }
   const reading = readValue(sequence.definition, valueIn(field), scope);
-  const counter = counterOf(sequence, { scope, period: reading?.period ?? null });
+  const counter = counterOf(sequence, {
+    scope,
+    period: reading ? (reading.period ?? periodAt(sequence, date)) : null,
+  });
   const { key } = counter;
   if (earlier?.key === key) return { field, key, counter, count: 0, at, reused: earlier };
   // No counter issues a value that is unreadable, so that asks for nothing.

@@ -1,5 +1,6 @@
 import { types } from 'node:util';
 import type { SchemaType } from 'mongoose';
+import { defaultValueOf } from '../seams/schemas';
 import type { AnySchema } from '../seams/types';
 import { PARENT, type Definition } from '../sequence/options';
 import { invalidOption } from '../sequence/resolve-options';
@@ -108,4 +109,12 @@ export function castScopeValue({ type }: Input, given: unknown): unknown {
   } catch {
     return canonicalScopeValue(value);
   }
+}
+
+/** The scope value that a document which lacks the path is loaded with, if that is always the same. */
+export function constantDefaultOf(input: Input): unknown {
+  const value = defaultValueOf(input.type) ?? undefined;
+  return value === undefined || typeof value === 'function'
+    ? undefined
+    : castScopeValue(input, value);
 }

@@ -21,11 +21,18 @@ export interface Sequence {
   readonly containers: readonly Segments[];
   /** The field within the document or subdocument that has it. */
   readonly leaf: Segments;
+  readonly numberPath?: Output;
+  readonly periodPath?: Output;
   readonly scope: readonly Input[];
   readonly date?: Input;
   /** Selects the sequence's documents, where it belongs to one discriminator. */
   readonly filter: Data;
+  /** Where `definition` has one scope's `settings` applied: the sequence as it is declared. */
+  readonly declared?: Sequence;
 }
+
+/** A path that numbering fills. */
+export type Output = Pick<Sequence, 'path' | 'leaf'>;
 
 /** A definition, the schema that it is declared on, and the subdocument paths that lead there. */
 export interface Declared {
@@ -79,6 +86,10 @@ export function bind(model: AnyModel, { definition, ...declared }: Declared): Se
   const path = [...containers, location.path].join('.');
   const input = (name: string): Input =>
     inputAt(name, model.schema, location.schema, containers.join('.'));
+  const output = (name: string | undefined): Output | undefined => {
+    const leaf = name && locate(declared.schema, name).path;
+    return leaf ? { path: [...containers, leaf].join('.'), leaf: leaf.split('.') } : undefined;
+  };
   // A discriminator shares its base's sequence, or else has one for its own documents.
   const base = baseModelOf(model);
   const isInherited =
@@ -95,6 +106,8 @@ export function bind(model: AnyModel, { definition, ...declared }: Declared): Se
     path,
     containers: containers.map((container) => container.split('.')),
     leaf: location.path.split('.'),
+    numberPath: output(definition.numberField),
+    periodPath: output(definition.periodField),
     scope: definition.scope.map(input),
     date: definition.dateField === undefined ? undefined : input(definition.dateField),
     filter: isInherited ? {} : discriminatorFilterOf(model.schema),
@@ -109,6 +122,13 @@ export function collectionOf({ connection, model }: Sequence): Collection {
 export function collationOf({ model }: Sequence): mongo.CollationOptions | undefined {
   const collation = model.schema.get('collation');
   return collation?.locale === 'simple' ? undefined : (collation ?? undefined);
+}
+
+/** The field, and then `numberField` and `periodField`. */
+export function outputsOf(sequence: Sequence): readonly Output[] {
+  return [sequence, sequence.numberPath, sequence.periodPath].filter(
+    (output) => output !== undefined,
+  );
 }
 
 export function inputsOf({ scope, date }: Sequence): readonly Input[] {

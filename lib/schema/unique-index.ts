@@ -1,5 +1,6 @@
-import { discriminatorFilterOf } from '../seams/schemas';
-import type { AnyModel } from '../seams/types';
+import { baseModelOf, discriminatorFilterOf } from '../seams/schemas';
+import { untyped, type AnyModel } from '../seams/types';
+import { repeatsBetweenPeriods } from '../sequence/values';
 import type { Data } from '../support/data';
 import { sequencesOf, type Sequence } from './sequences';
 
@@ -34,16 +35,49 @@ export function declareIndexes(model: AnyModel): void {
   Object.defineProperty(schema, 'indexes', { value: indexes, configurable: true, writable: true });
 }
 
+/** Whether two periods may hold the same value, so that the index must tell them apart. */
+export function indexesPeriod({ definition, periodPath }: Sequence): boolean {
+  return (
+    periodPath !== undefined &&
+    (definition.settings !== undefined || repeatsBetweenPeriods(definition))
+  );
+}
+
+/** The unique index that guards the sequence: one of the application's, or the plugin's. */
+export function uniqueIndexOf(sequence: Sequence): Index | undefined {
+  const { model, filter } = sequence;
+  const owner = Object.keys(filter).length > 0 ? model : (baseModelOf(model) ?? model);
+  const indexes: Index[] = untyped(owner.schema).indexes();
+  return indexes.find((index) => guards(index, sequence));
+}
+
+function keysOf(sequence: Sequence): string[] {
+  const { scope, periodPath } = sequence;
+  return [...scope, ...(indexesPeriod(sequence) ? [periodPath!] : []), sequence].map(
+    ({ path }) => path,
+  );
+}
+
+export function guards([keys, { unique }]: Index, sequence: Sequence): boolean {
+  const paths = keysOf(sequence);
+  return (
+    Boolean(unique) &&
+    Object.keys(keys).length === paths.length &&
+    paths.every((key) => key in keys)
+  );
+}
+
 /** The sequence's index, unless one of the application's does its job. */
-function indexesFor(
-  { definition, path, containers, scope, filter }: Sequence,
-  own: Index[],
-): Index[] {
-  if (!definition.index || path === '_id' || containers.length > 0) return [];
-  const paths = [...scope.map((input) => input.path), path];
-  const doesItsJob = ([keys, { unique }]: Index): unknown =>
-    unique && Object.keys(keys).length === paths.length && paths.every((key) => key in keys);
-  if (own.some(doesItsJob)) return [];
+function indexesFor(sequence: Sequence, own: Index[]): Index[] {
+  const { definition, path, containers, filter } = sequence;
+  if (
+    !definition.index ||
+    path === '_id' ||
+    containers.length > 0 ||
+    own.some((index) => guards(index, sequence))
+  )
+    return [];
+  const paths = keysOf(sequence);
   const $or = Object.values(numberedBounds()).map((bound) => ({ [path]: bound }));
   const options = {
     // The default name would clash with a plain index on these keys, or another discriminator's.

@@ -1,7 +1,5 @@
 import { getOrCreate } from '../support/collections';
 
-export type Reset = 'year' | 'month' | 'day';
-
 /** A calendar day, as zero-padded text. */
 export interface Day {
   readonly year: string;
@@ -9,20 +7,14 @@ export interface Day {
   readonly day: string;
 }
 
-/** The parts of a day that tell one period from another. */
-export const PERIOD_PARTS: Readonly<Record<Reset, readonly (keyof Day)[]>> = {
-  year: ['year'],
-  month: ['year', 'month'],
-  day: ['year', 'month', 'day'],
-};
-
 const formats = new Map<string, Intl.DateTimeFormat>();
 
 function formatIn(timeZone: string): Intl.DateTimeFormat {
   const parts = { era: 'short', year: 'numeric', month: '2-digit', day: '2-digit' } as const;
+  // Zone names ignore case, and a tenant's settings may spell one in any.
   return getOrCreate(
     formats,
-    timeZone,
+    timeZone.toLowerCase(),
     () => new Intl.DateTimeFormat('en-US', { timeZone, ...parts }),
   );
 }
@@ -47,6 +39,13 @@ export function dayOf(date: Date, timeZone: string): Day | undefined {
   return { year: pad(year, 4), month: pad(month, 2), day: pad(day, 2) };
 }
 
+/** A moment on that day in the zone. */
+export function momentOn({ year, month, day }: Day, timeZone: string): Date {
+  const noon = new Date(`${year}-${month}-${day}T12:00Z`);
+  // Only zones 12 hours or more ahead of UTC are on another day at its noon.
+  return dayOf(noon, timeZone)?.day === day ? noon : new Date(noon.getTime() - 12 * 3_600_000);
+}
+
 function zonedParts(date: Date, timeZone: string): number[] {
   const parts = Object.fromEntries(
     formatIn(timeZone)
@@ -56,6 +55,6 @@ function zonedParts(date: Date, timeZone: string): number[] {
   return [parts.era === 'AD' ? parts.year : 0, parts.month, parts.day].map(Number);
 }
 
-function pad(value: number, width: number): string {
+export function pad(value: number, width: number): string {
   return String(value).padStart(width, '0');
 }

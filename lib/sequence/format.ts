@@ -1,50 +1,67 @@
-import { PERIOD_PARTS, type Day, type Reset } from './calendar';
+import type { Day } from './calendar';
+import {
+  CALENDAR_YEAR,
+  DATE_TOKENS,
+  isDateToken,
+  periodFromTokens,
+  periodRule,
+  tokenText,
+  type DateToken,
+  type Reset,
+} from './period';
 import { INT64, within } from './steps';
-
-/** Each date token's width, and the text that it can stand for. */
-export const DATE_TOKENS = {
-  YYYY: { width: 4, pattern: '[0-9]{4}', part: 'year' },
-  YY: { width: 2, pattern: '[0-9]{2}', part: 'year' },
-  MM: { width: 2, pattern: '(?:0[1-9]|1[0-2])', part: 'month' },
-  DD: { width: 2, pattern: '(?:0[1-9]|[12][0-9]|3[01])', part: 'day' },
-} as const;
-
-export type DateToken = keyof typeof DATE_TOKENS;
 
 export type Part =
   | { readonly kind: 'text'; readonly text: string }
   | { readonly kind: 'date'; readonly token: DateToken }
-  | { readonly kind: 'scope'; readonly index: number };
+  | { readonly kind: 'scope'; readonly index: number }
+  | { readonly kind: 'any' };
+
+export interface TemplateRules {
+  readonly yearStart: string;
+  /** Whether the sequence can go below zero. Otherwise a dash before the number is no minus sign. */
+  readonly isSigned: boolean;
+  /** For `alsoRead`, which may hold `{*}`. */
+  readonly isReadOnly?: boolean;
+}
 
 /** A `format`: the parts before and after its one `{seq}`. */
-export interface Template {
+export interface Template extends TemplateRules {
+  readonly text: string;
   readonly before: readonly Part[];
   readonly after: readonly Part[];
   readonly padding: number;
   readonly dateTokens: readonly DateToken[];
 }
 
-/** A number, and the period whose counter it came from. */
+/** What a stored value holds. */
 export interface Reading {
   readonly number: bigint;
+  /** Null if the value doesn't show its period. */
   readonly period: string | null;
+  /** The text of each date token. */
+  readonly dates?: Readonly<Partial<Record<DateToken, string>>>;
 }
 
 const MAX_PADDING = 64;
 
-/** `{YY}` from here on is read as 19YY, and below it as 20YY, as in POSIX. */
-export const CENTURY_PIVOT = '69';
+/** Each one multiplies the ways in which a value can be tried. */
+const MAX_WILDCARDS = 2;
 
 /** Compiles a `format`. `fail` is given the cause and the fix. */
 export function compileTemplate(
   format: string,
   scope: readonly string[],
   fail: (problem: string) => never,
+  rules: TemplateRules = { yearStart: CALENDAR_YEAR, isSigned: true },
 ): Template {
   const sides: Part[][] = [[]];
   let padding = 0;
   // Braces around no letter or digit are text. Odd pieces are what was between braces.
-  format.split(/\{([^{}]*[\p{L}\p{N}][^{}]*)\}/u).forEach((piece, index) => {
+  const token = rules.isReadOnly
+    ? /\{(\*|[^{}]*[\p{L}\p{N}][^{}]*)\}/u
+    : /\{([^{}]*[\p{L}\p{N}][^{}]*)\}/u;
+  format.split(token).forEach((piece, index) => {
     const parts = sides[sides.length - 1];
     const seq = /^seq(?::(\d+))?$/.exec(piece);
     if (index % 2 === 0) {
@@ -52,51 +69,39 @@ export function compileTemplate(
     } else if (seq) {
       padding = Number(seq[1] ?? 0);
       sides.push([]);
-    } else if (Object.hasOwn(DATE_TOKENS, piece)) {
-      parts.push({ kind: 'date', token: piece as DateToken });
+    } else if (piece === '*') {
+      parts.push({ kind: 'any' });
+    } else if (isDateToken(piece) && !(piece.startsWith('FY') && scope.includes(piece))) {
+      parts.push({ kind: 'date', token: piece });
     } else if (scope.includes(piece)) {
       parts.push({ kind: 'scope', index: scope.indexOf(piece) });
     } else {
       fail(
-        `has the unknown token {${piece}}. Use {seq}, {seq:5}, {YYYY}, {YY}, {MM}, {DD} or a path that is in "scope".`,
+        `has the unknown token {${piece}}. Use {seq}, {seq:5}, {${Object.keys(DATE_TOKENS).join('}, {')}} or a path that is in "scope".`,
       );
     }
   });
   if (sides.length !== 2) fail("must hold {seq} exactly once, as in 'INV-{seq:5}'.");
   if (padding > MAX_PADDING) fail(`pads to ${padding} digits. Use at most {seq:${MAX_PADDING}}.`);
-  const dateTokens = sides.flat().flatMap((part) => (part.kind === 'date' ? [part.token] : []));
-  return { before: sides[0], after: sides[1], padding, dateTokens };
+  const parts = sides.flat();
+  if (parts.filter(({ kind }) => kind === 'any').length > MAX_WILDCARDS)
+    fail(`holds {*} too often. Use it at most ${MAX_WILDCARDS} times.`);
+  const dateTokens = parts.flatMap((part) => (part.kind === 'date' ? [part.token] : []));
+  return { ...rules, text: format, before: sides[0], after: sides[1], padding, dateTokens };
 }
 
-/** The token that carries each part of a period; undefined where the template has none. */
-export function periodTokens(template: Template, reset: Reset): (DateToken | undefined)[] {
-  return PERIOD_PARTS[reset].map((part) =>
-    (Object.keys(DATE_TOKENS) as DateToken[]).find(
-      (token) => DATE_TOKENS[token].part === part && template.dateTokens.includes(token),
-    ),
-  );
+export function partsOf({ before, after }: Template): Part[] {
+  return [...before, ...after];
 }
 
-export function tokenText(token: DateToken, day: Day): string {
-  return token === 'YY' ? day.year.slice(2) : day[DATE_TOKENS[token].part];
-}
-
-/**
- * '2026', '2026-03' or '2026-03-31', from what a value shows of its date. Years that `{YY}` can't
- * tell apart are one period, or they would repeat each other's values.
- */
-export function periodOf(
+/** The period that a value with these date tokens shows, or null. */
+export function periodShown(
   template: Template,
   reset: Reset | undefined,
   textOf: (token: DateToken) => string,
 ): string | null {
-  if (!reset) return null;
-  return (periodTokens(template, reset) as DateToken[])
-    .map((token) => {
-      const text = textOf(token);
-      return token === 'YY' ? (text < CENTURY_PIVOT ? '20' : '19') + text : text;
-    })
-    .join('-');
+  const rule = reset && periodRule(template.dateTokens, reset, template.yearStart);
+  return rule ? periodFromTokens(rule, textOf) : null;
 }
 
 /** `day` may be left out where the template has no date token. */
@@ -107,15 +112,15 @@ export function render(
   day?: Day,
 ): string {
   const textOf = (part: Part): string =>
-    part.kind === 'date' ? tokenText(part.token, day as Day) : fixedText(part, scope);
+    part.kind === 'date' ? tokenText(part.token, day!, template.yearStart) : fixedText(part, scope);
   const digits = String(number < 0n ? -number : number).padStart(template.padding, '0');
   const sign = number < 0n ? '-' : '';
   return template.before.map(textOf).join('') + sign + digits + template.after.map(textOf).join('');
 }
 
 /**
- * Reads a value of this scope, with any padding. Every part but the number has a known width, so
- * the number is found even between digits, and after it has outgrown its padding.
+ * Reads a value of this scope exactly, with any padding. Every part but the number has a known
+ * width, so the number is found even between digits, and after it has outgrown its padding.
  */
 export function parse(
   template: Template,
@@ -130,18 +135,35 @@ export function parse(
   const [before, after] = [template.before, template.after].map((side) =>
     side.map(patternOf).join(''),
   );
-  const match = new RegExp(`^${before}(-?[0-9]+)${after}$`).exec(value);
+  const match = new RegExp(`^${before}(${digitsPattern(template)})${after}$`).exec(value);
   if (!match) return undefined;
-  const dates = match.slice(1);
-  const [digits] = dates.splice(template.before.filter((part) => part.kind === 'date').length, 1);
-  const number = int64From(digits);
-  if (number === undefined) return undefined;
-  const period = periodOf(template, reset, (token) => dates[template.dateTokens.indexOf(token)]);
-  return { number, period };
+  const texts = match.slice(1);
+  const [digits] = texts.splice(template.before.filter((part) => part.kind === 'date').length, 1);
+  return readingOf(template, reset, digits, texts);
 }
 
-export function fixedText(part: Exclude<Part, { kind: 'date' }>, scope: readonly string[]): string {
-  return part.kind === 'text' ? part.text : scope[part.index];
+/** `texts` has the text of each of the template's date tokens. */
+export function readingOf(
+  template: Template,
+  reset: Reset | undefined,
+  digits: string,
+  texts: readonly string[],
+): Reading | undefined {
+  const number = int64From(digits);
+  const textOf = (token: DateToken): string =>
+    texts[template.dateTokens.indexOf(token)].padStart(2, '0');
+  const dates = Object.fromEntries(template.dateTokens.map((token) => [token, textOf(token)]));
+  return number === undefined
+    ? undefined
+    : { number, period: periodShown(template, reset, textOf), dates };
+}
+
+export function digitsPattern({ isSigned }: Template): string {
+  return isSigned ? '-?[0-9]+' : '[0-9]+';
+}
+
+export function fixedText(part: Part, scope: readonly string[]): string {
+  return part.kind === 'scope' ? scope[part.index] : part.kind === 'text' ? part.text : '';
 }
 
 /** Reads signed digits, if they fit an int64. */

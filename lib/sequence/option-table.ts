@@ -13,7 +13,7 @@ import { MAX_RESERVE, PARENT, type AutoIncrementOptions } from './options';
 /** A rule, and the command line's flag for it. A function has no flag. */
 export interface OptionRule extends Rule {
   readonly flag?: {
-    readonly takes: 'text' | 'integer' | 'list' | 'on' | 'off';
+    readonly takes: 'text' | 'texts' | 'integer' | 'list' | 'on' | 'off';
     readonly help: string;
   };
 }
@@ -40,6 +40,14 @@ export const aCollectionName: Rule = {
   accepts: (value) => aText.accepts(value) && !/[$\0]|^system\./.test(value as string),
 };
 
+const MAX_ALSO_READ = 20;
+const MAX_FORMAT_LENGTH = 200;
+
+export const aShortFormat: Rule = {
+  expected: `a template of at most ${MAX_FORMAT_LENGTH} characters, such as 'INV-{seq:5}'`,
+  accepts: (value) => String(value).length <= MAX_FORMAT_LENGTH && aText.accepts(value),
+};
+
 /** What each option accepts. Validation and the command line's flags both come from here. */
 export const OPTION_TABLE: Readonly<Record<keyof AutoIncrementOptions, OptionRule>> = {
   field: { ...aPath, flag: { takes: 'text', help: 'the numbered path' } },
@@ -63,11 +71,31 @@ export const OPTION_TABLE: Readonly<Record<keyof AutoIncrementOptions, OptionRul
         : isInputPath(value),
     flag: { takes: 'list', help: 'count on its own for each value of these paths (a,b)' },
   },
-  format: { ...aText, flag: { takes: 'text', help: "a template such as 'INV-{YYYY}-{seq:5}'" } },
+  format: {
+    expected: "a template such as 'INV-{seq:5}', or a function",
+    accepts: (value) => aText.accepts(value) || aFunction.accepts(value),
+    flag: { takes: 'text', help: "a template such as 'INV-{YYYY}-{seq:5}'" },
+  },
+  alsoRead: {
+    expected: `a list of at most ${MAX_ALSO_READ} templates, such as ['C{seq}', '{seq}']`,
+    accepts: (value) =>
+      [value].flat().length <= MAX_ALSO_READ && [value].flat().every(aShortFormat.accepts),
+    flag: { takes: 'texts', help: 'another format that stored values have; may repeat' },
+  },
   reset: {
     ...oneOf('year', 'month', 'day'),
     flag: { takes: 'text', help: 'a counter for each year, month or day' },
   },
+  yearStart: {
+    expected: "a month and day that every year has, such as '04-01'",
+    accepts: (value) =>
+      /^\d\d-\d\d$/.test(String(value)) &&
+      new Date(`2001-${value}`).toJSON()?.slice(5, 10) === value,
+    flag: { takes: 'text', help: 'the month and day on which the fiscal year begins (04-01)' },
+  },
+  numberField: { ...aPath, flag: { takes: 'text', help: 'the path that holds the plain number' } },
+  periodField: { ...aPath, flag: { takes: 'text', help: 'the path that holds the period' } },
+  settings: aFunction,
   dateField: {
     expected: "the path of a Date, such as 'issuedAt'",
     accepts: isInputPath,
@@ -91,6 +119,10 @@ export const OPTION_TABLE: Readonly<Record<keyof AutoIncrementOptions, OptionRul
     flag: { takes: 'text', help: 'as in the schema; no command inserts documents' },
   },
   when: aFunction,
+  updates: {
+    ...aBoolean,
+    flag: { takes: 'on', help: 'as in the schema; no command sends update queries' },
+  },
   cache: {
     ...between(1, MAX_RESERVE),
     flag: { takes: 'integer', help: 'as in the schema; no command reserves ahead' },

@@ -1,47 +1,95 @@
-import type { Reset } from './calendar';
+import type { ClientSession } from 'mongoose';
 import type { Template } from './format';
+import type { Reset } from './period';
 import type { Range, Steps } from './steps';
 
 /** A value as it is stored in a sequence's field. */
 export type SequenceValue = number | string | bigint;
 
-/** The options of `schema.plugin(autoIncrement, options)`. */
-export interface AutoIncrementOptions {
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- without type arguments, the types are not known
+type Any = any;
+
+/** What a `format` function is given. */
+export interface FormatInput<Scope = Record<string, Any>> {
+  /** The number that was drawn. */
+  number: number;
+  /** The value of each scope path. */
+  scope: Scope;
+  /** The document's `dateField`. If that is missing, the current time. */
+  date: Date;
+  /** `'2026'`, `'2026-03'` or `'2026-03-31'`; null without `reset`. */
+  period: string | null;
+}
+
+/** One scope's own options. What is left out, or is null, comes from the plugin's options. */
+export interface SequenceSettings {
+  /** A template of at most 200 characters. */
+  format?: string | null;
+  /** `'never'` turns off a `reset` that the plugin's options have. */
+  reset?: 'year' | 'month' | 'day' | 'never' | null;
+  /** An IANA zone, such as `'Asia/Kolkata'`. */
+  timeZone?: string | null;
+  /** The month and day on which the fiscal year begins, such as `'04-01'`. */
+  yearStart?: string | null;
+}
+
+/**
+ * The options of `schema.plugin(autoIncrement, options)`. To type the parameters of `when`,
+ * `settings` and `format`, write `satisfies AutoIncrementOptions<Invoice>` after them.
+ */
+export interface AutoIncrementOptions<
+  Doc = Any,
+  Scope = 0 extends 1 & Doc ? Record<string, Any> : Doc,
+> {
   /** The path to fill: `'number'`, `'_id'`, `'meta.no'` or `'comments.no'`. Default: `'id'`. */
   field?: string;
-  /** How values are stored. Default: the declared path's type; else string with a `format`; else number. */
+  /** How values are stored. Default: the declared path's type; else string with a `format` or `settings`; else number. */
   type?: 'number' | 'string' | 'bigint';
   /** The first value. Default: 1. */
   start?: number | bigint;
   /** The distance between values; negative to count down. Default: 1. */
   step?: number | bigint;
-  /** The last value allowed; past it, `EXHAUSTED`. Default: the end of the type's exact range. */
+  /** The last value allowed. After it, writes fail with `EXHAUSTED`. Default: the end of the type's exact range. */
   end?: number | bigint;
   /** Return to `start` after `end`. Values then repeat. Default: false. */
   cycle?: boolean;
-  /** Count on its own for each value of these paths. In a subdocument, `$parent.x` reads its owner. */
+  /** Count separately for each value of these paths. In a subdocument, `$parent.x` reads the top-level document. */
   scope?: string | readonly string[];
-  /** A template such as `'INV-{YYYY}-{seq:5}'`. Also `{YY}`, `{MM}`, `{DD}` and any `{path}` in `scope`. */
-  format?: string;
-  /** Give each period a counter of its own. `format` must show the period. */
+  /** A template such as `'INV-{YYYY}-{seq:5}'`, or a function that gives the value. A function needs `numberField`. */
+  format?: string | ((input: FormatInput<Scope>) => string);
+  /** Other formats that stored values have, such as `['C{seq}', '{seq}']`. They are read, and never written. */
+  alsoRead?: string | readonly string[];
+  /** Give each period a counter of its own. Either `format` shows the period, or `periodField` holds it. */
   reset?: 'year' | 'month' | 'day';
-  /** The Date path that date tokens and `reset` read. Default, and where it is empty: the clock. */
+  /** The month and day on which the fiscal year begins, such as `'04-01'`. Default: `'01-01'`. */
+  yearStart?: string;
+  /** The Date path that date tokens and `reset` read. If the date is missing, the current time is used. */
   dateField?: string;
   /** The IANA zone in which days begin. Default: `'UTC'`. */
   timeZone?: string;
-  /** The sequence's identity; schemas with one name share a series. Default: `<collection>.<field>`. */
+  /** A second path, which gets the plain number, for sorting and searching. */
+  numberField?: string;
+  /** A path that gets the period: `'2026'`, `'2026-03'` or `'2026-03-31'`. */
+  periodField?: string;
+  /** Gives one scope's own format and periods. It is called once for each scope in a write. Needs `numberField`. */
+  settings?: (
+    scope: Scope,
+    context: { session?: ClientSession },
+  ) => SequenceSettings | null | undefined | PromiseLike<SequenceSettings | null | undefined>;
+  /** The sequence's identity. Schemas with the same name share a series. Default: `<collection>.<field>`. */
   name?: string;
   /** Where counters are stored, in the model's database. Default: `'nextval_counters'`. */
   counterCollection?: string;
   /**
-   * What to do when a new document brings its own value. Input from outside wants `'overwrite'` or
-   * `'reject'`. Default: `'keep'`, or `'reject'` with `gapless` or `cache`.
+   * What to do when a document brings its own value. If documents come from request bodies, set
+   * `'overwrite'` or `'reject'`. Default: `'keep'`, or `'reject'` with `gapless` or `cache`.
    */
   explicit?: 'keep' | 'overwrite' | 'reject';
-  /** Number a document, new or stored, at the first save where this holds. Default: when it is new. */
-  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- a plugin can't know the document's type
-  when?: (doc: any) => boolean;
-  /** Reserve this many values at a time in each process, giving up order and unused values. Default: 1. */
+  /** Number a document, new or stored, at the first save where this is true. Default: when it is new. */
+  when?: (doc: Doc) => boolean;
+  /** Update queries number too: drafts that they make due, and subdocuments that they add. Default: false. */
+  updates?: boolean;
+  /** Reserve this many values at a time in each process. Values may then be out of order or unused. Default: 1. */
   cache?: number;
   /** Draw inside the caller's transaction, so that an abort gives the number back. Default: false. */
   gapless?: boolean;
@@ -49,12 +97,14 @@ export interface AutoIncrementOptions {
   autoSeed?: boolean;
   /** Declare a unique index on the scope paths and the field. Default: true. */
   index?: boolean;
-  /** The bound on one counter operation, automatic seeding included. Default: 10000. */
+  /** How long a write waits for its counter, or for `settings`. Default: 10000. */
   timeoutMS?: number;
 }
 
 /** Options after validation, with their defaults. */
 export interface Definition {
+  /** As they were given. */
+  readonly options: AutoIncrementOptions;
   readonly field: string;
   readonly type: 'number' | 'string' | 'bigint';
   /** The numbers that the field holds exactly. */
@@ -64,6 +114,14 @@ export interface Definition {
   readonly mayRunOut: boolean;
   readonly scope: readonly string[];
   readonly template?: Template;
+  readonly formatter?: (input: FormatInput) => unknown;
+  readonly alsoRead: readonly Template[];
+  readonly yearStart: string;
+  readonly numberField?: string;
+  readonly numberType: Definition['type'];
+  readonly periodField?: string;
+  readonly settings?: AutoIncrementOptions['settings'];
+  readonly updates: boolean;
   readonly reset?: Reset;
   readonly dateField?: string;
   readonly timeZone: string;

@@ -1,7 +1,8 @@
 import { sequenceError } from '../errors';
 import { problemWithOptions } from '../support/rules';
-import { canonicalZone, PERIOD_PARTS } from './calendar';
-import { compileTemplate, periodTokens, type Template } from './format';
+import { canonicalZone } from './calendar';
+import { contradictionIn, problemWithPeriods } from './contradictions';
+import { compileTemplate, partsOf, type Template } from './format';
 import { OPTION_TABLE } from './option-table';
 import {
   DEFAULT_COUNTER_COLLECTION,
@@ -9,6 +10,7 @@ import {
   type AutoIncrementOptions,
   type Definition,
 } from './options';
+import { CALENDAR_YEAR } from './period';
 import { INT64, isPast, origin, SAFE_INTEGERS, within, type Range, type Steps } from './steps';
 
 /** What the schema already says of the field. */
@@ -29,7 +31,7 @@ export function invalidOption(
 /** Validates options and fills in their defaults. */
 export function resolveOptions(
   options: AutoIncrementOptions,
-  declaredAt: (field: string) => DeclaredField | undefined,
+  declaredAt: (path: string, option?: string) => DeclaredField | undefined,
 ): Definition {
   const problem = problemWithOptions(options, OPTION_TABLE) ?? contradictionIn(options);
   if (problem) invalidOption(options, problem);
@@ -38,15 +40,24 @@ export function resolveOptions(
   const scope = Object.freeze([options.scope ?? []].flat());
   const declared = declaredAt(field);
   const type = resolveType(options, declared);
-  const range = declared?.range ?? (type === 'number' ? SAFE_INTEGERS : INT64);
-  return Object.freeze({
+  const inField =
+    options.numberField === undefined ? undefined : declaredAt(options.numberField, 'numberField');
+  const range = resolveRange(options, type, declared, inField);
+  const steps = resolveSteps(options, range);
+  const definition = {
     field,
     type,
     range,
-    steps: resolveSteps(options, range),
+    steps,
     mayRunOut: options.end !== undefined && !cycle,
     scope,
-    template: resolveTemplate(options, scope),
+    ...resolveFormats(options, scope, steps),
+    yearStart: options.yearStart ?? CALENDAR_YEAR,
+    numberField: options.numberField,
+    numberType: inField?.type ?? (type === 'bigint' ? type : 'number'),
+    periodField: options.periodField,
+    settings: options.settings,
+    updates: options.updates ?? false,
     reset: options.reset,
     dateField: options.dateField,
     timeZone: canonicalZone(options.timeZone ?? 'UTC') as string,
@@ -60,44 +71,11 @@ export function resolveOptions(
     autoSeed: options.autoSeed ?? !cycle,
     index: options.index ?? !cycle,
     timeoutMS: options.timeoutMS ?? DEFAULT_TIMEOUT_MS,
-  });
-}
-
-function contradictionIn(options: AutoIncrementOptions): string | undefined {
-  const { field = 'id', cycle, gapless, cache = 1 } = options;
-  const contradictions: [unknown, string][] = [
-    [
-      cycle && options.end === undefined,
-      '"cycle" needs "end". Set the last value before it starts again.',
-    ],
-    [
-      cycle && options.index,
-      '"cycle" repeats values, which a unique "index" forbids. Remove "index".',
-    ],
-    [
-      cycle && options.autoSeed,
-      '"cycle" repeats values, so it is never seeded. Remove "autoSeed".',
-    ],
-    [cycle && field === '_id', '"cycle" repeats values, and _id is unique. Use another "field".'],
-    [gapless && cycle, '"gapless" excludes "cycle". Remove one of them.'],
-    [
-      gapless && cache > 1,
-      '"gapless" excludes "cache", whose unused values are gaps. Remove one of them.',
-    ],
-    [
-      options.when && field === '_id',
-      '"when" leaves documents unnumbered, and each needs an _id. Use another "field".',
-    ],
-    [
-      [options.scope].flat().includes(field),
-      '"scope" holds the numbered field itself. Remove it from "scope".',
-    ],
-    [
-      options.reset && !options.format,
-      '"reset" needs a "format" that shows the period, such as \'{YYYY}-{seq}\'.',
-    ],
-  ];
-  return contradictions.find(([holds]) => holds)?.[1];
+  };
+  // Not enumerable, so that two spellings of the same options give equal definitions.
+  return Object.freeze(
+    Object.defineProperty(definition, 'options', { value: { ...options } }),
+  ) as Definition;
 }
 
 function resolveType(options: AutoIncrementOptions, declared?: DeclaredField): Definition['type'] {
@@ -107,7 +85,8 @@ function resolveType(options: AutoIncrementOptions, declared?: DeclaredField): D
       `"type" is '${options.type}', but the path is declared as a ${declared.type}. Remove "type", or change the path.`,
     );
   }
-  const type = options.type ?? declared?.type ?? (options.format ? 'string' : 'number');
+  const type =
+    options.type ?? declared?.type ?? (options.format || options.settings ? 'string' : 'number');
   if (options.format && type !== 'string') {
     invalidOption(
       options,
@@ -144,24 +123,61 @@ function resolveSteps(options: AutoIncrementOptions, range: Range): Steps {
   return steps;
 }
 
-function resolveTemplate(
+function resolveFormats(
   options: AutoIncrementOptions,
   scope: readonly string[],
-): Template | undefined {
-  const { format, reset } = options;
-  if (format === undefined) return undefined;
-  const template = compileTemplate(format, scope, (problem) =>
-    invalidOption(options, `"format" ${problem}`),
-  );
-  const missing = reset ? periodTokens(template, reset).indexOf(undefined) : -1;
-  if (reset && missing >= 0) {
-    const token = { year: '{YYYY} or {YY}', month: '{MM}', day: '{DD}' }[
-      PERIOD_PARTS[reset][missing]
-    ];
+  steps: Steps,
+): Pick<Definition, 'template' | 'formatter' | 'alsoRead'> {
+  const { format, yearStart = CALENDAR_YEAR } = options;
+  const isSigned = steps.start < 0n || steps.end < 0n;
+  const compile = (option: string, text: string): Template =>
+    compileTemplate(text, scope, (problem) => invalidOption(options, `"${option}" ${problem}`), {
+      yearStart,
+      isSigned,
+      isReadOnly: option === 'alsoRead',
+    });
+  const template = typeof format === 'string' ? compile('format', format) : undefined;
+  // A value that another format fits doesn't need `{*}`.
+  const needsWildcard = (one: Template): number =>
+    Number(partsOf(one).some(({ kind }) => kind === 'any'));
+  const alsoRead = [options.alsoRead ?? []]
+    .flat()
+    .map((text) => compile('alsoRead', text))
+    .sort((a, b) => needsWildcard(a) - needsWildcard(b));
+  const problem = problemWithPeriods(options, template, alsoRead);
+  if (problem) invalidOption(options, problem);
+  return { template, formatter: typeof format === 'function' ? format : undefined, alsoRead };
+}
+
+/** A `numberField` must hold every number exactly, and a `format` function is given a Number. */
+function resolveRange(
+  options: AutoIncrementOptions,
+  type: Definition['type'],
+  declared?: DeclaredField,
+  inField?: DeclaredField,
+): Range {
+  if (inField?.type === 'string')
     invalidOption(
       options,
-      `"reset" is '${reset}', but "format" can't tell one ${reset} from another, so values would repeat. Add ${token} to it.`,
+      '"numberField" is declared as a String. Declare it as a Number or BigInt.',
     );
-  }
-  return template;
+  const rangeOf = (one: DeclaredField): Range =>
+    one.range ?? (one.type === 'number' ? SAFE_INTEGERS : INT64);
+  const ranges = [
+    rangeOf(declared ?? { type }),
+    ...(options.numberField
+      ? [rangeOf(inField ?? { type: type === 'bigint' ? type : 'number' })]
+      : []),
+    ...(typeof options.format === 'function' ? [SAFE_INTEGERS] : []),
+  ];
+  return ranges.reduce((narrowest, range) => (range.max < narrowest.max ? range : narrowest));
+}
+
+/** The same sequence with some options changed. */
+export function redefine(base: Definition, changes: AutoIncrementOptions): Definition {
+  const declaredAt = (path: string): DeclaredField => ({
+    type: path === base.field ? base.type : base.numberType,
+    range: base.range,
+  });
+  return resolveOptions({ ...base.options, ...changes }, declaredAt);
 }

@@ -1,11 +1,18 @@
 import { types } from 'node:util';
 import { bsonTypeOf, isPlainObject, serializable } from '../support/data';
+import type { Day } from './calendar';
 import { INT64, SAFE_INTEGERS, within } from './steps';
 
 /** One counter of a sequence: the scope's values, in the order of its paths, and the period. */
 export interface CounterId {
   readonly scope: readonly unknown[];
   readonly period: string | null;
+}
+
+/** The counter that a new value comes from, and the date that the value may show. */
+export interface DatedCounterId extends CounterId {
+  readonly date?: Date;
+  readonly day?: Day;
 }
 
 /** One spelling for values that MongoDB holds equal, so that they count on one counter. */

@@ -1,7 +1,10 @@
-import type { Day } from './calendar';
-import { int64From, parse, render, type Reading } from './format';
+import { sequenceError } from '../errors';
+import { show } from '../support/rules';
+import { int64From, parse, render, type Reading, type Template } from './format';
+import { parseLoosely } from './loose-format';
 import type { Definition, SequenceValue } from './options';
-import { canonicalScopeValue, scopeText } from './scope';
+import { periodRule } from './period';
+import { canonicalScopeValue, scopeText, type DatedCounterId } from './scope';
 import { SAFE_INTEGERS, within } from './steps';
 
 /** What people and spreadsheets leave around a value: spaces, line ends, NBSP and a BOM. */
@@ -19,28 +22,55 @@ export function isBlank(value: unknown): value is null | undefined | '' {
 
 /** A number as it is stored in the field. */
 export function toValue(
-  { template, type }: Definition,
+  definition: Definition,
   number: bigint,
-  { scope, day }: { scope: readonly unknown[]; day?: Day },
+  { scope, day, date, period }: DatedCounterId,
 ): SequenceValue {
+  const { template, formatter, type } = definition;
   if (template) return render(template, number, scopeTexts(scope), day);
-  if (type === 'bigint') return number;
-  return type === 'string' ? String(number) : Number(number);
+  if (!formatter)
+    return type === 'bigint' ? number : type === 'string' ? String(number) : Number(number);
+  const value: unknown = formatter({
+    number: Number(number),
+    scope: namedScope(definition, scope),
+    date: date!,
+    period,
+  });
+  if (typeof value === 'string' && value !== '') return value;
+  const problem = `the "format" function returned ${show(value)}. Make it return, at once, a string that is not empty.`;
+  throw sequenceError('INVALID_OPTION', definition.name ?? definition.field, problem);
+}
+
+/** The formats that are read loosely, in the order in which they are tried. */
+export function readableTemplates({ template, alsoRead }: Definition): Template[] {
+  return template ? [template, ...alsoRead] : [...alsoRead];
 }
 
 /** Reads one value as `stored/reading.ts` does on the server. Undefined if it is unreadable. */
 export function readValue(
-  { template, reset }: Definition,
+  definition: Definition,
   value: unknown,
   scope: readonly unknown[],
 ): Reading | undefined {
-  if (template) {
-    if (typeof value !== 'string') return undefined;
-    const texts = scopeTexts(scope);
-    return parse(template, reset, value, texts) ?? parse(template, reset, trim(value), texts);
+  const { template, formatter, reset } = definition;
+  const texts = scopeTexts(scope);
+  const tidy = typeof value === 'string' ? trim(value) : wholeNumberIn(value);
+  if (tidy === undefined) return undefined;
+  const number = template || formatter ? undefined : wholeNumberIn(value);
+  let reading: Reading | undefined = number === undefined ? undefined : { number, period: null };
+  if (template && typeof value === 'string') {
+    reading = parse(template, reset, value, texts) ?? parse(template, reset, String(tidy), texts);
   }
-  const number = wholeNumberIn(value);
-  return number === undefined ? undefined : { number, period: null };
+  for (const other of readableTemplates(definition))
+    reading ??= parseLoosely(other, reset, tidy, texts);
+  return reading;
+}
+
+/** Whether two periods can hold the same value, so that only `periodField` tells them apart. */
+export function repeatsBetweenPeriods({ reset, template }: Definition): boolean {
+  return (
+    reset !== undefined && !(template && periodRule(template.dateTokens, reset, template.yearStart))
+  );
 }
 
 export function wholeNumberIn(value: unknown): bigint | undefined {
@@ -56,11 +86,19 @@ export function reportedNumber({ type }: Definition, number: bigint): number | b
   return type !== 'bigint' && within(SAFE_INTEGERS, number) ? Number(number) : number;
 }
 
+/** A scope as users see it: keyed by its paths. */
+export function namedScope(
+  definition: Definition,
+  scope: readonly unknown[],
+): Record<string, unknown> {
+  return Object.fromEntries(definition.scope.map((path, index) => [path, scope[index]]));
+}
+
 export function scopeTexts(scope: readonly unknown[]): string[] {
   return scope.map((value) => scopeText(value) ?? '');
 }
 
-function trim(text: string): string {
+export function trim(text: string): string {
   let [from, to] = [0, text.length];
   while (from < to && WHITESPACE.includes(text[from])) from++;
   while (from < to && WHITESPACE.includes(text[to - 1])) to--;

@@ -1,17 +1,11 @@
-import type { Reset } from '../sequence/calendar';
-import {
-  CENTURY_PIVOT,
-  DATE_TOKENS,
-  periodTokens,
-  type DateToken,
-  type Part,
-  type Template,
-} from '../sequence/format';
+import { digitsPattern, type Part, type Template } from '../sequence/format';
+import { DATE_TOKENS, type Reset } from '../sequence/period';
 import { cond, isType, literal, withVariables, type Expression } from './expressions';
+import { datesOf } from './periods';
 import { digitsToNumber, exactLong, trimmed } from './whole-number';
 
 const TEXT = '$$text';
-const UUID_WIDTH = 36;
+export const UUID_WIDTH = 36;
 
 /**
  * `parse` from `sequence/format.ts`, for the server: `{ number, period, dates }`, or null. It cuts
@@ -36,6 +30,7 @@ function parseText(
   const widthOf = (part: Part): Expression => {
     if (part.kind === 'text') return [...part.text].length;
     if (part.kind === 'date') return DATE_TOKENS[part.token].width;
+    if (part.kind === 'any') return 0;
     return cond(isType(scope[part.index], 'binData'), UUID_WIDTH, {
       $strLenCP: scopeTextOf(scope[part.index]),
     });
@@ -51,7 +46,7 @@ function parseText(
   const dates = pieces.filter((_, index) => parts[index].kind === 'date');
 
   const checks = parts.flatMap((part, index): Expression[] => {
-    if (part.kind === 'date') return [];
+    if (part.kind === 'date' || part.kind === 'any') return [];
     if (part.kind === 'text') return [{ $eq: [pieces[index], literal(part.text)] }];
     // Before 8.0 the server can't write out a UUID, so there any text of its width passes.
     return [
@@ -65,13 +60,15 @@ function parseText(
   });
   const datePatterns = template.dateTokens.map((token) => DATE_TOKENS[token].pattern).join('');
   checks.push({
-    $regexMatch: { input: { $concat: [...dates, digits] }, regex: `^${datePatterns}-?[0-9]+\\z` },
+    $regexMatch: {
+      input: { $concat: [...dates, digits] },
+      regex: `^${datePatterns}${digitsPattern(template)}\\z`,
+    },
   });
 
   const reading = {
     number: digitsToNumber(digits, null),
-    period: periodExpression(template, reset, (token) => dates[template.dateTokens.indexOf(token)]),
-    dates: { $concat: dates },
+    ...datesOf(template, reset, (token) => dates[template.dateTokens.indexOf(token)]),
   };
   return withVariables(
     { digitCount: { $subtract: [{ $strLenCP: TEXT }, { $add: [0, ...widths] }] } },
@@ -79,24 +76,8 @@ function parseText(
   );
 }
 
-/** `periodOf` from `sequence/format.ts`, for the server. */
-export function periodExpression(
-  template: Template,
-  reset: Reset | undefined,
-  textOf: (token: DateToken) => Expression,
-): Expression {
-  if (!reset) return null;
-  const texts = (periodTokens(template, reset) as DateToken[]).map((token) => {
-    const text = textOf(token);
-    return token === 'YY'
-      ? { $concat: [cond({ $lt: [text, CENTURY_PIVOT] }, '20', '19'), text] }
-      : text;
-  });
-  return { $concat: texts.flatMap((text) => ['-', text]).slice(1) };
-}
-
 /** `scopeText` from `sequence/scope.ts`, for the server. */
-function scopeTextOf(value: Expression): Expression {
+export function scopeTextOf(value: Expression): Expression {
   const plain = cond({ $isNumber: value }, { $ifNull: [exactLong(value), value] }, value);
   return { $convert: { input: plain, to: 'string', onError: '', onNull: '' } };
 }

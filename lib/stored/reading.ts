@@ -1,13 +1,16 @@
-/** The one definition of how stored values are read, for seeding, `audit` and `backfill`. */
-import { castScopeValue, type Input } from '../schema/inputs';
+/** The one definition of how stored values are read, for seeding and for every routine. */
+import { castScopeValue } from '../schema/inputs';
 import type { Sequence } from '../schema/sequences';
 import { sharersOf } from '../schema/series';
-import { DATE_TOKENS, type DateToken } from '../sequence/format';
-import type { CounterId } from '../sequence/scope';
+import { scopeText, type CounterId } from '../sequence/scope';
+import { readableTemplates } from '../sequence/values';
 import type { Data } from '../support/data';
 import { ancestorsOf } from '../support/paths';
-import { cond, convert, isBlankExpression, literal, type Expression } from './expressions';
-import { formattedExpression, periodExpression } from './formatted';
+import { cond, isBlankExpression, literal, type Expression } from './expressions';
+import { formattedExpression } from './formatted';
+import { countedScope, mayCountElsewhere, shownPattern } from './lacking-scope';
+import { looseExpression } from './loose';
+import { periodOfDate, validPeriod } from './periods';
 import { scopeExpression } from './scope-spellings';
 import { wholeNumberExpression } from './whole-number';
 
@@ -15,102 +18,176 @@ export const IS_READABLE = { $ne: ['$number', null] };
 export const IS_UNNUMBERED = isBlankExpression('$value');
 export const IS_UNREADABLE = { $and: [{ $eq: ['$number', null] }, { $not: [IS_UNNUMBERED] }] };
 
-export interface ReadingOptions {
-  /** Narrows the documents that are read, for each model of the series. */
-  readonly match?: (source: Sequence) => Data;
-  /** Gives an unnumbered document the period that its date falls in. */
-  readonly datesUnnumbered?: boolean;
+/** Some documents of one model. */
+export interface Selection {
+  readonly match?: Data;
+  /** Read only the one that is furthest along. For a field that `match` limits to numbers. */
+  readonly furthestOnly?: boolean;
+  /** The scope to try for a document that lacks its own. */
+  readonly assumed?: readonly unknown[];
+  /** More for each row to hold. */
+  readonly extra?: Data;
 }
 
 /**
- * Stages that give a row for each document or subdocument:
- * `{ _id, value, number, scope, period, dates }`, where `number` is null unless `value` is readable.
+ * Stages that give a row for each document or subdocument. A part that can't apply is left out.
+ *
+ * - `_id`, `value`
+ * - `number`: null unless `value` or `numberField` is readable
+ * - `scope`, `period`: the counter that it counts for
+ * - `dates`: what the value shows of its date, beyond its period
+ * - `isLoose`: `number` is not from the exact format. `isPartial`: it needed `{*}`.
+ * - `storedScope`: as stored, where `scope` may be a default or come from the value (`isInferred`)
+ * - `fieldNumber`, `fieldPeriod`: from `numberField` and `periodField`
+ *
  * The readable values of models that share the series follow, marked `shared`.
  */
-export function seriesStages(sequence: Sequence, options: ReadingOptions = {}): Data[] {
-  const shared = sharersOf(sequence).map((source) => ({
-    $unionWith: {
-      coll: source.model.collection.collectionName,
-      pipeline: [
-        ...readingStages(source, { match: options.match }, sequence),
+export function seriesStages(
+  sequence: Sequence,
+  select: (source: Sequence) => Selection[] = () => [{}],
+): Data[] {
+  const union = (source: Sequence, pipeline: Data[]): Data => ({
+    $unionWith: { coll: source.model.collection.collectionName, pipeline },
+  });
+  const [first, ...others] = select(sequence).map((selection) =>
+    readingStages(sequence, selection),
+  );
+  const shared = sharersOf(sequence).flatMap((source) =>
+    select(source).map((selection) =>
+      union(source, [
+        ...readingStages(source, selection, sequence),
         { $match: { $expr: IS_READABLE } },
         { $set: { shared: true } },
-      ],
-    },
-  }));
-  return [...readingStages(sequence, options), ...shared];
+      ]),
+    ),
+  );
+  return [...first, ...others.map((pipeline) => union(sequence, pipeline)), ...shared];
 }
 
 /** The rows of one model, with scope values in the order of `series`. */
 export function readingStages(
   source: Sequence,
-  options: ReadingOptions = {},
+  selection: Selection = {},
   series = source,
 ): Data[] {
-  const { template, reset } = source.definition;
-  const value = `$${source.path}`;
-  const storedScope = (input: Input): Expression => scopeExpression(input, `$${input.path}`);
-  const order = series.definition.scope.map((name) => source.definition.scope.indexOf(name));
-  const scope = order.length > 0 && {
-    scope: order.map((index) => storedScope(source.scope[index])),
-  };
-  const stages: Data[] = [
-    { $match: { ...source.filter, ...options.match?.(source) } },
-    ...source.containers.map((_, depth) => ({
-      $unwind: `$${source.containers
+  const { definition, path, containers } = source;
+  const furthest = [
+    { $match: { $expr: { $ne: [wholeNumberExpression(`$${path}`), null] } } },
+    { $sort: { [path]: definition.steps.step > 0n ? -1 : 1 } },
+    { $limit: 1 },
+  ];
+  const order = series.definition.scope.map((name) => definition.scope.indexOf(name));
+  return [
+    { $match: { ...source.filter, ...selection.match } },
+    ...(selection.furthestOnly ? furthest : []),
+    ...containers.map((_, depth) => ({
+      $unwind: `$${containers
         .slice(0, depth + 1)
         .flat()
         .join('.')}`,
     })),
-  ];
-  if (!template)
-    return [...stages, { $project: { value, ...scope, number: wholeNumberExpression(value) } }];
-
-  const read = formattedExpression(template, reset, value, source.scope.map(storedScope));
-  const duePeriod =
-    options.datesUnnumbered && reset
-      ? cond(isBlankExpression(value), periodExpression(template, reset, dateText(source)), null)
-      : literal(null);
-  return [
-    ...stages,
-    { $project: { value, ...scope, read, duePeriod } },
-    {
-      $project: {
-        value: 1,
-        scope: 1,
-        number: { $ifNull: ['$read.number', null] },
-        period: { $ifNull: ['$read.period', '$duePeriod'] },
-        dates: '$read.dates',
-      },
-    },
+    { $project: { row: rowOf(source, selection, order) } },
+    { $replaceWith: '$row' },
   ];
 }
 
-function dateText({ date: input, definition }: Sequence): (token: DateToken) => Expression {
-  const date = { $ifNull: [input ? convert(`$${input.path}`, 'date', null) : null, '$$NOW'] };
-  const parts = { $dateToParts: { date, timezone: definition.timeZone } };
-  // Unlike $dateToString, this doesn't abort on a year past 9999.
-  const lastDigits = (field: string, width: number): Expression => {
-    const padded = {
-      $add: [
-        10 ** width,
-        { $mod: [{ $abs: { $getField: { field, input: parts } } }, 10 ** width] },
+function rowOf(
+  source: Sequence,
+  { assumed, extra }: Selection,
+  order: readonly number[],
+): Expression {
+  const { definition, numberPath, periodPath } = source;
+  const { template, formatter, reset } = definition;
+  const value = `$${source.path}`;
+  const stored = source.scope.map((input) => scopeExpression(input, `$${input.path}`));
+  const row: Data = {
+    _id: '$_id',
+    value,
+    ...extra,
+    ...(order.length > 0 && { scope: order.map((index) => stored[index]) }),
+  };
+  const templates = readableTemplates(definition);
+  if (templates.length === 0 && !numberPath && !reset && !mayCountElsewhere(source)) {
+    return { ...row, number: wholeNumberExpression(value) };
+  }
+
+  const whole = {
+    $let: {
+      vars: { whole: wholeNumberExpression(value) },
+      in: cond({ $isNumber: '$$whole' }, { number: '$$whole' }, null),
+    },
+  };
+  const exact = template
+    ? formattedExpression(template, reset, value, stored)
+    : formatter
+      ? null
+      : whole;
+  const inValue = source.scope.map((input, index) => ({
+    stored: stored[index],
+    assumed: assumed && (scopeText(assumed[index]) ?? ''),
+    pattern: shownPattern(input),
+  }));
+  const read =
+    templates.length > 0
+      ? { $ifNull: [exact, looseExpression(templates, reset, value, inValue)] }
+      : exact;
+  const ownPeriod = reset && periodPath ? validPeriod(reset, `$${periodPath.path}`) : null;
+  const period = (first: Expression, second: Expression): Expression =>
+    reset && {
+      $ifNull: [
+        first,
+        second,
+        periodOfDate(definition, source.date ? `$${source.date.path}` : null),
       ],
     };
-    return { $substrCP: [{ $toString: { $toInt: padded } }, 1, width] };
-  };
-  return (token) => lastDigits(DATE_TOKENS[token].part, DATE_TOKENS[token].width);
+  const fieldNumber = numberPath
+    ? cond(isBlankExpression(value), null, wholeNumberExpression(`$${numberPath.path}`))
+    : null;
+  Object.assign(row, {
+    number: { $ifNull: ['$$read.number', fieldNumber, null] },
+    dates: '$$read.dates',
+    isLoose:
+      numberPath && !formatter
+        ? { $ifNull: ['$$read.isLoose', { $not: ['$$read'] }] }
+        : '$$read.isLoose',
+    isPartial: '$$read.isPartial',
+    ...(reset && { period: period('$$read.period', ownPeriod) }),
+    ...(numberPath && {
+      fieldNumber,
+      ...(reset && { fieldPeriod: period(ownPeriod, '$$read.period') }),
+    }),
+  });
+  if (mayCountElsewhere(source)) {
+    const shown = (index: number): Expression => ({
+      $ifNull: [{ $arrayElemAt: ['$$read.shown', index] }, ''],
+    });
+    Object.assign(row, {
+      storedScope: row.scope,
+      scope: order.map((index) =>
+        countedScope(source.scope[index], stored[index], shown(index), assumed?.[index]),
+      ),
+      isInferred: cond(
+        '$$read.isLoose',
+        {
+          $or: order.map((index) => ({
+            $and: [{ $eq: [stored[index], null] }, { $gt: [shown(index), ''] }],
+          })),
+        },
+        false,
+      ),
+    });
+  }
+  return { $let: { vars: { read: read ?? literal(null) }, in: row } };
 }
 
 /** The `$group` key that gathers the rows of one counter. */
-export function counterGroup({ scope, definition }: Sequence, prefix = '$'): Data | null {
-  if (scope.length === 0 && !definition.reset) return null;
-  return { scope: `${prefix}scope`, period: `${prefix}period` };
+export function counterGroup({ scope, definition }: Sequence): Data | null {
+  return scope.length === 0 && !definition.reset ? null : { scope: '$scope', period: '$period' };
 }
 
 /** Reads a `counterGroup` back. */
-export function counterIdFrom(sequence: Sequence, key: unknown): CounterId {
-  const { scope = [], period = null } = (key ?? {}) as Partial<CounterId>;
+export function counterIdFrom(sequence: Sequence, key: Partial<CounterId> | null): CounterId {
+  const { scope = [], period = null } = key ?? {};
   return {
     scope: sequence.scope.map((input, index) => castScopeValue(input, scope[index])),
     period,

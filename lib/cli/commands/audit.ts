@@ -1,27 +1,53 @@
-import type { Command } from 'commander';
-import { audit, type AuditResult, type CounterName } from '../../maintenance/audit';
+import { Option, type Command } from 'commander';
+import { audit, type AuditResult } from '../../maintenance/audit';
+import type { CounterName } from '../../maintenance/counters';
 import type { Sequence } from '../../schema/sequences';
 import { defineCommand } from '../command';
-import { toJson } from '../extended-json';
-import { counterLabel, examples, idExamples, table } from '../output';
+import { quoted, toJson } from '../extended-json';
+import { nextSteps } from '../next-steps';
+import { counterLabel, countsTable, idExamples } from '../output';
+import { suggestFormat } from '../suggest-format';
+import { filterOf, whereFlags, type WhereFlags } from '../where';
+import { continued } from '../wrap';
+import { lacksIndex } from './build-index';
 
 export function auditCommand(): Command {
-  return defineCommand({
+  return defineCommand<WhereFlags & { strict?: boolean }>({
     name: 'audit',
-    description: 'count missing and duplicate values, gaps, and counters that are behind',
+    description: 'check the stored values and counters, and say what to run next',
     example: '--models models.js --model Invoice',
-    async run(sequence) {
-      const result = await audit(sequence);
-      if (result.duplicates > 0 || result.behind > 0) process.exitCode = 1;
-      return { result, text: describe(sequence, result) };
+    flags: [
+      ...whereFlags(),
+      new Option('--strict', 'also exit 1 on lookalikes, unreadable values, due documents or gaps'),
+    ],
+    async run(sequence, flags) {
+      const result = await audit(sequence, filterOf(sequence, flags));
+      const { duplicates, behind, lookalikes, unreadable, due, gaps } = result;
+      if (duplicates + behind + (flags.strict ? lookalikes + unreadable + due + gaps : 0) > 0)
+        process.exitCode = 1;
+      const sections = [
+        describeCounts(sequence, result),
+        describeShapes(sequence, result),
+        nextSteps(sequence, result, await lacksIndex(sequence)),
+      ];
+      return { result, text: sections.filter(Boolean).join('\n\n') };
     },
   });
 }
 
-function describe(sequence: Sequence, { samples, ...counts }: AuditResult): string {
+function describeCounts(sequence: Sequence, { samples, ...counts }: AuditResult): string {
   const located = (finding: string, counter: CounterName): string =>
     [finding, counterLabel(sequence, counter)].filter(Boolean).join(' in ');
   const duplicates = samples.duplicates.map((one) => located(toJson(sequence, one.value), one));
+  const lookalikes = samples.lookalikes.map((one) =>
+    located(
+      one.values
+        .slice(0, 2)
+        .map((value) => toJson(sequence, value))
+        .join(' and '),
+      one,
+    ),
+  );
   // With only one counter, an example would repeat the count.
   const gaps = samples.gaps
     .filter((one) => counterLabel(sequence, one) !== '')
@@ -30,12 +56,29 @@ function describe(sequence: Sequence, { samples, ...counts }: AuditResult): stri
     const counter = one.last === null ? 'no counter' : `a counter at ${one.last}`;
     return located(`${counter} with ${one.highest} stored`, one);
   });
-  return table([
+  return countsTable([
     ['Total', counts.total],
     ['Unnumbered', counts.unnumbered, idExamples(sequence, samples.unnumbered)],
     ['Unreadable', counts.unreadable, idExamples(sequence, samples.unreadable)],
-    ['Duplicates', counts.duplicates, examples(duplicates)],
-    ['Gaps', counts.gaps, examples(gaps)],
-    ['Counters behind', counts.behind, examples(behind)],
+    ['Duplicates', counts.duplicates, duplicates],
+    ['Gaps', counts.gaps, gaps],
+    ['Counters behind', counts.behind, behind],
+    ['Lookalikes', counts.lookalikes, lookalikes],
+    ['Due for numbers', counts.due],
   ]);
+}
+
+function describeShapes(sequence: Sequence, { shapes }: AuditResult): string {
+  const lines = shapes.map(({ shape, count, example }) => {
+    const format = suggestFormat(sequence, example);
+    const words = [
+      `${count} like ${JSON.stringify(shape)},`,
+      `such as ${toJson(sequence, example)}${format ? ':' : ''}`,
+      ...(format ? [`--also-read ${quoted(format)}`] : []),
+    ];
+    return continued(words, '  ').replaceAll(' \\\n', '\n');
+  });
+  return lines.length > 0
+    ? ['Unreadable values, with each digit shown as 9:', ...lines].join('\n')
+    : '';
 }

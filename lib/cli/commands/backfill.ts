@@ -3,13 +3,15 @@ import { backfill, BACKFILL_RULES, type BackfillOptions } from '../../maintenanc
 import type { Data } from '../../support/data';
 import { defineCommand } from '../command';
 import { fromJson, idFlag, objectFlag, shellWord } from '../extended-json';
-import { UsageError, warn } from '../failure';
-import { checked, dryRunFlag, integer, type CommonFlags } from '../flags';
+import { warn } from '../failure';
+import { checked, dryRunFlag, integer, requireValueType, type CommonFlags } from '../flags';
 import { table } from '../output';
 import { progressBar } from '../progress';
 
 interface Flags
-  extends CommonFlags, Pick<BackfillOptions, 'batchSize' | 'concurrency' | 'readPreference'> {
+  extends
+    CommonFlags,
+    Pick<BackfillOptions, 'batchSize' | 'concurrency' | 'readPreference' | 'sort'> {
   filter?: string;
   from?: string;
   to?: string;
@@ -20,7 +22,7 @@ export function backfillCommand(): Command {
   const { batchSize, concurrency, timeBudgetMS, readPreference } = BACKFILL_RULES;
   return defineCommand<Flags>({
     name: 'backfill',
-    description: 'number the documents that have no value, in _id order',
+    description: 'number the documents that have no value',
     example: '--collection orders --field number --type number',
     flags: [
       new Option('--batch-size <integer>', 'documents for each write (default: 1000)').argParser(
@@ -30,6 +32,9 @@ export function backfillCommand(): Command {
         checked(concurrency, integer),
       ),
       new Option('--filter <json>', 'number only the documents that match').argParser(objectFlag),
+      new Option('--sort <path>', 'number in the order of this path (default: _id)').argParser(
+        checked(BACKFILL_RULES.sort),
+      ),
       new Option('--from <id>', 'the first _id, from split or a run that stopped').argParser(
         idFlag,
       ),
@@ -42,27 +47,27 @@ export function backfillCommand(): Command {
       ),
       dryRunFlag(),
     ],
-    check({ collection, type, format }) {
-      if (!collection || type || format) return;
-      throw new UsageError(
-        'backfill must know how values are stored. Add --type number, string or bigint, or --format.',
-      );
-    },
+    check: requireValueType,
     async run(sequence, flags, takeInterrupt) {
       const [signal, progress] = [takeInterrupt(), progressBar()];
       const result = await backfill(sequence, {
         batchSize: flags.batchSize,
         concurrency: flags.concurrency,
         filter: fromJson(sequence, flags.filter) as Data | undefined,
+        sort: flags.sort,
         from: fromJson(sequence, flags.from),
         to: fromJson(sequence, flags.to),
         timeBudgetMS: flags.timeBudgetMs,
         readPreference: flags.readPreference,
         dryRun: flags.dryRun,
-        onProgress: progress?.onProgress,
+        onProgress: progress && (({ numbered, total }) => progress.update(numbered, total)),
         signal,
-      }).finally(() => progress?.stop());
+      }).catch((error) => {
+        progress?.end(false);
+        throw error;
+      });
 
+      progress?.end(result.done);
       if (!result.done) {
         // A dry run has not seeded, which a run with --from relies on.
         const canSkip = result.resumeFrom !== null && !flags.dryRun;

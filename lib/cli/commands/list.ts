@@ -1,44 +1,31 @@
 import type { Command } from 'commander';
-import { createHandle } from '../../handle/create-handle';
-import type { CounterInfo } from '../../handle/handle';
+import { list, type CounterName } from '../../maintenance/counters';
 import type { Sequence } from '../../schema/sequences';
-import { inBatches } from '../../support/collections';
 import { defineCommand } from '../command';
 import { toJson } from '../extended-json';
-import { print, table } from '../output';
+import { print, printRows } from '../output';
+import { filterOf, whereFlags, type WhereFlags } from '../where';
 
 export function listCommand(): Command {
-  return defineCommand({
+  return defineCommand<WhereFlags>({
     name: 'list',
     description: "print the sequence's counters",
     example: '--collection tickets --field number --json',
-    // Printed in parts, since there may be millions.
-    run: (sequence, { json }) =>
-      (json ? printJson : printTable)(sequence, inBatches(createHandle(() => sequence).list())),
+    flags: whereFlags(),
+    async run(sequence, flags) {
+      const counters = list(sequence, filterOf(sequence, flags));
+      const hasAny = await printRows(
+        sequence,
+        counters,
+        flags.json ? 'json' : { ...counterColumns(sequence), Last: ({ last }) => last },
+      );
+      if (!hasAny && !flags.json) await print(`Sequence "${sequence.name}" has no counters.`);
+    },
   });
 }
 
-async function printJson(sequence: Sequence, batches: AsyncIterable<CounterInfo[]>): Promise<void> {
-  let opening = '[';
-  for await (const batch of batches) {
-    await print(opening + batch.map((counter) => toJson(sequence, counter)).join('\n,'));
-    opening = ',';
-  }
-  await print(opening === '[' ? '[]' : ']');
-}
-
-async function printTable(
+export function counterColumns(
   sequence: Sequence,
-  batches: AsyncIterable<CounterInfo[]>,
-): Promise<void> {
-  const widths: number[] = [];
-  for await (const batch of batches) {
-    const rows = batch.map(({ scope, period, last }) => [
-      toJson(sequence, scope),
-      period ?? '-',
-      last,
-    ]);
-    await print(table(widths.length === 0 ? [['Scope', 'Period', 'Last'], ...rows] : rows, widths));
-  }
-  if (widths.length === 0) await print(`Sequence "${sequence.name}" has no counters.`);
+): Record<string, (counter: CounterName) => string> {
+  return { Scope: ({ scope }) => toJson(sequence, scope), Period: ({ period }) => period ?? '-' };
 }

@@ -1,6 +1,5 @@
 import { Option, type Command } from 'commander';
 import { restart } from '../../handle/restart';
-import { WHERE_RULES } from '../../handle/where';
 import { collectionOf, type Sequence } from '../../schema/sequences';
 import { reportedNumber } from '../../sequence/values';
 import type { Data } from '../../support/data';
@@ -8,23 +7,13 @@ import { aWholeNumber } from '../../support/rules';
 import { defineCommand } from '../command';
 import { fromJson, objectFlag } from '../extended-json';
 import { messageOf, UsageError } from '../failure';
-import { checked, dryRunFlag, integer, type CommonFlags } from '../flags';
+import { checked, dateFlag, dryRunFlag, integer, type CommonFlags } from '../flags';
 
 interface Flags extends CommonFlags {
   at?: number | bigint;
   force?: boolean;
   where?: string;
   date?: Date;
-}
-
-const anInstant = {
-  ...WHERE_RULES.date,
-  expected: 'a time with its zone, such as 2026-03-31T12:00Z',
-};
-
-/** A bare day would be UTC's midnight, which is the day before in half of the zones. */
-function instant(text: string): Date | undefined {
-  return /^\d{4}-\d\d-\d\dT.*(Z|[+-]\d\d:?\d\d)$/.test(text) ? new Date(text) : undefined;
 }
 
 export function restartCommand(): Command {
@@ -37,9 +26,7 @@ export function restartCommand(): Command {
         checked(aWholeNumber, integer),
       ),
       new Option('--where <json>', 'the value of each scope path').argParser(objectFlag),
-      new Option('--date <time>', 'a time in the period, with its zone (default: now)').argParser(
-        checked(anInstant, instant),
-      ),
+      dateFlag('now'),
       new Option('--force', 'go back even over stored values'),
       dryRunFlag(),
     ],

@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
 import { seed } from '../../maintenance/seed';
 import { defineCommand } from '../command';
+import { advise } from '../failure';
 import { dryRunFlag } from '../flags';
-import { idExamples, table } from '../output';
+import { countsTable, idExamples } from '../output';
 
 export function seedCommand(): Command {
   return defineCommand({
@@ -13,12 +14,16 @@ export function seedCommand(): Command {
     needsValues: true,
     async run(sequence, { dryRun }) {
       const result = await seed(sequence, { dryRun });
-      const text = table([
+      const text = countsTable([
         ['Counters', result.counters],
         ['Raised', result.raised],
         ['Highest', result.highest ?? 'none'],
         ['Skipped', result.skipped, idExamples(sequence, result.skippedSamples)],
       ]);
+      if (result.skipped > 0)
+        advise(
+          `Skipped ${result.skipped} unreadable values. audit shows the --also-read that would read them.`,
+        );
       return { result, text };
     },
   });

@@ -3,7 +3,7 @@ import { aPartCount, split } from '../../maintenance/split';
 import { defineCommand } from '../command';
 import { shellWord } from '../extended-json';
 import { checked, dryRunFlag, integer, type CommonFlags } from '../flags';
-import { table } from '../output';
+import { continued } from '../wrap';
 
 export function splitCommand(): Command {
   return defineCommand<CommonFlags & { parts: number }>({
@@ -22,7 +22,7 @@ export function splitCommand(): Command {
         `--from ${shellWord(sequence, from)}`,
         to === undefined ? '' : `--to ${shellWord(sequence, to)}`,
       ]);
-      return { result, text: table(rows) };
+      return { result, text: rows.map((words) => continued(words.filter(Boolean))).join('\n') };
     },
   });
 }

@@ -1,0 +1,90 @@
+import type { AuditResult } from '../maintenance/audit';
+import type { Sequence } from '../schema/sequences';
+import { quoted } from './extended-json';
+import { suggestFormat } from './suggest-format';
+import { continued, wrap } from './wrap';
+
+/** The flags of `audit` that other commands don't take, and the URI, which may hold a password. */
+const AUDIT_ONLY = /^--(strict|json|uri|where|date)(=|$)/;
+
+/** The commands to run after an audit, each with its reason. */
+export function nextSteps(sequence: Sequence, result: AuditResult, lacksIndex: boolean): string {
+  const { own, where } = flagsGiven();
+  const command = (name: string, ...flags: string[]): string =>
+    continued(['npx mongoose-nextval', name, ...own, ...flags], '    ');
+  const { definition, path, containers, model } = sequence;
+  const formats = [
+    ...new Set(result.shapes.flatMap(({ example }) => suggestFormat(sequence, example) ?? [])),
+  ];
+  const created = ['createdAt', definition.dateField].find(
+    (name) => name && model.schema.path(name),
+  );
+  const sort = created ? [`--sort ${quoted(created)}`] : [];
+  const isWritable = path !== '_id' && containers.length === 0 && !definition.steps.cycle;
+  const type = own.some((flag) => /^--(models|type|format)\b/.test(flag))
+    ? []
+    : [`--type ${typeof result.samples.duplicates[0]?.value === 'string' ? 'string' : 'number'}`];
+  const steps: [unknown, string, string][] = [
+    [
+      formats.length > 0,
+      'First read the unreadable values, or their numbers may be issued again. Check each format, leave out any that is no number of this series, and add the rest to "alsoRead" in the schema too.',
+      command('audit', ...where, ...formats.map((format) => `--also-read ${quoted(format)}`)),
+    ],
+    [
+      result.behind > 0 ||
+        (own.some((flag) => flag.startsWith('--also-read')) && !definition.steps.cycle),
+      'Raise the counters past the stored values.',
+      command('seed'),
+    ],
+    [
+      isWritable && result.duplicates > 0,
+      'Give duplicates new numbers. The first of each keeps its own.',
+      command('repair', ...where, ...type, '--keep-old-in oldNumber', ...sort),
+    ],
+    [
+      isWritable && result.lookalikes > 0,
+      'Only if the lookalikes are mistakes, and not two good series, renumber them too.',
+      command('repair', ...where, ...type, '--keep-old-in oldNumber', ...sort, '--lookalikes'),
+    ],
+    [
+      isWritable && result.due > 0,
+      'Number the documents that are due.',
+      command('backfill', ...type, ...sort),
+    ],
+    [lacksIndex, 'Build the unique index.', command('index')],
+    [result.gaps > 0, 'List the missing numbers.', command('gaps', ...where)],
+  ];
+  const due = steps.filter(([applies]) => applies);
+  if (due.length === 0) return 'Nothing needs doing.';
+  // The other steps would run without the new formats, so they wait for the next audit.
+  const shown = formats.length > 0 ? due.slice(0, 1) : due;
+  const skip =
+    formats.length > 0 && due.length > 1
+      ? [
+          `\n${wrap('If none of those values belongs to the series, go on without them:')}`,
+          ...due.slice(1).map(describe),
+        ]
+      : [];
+  const uri = process.argv.some((word) => /^--uri(=|$)/.test(word))
+    ? ' (add your --uri to each)'
+    : '';
+  return [`Next${uri}:`, ...shown.map(describe), ...skip].join('\n');
+}
+
+function describe([, reason, command]: [unknown, string, string]): string {
+  return `${wrap(reason, '  ')}\n${command}`;
+}
+
+/** This command's flags, each with its value, quoted for the shell. */
+function flagsGiven(): { own: string[]; where: string[] } {
+  const flags: string[] = [];
+  for (const word of process.argv.slice(3)) {
+    if (word.startsWith('--') || flags.length === 0) flags.push(quoted(word));
+    else flags[flags.length - 1] += ` ${quoted(word)}`;
+  }
+  const nameOf = (flag: string): string => flag.replace(/^'/, '').split(' ')[0];
+  return {
+    own: flags.filter((flag) => !AUDIT_ONLY.test(nameOf(flag))),
+    where: flags.filter((flag) => /^--(where|date)(=|$)/.test(nameOf(flag))),
+  };
+}

@@ -1,0 +1,55 @@
+import type { Sequence } from '../schema/sequences';
+import { redefine } from '../sequence/resolve-options';
+import { readValue, trim, wholeNumberIn } from '../sequence/values';
+
+/** An `alsoRead` format that reads this value, or undefined. The user must check that it reads it rightly. */
+export function suggestFormat({ definition }: Sequence, value: unknown): string | undefined {
+  const text = typeof value === 'string' ? trim(value) : String(wholeNumberIn(value) ?? '');
+  const { reset, dateField, template } = definition;
+  const hasYear = reset !== undefined || template?.dateTokens.length;
+  // Odd pieces are runs of digits.
+  const pieces = text.split(/([0-9]+)/).map((piece) => piece.replace(/\{.*\}/, '{*}'));
+  const runs = [...pieces.keys()].filter((index) => index % 2 === 1);
+  const fiscal = definition.yearStart !== '01-01';
+  const isYear = (index: number): boolean =>
+    /^(19|20)\d\d$/.test(pieces[index]) ||
+    (Boolean(hasYear) && index === runs[0] && pieces[index].length === 2);
+  const year = runs.length > 1 ? runs.find(isYear) : undefined;
+  const [seq] = runs
+    .filter((index) => index !== year)
+    .sort((a, b) => pieces[b].length - pieces[a].length);
+  if (seq === undefined) return undefined;
+
+  const yearToken = (width: number): string =>
+    (fiscal ? ['{FY:2}', '{FY}'] : ['{YY}', '{YYYY}'])[width === 2 ? 0 : 1];
+  // With `reset`, one long run of digits usually begins with its year.
+  const length = pieces[seq].length;
+  const yearWidth =
+    reset && year === undefined && (length >= 6 || !dateField)
+      ? length >= 7 && /^(19|20)/.test(pieces[seq])
+        ? 4
+        : 2
+      : 0;
+  const number =
+    yearWidth > 0 && length > yearWidth + 2
+      ? `${yearToken(yearWidth)}{seq:${length - yearWidth}}`
+      : '{seq}';
+  const format = pieces
+    .map((piece, index) =>
+      index === seq
+        ? number
+        : index === year
+          ? yearToken(piece.length)
+          : index % 2 === 1
+            ? '{*}'
+            : piece,
+    )
+    .join('');
+  try {
+    const scope = definition.scope.map(() => null);
+    return readValue(redefine(definition, { alsoRead: [format] }), value, scope) && format;
+  } catch {
+    // It is no valid format for this sequence, as where it shows no period.
+    return undefined;
+  }
+}

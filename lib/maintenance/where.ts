@@ -1,0 +1,112 @@
+import { types } from 'node:util';
+import type { ClientSession } from 'mongoose';
+import { sequenceError } from '../errors';
+import { castScopeValue, type Input } from '../schema/inputs';
+import type { Sequence } from '../schema/sequences';
+import { isDocument } from '../seams/documents';
+import { castAsInQuery } from '../seams/schemas';
+import { isPlainObject } from '../support/data';
+import { anObject, aSession, show, type Rule } from '../support/rules';
+import { warnOnce } from '../warnings';
+import { checkArguments } from './arguments';
+
+/** Which of a sequence's counters a call means. */
+export interface Where {
+  /**
+   * A value for each path of the `scope` option, keyed as it is written there. Null is a scope. A
+   * call that filters, such as `audit`, may name only some of the paths.
+   */
+  scope?: Record<string, unknown>;
+  /** A time in the period, and the date for date tokens. Default: now; in a call that filters, all periods. */
+  date?: Date;
+  /** The transaction that a gapless sequence draws in. Default: the ambient one, if any. */
+  session?: ClientSession | null;
+}
+
+export const WHERE_RULES: Readonly<Record<keyof Where, Rule>> = {
+  scope: anObject,
+  date: {
+    expected: 'a valid Date',
+    accepts: (date) => types.isDate(date) && !Number.isNaN(date.getTime()),
+  },
+  session: aSession,
+};
+
+/** Some of a sequence's counters. */
+export interface Filter {
+  /** A value for each scope path. Undefined stands for any. */
+  readonly scope: readonly unknown[];
+  readonly date?: Date;
+}
+
+/** `isWhole`: every scope path needs a value. */
+export function filterFrom(
+  sequence: Sequence,
+  where: Where,
+  rules: Readonly<Record<string, Rule>>,
+  isWhole = false,
+): Filter {
+  checkArguments(sequence, where, rules);
+  const given = where.scope ?? {};
+  const paths = sequence.definition.scope;
+  const missing = paths.find((path) => given[path] === undefined && (isWhole || path in given));
+  const extra = Object.keys(given).find((path) => !paths.includes(path));
+  if (missing || extra) {
+    const cause = missing
+      ? `"scope" lacks "${missing}"`
+      : `"${extra}" is not one of its scope paths`;
+    const fix =
+      paths.length === 0
+        ? 'Leave "scope" out'
+        : `Pass { scope: { ${paths.map((path) => `'${path}': …`).join(', ')} } }`;
+    throw sequenceError('INVALID_ARGUMENT', sequence.name, `${cause}. ${fix}.`);
+  }
+  const scope = sequence.scope.map((input) =>
+    given[input.name] === undefined
+      ? undefined
+      : castScopeValue(input, cast(sequence, input, given[input.name])),
+  );
+  return { scope, date: where.date };
+}
+
+/** For `audit` and `list`. In 1.0 they ignored their argument, so a key that they don't know only warns. */
+export function lenientFilterFrom(sequence: Sequence, where: unknown): Filter {
+  const given = isPlainObject(where) ? where : {};
+  const known = (object: object, keys: readonly string[]): [string, unknown][] =>
+    Object.entries(object).filter(([key]) => keys.includes(key));
+  const paths = sequence.definition.scope;
+  const scope = isPlainObject(given.scope) ? given.scope : {};
+  const unknown = [
+    ...Object.keys(given).filter((key) => !Object.hasOwn(WHERE_RULES, key)),
+    ...Object.keys(scope).filter((key) => !paths.includes(key)),
+  ];
+  if (unknown.length > 0) {
+    const example = paths.length > 0 ? `{ scope: { '${paths[0]}': … } }` : '{ date }';
+    warnOnce(
+      'NEXTVAL_UNKNOWN_KEY',
+      sequence,
+      `audit() and list() ignore "${unknown[0]}". To filter, pass ${example}.`,
+    );
+  }
+  const cleaned = {
+    ...Object.fromEntries(known(given, Object.keys(WHERE_RULES))),
+    ...(scope === given.scope && { scope: Object.fromEntries(known(scope, paths)) }),
+  };
+  return filterFrom(sequence, cleaned, WHERE_RULES);
+}
+
+function cast({ name }: Sequence, { type, name: path }: Input, given: unknown): unknown {
+  if (!type || given === null || type.instance === 'Mixed' || type.instance === 'Embedded')
+    return given;
+  const isPopulated = isDocument(given) || (isPlainObject(given) && '_id' in given);
+  try {
+    return castAsInQuery(type, isPopulated ? given._id : given);
+  } catch (error) {
+    throw sequenceError(
+      'INVALID_ARGUMENT',
+      name,
+      `"scope" has ${show(given)} for "${path}". Use a valid ${type.instance}.`,
+      error,
+    );
+  }
+}
