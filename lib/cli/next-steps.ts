@@ -1,7 +1,7 @@
 import type { AuditResult } from '../maintenance/audit';
 import type { Sequence } from '../schema/sequences';
 import { quoted } from './extended-json';
-import { suggestFormat } from './suggest-format';
+import { suggestFormats } from './suggest-format';
 import { continued, wrap } from './wrap';
 
 /** The flags of `audit` that other commands don't take, and the URI, which may hold a password. */
@@ -14,8 +14,13 @@ export function nextSteps(sequence: Sequence, result: AuditResult, lacksIndex: b
     continued(['npx mongoose-nextval', name, ...own, ...flags], '    ');
   const { definition, path, containers, model } = sequence;
   const formats = [
-    ...new Set(result.shapes.flatMap(({ example }) => suggestFormat(sequence, example) ?? [])),
-  ];
+    ...new Set(
+      suggestFormats(
+        sequence,
+        result.shapes.map(({ example }) => example),
+      ),
+    ),
+  ].filter((format) => format !== undefined);
   const created = ['createdAt', definition.dateField].find(
     (name) => name && model.schema.path(name),
   );

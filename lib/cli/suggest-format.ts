@@ -2,8 +2,39 @@ import type { Sequence } from '../schema/sequences';
 import { redefine } from '../sequence/resolve-options';
 import { readValue, trim, wholeNumberIn } from '../sequence/values';
 
-/** An `alsoRead` format that reads this value, or undefined. The user must check that it reads it rightly. */
-export function suggestFormat({ definition }: Sequence, value: unknown): string | undefined {
+/** For each value, an `alsoRead` format that reads it, or undefined. One format serves as many as it can. */
+export function suggestFormats(
+  sequence: Sequence,
+  values: readonly unknown[],
+): (string | undefined)[] {
+  const formats: (string | undefined)[] = [];
+  for (const value of values) {
+    formats.push(
+      [...formats, guessFormat(sequence, value)].find(
+        (format) => format && reads(sequence, format, value),
+      ),
+    );
+  }
+  return formats;
+}
+
+function reads({ definition }: Sequence, format: string, value: unknown): boolean {
+  try {
+    return (
+      readValue(
+        redefine(definition, { alsoRead: [format] }),
+        value,
+        definition.scope.map(() => null),
+      ) !== undefined
+    );
+  } catch {
+    // It is no valid format for this sequence, as where it shows no period.
+    return false;
+  }
+}
+
+/** The longest run of digits is taken for the number. The user must check that. */
+function guessFormat({ definition }: Sequence, value: unknown): string | undefined {
   const text = typeof value === 'string' ? trim(value) : String(wholeNumberIn(value) ?? '');
   const { reset, dateField, template } = definition;
   const hasYear = reset !== undefined || template?.dateTokens.length;
@@ -34,7 +65,7 @@ export function suggestFormat({ definition }: Sequence, value: unknown): string 
     yearWidth > 0 && length > yearWidth + 2
       ? `${yearToken(yearWidth)}{seq:${length - yearWidth}}`
       : '{seq}';
-  const format = pieces
+  return pieces
     .map((piece, index) =>
       index === seq
         ? number
@@ -45,11 +76,4 @@ export function suggestFormat({ definition }: Sequence, value: unknown): string 
             : piece,
     )
     .join('');
-  try {
-    const scope = definition.scope.map(() => null);
-    return readValue(redefine(definition, { alsoRead: [format] }), value, scope) && format;
-  } catch {
-    // It is no valid format for this sequence, as where it shows no period.
-    return undefined;
-  }
 }

@@ -25,7 +25,7 @@ export interface CounterFindings {
   readonly exact: unknown;
   readonly unnumberedIds: unknown[][];
   readonly unreadableIds: unknown[][];
-  readonly duplicated: { value: unknown; ids: unknown[] }[][];
+  readonly duplicated: { value: unknown; ids: unknown[]; isRead: boolean }[][];
   readonly alike: { value: unknown; ids: unknown[] }[][];
 }
 
@@ -55,7 +55,11 @@ export function auditPipeline(part: Part): Data[] {
     ),
   };
   const isDuplicated = { $and: [{ $gt: ['$copies', 1] }, { $not: [IS_UNNUMBERED] }] };
-  const example = { value: '$value', ids: '$ids' };
+  const example = {
+    value: '$value',
+    ids: '$ids',
+    isRead: { $isNumber: isLoose ? '$number' : '$_id.number' },
+  };
   const isMoved = mayCountElsewhere(sequence) && { $ne: ['$_id.scope', '$scope'] };
   const byNumber = {
     _id: lookalikeKey(),

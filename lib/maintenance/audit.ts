@@ -108,7 +108,14 @@ function add(
   sample(samples.unreadable, found.unreadableIds.flat());
   sample(
     samples.duplicates,
-    found.duplicated.flat().map((duplicate) => ({ ...counter, ...duplicate })),
+    found.duplicated
+      .flat()
+      .map(({ value, ids, isRead }) => ({
+        ...counter,
+        ...(!isRead && { period: null }),
+        value,
+        ids,
+      })),
   );
   sample(
     samples.lookalikes,

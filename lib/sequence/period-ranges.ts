@@ -2,7 +2,7 @@
 import { fixedText, type Template } from './format';
 import { mayLackZero } from './loose-format';
 import type { Definition } from './options';
-import { tokenTextIn } from './period';
+import { periodRule, tokenTextIn } from './period';
 import { repeatsBetweenPeriods } from './values';
 
 /** Text from `from`, up to but not including `to`. */
@@ -25,13 +25,16 @@ export function rangesOfPeriod(
   if (alsoRead.some((other) => mayBeginAlike(template, other, scope))) return undefined;
   const below: TextRange[] = [];
   const above: TextRange[] = [];
+  const { yearToken, rest } = periodRule(template.dateTokens, reset, template.yearStart)!;
+  // Only these decide a value's period, and only where each stands first.
+  const deciding = new Set([yearToken, ...rest]);
   let prefix = '';
   for (const [index, part] of template.before.entries()) {
     const text =
       part.kind === 'date'
         ? tokenTextIn(period, part.token, reset, template.yearStart)
         : fixedText(part, scope);
-    if (text === undefined) break;
+    if (text === undefined || (part.kind === 'date' && !deciding.delete(part.token))) break;
     if (part.kind === 'date') {
       // ':' is the character after '9'.
       const own = [text, ...(mayLackZero(template, index) && text[0] === '0' ? [text[1]] : [])];

@@ -24,7 +24,11 @@ export function withValues(
   for (const [path, value] of values) {
     // Naming a path twice, or a path and its parent, is a conflict to the server.
     for (const fields of Object.values(update)) delete fields[path.join('.')];
-    delete update.$unset?.[keyAround(update, '$unset', path) ?? ''];
+    const unset = keyAround(update, '$unset', path);
+    if (unset) {
+      delete update.$unset[unset];
+      (update[fallback] ??= {})[unset] = {};
+    }
     const operator = ['$set', '$setOnInsert', '$push', '$addToSet'].find((name) =>
       keyAround(update, name, path),
     );

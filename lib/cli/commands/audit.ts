@@ -6,7 +6,7 @@ import { defineCommand } from '../command';
 import { quoted, toJson } from '../extended-json';
 import { nextSteps } from '../next-steps';
 import { counterLabel, countsTable, idExamples } from '../output';
-import { suggestFormat } from '../suggest-format';
+import { suggestFormats } from '../suggest-format';
 import { filterOf, whereFlags, type WhereFlags } from '../where';
 import { continued } from '../wrap';
 import { lacksIndex } from './build-index';
@@ -69,8 +69,12 @@ function describeCounts(sequence: Sequence, { samples, ...counts }: AuditResult)
 }
 
 function describeShapes(sequence: Sequence, { shapes }: AuditResult): string {
-  const lines = shapes.map(({ shape, count, example }) => {
-    const format = suggestFormat(sequence, example);
+  const formats = suggestFormats(
+    sequence,
+    shapes.map(({ example }) => example),
+  );
+  const lines = shapes.map(({ shape, count, example }, index) => {
+    const format = formats[index];
     const words = [
       `${count} like ${JSON.stringify(shape)},`,
       `such as ${toJson(sequence, example)}${format ? ':' : ''}`,
