@@ -115,6 +115,10 @@ test(
         }
         expect(outcomeOf(outcome)).toEqual(outcomeOf(await runStep(Plain, step, inTransaction)));
         expect(comparable(after)).toEqual(comparable(await read(Plain)));
+        if (KINDS[kind][0].numberField)
+          expect(after.map(({ seq }) => seq)).toEqual(
+            after.map(({ no }) => no && Number(/\d+$/.exec(no))),
+          );
         checkNumbers(state, step, before, after);
         before = after;
       }

@@ -55,6 +55,64 @@ describe.each(Object.entries(INSERT_PATHS))('%s', (_, insert) => {
     expect(await stored('no')).toEqual(['A25-01', 'B25-01', 'A26-01', 'A25-02']);
   });
 
+  const PARTS = {
+    field: 'no',
+    numberField: 'seq',
+    periodField: 'year',
+    reset: 'year',
+    dateField: 'at',
+  };
+  const dated = (...days) => days.map((day) => ({ title: 't', tenant: 'a', at: new Date(day) }));
+  test.each([
+    [
+      'a fiscal year',
+      { format: '{FY:2}-{FY_END}/{seq}', yearStart: '04-01' },
+      ['25-2026/1', '26-2027/1', '25-2026/2'],
+    ],
+    ['a plain number with a period', { yearStart: '04-01' }, [1, 1, 2]],
+    [
+      'a format function',
+      { yearStart: '04-01', format: ({ number, period }) => `${period}#${number}` },
+      ['2025#1', '2026#1', '2025#2'],
+    ],
+    [
+      'settings',
+      {
+        scope: 'tenant',
+        settings: async ({ tenant }) => ({ format: `${tenant}{FY}-{seq}`, yearStart: '04-01' }),
+      },
+      ['a2025-1', 'a2026-1', 'a2025-2'],
+    ],
+    ['updates', { yearStart: '04-01', when: (doc) => doc.title === 't', updates: true }, [1, 1, 2]],
+  ])('%s, with numberField and periodField', async (_, options, expected) => {
+    await insert(
+      await modelWith({ ...PARTS, ...options }, { ...PATHS, at: Date }),
+      dated('2026-03-31', '2026-04-01', '2025-04-01'),
+    );
+    expect([await stored('no'), await stored('seq'), await stored('year')]).toEqual([
+      expected,
+      [1, 1, 2],
+      ['2025', '2026', '2025'],
+    ]);
+  });
+
+  test('an explicit value fills numberField and periodField, or brings its number', async () => {
+    const Item = await modelWith({ ...PARTS, format: '{YYYY}-{seq}' }, { ...PATHS, at: Date });
+    const [row] = dated('2026-01-01');
+    await insert(Item, [
+      { ...row, no: '2025-7' },
+      { ...row, no: 'old', seq: 40 },
+    ]);
+    await expect(insert(Item, [{ ...row, no: 'older' }])).rejects.toEqual(
+      failure('INVALID_ARGUMENT', /"seq"/),
+    );
+    await insert(Item, [row]);
+    expect([await stored('seq'), await stored('year')]).toEqual([
+      [7, 40, 41],
+      ['2025', '2026', '2026'],
+    ]);
+  });
+
   test.each([
     ['keep', [7, 8]],
     ['overwrite', [1, 2]],

@@ -61,6 +61,28 @@ test.each([
   [{ autoSeed: 'no' }, /"autoSeed".*true or false/],
   [{ index: 1 }, /"index".*true or false/],
   [{ timeoutMS: 0 }, /"timeoutMS".*from 1/],
+  [{ yearStart: '02-29' }, /"yearStart".*every year has/],
+  [
+    { yearStart: '04-01', reset: 'year', format: '{YYYY}-{seq}', periodField: 'p' },
+    /same text. Use \{FY\}/,
+  ],
+  [{ yearStart: '04-01', reset: 'year', format: '{YYYY}{MM}-{seq}' }, /Add \{FY\}.*"periodField"/],
+  [{ format: () => 'a' }, /needs "numberField"/],
+  [{ format: () => 'a', numberField: 'n', reset: 'day' }, /needs "periodField"/],
+  [{ settings: () => ({}) }, /"settings" needs "numberField"/],
+  [
+    { settings: () => ({}), numberField: 'n', format: '{YY}{seq}', reset: 'year' },
+    /needs "periodField"/,
+  ],
+  [{ settings: () => ({}), numberField: 'n', cache: 5 }, /Remove "cache"/],
+  [{ periodField: 'p' }, /"periodField" needs "reset"/],
+  [{ periodField: 'count', reset: 'day' }, /"periodField".*Declare it as a String/],
+  [{ numberField: 'tenant' }, /"numberField".*Number or BigInt/],
+  [{ numberField: 'id' }, /"numberField".*path of its own/],
+  [{ field: '_id', reset: 'day', periodField: 'p' }, /_id is unique/],
+  [{ alsoRead: ['C'] }, /"alsoRead" must hold \{seq\}/],
+  [{ alsoRead: ['{*}{*}{*}{seq}'] }, /at most 2/],
+  [{ alsoRead: ['C{seq}'], format: '{YY}{seq}', reset: 'year' }, /Set "dateField"/],
   ['no', /Pass an object/],
 ])('%o fails at schema.plugin()', (options, message) => {
   expect(() => new Schema(paths).plugin(autoIncrement, options)).toThrow(

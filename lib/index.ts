@@ -6,6 +6,7 @@ export { autoIncrement } from './plugin/auto-increment';
 export type { CounterDocument, CounterModel, IncrementOptions } from './counter/model';
 export type { SequenceErrorCode } from './errors';
 export type { SequenceHandle } from './handle/handle';
+export type { ParsedValue } from './handle/parse';
 export type { RestartOptions } from './handle/restart';
 export type { AuditResult } from './maintenance/audit';
 export type { BackfillOptions, BackfillResult } from './maintenance/backfill';

@@ -15,6 +15,16 @@ export const KINDS = {
   nested: [{ field: 'meta.no', explicit: 'reject' }],
   drafts: [{ ...BY_ORG, when: isIssued }],
   subdocuments: [IN_LINES, { field: 'receipt.no' }, { field: 'byName' }],
+  settings: [
+    {
+      ...BY_ORG,
+      numberField: 'seq',
+      periodField: 'year',
+      settings: ({ org }) => (org === 'b' ? { reset: 'year', format: '{org}:{FY}/{seq}' } : {}),
+    },
+  ],
+  updates: [{ ...BY_ORG, when: isIssued, updates: true, numberField: 'seq' }],
+  pushes: [{ ...IN_LINES, updates: true }],
   gapless: [{ ...BY_ORG, gapless: true }],
 };
 

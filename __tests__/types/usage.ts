@@ -63,3 +63,30 @@ gives<number>()(counterModel().increment('name', { by: 2 }));
 sequenceOf(Declared).importCounters({ from: 'custom' });
 // @ts-expect-error not a code
 export const isUnknown = (error: SequenceError) => error.code === 'NOPE';
+
+interface Invoice {
+  tenant: string;
+  status: 'draft' | 'issued';
+}
+schema.plugin(autoIncrement, {
+  when: (invoice) => invoice.status === 'issued',
+  settings: async ({ tenant }, { session }) => ({ format: `${tenant.trim()}{seq}${session?.id}` }),
+  format: ({ number, scope, date, period }) =>
+    number.toFixed() + scope.tenant + date.getDay() + period?.trim(),
+} satisfies AutoIncrementOptions<Invoice>);
+// @ts-expect-error not a status
+export const misspelt: AutoIncrementOptions<Invoice> = { when: (doc) => doc.status === 'isued' };
+schema.plugin(autoIncrement, {
+  format: ({ number }) => number.toFixed(),
+  settings: ({ tenant }) => tenant,
+});
+// @ts-expect-error the number is no string
+schema.plugin(autoIncrement, { format: ({ number }) => number.trim() });
+// @ts-expect-error not a period
+schema.plugin(autoIncrement, { settings: () => ({ reset: 'week' }) });
+gives<string>()(sequenceOf(Inferred, 'number').format(1));
+gives<string | undefined>()(
+  sequenceOf(Inferred, 'number')
+    .parse('1')
+    .then((found) => found?.value),
+);

@@ -81,17 +81,21 @@ export class Allocator {
     requests: readonly CounterRequest[],
     session?: ClientSession,
   ): Promise<bigint[]> {
-    if (requests.length > 1) await this.#requireRoom(requests, session);
-    const bases: bigint[] = [];
-    for await (const batch of inBatches(requests)) {
-      const together = batch.length > 1 ? await incrementMany(batch, session) : [];
-      for (const [index, request] of batch.entries()) {
-        const base = together[index] ?? (await increment(request, session));
-        if (!fits(request.counter.source.steps, base, request.count)) throw exhausted(request);
-        bases.push(base);
+    const bySource = [...groupBy(requests, ({ counter }) => counter.source).values()];
+    if (requests.length > 1) for (const group of bySource) await this.#requireRoom(group, session);
+    const bases = new Map<CounterRequest, bigint | undefined>();
+    for (const group of bySource) {
+      for await (const batch of inBatches(group)) {
+        if (batch.length > 1)
+          await incrementMany(batch, session, (request, base) => bases.set(request, base));
+        for (const request of batch) {
+          const base = bases.get(request) ?? (await increment(request, session));
+          if (!fits(request.counter.source.steps, base, request.count)) throw exhausted(request);
+          bases.set(request, base);
+        }
       }
     }
-    return bases;
+    return requests.map((request) => bases.get(request)!);
   }
 
   /** The value before the one that this process would be given next. Writes nothing. */

@@ -3,6 +3,7 @@ import { sequenceError, type SequenceError } from '../errors';
 import { attemptIdentity } from '../seams/sessions';
 import { inTurn } from '../support/collections';
 import { hiddenField } from '../support/hidden-field';
+import type { Counter } from './counter';
 
 const attempts = hiddenField<object, Attempt>();
 
@@ -11,6 +12,9 @@ export class Attempt {
   readonly #inTurn = inTurn();
   /** `open` stays so after an abort. `unconfirmed`: the primary committed, but no majority answered. */
   outcome: 'open' | 'committed' | 'unconfirmed' | 'unknown' = 'open';
+
+  /** Set where the plugin opened the transaction. */
+  own?: { needs(counters: readonly Counter[]): void; onAbort(undo: () => void): void };
 
   /** The attempt that this session is in, if it is in a transaction. */
   static of(session: ClientSession | null | undefined): Attempt | undefined {

@@ -41,10 +41,7 @@ export class CatchUp {
     for (const [source, group] of groupBy(counters, (counter) => counter.source)) {
       for await (const batch of inBatches(group)) {
         const lasts = await withDeadline(source, undefined, (timeLeft) =>
-          source.initialLasts(
-            batch.map(({ id }) => id),
-            timeLeft(),
-          ),
+          source.initialLasts(batch, timeLeft()),
         );
         await this.raise(source, new Map(batch.map(({ key }, index) => [key, lasts[index]])));
       }

@@ -13,7 +13,9 @@ export function sourceOf(sequence: Sequence): CounterSource {
   return getOrCreate(sources, sequence, () => {
     const { connection, definition, name } = sequence;
     const model = counterModel(connection, definition.counterCollection);
-    return createSource(name, model, definition, () => sequence);
+    const { reset, yearStart, timeZone } = definition;
+    const settings = definition.settings && (reset ? `${reset} ${yearStart} ${timeZone}` : 'never');
+    return createSource(name, model, definition, () => sequence, settings);
   });
 }
 

@@ -17,8 +17,10 @@ export interface CounterSource {
   readonly timeoutMS: number;
   /** Equal for sources whose requests one increment can serve. */
   readonly signature: string;
+  /** With `settings`: the calendar that this scope counts by. See `stale-counters.ts`. */
+  readonly settings?: string;
   /** Automatic seeding: what these counters start from if they don't exist. */
-  initialLasts(ids: readonly CounterId[], maxTimeMS?: number): Promise<bigint[]>;
+  initialLasts(counters: readonly Counter[], maxTimeMS?: number): Promise<bigint[]>;
 }
 
 /** One counter, which may not be stored yet. */

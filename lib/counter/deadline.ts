@@ -2,7 +2,7 @@ import type { ClientSession, Connection } from 'mongoose';
 import { sequenceError, type SequenceError } from '../errors';
 import { hasWritableServer, isPoolFull } from '../seams/servers';
 import { codeOf, MAX_TIME_EXPIRED } from '../support/driver-errors';
-import { clearTimeout, setTimeout, sleep } from '../support/timers';
+import { sleep, within } from '../support/timers';
 import type { CounterSource } from './counter';
 
 const ATTEMPTS = 4;
@@ -77,10 +77,5 @@ export function withDeadline<T>(
     }
   };
   // The server's clock doesn't cover waiting for a connection or for a primary.
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(timedOut(source)), source.timeoutMS);
-    attempts()
-      .then(resolve, reject)
-      .finally(() => clearTimeout(timer));
-  });
+  return within(source.timeoutMS, () => timedOut(source), attempts());
 }

@@ -1,4 +1,5 @@
-import { sequenceError, type SequenceErrorCode } from '../errors';
+import type { ClientSession } from 'mongoose';
+import { SequenceError, sequenceError, type SequenceErrorCode } from '../errors';
 import type { Sequence } from '../schema/sequences';
 import { knownServer } from '../seams/servers';
 import { transactionRequired, type Attempt } from './attempt';
@@ -27,4 +28,20 @@ export function requireReplicaSet(
     name,
     'this needs a transaction, which needs a replica set, and the server is a standalone. Start it with --replSet (one member is enough), or remove "gapless".',
   );
+}
+
+/** Tells a write that has not written yet to run again in a transaction of the plugin's own. */
+export class TransactionNeeded extends SequenceError {
+  constructor(readonly sequence: Sequence) {
+    super('TRANSACTION_REQUIRED', transactionRequired(sequence.name).message);
+  }
+}
+
+/** For what `updates: true` numbers: with `gapless`, the plugin opens a transaction if the caller has none. */
+export function requireTransactionOrOwn(
+  sequence: Sequence,
+  session: ClientSession | undefined,
+): void {
+  if (sequence.definition.gapless && !session?.inTransaction())
+    throw new TransactionNeeded(sequence);
 }

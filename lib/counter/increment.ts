@@ -1,9 +1,11 @@
 import type { ClientSession } from 'mongoose';
 import { furthest, INT64, origin, roomAfter, within, type Steps } from '../sequence/steps';
-import { cond, isType, long, withVariables, type Expression } from '../stored/expressions';
-import type { CounterRequest } from './counter';
+import { cond, isType, literal, long, withVariables, type Expression } from '../stored/expressions';
+import type { Data } from '../support/data';
+import type { CounterRequest, CounterSource } from './counter';
 import { withDeadline } from './deadline';
-import { EXACT_TYPES, raiseOperator, setCounter, storedCounter } from './store';
+import { unmarkOthers } from './stale-counters';
+import { EXACT_TYPES, isReady, raiseOperator, setCounter, storedCounter } from './store';
 import { writeOptions } from './write-options';
 
 /**
@@ -23,20 +25,45 @@ export function increment(
       // By `_id` alone: with any other condition, concurrent upserts collide.
       const before = await collection.findOneAndUpdate(
         { _id: key },
-        [{ $set: { last: lastAfter(steps, count, least, initial) } }],
+        [
+          {
+            $set: changesFor(
+              source,
+              lastAfter(steps, count, least, initial),
+              initial !== undefined,
+            ),
+          },
+        ],
         {
           ...(await writeOptions(source, timeLeft, session)),
           ...EXACT_TYPES,
           upsert: initial !== undefined,
         },
       );
-      const stored = before && storedCounter(source, before);
-      if (stored?.isLong) return furthest(steps, stored.last, least);
-      if (stored) await setCounter(counter, stored.last, session, 'not a long');
-      else if (initial !== undefined) return furthest(steps, initial, least);
-      else [initial] = await source.initialLasts([counter.id], timeLeft());
+      const stored = before ? storedCounter(source, before) : undefined;
+      if (stored && !stored.isLong) {
+        await setCounter(
+          { ...counter, source: { ...source, settings: undefined } },
+          stored.last,
+          session,
+          'not a long',
+        );
+      } else if (initial !== undefined || isReady(source, stored)) {
+        return furthest(steps, stored?.last ?? initial!, least);
+      } else {
+        [initial] = await source.initialLasts([counter], timeLeft());
+        await unmarkOthers(source, [key], session);
+      }
     }
   });
+}
+
+/** A counter whose settings are out of date moves only once it is seeded. */
+function changesFor({ settings }: CounterSource, last: Expression, isSeeded: boolean): Data {
+  if (settings === undefined) return { last };
+  return isSeeded
+    ? { last, settings: literal(settings) }
+    : { last: cond({ $eq: ['$settings', literal(settings)] }, last, '$last') };
 }
 
 /** `after` and `fits` from `sequence/steps.ts`, for the server. It moves only an int64. */

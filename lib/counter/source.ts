@@ -17,6 +17,7 @@ export function createSource(
     timeoutMS,
   }: Pick<Definition, 'steps' | 'mayRunOut' | 'cache' | 'timeoutMS'>,
   seededFrom: () => Sequence | undefined,
+  settings?: string,
 ): CounterSource {
   return {
     name,
@@ -26,8 +27,10 @@ export function createSource(
     mayRunOut,
     cache,
     timeoutMS,
-    signature: String([...Object.values(steps), cache, timeoutMS]),
-    async initialLasts(ids, maxTimeMS) {
+    signature: String([...Object.values(steps), cache, timeoutMS, settings]),
+    settings,
+    async initialLasts(counters, maxTimeMS) {
+      const ids = counters.map(({ id }) => id);
       const sequence = seededFrom();
       const seeds = sequence?.definition.autoSeed && ids.length > 0;
       const highest = seeds ? await highestStored(sequence, ids, { maxTimeMS }) : [];

@@ -95,9 +95,10 @@ async function firstSpelling(
 
 /** Version 1.0 gave each spelling a counter of its own. */
 async function raisePastOtherSpellings(
-  { source, key, id }: Counter,
+  counter: Counter,
   collation: mongo.CollationOptions,
 ): Promise<void> {
+  const { source, key } = counter;
   const filter = {
     _id: { $regex: `^${escapeRegex(nameKey(source.name))}\\|` },
     $expr: { $eq: ['$_id', literal(key)] },
@@ -106,7 +107,7 @@ async function raisePastOtherSpellings(
   for await (const { last } of findCounters(source, filter, { collation }))
     highest = furthest(source.steps, last, highest);
   if (highest === undefined) return;
-  const [stored] = await source.initialLasts([id]);
+  const [stored] = await source.initialLasts([counter]);
   await Allocator.of(source).raise(
     source,
     new Map([[key, furthest(source.steps, stored, highest)]]),

@@ -1,7 +1,7 @@
 /** Reading and setting counters. Taking values from one is in `increment.ts`. */
 import type { ClientSession, mongo } from 'mongoose';
 import { sequenceError } from '../errors';
-import { origin, type Steps } from '../sequence/steps';
+import { furthest, origin, type Steps } from '../sequence/steps';
 import { wholeNumberIn } from '../sequence/values';
 import { literal } from '../stored/expressions';
 import { freshRead } from '../stored/fresh-read';
@@ -11,6 +11,7 @@ import { show } from '../support/rules';
 import type { Counter, CounterSource } from './counter';
 import { withDeadline } from './deadline';
 import { nameKey } from './key';
+import { settingsMark, unmarkOthers } from './stale-counters';
 import { durableWrite } from './write-options';
 
 export interface StoredCounter {
@@ -18,6 +19,7 @@ export interface StoredCounter {
   readonly last: bigint;
   /** False for a number in another type, as after an edit by hand or a JSON import. */
   readonly isLong: boolean;
+  readonly settings?: unknown;
 }
 
 /** With these, an int64 arrives as a Long on any connection. */
@@ -32,10 +34,13 @@ export function raiseOperator({ step }: Steps): '$max' | '$min' {
   return step > 0n ? '$max' : '$min';
 }
 
-export function storedCounter({ name }: CounterSource, { _id, last }: Data): StoredCounter {
+export function storedCounter(
+  { name }: CounterSource,
+  { _id, last, settings }: Data,
+): StoredCounter {
   const number = wholeNumberIn(last);
   if (number !== undefined)
-    return { key: String(_id), last: number, isLong: Object(last)._bsontype === 'Long' };
+    return { key: String(_id), last: number, isLong: Object(last)._bsontype === 'Long', settings };
   throw sequenceError(
     'UNSUPPORTED',
     name,
@@ -76,26 +81,60 @@ export function readCounters(
 /** Leaves out the counters that hold no whole number. */
 export const READABLE = { $expr: { $ne: [wholeNumberExpression('$last'), null] } };
 
+/** A counter, and the value that its next follows. */
+export interface CounterState {
+  readonly stored?: StoredCounter;
+  readonly last: bigint;
+}
+
+/** Whether a counter can be drawn from without being seeded first. */
+export function isReady(
+  { settings }: CounterSource,
+  stored: StoredCounter | undefined,
+): stored is StoredCounter {
+  return stored !== undefined && (settings === undefined || stored.settings === settings);
+}
+
 /** What counters of one source hold, or would start from. */
 export async function lastsOf(
   counters: readonly Counter[],
   session?: ClientSession,
-): Promise<StoredCounter[]> {
-  const [{ source }] = counters;
-  const found = await readCounters(
-    source,
-    counters.map(({ key }) => key),
-    session,
-  );
-  const absent = counters.filter(({ key }) => !found.has(key));
-  const initial = await withDeadline(source, undefined, (timeLeft) =>
-    source.initialLasts(
-      absent.map(({ id }) => id),
-      timeLeft(),
+): Promise<CounterState[]> {
+  return withSeeds(
+    counters,
+    await readCounters(
+      counters[0].source,
+      counters.map(({ key }) => key),
+      session,
     ),
+    false,
   );
+}
+
+/** Seeds those that are not ready, without writing. `forDraw`: a scan that is late still creates them. */
+export async function withSeeds(
+  counters: readonly Counter[],
+  found: Map<string, StoredCounter>,
+  forDraw: boolean,
+): Promise<CounterState[]> {
+  const [{ source }] = counters;
+  const cold = counters.filter(({ key }) => !isReady(source, found.get(key)));
+  const initial =
+    cold.length === 0
+      ? []
+      : await withDeadline(source, undefined, (timeLeft) =>
+          source.initialLasts(cold, forDraw ? timeLeft() : undefined),
+        );
   let next = 0;
-  return counters.map(({ key }) => found.get(key) ?? { key, last: initial[next++], isLong: true });
+  return counters.map(({ key }) => {
+    const stored = found.get(key);
+    return {
+      stored,
+      last: isReady(source, stored)
+        ? stored.last
+        : furthest(source.steps, initial[next++], found.get(key)?.last),
+    };
+  });
 }
 
 function keysOf({ name }: CounterSource): Data {
@@ -139,9 +178,17 @@ export async function raiseCounters(
   const operations = [
     { updateMany: { filter, update: mend } },
     ...keys.map((_id, at) => ({
-      updateOne: { filter: { _id }, update: { [raise]: { last: values[at] } }, upsert: true },
+      updateOne: {
+        filter: { _id },
+        update: {
+          [raise]: { last: values[at] },
+          ...(source.settings && { $set: settingsMark(source) }),
+        },
+        upsert: true,
+      },
     })),
   ];
+  await unmarkOthers(source, keys);
   const result = await durableWrite(source, undefined, (options) =>
     source.collection.bulkWrite(operations, { ...options, ordered: false }),
   );
@@ -161,8 +208,12 @@ export async function setCounter(
       : expected === 'not a long' && { $not: { $type: 'long' } };
   const filter = { _id: key, ...(conditions && { last: conditions }) };
   const update = {
-    [expected === 'absent' ? '$setOnInsert' : '$set']: { last: asLong(source, value) },
+    [expected === 'absent' ? '$setOnInsert' : '$set']: {
+      last: asLong(source, value),
+      ...settingsMark(source),
+    },
   };
+  await unmarkOthers(source, [key], session);
   const result = await durableWrite(source, session, (options) =>
     source.collection.updateOne(filter, update, { ...options, upsert: !conditions }),
   );

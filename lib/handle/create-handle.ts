@@ -17,8 +17,9 @@ import type { Sequence } from '../schema/sequences';
 import { MAX_RESERVE, type SequenceValue } from '../sequence/options';
 import { after, fits } from '../sequence/steps';
 import { toValue } from '../sequence/values';
-import { aFunction, between } from '../support/rules';
+import { aFunction, aWholeNumber, between } from '../support/rules';
 import type { SequenceHandle } from './handle';
+import { parse } from './parse';
 import { restart } from './restart';
 import { resolveWhere } from './target';
 
@@ -28,6 +29,23 @@ export function createHandle(current: () => Sequence): SequenceHandle {
     next: async (where) => (await reserve(current(), 1, where))[0],
     reserve: (count, where) => reserve(current(), count, where),
     peek: (where) => peek(current(), where),
+    async format(number, where) {
+      checkArgument(current(), 'number', number, aWholeNumber);
+      const { sequence, id } = await resolveWhere(current(), where);
+      const { min, max } = sequence.definition.range;
+      checkArgument(sequence, 'number', number, {
+        expected: `a number from ${min} to ${max}`,
+        accepts: () => number >= min && number <= max,
+      });
+      return toValue(sequence.definition, BigInt(number), id);
+    },
+    async parse(text, where) {
+      checkArgument(current(), 'text', text, {
+        expected: 'a string',
+        accepts: () => typeof text === 'string',
+      });
+      return parse(await resolveWhere(current(), where), text);
+    },
     restart: async (options) => void (await restart(current(), options)),
     async *list(where) {
       yield* list(current(), lenientFilterFrom(current(), where));

@@ -10,6 +10,7 @@ import type { RepairOptions, RepairResult } from '../maintenance/repair';
 import type { SeedOptions, SeedResult } from '../maintenance/seed';
 import type { Where } from '../maintenance/where';
 import type { SequenceValue } from '../sequence/options';
+import type { ParsedValue } from './parse';
 import type { RestartOptions } from './restart';
 
 /** One sequence of one model. `Value` is the field's type. */
@@ -20,6 +21,10 @@ export interface SequenceHandle<Value = SequenceValue> {
   reserve(count: number, where?: Where): Promise<Value[]>;
   /** What `next` would give. Writes nothing. */
   peek(where?: Where): Promise<Value>;
+  /** The value that this number has. Reads no documents, and uses no number. */
+  format(number: number | bigint, where?: Where): Promise<Value>;
+  /** Reads what a user typed into a search box, or gives null. Bare digits are a number in `where`'s period. */
+  parse(text: string, where?: Where): Promise<ParsedValue<Value> | null>;
   /** Makes the number `at` the next. Refuses, without `force`, to go back over stored values. */
   restart(options?: RestartOptions): Promise<void>;
   /** The sequence's stored counters. */

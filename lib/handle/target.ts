@@ -7,6 +7,7 @@ import { sharedCounter } from '../counter/spellings';
 import { filterFrom, WHERE_RULES, type Where } from '../maintenance/where';
 import { counterIdFor } from '../schema/counter-ids';
 import type { Sequence } from '../schema/sequences';
+import { sequenceFor } from '../schema/settings';
 import { sessionFor } from '../seams/sessions';
 import type { DatedCounterId } from '../sequence/scope';
 
@@ -23,14 +24,15 @@ export interface Target {
 
 /** `draws`: the call goes on to write the counter. */
 export async function resolveWhere(
-  sequence: Sequence,
+  declared: Sequence,
   where: Where = {},
   draws = false,
   rules = WHERE_RULES,
 ): Promise<Target> {
-  const { scope, date } = filterFrom(sequence, where, rules, true);
-  const session = sessionFor(sequence.model, where);
-  const attempt = attemptFor(sequence, Attempt.of(session));
+  const { scope, date } = filterFrom(declared, where, rules, true);
+  const session = sessionFor(declared.model, where);
+  const attempt = attemptFor(declared, Attempt.of(session));
+  const sequence = await sequenceFor(declared, scope, session);
   const id = counterIdFor(sequence, scope, date);
   return {
     sequence,

@@ -9,6 +9,7 @@ import { aBoolean, aFunction, anObject, anything, aSignal, between, oneOf } from
 import { checkArguments } from './arguments';
 import { requireWritable } from './backfill-limits';
 import { idHint, pagesById } from './backfill-pages';
+import { backfillParts } from './backfill-parts';
 import { numberBatch } from './batches';
 import { countDue } from './due';
 import { idCondition, restoreBound } from './id-ranges';
@@ -97,18 +98,22 @@ export async function backfill(
       '"to" is an _id, which says nothing of the order of "sort". Narrow the run with "filter".',
     );
   }
-  const filter = {
-    $and: [unnumberedFilter(sequence.path), sequence.filter, castFilter(sequence, options.filter)],
-  };
+  const chosen = { $and: [sequence.filter, castFilter(sequence, options.filter)] };
+  const filter = { $and: [unnumberedFilter(sequence.path), chosen] };
   const from = sort ? (options.from ?? undefined) : await restoreBound(sequence, options.from);
   const to = await restoreBound(sequence, options.to);
   const upToEnd = to === undefined ? filter : { ...filter, ...idCondition('$lt', to) };
 
+  const shouldStop = (): boolean => signal?.aborted || performance.now() >= deadline;
+  const bounds = [
+    ...(from === undefined || sort ? [] : [idCondition('$gte', from)]),
+    ...(to === undefined ? [] : [idCondition('$lt', to)]),
+  ];
+
   let [numbered, total] = [0, 0];
   try {
     if (from === undefined && !dryRun) await seedFirst(sequence, { signal, isForBackfill: true });
-    const range =
-      from === undefined || sort ? upToEnd : { $and: [upToEnd, idCondition('$gte', from)] };
+    const range = { $and: [filter, ...bounds] };
     if (onProgress) total = await countToNumber(sequence, range, { readPreference, signal });
   } catch (error) {
     if (!signal?.aborted) throw error;
@@ -137,14 +142,19 @@ export async function backfill(
   const workers = sequence.definition.gapless || sort ? 1 : concurrency;
   try {
     await runWorkers(workers, async () => {
-      const page = await pages.take(() => signal?.aborted || performance.now() >= deadline);
+      const page = await pages.take(shouldStop);
       if (!page) return false;
       const count = await (dryRun ? countDry(page) : numberBatch(sequence, page, select, batch));
       numbered += count;
       onProgress?.({ numbered, total: Math.max(total, numbered) });
       return true;
     });
-    return { numbered, ...(await pages.rest()) };
+    const rest = await pages.rest();
+    if (!rest.done || dryRun) return { numbered, ...rest };
+    // Earlier calls that ran out of time have left this to the last, so only `to` can limit it.
+    const range = { $and: [chosen, ...(to === undefined ? [] : bounds)] };
+    const done = await backfillParts(sequence, range, shouldStop);
+    return { numbered, done, resumeFrom: done ? null : (from ?? null) };
   } finally {
     await pages.close();
   }

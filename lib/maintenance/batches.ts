@@ -1,5 +1,4 @@
-import { requireReplicaSet } from '../counter/gapless';
-import { ownTransaction } from '../counter/own-transaction';
+import { OwnTransaction } from '../counter/own-transaction';
 import { numberStored, readByIds, type BatchOptions } from '../numbering/stored-batch';
 import type { Sequence } from '../schema/sequences';
 import type { Data } from '../support/data';
@@ -26,9 +25,8 @@ export async function numberBatch(
       ),
     );
   if (sequence.definition.gapless) {
-    requireReplicaSet(sequence);
     // In the transaction's snapshot, each document that is read is written or conflicts.
-    return ownTransaction(sequence.connection, async (session) =>
+    return new OwnTransaction(sequence).run(async (session) =>
       numberStored(sequence, await read(page, { ...options, session }), { ...options, session }),
     );
   }

@@ -2,7 +2,9 @@ import { counterOf, sourceOf } from '../counter/counter-of';
 import { parseKey } from '../counter/key';
 import { sharedCounters } from '../counter/spellings';
 import { listCounters, readCounters } from '../counter/store';
+import { periodAt } from '../schema/counter-ids';
 import type { Sequence } from '../schema/sequences';
+import { SettingsOfWrite } from '../schema/settings';
 import type { CounterId } from '../sequence/scope';
 import { namedScope, reportedNumber } from '../sequence/values';
 import { Part } from './parts';
@@ -47,11 +49,15 @@ export async function lastsOfIds(
 
 export async function* list(sequence: Sequence, filter?: Filter): AsyncGenerator<CounterInfo> {
   const { EJSON } = sequence.connection.base.mongo.BSON;
-  const part = filter && new Part(sequence, [filter.scope], filter.date);
+  const inScope = filter && new Part(sequence, [filter.scope]);
+  const settings = new SettingsOfWrite();
   for await (const { key, last } of listCounters(sourceOf(sequence))) {
     const name = parseKey(key, (json) => EJSON.deserialize(json, { relaxed: false }));
-    if (!part || part.has(idOf(sequence, name)))
-      yield { ...name, last: reportedNumber(sequence.definition, last) };
+    const id = idOf(sequence, name);
+    if (inScope && !inScope.has(id)) continue;
+    if (filter?.date && id.period !== periodAt(await settings.get(sequence, id.scope), filter.date))
+      continue;
+    yield { ...name, last: reportedNumber(sequence.definition, last) };
   }
 }
 

@@ -31,7 +31,11 @@ export interface Gap extends CounterName {
 export async function* gaps(sequence: Sequence, options: GapsOptions = {}): AsyncGenerator<Gap> {
   const filter = filterFrom(sequence, options, { ...WHERE_RULES, from: aWholeNumber });
   const from = options.from === undefined ? undefined : BigInt(options.from);
-  for await (const part of partsOf(sequence, filter)) yield* gapsIn(part, from);
+  async function* counted(): AsyncGenerator<CounterId> {
+    if (from !== undefined)
+      for await (const counter of list(sequence)) yield idOf(sequence, counter);
+  }
+  for await (const part of partsOf(sequence, filter, counted())) yield* gapsIn(part, from);
 }
 
 async function* gapsIn(part: Part, from: bigint | undefined): AsyncGenerator<Gap> {

@@ -27,11 +27,11 @@ export async function importCounters(
 ): Promise<ImportResult> {
   const source = importSource(sequence, options);
   const { steps, reset } = sequence.definition;
-  if (reset) {
+  if (reset || sequence.definition.settings) {
     throw sequenceError(
       'UNSUPPORTED',
       sequence.name,
-      'an old counter doesn\'t say which period of "reset" it is for. Use seed(), and restart({ at, date }) for the current period.',
+      'an old counter doesn\'t say which period of "reset" or "settings" it is for. Use seed(), and restart({ at, date }) for the current period.',
     );
   }
   const old = nativeCollection(sequence.connection, source.collection);

@@ -1,18 +1,23 @@
 import { periodAt, scopeFrom } from '../schema/counter-ids';
 import type { Input } from '../schema/inputs';
 import { collationOf, type Sequence } from '../schema/sequences';
+import { hasSettings, sequenceFor } from '../schema/settings';
+import type { Untyped } from '../seams/types';
 import { scopeJson, type CounterId } from '../sequence/scope';
 import { literal } from '../stored/expressions';
 import { mayCountElsewhere } from '../stored/lacking-scope';
-import { readingStages, seriesStages } from '../stored/reading';
+import { counterIdFrom, readingStages, seriesStages } from '../stored/reading';
 import { inScopes, scopeIn } from '../stored/selections';
+import { BATCH_SIZE, getOrCreate, inBatches, mapConcurrently } from '../support/collections';
 import type { Data } from '../support/data';
 import { looseJson } from '../writes/upserts/filters';
+import { aggregateRows } from './rows';
 import type { Filter } from './where';
 
 /** Some of a sequence's documents, which a routine reads with one aggregation. */
 export class Part {
   readonly #period?: string | null;
+  #spelt?: Set<string>;
 
   /** `scopes` have undefined for any value. */
   constructor(
@@ -41,8 +46,13 @@ export class Part {
     };
     const named = [...scopes[0].keys()].filter((index) => scopes[0][index] !== undefined);
     const wanted = literal(scopes.map((scope) => named.map((index) => scope[index])));
+    const isMatchExact =
+      named.length === 1 &&
+      Object.keys(this.match).length === 1 &&
+      sequence.containers.length === 0 &&
+      !mayCountElsewhere(sequence);
     const conditions = [
-      ...(named.length > 0
+      ...(named.length > 0 && !isMatchExact
         ? [{ $in: [named.map((index) => ({ $arrayElemAt: ['$scope', index] })), wanted] }]
         : []),
       ...(this.#period ? [{ $eq: ['$period', this.#period] }] : []),
@@ -57,9 +67,10 @@ export class Part {
 
   has({ scope, period }: CounterId): boolean {
     const spell = collationOf(this.sequence) ? looseJson : scopeJson;
-    const isIn = (wanted: readonly unknown[]): boolean =>
-      wanted.every((value, index) => value === undefined || spell(value) === spell(scope[index]));
-    return (!this.#period || period === this.#period) && this.scopes.some(isIn);
+    const named = (values: readonly unknown[]): string =>
+      spell(values.filter((_, index) => this.scopes[0][index] !== undefined));
+    this.#spelt ??= new Set(this.scopes.map(named));
+    return (this.#period === undefined || period === this.#period) && this.#spelt.has(named(scope));
   }
 
   /** Whether a document with these inputs would be numbered in this part. */
@@ -70,7 +81,61 @@ export class Part {
   }
 }
 
-/** The parts that together hold what the filter selects. */
-export async function* partsOf(sequence: Sequence, filter?: Filter): AsyncGenerator<Part> {
-  yield new Part(sequence, [filter?.scope ?? sequence.scope.map(() => undefined)], filter?.date);
+/**
+ * The parts that together hold what the filter selects. With `settings`, a part has scopes whose
+ * settings are equal. `more` adds scopes that may have no documents.
+ */
+export async function* partsOf(
+  sequence: Sequence,
+  filter?: Filter,
+  more?: AsyncIterable<CounterId>,
+): AsyncGenerator<Part> {
+  const whole = new Part(
+    sequence,
+    [filter?.scope ?? sequence.scope.map(() => undefined)],
+    hasSettings(sequence) ? undefined : filter?.date,
+  );
+  if (!hasSettings(sequence)) return yield whole;
+  const waiting = new Map<Sequence, (readonly unknown[])[]>();
+  for await (const scopes of inBatches(scopesIn(whole, more))) {
+    const variants = await mapConcurrently(scopes, 16, (scope) => sequenceFor(sequence, scope));
+    for (const [index, variant] of variants.entries()) {
+      if (getOrCreate(waiting, variant, () => []).push(scopes[index]) < BATCH_SIZE) continue;
+      yield new Part(variant, waiting.get(variant)!, filter?.date);
+      waiting.delete(variant);
+    }
+  }
+  for (const [variant, scopes] of waiting) yield new Part(variant, scopes, filter?.date);
+}
+
+async function* scopesIn(
+  whole: Part,
+  more?: AsyncIterable<CounterId>,
+): AsyncGenerator<readonly unknown[]> {
+  const { sequence } = whole;
+  const seen = new Set<string>();
+  const isNew = ({ scope }: CounterId): boolean =>
+    whole.has({ scope, period: null }) &&
+    !seen.has(scopeJson(scope)) &&
+    Boolean(seen.add(scopeJson(scope)));
+  // Only the scope is wanted, so no value is parsed.
+  const definition = {
+    ...sequence.definition,
+    template: undefined,
+    formatter: undefined,
+    alsoRead: [],
+    reset: undefined,
+  };
+  const stages = readingStages(
+    { ...sequence, definition, numberPath: undefined },
+    { match: whole.match },
+  );
+  for await (const { _id } of aggregateRows<Untyped>(sequence, [
+    ...stages,
+    { $group: { _id: { scope: '$scope' } } },
+  ])) {
+    const id = counterIdFrom(sequence, _id);
+    if (isNew(id)) yield id.scope;
+  }
+  for await (const id of more ?? []) if (isNew(id)) yield id.scope;
 }

@@ -14,6 +14,7 @@ export type Action = 'generate' | 'keep' | 'clear' | 'skip';
 export function actionFor(field: NumberedField): Action {
   const { definition, name, path } = field.sequence;
   const value = valueIn(field);
+  if (field.action) return field.action;
   if (field.state === 'stored') return isBlank(value) ? 'skip' : 'keep';
   if (isBlank(value)) return isDue(field) ? 'generate' : 'skip';
   const earlier = assignmentOf(field);

@@ -27,6 +27,7 @@ export async function allocate(
     ...combine(group),
     attempt: attemptFor(group[0].field.sequence, attempt),
   }));
+  attempt?.own?.needs(draws.flatMap((draw) => (draw.attempt ? draw.counter : [])));
   const allocator = Allocator.of(asking[0].counter.source);
   const bases = await (inSeries
     ? allocator.drawInSeries(draws, draws[0].attempt?.session)

@@ -4,7 +4,7 @@ import type { Counter } from '../counter/counter';
 import { dataOf, schemaOf } from '../seams/documents';
 import type { AnyDocument } from '../seams/types';
 import { hiddenField } from '../support/hidden-field';
-import { setValue, valueIn, type NumberedField } from './fields';
+import { emptyField, valueIn, type NumberedField } from './fields';
 
 /** What a counter did for one field, so that a second save tells this from a value of the caller's. */
 export interface Assignment {
@@ -40,7 +40,8 @@ export function remember(
   assignment: Assignment,
 ): void {
   if (!document || !root.document) return;
-  const undoSave = assignment.attempt && snapshot(document, root.document);
+  const undoSave =
+    assignment.attempt && !assignment.attempt.own ? snapshot(document, root.document) : undefined;
   const entry = { assignment, rootId: dataOf(root.document)._id, undoSave };
   remembered.set(document, { ...remembered.get(document), [sequence.path]: entry });
 }
@@ -70,7 +71,7 @@ export function clearNumber(field: NumberedField): void {
     ...remembered.get(field.document),
     [field.sequence.path]: undefined,
   });
-  if (entry.assignment.number !== undefined) setValue(field, undefined);
+  if (entry.assignment.number !== undefined) emptyField(field);
 }
 
 /** Empties the field if its number was drawn in a transaction that didn't commit. Says whether it did. */

@@ -1,5 +1,6 @@
 import type { Input } from '../schema/inputs';
-import type { Sequence } from '../schema/sequences';
+import { outputsOf, type Sequence } from '../schema/sequences';
+import type { SettingsOfWrite } from '../schema/settings';
 import { dataOf, isDocument, modelOf } from '../seams/documents';
 import type { AnyDocument, AnyModel } from '../seams/types';
 import { isPlainObject, serializable, withoutUndefined, type Data } from '../support/data';
@@ -12,6 +13,8 @@ export interface RootDocument {
   readonly data: object;
   /** The caller's document, where `data` is that or was made from it. It gets the values too. */
   readonly document?: AnyDocument;
+  /** For a document that is numbered together with those of other writes. */
+  readonly settings?: SettingsOfWrite;
   /** Told of each value that is put into `data`. */
   readonly onAssign?: (path: Segments, value: unknown, container: object) => void;
 }
@@ -33,6 +36,8 @@ export interface NumberedField {
   readonly state: 'new' | 'draft' | 'stored';
   /** Reads an input where the container may not have all of them. */
   readonly readInput?: (input: Input) => unknown;
+  /** Decided beforehand, where `when` would no longer see the document as it was. */
+  readonly action?: 'generate' | 'keep' | 'clear' | 'skip';
   /** The date to use in place of `dateField` and the clock. */
   readonly date?: Date;
   /** A draft is not written if it meets one of these by then. */
@@ -41,8 +46,8 @@ export interface NumberedField {
   readonly asSaved?: unknown;
 }
 
-export function rootOf(document: AnyDocument, onAssign?: RootDocument['onAssign']): RootDocument {
-  return { model: modelOf(document), data: document, document, onAssign };
+export function rootOf(document: AnyDocument): RootDocument {
+  return { model: modelOf(document), data: document, document };
 }
 
 export function valueIn({ container, sequence }: NumberedField): unknown {
@@ -69,15 +74,16 @@ export function inputIn(field: NumberedField, input: Input): unknown {
   return value ?? (isDocument(source) ? source.populated(input.segments.join('.')) : value);
 }
 
-/** Puts a value into the field, without running setters. `undefined` empties it. */
-export function setValue(field: NumberedField, value: unknown): void {
-  const {
-    container,
-    document,
-    root,
-    position,
-    sequence: { leaf },
-  } = field;
+/** Empties the field, and `numberField` and `periodField`. */
+export function emptyField(field: NumberedField): void {
+  for (const { leaf } of outputsOf(field.sequence)) {
+    if (valueAt(field.container, leaf) !== undefined) setValue(field, undefined, leaf);
+  }
+}
+
+/** Puts a value into the field, or into another path beside it, without running setters. */
+export function setValue(field: NumberedField, value: unknown, leaf = field.sequence.leaf): void {
+  const { container, document, root, position } = field;
   const isCopy = document && dataOf(document) !== dataOf(container);
   for (const target of isCopy ? [container, document] : [container]) {
     if (value === undefined) deleteValueAt(target, leaf);

@@ -2,28 +2,33 @@ import type { ClientSession } from 'mongoose';
 import { Attempt } from '../counter/attempt';
 import { requireTransactionIfGapless } from '../counter/gapless';
 import { hasSpellings, sharedCounter } from '../counter/spellings';
+import { hasSettings, type SettingsOfWrite } from '../schema/settings';
 import { dataOf } from '../seams/documents';
 import { mapConcurrently } from '../support/collections';
 import { actionFor } from './actions';
 import { allocate } from './allocate';
 import { apply } from './apply';
 import { assignmentOf, clearIfAborted, type Assignments } from './assignments';
-import { setValue, type NumberedField } from './fields';
+import { emptyField, type NumberedField } from './fields';
 import { inDependencyOrder } from './order';
 import { planField, type FieldPlan } from './plan';
+import { resolveSettings } from './resolve-settings';
 import { hasUnknownCommit, settleUnknownCommits } from './unknown-commits';
 
 export interface NumberingOptions {
   readonly session?: ClientSession;
+  /** For a write that numbers more than once. */
+  readonly settings?: SettingsOfWrite;
   /** For routines: see `Allocator.drawInSeries`. */
   readonly inSeries?: boolean;
 }
 
-/** Plans, allocates and applies. Every write and every routine numbers its fields here. */
+/** Resolves, plans, allocates and applies. Every write and every routine numbers its fields here. */
 export async function numberFields(
   fields: readonly NumberedField[],
-  { session, inSeries }: NumberingOptions,
+  options: NumberingOptions,
 ): Promise<Assignments> {
+  const { session, inSeries } = options;
   // Taken before any wait, during which the session may abort and begin again.
   const attempt = Attempt.of(session);
   if (fields.some(hasUnknownCommit)) await settleUnknownCommits(fields);
@@ -35,19 +40,26 @@ export async function numberFields(
       requireTransactionIfGapless(field.sequence, attempt);
     return action;
   });
+  attempt?.own?.onAbort(() => fields.forEach((field) => clearIfAborted(field, undefined)));
+
   const assignments: Assignments = new Map();
-  const now = new Date();
   for (const sequences of inDependencyOrder(fields)) {
-    let plans: FieldPlan[] = [];
+    const open: NumberedField[] = [];
+    const steps: ('generate' | 'keep')[] = [];
     fields.forEach((field, index) => {
       const action = sequences.has(field.sequence) ? actions[index] : 'skip';
-      if (action === 'clear') setValue(field, undefined);
-      else if (action !== 'skip') plans.push(planField(withRootId(field), action, now));
+      if (action === 'clear') emptyField(field);
+      else if (action !== 'skip' && steps.push(action)) open.push(withRootId(field));
     });
+    const needsReads = [...sequences].some(
+      (sequence) => hasSettings(sequence) || hasSpellings(sequence),
+    );
+    const now = new Date();
+    const plans = needsReads
+      ? await resolveAndPlan(open, steps, options)
+      : open.map((field, index) => planField(field, steps[index], now));
     for (const { count, field } of plans)
       if (count > 0) requireTransactionIfGapless(field.sequence, attempt);
-    if ([...sequences].some(hasSpellings))
-      plans = await mapConcurrently(plans, 16, withSharedCounter);
     const drawnAt = performance.now();
     const numbers = await allocate(plans, attempt, inSeries);
     for (const plan of plans)
@@ -56,8 +68,20 @@ export async function numberFields(
   return assignments;
 }
 
-async function withSharedCounter(plan: FieldPlan): Promise<FieldPlan> {
-  return { ...plan, counter: await sharedCounter(plan.field.sequence, plan.counter, true) };
+/** Plans with what only a read can tell: a scope's settings, and its first spelling. */
+export async function resolveAndPlan(
+  fields: readonly NumberedField[],
+  actions: readonly ('generate' | 'keep')[],
+  { session, settings }: NumberingOptions,
+): Promise<FieldPlan[]> {
+  const now = new Date();
+  const plans = (await resolveSettings(fields, session, settings)).map((field, index) =>
+    planField(field, actions[index], now),
+  );
+  return mapConcurrently(plans, 16, async (plan) => ({
+    ...plan,
+    counter: await sharedCounter(plan.field.sequence, plan.counter, true),
+  }));
 }
 
 /** Plain data gets its `_id` from the driver, which is too late for a scope. */

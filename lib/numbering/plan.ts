@@ -1,10 +1,14 @@
 /** Stage 3: decides what each field asks of which counter. It is pure: no I/O, and no changes. */
 import type { CounterRequest } from '../counter/counter';
 import { counterOf } from '../counter/counter-of';
-import { scopeFrom, counterIdFor, periodAt } from '../schema/counter-ids';
+import { sequenceError } from '../errors';
+import { counterIdFor, periodAt, scopeFrom } from '../schema/counter-ids';
+import { PERIOD_PATTERNS } from '../sequence/period';
 import type { DatedCounterId } from '../sequence/scope';
 import { lastCovering } from '../sequence/steps';
-import { isBlank, readValue, toValue } from '../sequence/values';
+import { isBlank, readValue, toValue, wholeNumberIn } from '../sequence/values';
+import { valueAt } from '../support/paths';
+import { show } from '../support/rules';
 import { assignmentOf, type Assignment } from './assignments';
 import { inputIn, valueIn, type NumberedField } from './fields';
 
@@ -16,6 +20,8 @@ export interface FieldPlan extends CounterRequest {
   readonly at: Date;
   /** What a generated value shows. Undefined for a kept one. */
   readonly dated?: DatedCounterId;
+  /** The number of a kept value, for `numberField`. */
+  readonly kept?: bigint;
   /** What the same counter did for this field before, which still stands. */
   readonly reused?: Assignment;
 }
@@ -33,16 +39,37 @@ export function planField(field: NumberedField, action: 'generate' | 'keep', now
     const reused = earlier?.key === counter.key ? earlier : undefined;
     return { field, key: counter.key, counter, count: reused ? 0 : 1, at, dated, reused };
   }
-  const reading = readValue(sequence.definition, valueIn(field), scope);
-  const counter = counterOf(sequence, {
-    scope,
-    period: reading ? (reading.period ?? periodAt(sequence, date)) : null,
-  });
-  const { key } = counter;
-  if (earlier?.key === key) return { field, key, counter, count: 0, at, reused: earlier };
+  const { number, period } = readKept(field, scope, date);
+  const counter = counterOf(sequence, { scope, period });
+  const plan = { field, key: counter.key, counter, count: 0, at, kept: number };
+  if (earlier?.key === counter.key) return { ...plan, reused: earlier };
   // No counter issues a value that is unreadable, so that asks for nothing.
-  const atLeast = reading && lastCovering(sequence.definition.steps, reading.number);
-  return { field, key, counter, count: 0, atLeast, at };
+  return {
+    ...plan,
+    atLeast: number === undefined ? undefined : lastCovering(sequence.definition.steps, number),
+  };
+}
+
+/** A kept value's number and period: from the value, or else from `numberField`, `periodField` and the date. */
+function readKept(
+  field: NumberedField,
+  scope: readonly unknown[],
+  date: unknown,
+): { number?: bigint; period: string | null } {
+  const { sequence, container, state } = field;
+  const { definition, numberPath, periodPath } = sequence;
+  const reading = readValue(definition, valueIn(field), scope);
+  const inField = numberPath && wholeNumberIn(valueAt(container, numberPath.leaf));
+  const number = reading?.number ?? inField;
+  if (number === undefined && numberPath && state !== 'stored') {
+    const problem = `no number can be read from ${show(valueIn(field))}. Give "${numberPath.path}" too, or add that format to "alsoRead".`;
+    throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
+  }
+  if (number === undefined || !definition.reset) return { number, period: null };
+  const given = periodPath && valueAt(container, periodPath.leaf);
+  const isValid =
+    typeof given === 'string' && new RegExp(PERIOD_PATTERNS[definition.reset]).test(given);
+  return { number, period: reading?.period ?? (isValid ? given : periodAt(sequence, date)) };
 }
 
 /** Whether the field's scope and date still give the counter and the value that it was assigned. */

@@ -1,7 +1,7 @@
 /** Stage 2, for saves: finds out what the database holds, where a loaded copy may be stale or partial. */
 import type { ClientSession } from 'mongoose';
 import type { Input } from '../schema/inputs';
-import { collectionOf, inputsOf } from '../schema/sequences';
+import { collectionOf, inputsOf, outputsOf } from '../schema/sequences';
 import { dataOf, savedPathsOf } from '../seams/documents';
 import { scopeJson } from '../sequence/scope';
 import { isBlank, wholeNumberIn } from '../sequence/values';
@@ -102,7 +102,7 @@ async function readStored(
   session?: ClientSession,
 ): Promise<Map<string, Data>> {
   const stored = new Map<string, Data>();
-  const paths = fields.flatMap(({ sequence }) => [sequence, ...inputsOf(sequence)]);
+  const paths = fields.flatMap(({ sequence }) => [...outputsOf(sequence), ...inputsOf(sequence)]);
   const needsAll = fields.some(({ root }) => savedPathsOf(root.document!));
   const projection = needsAll
     ? undefined
@@ -141,13 +141,13 @@ function reconcile(
   const isSame = !isInArray(field) || !field.document?.isNew || hasGivenId(field);
   const value = isSame ? stored.valueFor(field) : undefined;
   if (value !== undefined && !(isExplicit && isReplaced)) {
-    if (!isExplicit) adopt(field, value, changes);
+    if (!isExplicit) adopt(field, stored, changes);
     return { ...field, state: 'stored' };
   }
   if (value !== undefined) {
     // A subdocument that brings another value than it is stored with follows `explicit`.
     if (definition.explicit !== 'overwrite') return field;
-    adopt(field, value, changes);
+    adopt(field, stored, changes);
     return { ...field, state: 'stored' };
   }
   // An old subdocument without a number stays without, as an old document does.
@@ -169,15 +169,17 @@ function reconcile(
 }
 
 /** The copy is stale, or lacks the field. The stored number stands. */
-function adopt(field: NumberedField, value: unknown, changes: Changes): void {
-  const { definition, leaf } = field.sequence;
-  setValueAt(
-    field.container,
-    leaf,
-    definition.type === 'bigint' ? (wholeNumberIn(value) ?? value) : value,
-  );
-  if (changes.writesValue(field) || field.document?.isNew)
-    field.root.onAssign?.(pathOf(field), valueIn(field), field.container);
+function adopt(field: NumberedField, stored: StoredCopy, changes: Changes): void {
+  const { sequence, container, position, root } = field;
+  for (const [leaf, value] of stored.outputsFor(field)) {
+    const type =
+      leaf === sequence.leaf
+        ? sequence.definition.type
+        : leaf === sequence.numberPath?.leaf && sequence.definition.numberType;
+    setValueAt(container, leaf, type === 'bigint' ? (wholeNumberIn(value) ?? value) : value);
+    if (changes.writesValue(field) || field.document?.isNew)
+      root.onAssign?.([...position, ...leaf], value, container);
+  }
 }
 
 /** With `pathsToSave`, `when` must see only the changes that are saved. */

@@ -3,7 +3,9 @@ import type { ClientSession } from 'mongoose';
 import { SequenceError } from '../errors';
 import { constantDefaultOf } from '../schema/inputs';
 import { collectionOf, inputsOf, outputsOf, type Sequence } from '../schema/sequences';
+import type { SettingsOfWrite } from '../schema/settings';
 import { scopeJson } from '../sequence/scope';
+import { isBlank } from '../sequence/values';
 import { literal, withVariables } from '../stored/expressions';
 import { freshRead } from '../stored/fresh-read';
 import { copyTree, type Data } from '../support/data';
@@ -14,9 +16,11 @@ import { fieldsOf } from './collect';
 import type { NumberedField } from './fields';
 import { numberFields } from './number-fields';
 import { planField } from './plan';
+import { sendNumbered } from './recovery';
 
 export interface BatchOptions {
   readonly session?: ClientSession;
+  readonly settings?: SettingsOfWrite;
   /** What each document must still match when it is written. */
   readonly filter: Data;
   /** Keeps concurrent batches' numbers in order. */
@@ -34,7 +38,10 @@ export interface BatchOptions {
 /** What numbering reads of a document. Only `when` needs all of it. */
 export function projectionFor(sequence: Sequence): Data | undefined {
   if (sequence.definition.when) return undefined;
-  const paths = ['_id', ...[sequence, ...inputsOf(sequence)].map(({ path }) => path.split('.')[0])];
+  const paths = [
+    '_id',
+    ...[...outputsOf(sequence), ...inputsOf(sequence)].map(({ path }) => path.split('.')[0]),
+  ];
   return Object.fromEntries(paths.map((path) => [path, 1]));
 }
 
@@ -70,44 +77,67 @@ export async function numberStored(
   options: BatchOptions,
 ): Promise<number> {
   if (documents.length === 0) return 0;
-  const { session, inOrder = (draw) => draw(), dateOf, keepOldIn } = options;
-  // They are known to be due.
-  const due = { ...sequence, definition: { ...sequence.definition, when: undefined } };
-  const numbered = documents.map(copyTree);
-  const fields = numbered.map((data) => {
+  const { session, settings, inOrder = (draw) => draw(), dateOf, keepOldIn } = options;
+  const fields = documents.map(copyTree).map((data): NumberedField => {
     const date = dateOf?.(data);
     for (const { leaf } of outputsOf(sequence)) deleteValueAt(data, leaf);
-    return { ...fieldIn(due, data, options.lackingScopeOf?.(data)), date };
+    return { ...fieldIn(sequence, data, options.lackingScopeOf?.(data)), date, action: 'generate' };
   });
-  await inOrder(() => numberFields(fields, { session, inSeries: true })).catch((error) => {
+  const assignments = await inOrder(() =>
+    numberFields(fields, { session, settings, inSeries: true }),
+  ).catch((error) => {
     if (error?.code === 'INVALID_ARGUMENT') fields.forEach(requirePlannable);
     throw error;
   });
-  const old = keepOldIn ? { [keepOldIn]: `$${sequence.path}` } : {};
-  const columns = outputsOf(sequence).map(
-    ({ path, leaf }) => [path, numbered.map((data) => valueAt(data, leaf))] as const,
+  const also = keepOldIn ? { [keepOldIn]: `$${sequence.path}` } : {};
+  return sendNumbered(assignments, () => writeOutputs(sequence, documents, fields, also, options));
+}
+
+/** Advances the counters past these documents' values, and fills their `numberField` and `periodField`. Gives how many changed. */
+export async function fillStored(
+  sequence: Sequence,
+  documents: readonly Data[],
+  options: BatchOptions,
+): Promise<number> {
+  const fields = documents.map((data): NumberedField => ({
+    ...fieldIn(sequence, copyTree(data)),
+    state: 'stored',
+  }));
+  await numberFields(fields, { ...options, inSeries: true });
+  const spell = (data: object): string =>
+    scopeJson(outputsOf(sequence).map(({ leaf }) => valueAt(data, leaf)));
+  const changed = [...documents.keys()].filter(
+    (index) => spell(documents[index]) !== spell(fields[index].container),
   );
-  const read = [
-    ...inputsOf(sequence).map(({ path }) => path),
-    ...(keepOldIn ? [sequence.path] : []),
-  ];
-  return writeColumns(sequence, documents, { columns, unchanged: read, also: old }, options);
+  if (changed.length === 0) return 0;
+  return writeOutputs(
+    sequence,
+    changed.map((index) => documents[index]),
+    changed.map((index) => fields[index]),
+    {},
+    options,
+  );
 }
 
 /**
  * One pipeline update for the batch, which the server runs about twice as fast as an update for
- * each document. It leaves out a document whose `unchanged` paths are no longer what was read.
+ * each document. It leaves out a document whose scope, date or value is no longer what was read.
  */
-export async function writeColumns(
+async function writeOutputs(
   sequence: Sequence,
   documents: readonly Data[],
-  {
-    columns,
-    unchanged,
-    also,
-  }: { columns: (readonly [path: string, values: unknown[]])[]; unchanged: string[]; also?: Data },
+  fields: readonly NumberedField[],
+  also: Data,
   { filter, session, writeOptions }: BatchOptions,
 ): Promise<number> {
+  const columns = outputsOf(sequence).map(
+    ({ path, leaf }) =>
+      [path, fields.map(({ container }) => valueAt(container, leaf) ?? null)] as const,
+  );
+  const hasValues = !isBlank(valueAt(documents[0], sequence.leaf));
+  const unchanged = [...inputsOf(sequence), ...(hasValues ? [sequence] : [])].map(
+    ({ path }) => path,
+  );
   const ids = documents.map(({ _id }) => _id);
   const forEach = (body: unknown): Data =>
     withVariables({ index: { $indexOfArray: [literal(ids), '$_id'] } }, body);

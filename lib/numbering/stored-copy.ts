@@ -1,8 +1,9 @@
+import { outputsOf } from '../schema/sequences';
 import { scopeJson } from '../sequence/scope';
 import { isBlank } from '../sequence/values';
 import { groupBy } from '../support/collections';
 import type { Data } from '../support/data';
-import { valueAt } from '../support/paths';
+import { valueAt, type Segments } from '../support/paths';
 import { collectFields } from './collect';
 import { valueIn, type NumberedField, type RootDocument } from './fields';
 
@@ -29,6 +30,14 @@ export class StoredCopy {
   valueFor(field: NumberedField): unknown {
     const twin = this.twinOf(field);
     return twin && !isBlank(valueIn(twin)) ? valueIn(twin) : undefined;
+  }
+
+  /** The twin's value, `numberField` and `periodField`, as far as it has them. */
+  outputsFor(field: NumberedField): [leaf: Segments, value: unknown][] {
+    const { container } = this.twinOf(field) ?? {};
+    return outputsOf(field.sequence)
+      .map(({ leaf }): [Segments, unknown] => [leaf, valueAt(container, leaf)])
+      .filter(([, value]) => !isBlank(value));
   }
 
   /** Whether the field's value is stored already, in this or another subdocument. */

@@ -42,7 +42,9 @@ export function autoIncrement(schema: AnySchema, options: AutoIncrementOptions =
       'autoIncrement takes a schema. Use schema.plugin(autoIncrement, options).',
     );
   }
-  const definition = resolveOptions(options, (field) => declaredField(schema, field, options));
+  const definition = resolveOptions(options, (path, option) =>
+    declaredField(schema, path, options, option),
+  );
   const earlier = definitionsOf(schema);
   const existing = earlier.find(({ field }) => field === definition.field);
   // A global plugin reaches a schema that may have it already.

@@ -5,7 +5,7 @@
 import { isDue } from '../numbering/actions';
 import { collectFields } from '../numbering/collect';
 import { valueIn } from '../numbering/fields';
-import { isSetUp } from '../schema/sequences';
+import { isSetUp, sequencesOf } from '../schema/sequences';
 import { sourceDocumentOf } from '../seams/bulk-documents';
 import { modelOf, ownerOf } from '../seams/documents';
 import {
@@ -56,7 +56,10 @@ export function addGuard(schema: AnySchema): void {
     if (isUnseen) throw unseenWrite(this);
   });
   hooks.post(QUERIES, function (this: Untyped, result: Untyped | null) {
-    if (seen.has(this) || !this.getOptions().upsert) return;
+    if (seen.has(this)) return;
+    const numbersUpdates = sequencesOf(this.model).some(({ definition }) => definition.updates);
+    if (numbersUpdates && result?.modifiedCount > 0) throw unseenWrite(this.model);
+    if (!this.getOptions().upsert) return;
     const mayHaveInserted = this.op.startsWith('findOne')
       ? !result || lacksNumber(this.model, result)
       : result?.upsertedCount > 0;

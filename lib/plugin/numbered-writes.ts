@@ -5,6 +5,7 @@ import { bulkWrite } from '../writes/bulk/bulk-write';
 import { callOf, type Call } from '../writes/call';
 import { insertMany } from '../writes/insert-many';
 import { Query, QUERY_METHODS, type QueryMethod } from '../writes/query';
+import { withTransactionIfNeeded } from '../writes/transaction';
 import { markSeen } from './guard';
 
 type Adapter = (call: Call, ...args: never[]) => Promise<unknown>;
@@ -29,7 +30,9 @@ export function numberedWrites(model: AnyModel, collection: Collection, query?: 
       const options: Data = args.at(-1) ?? {};
       const result = await (skipsPreHooks(model, options) || options.explain
         ? untyped(collection)[method](...args)
-        : ADAPTERS[method](callOf(model, collection, options), ...args));
+        : withTransactionIfNeeded(callOf(model, collection, options), (call) =>
+            ADAPTERS[method](call, ...args),
+          ));
       markSeen(query ?? result, method === 'insertMany' ? args[0] : undefined);
       return result;
     };

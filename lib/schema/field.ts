@@ -30,9 +30,10 @@ export function declaredField(
   root: AnySchema,
   field: string,
   options: Pick<AutoIncrementOptions, 'name' | 'field'>,
+  option = 'field',
 ): DeclaredField | undefined {
-  const { schema, path } = locate(root, field);
-  const refuse = (problem: string): never => invalidOption(options, `"field" ${problem}`);
+  const { schema, path, containers } = locate(root, field);
+  const refuse = (problem: string): never => invalidOption(options, `"${option}" ${problem}`);
   const blocked = ancestorsOf(path).find((ancestor) => schema.paths[ancestor]);
   if (blocked)
     refuse(
@@ -43,6 +44,9 @@ export function declaredField(
     (schema.pathType(path) === 'virtual' && path !== 'id')
   ) {
     refuse(`names the ${schema.pathType(path)} path "${field}". Name a path that holds one value.`);
+  }
+  if (String(containers) !== String(locate(root, options.field ?? 'id').containers)) {
+    refuse('must be in the same document or subdocument as "field". Write its full path.');
   }
   const type = userDeclared(schema, path);
   if (!type) return undefined;
@@ -58,14 +62,23 @@ export function declaredField(
   );
 }
 
-/** Adds the field if it is not declared, and makes `required` wait for the number. Safe to repeat. */
+/** Adds the paths to fill if they are not declared, and makes `required` wait for the number. Safe to repeat. */
 export function prepareField(root: AnySchema, definition: Definition): void {
-  const { schema, path } = locate(root, definition.field);
-  // A compiled, cloned or embedded schema has the virtual already, and toJSON would prefer it.
-  if (path === 'id') dropIdVirtual(schema);
-  if (!userDeclared(schema, path)) schema.add({ [path]: ADDED_TYPES[definition.type] });
-  const type: SchemaType = schema.paths[path];
-  if (type.isRequired) exemptUntilNumbered(type, path, definition);
+  const { field, numberField, periodField } = definition;
+  const outputs = [
+    [field, definition.type],
+    [numberField, definition.numberType],
+    [periodField, 'string'],
+  ] as const;
+  for (const [name, kind] of outputs) {
+    if (name === undefined) continue;
+    const { schema, path } = locate(root, name);
+    // A compiled, cloned or embedded schema has the virtual already, and toJSON would prefer it.
+    if (path === 'id') dropIdVirtual(schema);
+    if (!userDeclared(schema, path)) schema.add({ [path]: ADDED_TYPES[kind] });
+    const type: SchemaType = schema.paths[path];
+    if (type.isRequired) exemptUntilNumbered(type, path, definition);
+  }
 }
 
 /** Validation comes before numbering, so that a failed one uses no number. */

@@ -70,6 +70,10 @@ export function contradictionIn(options: AutoIncrementOptions): string | undefin
       '"settings" excludes "cache", since other processes would keep their blocks when a scope\'s settings change. Remove "cache".',
     ],
     [
+      options.settings && options.autoSeed === false && !cycle,
+      '"settings" needs "autoSeed", since a counter is seeded when its settings change. Remove "autoSeed".',
+    ],
+    [
       periodField && !reset && !options.settings,
       '"periodField" needs "reset". Add reset: \'year\', or remove "periodField".',
     ],

@@ -104,15 +104,18 @@ export function periodShown(
   return rule ? periodFromTokens(rule, textOf) : null;
 }
 
-/** `day` may be left out where the template has no date token. */
+/** The date tokens show `dates`, or else `day`. */
 export function render(
   template: Template,
   number: bigint,
   scope: readonly string[],
   day?: Day,
+  dates?: Reading['dates'],
 ): string {
   const textOf = (part: Part): string =>
-    part.kind === 'date' ? tokenText(part.token, day!, template.yearStart) : fixedText(part, scope);
+    part.kind === 'date'
+      ? (dates?.[part.token] ?? tokenText(part.token, day!, template.yearStart))
+      : fixedText(part, scope);
   const digits = String(number < 0n ? -number : number).padStart(template.padding, '0');
   const sign = number < 0n ? '-' : '';
   return template.before.map(textOf).join('') + sign + digits + template.after.map(textOf).join('');

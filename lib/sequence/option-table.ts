@@ -40,7 +40,7 @@ export const aCollectionName: Rule = {
   accepts: (value) => aText.accepts(value) && !/[$\0]|^system\./.test(value as string),
 };
 
-const MAX_ALSO_READ = 20;
+const MAX_ALSO_READ = 30;
 const MAX_FORMAT_LENGTH = 200;
 
 export const aShortFormat: Rule = {

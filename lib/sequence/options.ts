@@ -10,7 +10,7 @@ export type SequenceValue = number | string | bigint;
 type Any = any;
 
 /** What a `format` function is given. */
-export interface FormatInput<Scope = Record<string, Any>> {
+export interface FormatInput<Scope = Any> {
   /** The number that was drawn. */
   number: number;
   /** The value of each scope path. */
@@ -37,10 +37,7 @@ export interface SequenceSettings {
  * The options of `schema.plugin(autoIncrement, options)`. To type the parameters of `when`,
  * `settings` and `format`, write `satisfies AutoIncrementOptions<Invoice>` after them.
  */
-export interface AutoIncrementOptions<
-  Doc = Any,
-  Scope = 0 extends 1 & Doc ? Record<string, Any> : Doc,
-> {
+export interface AutoIncrementOptions<Doc = Any, Scope = Doc> {
   /** The path to fill: `'number'`, `'_id'`, `'meta.no'` or `'comments.no'`. Default: `'id'`. */
   field?: string;
   /** How values are stored. Default: the declared path's type; else string with a `format` or `settings`; else number. */

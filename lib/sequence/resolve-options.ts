@@ -42,6 +42,10 @@ export function resolveOptions(
   const type = resolveType(options, declared);
   const inField =
     options.numberField === undefined ? undefined : declaredAt(options.numberField, 'numberField');
+  const inPeriod =
+    options.periodField === undefined ? undefined : declaredAt(options.periodField, 'periodField');
+  if (inPeriod && inPeriod.type !== 'string')
+    invalidOption(options, '"periodField" holds text such as \'2026\'. Declare it as a String.');
   const range = resolveRange(options, type, declared, inField);
   const steps = resolveSteps(options, range);
   const definition = {
@@ -176,7 +180,7 @@ function resolveRange(
 /** The same sequence with some options changed. */
 export function redefine(base: Definition, changes: AutoIncrementOptions): Definition {
   const declaredAt = (path: string): DeclaredField => ({
-    type: path === base.field ? base.type : base.numberType,
+    type: path === base.field ? base.type : path === base.numberField ? base.numberType : 'string',
     range: base.range,
   });
   return resolveOptions({ ...base.options, ...changes }, declaredAt);

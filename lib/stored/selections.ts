@@ -3,6 +3,7 @@ import { types } from 'node:util';
 import { constantDefaultOf } from '../schema/inputs';
 import { collationOf, type Sequence } from '../schema/sequences';
 import { indexesPeriod, numberedBounds } from '../schema/unique-index';
+import { pad } from '../sequence/calendar';
 import { rangesOfPeriod } from '../sequence/period-ranges';
 import { scopeJson, type CounterId } from '../sequence/scope';
 import { repeatsBetweenPeriods, scopeTexts } from '../sequence/values';
@@ -52,9 +53,12 @@ export function rangesOf(
   { scope, period }: CounterId,
 ): ReturnType<typeof rangesOfPeriod> {
   // Under a collation, text sorts in another order.
-  return period && !collationOf(source)
-    ? rangesOfPeriod(source.definition, scopeTexts(scope), period)
-    : undefined;
+  if (!period || collationOf(source)) return undefined;
+  // With the period in the index, that finds the values in other formats.
+  const definition = indexesPeriod(source)
+    ? { ...source.definition, alsoRead: [] }
+    : source.definition;
+  return rangesOfPeriod(definition, scopeTexts(scope), period);
 }
 
 /** Selects at least the documents with the highest numbers of these counters. */
@@ -93,35 +97,36 @@ export function selectionsFor(
 
 /** Each repeats a bound of the partial index. */
 function boundsOf(source: Sequence, id: CounterId): Data[] {
-  const { path, periodPath, definition } = source;
+  const { path, periodPath, definition, containers } = source;
   const { number, text } = numberedBounds();
   const all = [{ [path]: number }, { [path]: text }];
-  const ranges = rangesOf(source, id);
-  const byPeriod = (periods: Data[]): Data[] =>
-    periods.flatMap((one) => all.map((bound) => ({ [periodPath!.path]: one, ...bound })));
-  if (ranges) {
-    const inRanges = ranges.map(({ from, to }) => ({
-      [path]: { ...text, ...(from && { $gte: from }), ...(to && { $lt: to }) },
-    }));
-    return [all[0], ...inRanges, ...(indexesPeriod(source) ? byPeriod([{ $eq: id.period }]) : [])];
-  }
-  if (!id.period || !periodPath || source.containers.length > 0) return all;
-  // A tenant's settings may have put a value that shows this period under any other.
-  if (definition.settings && !repeatsBetweenPeriods(definition)) return all;
-  // An old document has no period, or one of another kind: a part of this period, or one that holds it.
+  const byPeriod =
+    id.period && periodPath && containers.length === 0
+      ? periodConditions(id.period).flatMap((condition) =>
+          all.map((bound) => ({ [periodPath.path]: condition, ...bound })),
+        )
+      : undefined;
+  const inRanges = rangesOf(source, id)?.map(({ from, to }) => ({
+    [path]: { ...text, ...(from && { $gte: from }), ...(to && { $lt: to }) },
+  }));
+  if (inRanges) return [...inRanges, ...((indexesPeriod(source) && byPeriod) || [all[0]])];
+  // Other settings may have put a value that shows this period under another.
+  return byPeriod && (!definition.settings || repeatsBetweenPeriods(definition)) ? byPeriod : all;
+}
+
+/** A document of this period has it, or is old and has none, or has a longer or shorter one from other settings. */
+function periodConditions(period: string): Data[] {
   const wider = [4, 7]
-    .filter((length) => length < id.period!.length)
-    .map((length) => id.period!.slice(0, length));
-  const parts =
-    id.period.length === 4 && definition.settings
-      ? { $gt: `${id.period}-`, $lt: `${Number(id.period) + 1}.` }
-      : { $gt: `${id.period}-`, $lt: `${id.period}.` };
-  return byPeriod([
-    { $eq: id.period },
+    .filter((length) => length < period.length)
+    .map((length) => period.slice(0, length));
+  // A fiscal year reaches into the next. '.' is the character after '-'.
+  const ends = period.length === 4 ? [period, pad(Number(period) + 1, 4)] : [period];
+  return [
+    { $eq: period },
     { $in: [null, '', ...wider] },
     numberedBounds().number,
-    parts,
-  ]);
+    ...ends.map((one) => ({ $gt: `${one}-`, $lt: `${one}.` })),
+  ];
 }
 
 /** For a plain number, the filter whose furthest match is enough to read. */

@@ -58,19 +58,23 @@ export const UNNUMBERED_COUNT = { unnumbered: countOf(IS_UNNUMBERED) };
 
 /** A group can count for several counters: by its value and by `numberField`, and in two scopes. */
 export function summariesOf(sequence: Sequence, group: Untyped): Summary[] {
-  const { steps } = sequence.definition;
+  const { steps, formatter } = sequence.definition;
   const [exact, loose, inField] = [group.exact, group.loose?.[0], group.inField].map((number) =>
     number === null || number === undefined ? undefined : toBigInt(number),
   );
   const highest = loose === undefined ? exact : furthest(steps, loose, exact);
-  const value = highest === exact ? undefined : group.loose[1];
+  const value = highest === exact || highest === inField ? undefined : group.loose[1];
   const { scope, storedScope = scope, period, fieldPeriod = period } = group._id ?? {};
   const inScope = (values: unknown[], own: Omit<Summary, 'id'>): Summary[] => [
     { id: counterIdFrom(sequence, { scope: values, period }), ...own },
     ...(inField === undefined
       ? []
       : [
-          { id: counterIdFrom(sequence, { scope: values, period: fieldPeriod }), highest: inField },
+          {
+            id: counterIdFrom(sequence, { scope: values, period: fieldPeriod }),
+            highest: inField,
+            exact: formatter ? inField : undefined,
+          },
         ]),
   ];
   const hasMoved = storedScope?.some(

@@ -1,4 +1,5 @@
 import type { ClientSession } from 'mongoose';
+import { SettingsOfWrite } from '../schema/settings';
 import { untyped, type AnyModel, type Collection } from '../seams/types';
 import type { Data } from '../support/data';
 
@@ -11,10 +12,17 @@ export interface Call {
   readonly options: Data;
   /** By now Mongoose has put an ambient session into the options too. */
   readonly session?: ClientSession;
+  readonly settings: SettingsOfWrite;
 }
 
 export function callOf(model: AnyModel, collection: Collection, options: Data): Call {
-  return { model, collection, options, session: untyped(options).session ?? undefined };
+  return {
+    model,
+    collection,
+    options,
+    session: untyped(options).session ?? undefined,
+    settings: new SettingsOfWrite(),
+  };
 }
 
 /** With `w: 0`, the server doesn't say whether a filter matched. */

@@ -1,13 +1,10 @@
 import { collectFields } from '../numbering/collect';
-import {
-  pathOf,
-  rootOf,
-  valueIn,
-  type NumberedField,
-  type RootDocument,
-} from '../numbering/fields';
+import { rootOf, valueIn, type NumberedField, type RootDocument } from '../numbering/fields';
+import { outputsOf } from '../schema/sequences';
+import { SettingsOfWrite } from '../schema/settings';
 import type { AnyDocument } from '../seams/types';
 import type { Data } from '../support/data';
+import { valueAt } from '../support/paths';
 import { withValues, type PathValue } from './update-values';
 
 /** The save of one document, and what numbering adds to the update that Mongoose builds for it. */
@@ -15,8 +12,12 @@ export class Edit {
   readonly root: RootDocument;
   readonly #changed = new Set<object>();
 
-  constructor(document: AnyDocument) {
-    this.root = rootOf(document, (_path, _value, container) => this.#changed.add(container));
+  constructor(document: AnyDocument, settings = new SettingsOfWrite()) {
+    this.root = {
+      ...rootOf(document),
+      settings,
+      onAssign: (_path, _value, container) => this.#changed.add(container),
+    };
   }
 
   get hasChanges(): boolean {
@@ -28,7 +29,13 @@ export class Edit {
     // Hooks may have moved subdocuments since they were numbered, so positions are found anew.
     const values = collectFields(this.root)
       .filter((field) => this.#changed.has(field.container) && valueIn(field) !== undefined)
-      .map((field): PathValue => [pathOf(field), valueIn(field)]);
+      .flatMap(({ sequence, position, container }) =>
+        outputsOf(sequence).map(({ leaf }): PathValue => [
+          [...position, ...leaf],
+          valueAt(container, leaf),
+        ]),
+      )
+      .filter(([, value]) => value !== undefined);
     return values.length > 0 ? withValues(original, values, '$set', this.root.data) : original;
   }
 }

@@ -1,8 +1,9 @@
+import { Attempt } from '../counter/attempt';
 import { collectFields } from '../numbering/collect';
 import type { RootDocument } from '../numbering/fields';
 import { numberFields } from '../numbering/number-fields';
 import { sendNumbered } from '../numbering/recovery';
-import { modelForData, sequencesOf } from '../schema/sequences';
+import { modelForData, outputsOf, sequencesOf } from '../schema/sequences';
 import { sourceDocumentOf } from '../seams/bulk-documents';
 import { dataOf, isDocument, modelOf } from '../seams/documents';
 import { changedInMongoose, type AnyModel } from '../seams/types';
@@ -30,6 +31,10 @@ export async function insertMany(call: Call, items: unknown[]): Promise<unknown>
   } finally {
     if (options.lean)
       roots.forEach((root, index) => (items[index] = leanResult(root, given[index])));
+    // A transaction of the plugin's own may run this again, with the items as they were given.
+    Attempt.of(call.session)?.own?.onAbort(() =>
+      given.forEach((item, index) => (items[index] = item)),
+    );
   }
 }
 
@@ -43,7 +48,9 @@ function hydratedRoot(model: AnyModel, data: object): RootDocument {
 function leanRoot(called: AnyModel, item: object): RootDocument {
   const data = { ...Object(serializable(item)) };
   const model = modelForData(called, data);
-  const tops = collectFields({ model, data }).map(({ sequence }) => sequence.path.split('.')[0]);
+  const tops = collectFields({ model, data }).flatMap(({ sequence }) =>
+    outputsOf(sequence).map(({ path }) => path.split('.')[0]),
+  );
   for (const top of new Set(tops)) if (top in data) data[top] = copyTree(data[top]);
   return { model, data, document: isDocument(item) ? item : undefined };
 }

@@ -34,7 +34,7 @@ export function withValues(
     );
     const key = operator && keyAround(update, operator, path);
     if (!key) {
-      (update[fallback] ??= {})[path.join('.')] = value;
+      if (value !== undefined) (update[fallback] ??= {})[path.join('.')] = value;
       continue;
     }
     const [index, ...rest] = path.slice(key.split('.').length);

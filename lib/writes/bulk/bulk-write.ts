@@ -9,6 +9,8 @@ import { groupBy } from '../../support/collections';
 import type { Data } from '../../support/data';
 import type { Call } from '../call';
 import { guardDrafts } from '../edit';
+import { Drafts } from '../updates/drafts';
+import { refusePushes } from '../updates/pushes';
 import {
   planInsert,
   requireTransactionForLateInsert,
@@ -31,7 +33,14 @@ interface Prepared {
 
 /** The operations are cast and valid by now. They are the caller's, so they are left unchanged. */
 export async function bulkWrite(call: Call, operations: Untyped[]): Promise<unknown> {
-  const entries = operations.map((operation) => entryOf(call, operation));
+  const given = operations.map((operation) => entryOf(call, operation));
+  const queries = given.flatMap(({ write, edit }) => (write && !edit ? write : []));
+  for (const write of queries) refusePushes(call.model, write, 'in bulkWrite');
+  const hasInserts = given.some(({ inserted, write }) => inserted ?? write?.upsert);
+  const stored = await Drafts.find(call, queries, hasInserts && given.length > 1);
+  const entries = given.map((entry) =>
+    entry.write && !entry.edit ? { ...entry, write: stored.guard(entry.write) } : entry,
+  );
   const ordered = inServerOrder(call, entries);
   const matches = await readMatches(call, ordered);
   const expectations = await expectOutcomes(call, ordered, matches);
@@ -67,12 +76,13 @@ export async function bulkWrite(call: Call, operations: Untyped[]): Promise<unkn
     roots: prepared.map((one) => one.fields[0]?.root),
     isOrdered: call.options.ordered !== false,
   };
-  return settleUpserts(
+  const settled = settleUpserts(
     call,
     prepared.map(({ outcome }) => outcome),
     assignments,
     sendNumbered(assignments, send, batch),
   );
+  return stored.numberAfter(settled);
 }
 
 function prepareDocument(entry: Entry): Prepared {

@@ -39,7 +39,7 @@ export function entryOf(call: Call, operation: Untyped): Entry {
   if (deleteOne ?? deleteMany) return { operation, deletes: write };
   const saved = sourceDocumentOf(spec);
   return (spec.update ?? spec.replacement)
-    ? { operation, write, edit: saved && new Edit(saved) }
+    ? { operation, write, edit: saved && new Edit(saved, call.settings) }
     : { operation };
 }
 

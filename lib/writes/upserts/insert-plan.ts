@@ -10,6 +10,7 @@ import { copyTree, type Data } from '../../support/data';
 import { setValueAt } from '../../support/paths';
 import type { Call } from '../call';
 import { keyAround, withValues, type PathValue } from '../update-values';
+import { addPushedItems } from '../updates/pushes';
 import { baseOf, UNKNOWN } from './filters';
 import { pipelineWith, survives } from './on-insert';
 import { lookUp, predict, refuseUnknowns, type Prediction } from './prediction';
@@ -80,6 +81,7 @@ function predictedFields(called: AnyModel, write: Write, values: PathValue[]): N
   for (const path of write.replacement?.carried.map((one) => one.split('.')) ?? []) {
     if (lookUp(base, path) !== undefined) setValueAt(data, path, lookUp(base, path));
   }
+  addPushedItems(called, write, data);
   const key = called.schema.get('discriminatorKey') ?? '';
   if (called.discriminators && data[key] === UNKNOWN) refuse(key);
   const fields = collectFields({

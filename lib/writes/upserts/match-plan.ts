@@ -3,7 +3,7 @@ import { sequenceError } from '../../errors';
 import { collectFields, fieldsOf } from '../../numbering/collect';
 import { pathOf, setValue, valueIn, type NumberedField } from '../../numbering/fields';
 import { isInArray, StoredCopy } from '../../numbering/stored-copy';
-import { modelForData, sequencesOfFamily } from '../../schema/sequences';
+import { inputsOf, modelForData, outputsOf, sequencesOfFamily } from '../../schema/sequences';
 import type { AnyModel } from '../../seams/types';
 import { isBlank } from '../../sequence/values';
 import { freshRead } from '../../stored/fresh-read';
@@ -11,31 +11,47 @@ import { copyTree, isPlainObject, type Data } from '../../support/data';
 import { setValueAt, valueAt } from '../../support/paths';
 import type { Call } from '../call';
 import { keyAround, withValues, type PathValue } from '../update-values';
+import { pushedFields, pushesOf } from '../updates/pushes';
 import { pinnedTo } from './filters';
 import type { WritePlan } from './insert-plan';
 import type { Replacement, Write } from './write';
 
-/** A replacement with subdocuments, or an update that sets the object around a number. */
+/** A replacement with subdocuments, an update that sets the object around a number, or one that pushes. */
 export function needsMatch(model: AnyModel, write: Write): boolean {
-  return (
-    (write.replacement
-      ? subdocumentFields(model, write.replacement.body)
-      : overwrittenFields(model, write)
-    ).length > 0
-  );
+  if (write.replacement) return subdocumentFields(model, write.replacement.body).length > 0;
+  return overwrittenFields(model, write).length > 0 || pushesOf(model, write.update).length > 0;
 }
 
-/** The write keeps the numbers of the document that was found, so it may change no other. */
-export function planMatch(model: AnyModel, write: Write, stored: Data): WritePlan {
-  const pinned = { ...write, filter: pinnedTo(write.filter, stored._id) };
-  if (write.replacement) return planReplacement(model, pinned, write.replacement, stored);
-  const values = overwrittenFields(model, write)
-    .map((field): PathValue => [pathOf(field), valueAt(stored, pathOf(field))])
+/**
+ * The write has the numbers of the document that was found, so it may change no other. With
+ * `canRetry`, it also misses if what they were taken from has changed.
+ */
+export function planMatch(model: AnyModel, write: Write, match: Data, canRetry = false): WritePlan {
+  const pinned = { ...write, filter: pinnedTo(write.filter, match._id) };
+  if (!needsMatch(model, write)) return { fields: [], finish: () => pinned };
+  if (write.replacement) return planReplacement(model, pinned, write.replacement, match);
+  const overwritten = overwrittenFields(model, write).flatMap(({ sequence }) =>
+    outputsOf(sequence).map(({ path }) => path),
+  );
+  const values = overwritten
+    .map((path): PathValue => [path.split('.'), valueAt(match, path.split('.'))])
     .filter(([, value]) => !isBlank(value));
-  return {
-    fields: [],
-    finish: () => ({ ...pinned, update: withValues(Object(write.update), values, '$set', stored) }),
-  };
+  const update = withValues(Object(write.update), values, '$set', match);
+  const fields = pushedFields(model, { ...write, update }, match);
+  const read = [
+    ...overwritten,
+    ...fields.flatMap(({ sequence }) =>
+      inputsOf(sequence).flatMap(({ inRoot, path }) => (inRoot && path !== '_id' ? path : [])),
+    ),
+  ];
+  const unchanged = [...new Set(canRetry ? read : [])].map((path) => ({
+    [path]: { $eq: valueAt(match, path.split('.')) ?? null },
+  }));
+  const filter =
+    unchanged.length > 0
+      ? { ...pinned.filter, $and: [pinned.filter.$and ?? [], unchanged].flat() }
+      : pinned.filter;
+  return { fields, finish: () => ({ ...pinned, filter, update }) };
 }
 
 /** One update can't give each of many documents its own number back. */
@@ -88,8 +104,11 @@ function planReplacement(
   const fields = found.map((field): NumberedField => {
     // In an array, a position alone doesn't show that it is the same subdocument.
     const isSame = !isInArray(field) || valueAt(field.container, ['_id']) !== undefined;
-    const value = isSame && isBlank(valueIn(field)) ? stored.valueFor(field) : undefined;
-    if (value !== undefined) setValue(field, value);
+    const isKept =
+      isSame &&
+      stored.valueFor(field) !== undefined &&
+      [stored.valueFor(field), undefined, null, ''].includes(valueIn(field));
+    if (isKept) for (const [leaf, value] of stored.outputsFor(field)) setValue(field, value, leaf);
     return {
       ...field,
       state: stored.holds(field) ? 'stored' : 'new',

@@ -1,4 +1,4 @@
-import { modelForData, sequencesOf } from '../../schema/sequences';
+import { modelForData, outputsOf, sequencesOf } from '../../schema/sequences';
 import type { Untyped } from '../../seams/types';
 import { isBlank } from '../../sequence/values';
 import { literal } from '../../stored/expressions';
@@ -36,9 +36,11 @@ export function writeOf({ model, options }: Call, spec: Untyped, many: boolean):
   if (!spec.replacement) return { ...write, update: asSent(spec.update) };
   const body = asSent(copyTree(spec.replacement));
   const carried = sequencesOf(modelForData(model, body))
-    .filter(
-      ({ containers, path, leaf }) =>
-        containers.length === 0 && path !== '_id' && isBlank(valueAt(body, leaf)),
+    .filter(({ containers, path }) => containers.length === 0 && path !== '_id')
+    .flatMap((sequence) =>
+      outputsOf(sequence).filter(({ leaf }) =>
+        [sequence.leaf, leaf].some((one) => isBlank(valueAt(body, one))),
+      ),
     )
     .map(({ path }) => path);
   return { ...write, replacement: { body, carried } };

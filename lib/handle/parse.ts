@@ -1,0 +1,54 @@
+import { sequenceError } from '../errors';
+import { int64From, parse as parseExactly, render, type Reading } from '../sequence/format';
+import { integerWidth, MAX_LOOSE_LENGTH, parseLoosely } from '../sequence/loose-format';
+import type { SequenceValue } from '../sequence/options';
+import { within } from '../sequence/steps';
+import { readValue, reportedNumber, scopeTexts, toValue, trim } from '../sequence/values';
+import type { Target } from './target';
+
+/** What `parse` read. */
+export interface ParsedValue<Value = SequenceValue> {
+  /** The value as the sequence writes it. For an `alsoRead` format, the text as it was given. */
+  value: Value;
+  /** The plain number. */
+  number: number | bigint;
+  /** `'2026'`, `'2026-03'` or `'2026-03-31'`; null without `reset`. */
+  period: string | null;
+}
+
+export function parse({ sequence, id }: Target, given: string): ParsedValue | null {
+  const { definition } = sequence;
+  const { template, formatter, reset, range } = definition;
+  if (formatter) {
+    throw sequenceError(
+      'UNSUPPORTED',
+      sequence.name,
+      'the values of a "format" function can\'t be parsed. Search by the value as it is, or by "numberField".',
+    );
+  }
+  const text = trim(given);
+  if (text.length > MAX_LOOSE_LENGTH) return null;
+  const scope = scopeTexts(id.scope);
+  const result = ({ number, period }: Reading, value: SequenceValue): ParsedValue | null =>
+    within(range, number)
+      ? { value, number: reportedNumber(definition, number), period: period ?? id.period }
+      : null;
+
+  // Digits are a whole value only if they are as long as the format makes it.
+  const isBare =
+    /^[0-9]+$/.test(text) && !(template && text.length >= Number(integerWidth(template)));
+  const own =
+    template &&
+    !isBare &&
+    (parseExactly(template, reset, text, scope) ?? parseLoosely(template, reset, text, scope));
+  if (own) return result(own, render(template, own.number, scope, undefined, own.dates));
+  const number = /^[0-9]+$/.test(text)
+    ? int64From(text)
+    : template
+      ? undefined
+      : readValue({ ...definition, alsoRead: [] }, text, id.scope)?.number;
+  if (number !== undefined)
+    return result({ number, period: null }, toValue(definition, number, id));
+  const other = readValue(definition, text, id.scope);
+  return other ? result(other, text) : null;
+}
