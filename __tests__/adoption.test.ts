@@ -252,9 +252,8 @@ describe.each([false, true])(
         .toArray();
       if (open.length > 0) await admin({ killSessions: open.map(({ lsid }) => ({ id: lsid.id })) });
       let isDone = false;
-      const rerun = sequenceOf(Item)
-        [routine](options)
-        .finally(() => (isDone = true));
+      const sequence = sequenceOf(Item);
+      const rerun = sequence[routine](options).finally(() => (isDone = true));
       while (!isDone) await sequenceOf(Item).transaction((session) => new Item().save({ session }));
       await rerun;
       const numbers = ascending(await stored('no'));

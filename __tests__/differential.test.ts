@@ -113,6 +113,12 @@ test(
           expect([outcome.error.code, after]).toEqual(['UNSUPPORTED', before]);
           continue;
         }
+        // With gapless: 'auto', a bulk write is all or nothing.
+        if (kind === 'auto' && outcome.error?.cause?.writeErrors) {
+          expect(after).toEqual(before);
+          expect((await runStep(Plain, step, true)).error?.code).toBe(outcome.error.code);
+          continue;
+        }
         expect(outcomeOf(outcome)).toEqual(outcomeOf(await runStep(Plain, step, inTransaction)));
         expect(comparable(after)).toEqual(comparable(await read(Plain)));
         if (KINDS[kind][0].numberField)

@@ -56,6 +56,9 @@ test('a gapless upsert that matches what its own batch changed aborts the transa
     failure('UNSUPPORTED', /aborted/),
   );
   expect(session.inTransaction()).toBe(false);
+  await expect(
+    session.withTransaction(() => Item.bulkWrite(operations, { session })),
+  ).rejects.toEqual(failure('UNSUPPORTED', /aborted/));
   await session.endSession();
   expect([await stored('hits'), await counters()]).toEqual([[1], {}]);
 });

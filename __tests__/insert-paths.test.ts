@@ -14,6 +14,8 @@ describe.each(Object.entries(INSERT_PATHS))('%s', (_, insert) => {
     ['a required path', { field: 'no' }, { no: { type: Number, required: true } }, [1, 2, 3]],
     ['an immutable path', { field: 'no' }, { no: { type: Number, immutable: true } }, [1, 2, 3]],
     ['a cache', { field: 'no', cache: 2 }, {}, [1, 2, 3]],
+    ['gapless: auto', { field: 'no', gapless: 'auto' }, {}, [1, 2, 3]],
+    ['gapless: auto on _id', { field: '_id', gapless: 'auto' }, {}, [1, 2, 3]],
     ['a cycle', { field: 'no', end: 2, cycle: true }, {}, [1, 2, 1]],
   ])('%s', async (_, options, paths, expected) => {
     const rows = three();
@@ -145,6 +147,7 @@ describe.each(Object.entries(INSERT_PATHS))('%s', (_, insert) => {
   test.each([
     [false, [2]],
     [true, [1]],
+    ['auto', [1]],
   ])('a session that aborts and one that commits, with gapless: %s', async (gapless, expected) => {
     const Item = await modelWith({ field: 'no', gapless }, PATHS);
     const aborted = db.connection.transaction(async (session) => {

@@ -102,7 +102,7 @@ test('an after-image has the number, as far as its projection goes', async () =>
       ...options,
     });
   expect(await issue(0)).toMatchObject({ ...issued(), no: 1, seq: 1 });
-  expect(await issue(1, { projection: { _id: 0, seq: 1 } })).toEqual({ seq: 2 });
+  expect(await issue(1, { projection: { seq: 1 } })).toEqual({ _id: ids[1], seq: 2 });
   expect(await issue(2, { includeResultMetadata: true })).toMatchObject({ value: { no: 3 } });
   expect(await issue(3, { returnDocument: 'before' })).toEqual({ _id: ids[3], __v: 0 });
   expect(await Item.findOneAndUpdate({ title: 'none' }, issued())).toBeNull();

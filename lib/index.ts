@@ -4,6 +4,7 @@ export { sequenceOf } from './handle/sequence-of';
 export { autoIncrement } from './plugin/auto-increment';
 
 export type { CounterDocument, CounterModel, IncrementOptions } from './counter/model';
+export type { IncrementMessage } from './counter/monitoring';
 export type { SequenceErrorCode } from './errors';
 export type { SequenceHandle } from './handle/handle';
 export type { ParsedValue } from './handle/parse';

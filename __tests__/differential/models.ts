@@ -25,6 +25,7 @@ export const KINDS = {
   ],
   updates: [{ ...BY_ORG, when: isIssued, updates: true, numberField: 'seq' }],
   pushes: [{ ...IN_LINES, updates: true }],
+  auto: [{ ...BY_ORG, when: isIssued, updates: true, gapless: 'auto' }],
   gapless: [{ ...BY_ORG, gapless: true }],
 };
 

@@ -28,6 +28,19 @@ const jobs = {
       ),
     ),
 
+  /** Keeps a queue of slow transactions until a document of the tenant 'stop' is stored. */
+  async hog(Item, holdMS) {
+    const hold = async (session) => {
+      await new Item().save({ session });
+      await new Promise((resolve) => setTimeout(resolve, holdMS));
+    };
+    const loop = async () => {
+      while (!(await Item.exists({ tenant: 'stop' }))) await sequenceOf(Item).transaction(hold);
+    };
+    await Promise.all([loop(), loop(), loop()]);
+    return 'stopped';
+  },
+
   backfill: (Item, json) => sequenceOf(Item).backfill(JSON.parse(json)),
 
   /** Dies while the routine's third write of documents is on its way. */

@@ -15,8 +15,10 @@ import {
   type CounterSource,
 } from './counter';
 import { increment } from './increment';
+import { IncrementBatcher, type Runner } from './increment-batcher';
 import { incrementMany } from './increment-many';
-import { IncrementQueue } from './increment-queue';
+import { IncrementQueue, type Increment } from './increment-queue';
+import { monitored } from './monitoring';
 import { lastsOf, raiseCounters } from './store';
 import { Turns } from './turns';
 
@@ -24,9 +26,6 @@ import { Turns } from './turns';
 export interface Draw extends CounterRequest {
   readonly attempt?: Attempt;
 }
-
-/** Leaves most of the driver's pool of 100 connections to others. */
-const COUNTERS_IN_FLIGHT = 32;
 
 const allocators = hiddenField<object, Allocator>();
 
@@ -38,7 +37,7 @@ export class Allocator {
   readonly spellings = new RecentMap<string, Promise<Counter>>(10_000);
   readonly #catchUp = new CatchUp((source, lasts) => this.raise(source, lasts));
   readonly #createdCollections = new Map<string, Promise<unknown>>();
-  readonly #queue = new IncrementQueue((request) => this.blocks.draw(request, increment));
+  readonly #queue = this.#queueOn((_, operation) => operation());
   readonly #transactionQueues = new WeakMap<Attempt, IncrementQueue>();
 
   /** `useDb` makes many connections that share one client. */
@@ -53,15 +52,11 @@ export class Allocator {
       const mayUseBlock = counter.source.cache > 1 && !this.#queue.isBusy(counter);
       return (mayUseBlock ? this.blocks.take(draw) : undefined) ?? this.#queue.add(draw);
     }
-    const inTransaction = (request: CounterRequest): Promise<bigint> =>
-      this.prepareForTransactions(counter.source).then(() =>
-        attempt.run(counter.source.name, (session) => increment(request, session)),
-      );
-    return getOrCreate(
-      this.#transactionQueues,
-      attempt,
-      () => new IncrementQueue(inTransaction),
-    ).add(draw);
+    const inTransaction: Runner = (source, operation) =>
+      this.prepareForTransactions(source).then(() => attempt.run(source.name, operation));
+    return getOrCreate(this.#transactionQueues, attempt, () => this.#queueOn(inTransaction)).add(
+      draw,
+    );
   }
 
   /** Draws from different counters. If one request doesn't fit before its `end`, none uses anything. */
@@ -69,9 +64,12 @@ export class Allocator {
     if (draws.length === 1) return [await this.draw(draws[0])];
     const bases = new Map<Draw, bigint>();
     for (const group of await this.#riskyFirst(draws)) {
-      await mapConcurrently(group, COUNTERS_IN_FLIGHT, async (draw) =>
-        bases.set(draw, await this.draw(draw)),
-      );
+      // A batch at a time, so that the last requests don't spend their `timeoutMS` waiting.
+      for await (const batch of inBatches(group)) {
+        await mapConcurrently(batch, batch.length, async (draw) =>
+          bases.set(draw, await this.draw(draw)),
+        );
+      }
     }
     return draws.map((draw) => bases.get(draw)!);
   }
@@ -86,10 +84,16 @@ export class Allocator {
     const bases = new Map<CounterRequest, bigint | undefined>();
     for (const group of bySource) {
       for await (const batch of inBatches(group)) {
-        if (batch.length > 1)
-          await incrementMany(batch, session, (request, base) => bases.set(request, base));
+        const since = performance.now();
+        const together =
+          batch.length > 1 &&
+          incrementMany(batch, session, (request, base) => bases.set(request, base));
         for (const request of batch) {
-          const base = bases.get(request) ?? (await increment(request, session));
+          const draw = async (): Promise<bigint> => {
+            await together;
+            return bases.get(request) ?? increment(request, session);
+          };
+          const base = await monitored(request, draw, since);
           if (!fits(request.counter.source.steps, base, request.count)) throw exhausted(request);
           bases.set(request, base);
         }
@@ -127,6 +131,13 @@ export class Allocator {
     const create = (): Promise<unknown> =>
       connection.createCollection(collection.collectionName).catch(() => undefined);
     await getOrCreate(this.#createdCollections, address, create);
+  }
+
+  /** Requests share an increment for each counter, then use a block, and then share commands across counters. */
+  #queueOn(run: Runner): IncrementQueue {
+    const batcher = new IncrementBatcher(run);
+    const send: Increment = (request) => monitored(request, () => batcher.add(request));
+    return new IncrementQueue((request) => this.blocks.draw(request, send));
   }
 
   async #riskyFirst(draws: readonly Draw[]): Promise<Draw[][]> {

@@ -46,6 +46,16 @@ export class Attempt {
     };
   }
 
+  /** Makes sure that it can't commit. `withTransaction` aborts too, and its complaint would hide our error. */
+  async abort(): Promise<void> {
+    const { session } = this;
+    const abort = session.abortTransaction.bind(session);
+    await abort();
+    session.abortTransaction = async (...options) => {
+      if (attempts.get(attemptIdentity(session)) !== this) await abort(...options);
+    };
+  }
+
   /** Runs a counter operation in the transaction. A session runs one command at a time. */
   run<T>(sequenceName: string, operation: (session: ClientSession) => Promise<T>): Promise<T> {
     return this.#inTurn(() => {

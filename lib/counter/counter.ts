@@ -20,7 +20,7 @@ export interface CounterSource {
   /** With `settings`: the calendar that this scope counts by. See `stale-counters.ts`. */
   readonly settings?: string;
   /** Automatic seeding: what these counters start from if they don't exist. */
-  initialLasts(counters: readonly Counter[], maxTimeMS?: number): Promise<bigint[]>;
+  initialLasts(counters: readonly Counter[], patienceMS?: number): Promise<bigint[]>;
 }
 
 /** One counter, which may not be stored yet. */

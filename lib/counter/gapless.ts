@@ -14,8 +14,14 @@ export function requireTransactionIfGapless(
   attempt: Attempt | undefined,
 ): void {
   if (!sequence.definition.gapless) return;
-  requireReplicaSet(sequence, attempt ? 'UNSUPPORTED' : 'TRANSACTION_REQUIRED');
-  if (!attempt) throw transactionRequired(sequence.name);
+  requireReplicaSet(
+    sequence,
+    attempt || sequence.definition.gapless === 'auto' ? 'UNSUPPORTED' : 'TRANSACTION_REQUIRED',
+  );
+  if (attempt) return;
+  throw sequence.definition.gapless === 'auto'
+    ? new TransactionNeeded(sequence)
+    : transactionRequired(sequence.name);
 }
 
 export function requireReplicaSet(

@@ -3,9 +3,9 @@ import type { Sequence } from '../schema/sequences';
 import { codeOf, WRITE_CONFLICT } from '../support/driver-errors';
 import { Allocator } from './allocator';
 import { Attempt } from './attempt';
+import { Contest } from './contest';
 import { addressOf, type Counter } from './counter';
 import { sourceOf } from './counter-of';
-import { timedOut } from './deadline';
 import { requireReplicaSet } from './gapless';
 
 /** Its commit is a counter write, so it waits for a majority. */
@@ -27,7 +27,8 @@ export class OwnTransaction {
   readonly #counters = new Map<string, Counter>();
   readonly #turns = new Map<string, () => void>();
   readonly #allocator: Allocator;
-  #onAbort: (() => void)[] = [];
+  readonly #onAbort: (() => void)[] = [];
+  #isWaiting = false;
 
   /** `patienceMS`: how long it waits for a counter that another transaction holds. */
   constructor(
@@ -35,6 +36,11 @@ export class OwnTransaction {
     private readonly patienceMS = sequence.definition.timeoutMS,
   ) {
     this.#allocator = Allocator.of(sequence);
+  }
+
+  /** After a failure: whether it was waiting for another transaction. */
+  get gaveUpWaiting(): boolean {
+    return this.#isWaiting;
   }
 
   /** Called before each draw. */
@@ -87,18 +93,18 @@ export class OwnTransaction {
     session: ClientSession,
     work: (session: ClientSession) => Promise<T>,
   ): Promise<T> {
-    const deadline = performance.now() + this.patienceMS;
+    const contest = new Contest(sourceOf(this.sequence), this.patienceMS, OPTIONS);
     return session.withTransaction(async () => {
       this.#undo();
-      try {
+      this.#isWaiting = true;
+      return contest.attempt(session, [...this.#counters.values()], async () => {
+        this.#isWaiting = false;
         Attempt.of(session)!.own = this;
-        return await work(session);
-      } catch (error) {
-        if (codeOf(error) !== WRITE_CONFLICT) throw error;
-        // The driver would go on for two minutes.
-        if (performance.now() > deadline) throw timedOut(sourceOf(this.sequence), error);
-        throw error;
-      }
+        return work(session).catch((error) => {
+          this.#isWaiting = error instanceof TurnNeeded || codeOf(error) === WRITE_CONFLICT;
+          throw error;
+        });
+      });
     }, OPTIONS);
   }
 

@@ -1,9 +1,8 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { ClientSession, mongo } from 'mongoose';
-import { codeOf, WRITE_CONFLICT } from '../support/driver-errors';
 import { Allocator } from './allocator';
+import { Contest } from './contest';
 import type { Counter } from './counter';
-import { timedOut } from './deadline';
 import { requireReplicaSet } from './gapless';
 
 /** The transactions that the running code is inside of, outermost first. */
@@ -18,6 +17,7 @@ let running = 0;
  */
 export async function queuedTransaction<T>(
   counter: Counter,
+  isGapless: boolean,
   work: (session: ClientSession) => Promise<T>,
   callersSession: ClientSession | undefined,
   options?: mongo.TransactionOptions,
@@ -33,19 +33,16 @@ export async function queuedTransaction<T>(
   requireReplicaSet(source);
   await allocator.prepareForTransactions(source);
   const endTurn = outer.length === 0 ? await allocator.turns.take(counter) : undefined;
-  const started = performance.now();
+  const contest = new Contest(source, source.timeoutMS, options);
   running++;
   try {
-    return await source.connection.transaction(async (session) => {
-      try {
-        return await enclosing.run([...outer, { allocator, session }], work, session);
-      } catch (error) {
-        // The driver would retry for two minutes against a transaction that is waiting for this one.
-        const isStuck =
-          codeOf(error) === WRITE_CONFLICT && performance.now() - started > source.timeoutMS;
-        throw isStuck ? timedOut(source, error) : error;
-      }
-    }, options);
+    return await source.connection.transaction(
+      (session) =>
+        contest.attempt(session, isGapless ? [counter] : [], () =>
+          enclosing.run([...outer, { allocator, session }], work, session),
+        ),
+      options,
+    );
   } finally {
     // While it is enabled, every promise in the process pays for it.
     if (--running === 0) enclosing.disable();

@@ -4,7 +4,8 @@ import type { AnyModel } from '../seams/types';
 import type { Definition } from '../sequence/options';
 import { lastCovering } from '../sequence/steps';
 import { highestStored } from '../stored/highest';
-import type { CounterSource } from './counter';
+import type { Counter, CounterSource } from './counter';
+import { Scans } from './scans';
 
 /** A source of counters in the `Counter` model's collection. */
 export function createSource(
@@ -19,6 +20,7 @@ export function createSource(
   seededFrom: () => Sequence | undefined,
   settings?: string,
 ): CounterSource {
+  const scans = new Scans((counters) => scan(seededFrom(), counters));
   return {
     name,
     connection,
@@ -29,14 +31,24 @@ export function createSource(
     timeoutMS,
     signature: String([...Object.values(steps), cache, timeoutMS, settings]),
     settings,
-    async initialLasts(counters, maxTimeMS) {
-      const ids = counters.map(({ id }) => id);
-      const sequence = seededFrom();
-      const seeds = sequence?.definition.autoSeed && ids.length > 0;
-      const highest = seeds ? await highestStored(sequence, ids, { maxTimeMS }) : [];
-      return ids.map((_, index) =>
-        sequence ? lastCovering(sequence.definition.steps, highest[index]) : 0n,
-      );
-    },
+    initialLasts: (counters, patienceMS) => scans.lastsOf(counters, patienceMS),
   };
+}
+
+async function scan(
+  sequence: Sequence | undefined,
+  counters: readonly Counter[],
+): Promise<bigint[]> {
+  if (!sequence) return counters.map(() => 0n);
+  const { autoSeed, steps } = sequence.definition;
+  // No time limit, not even the client's own: see `Scans`.
+  const limits = sequence.connection.getClient()?.options.timeoutMS ? { timeoutMS: 0 } : {};
+  const highest = autoSeed
+    ? await highestStored(
+        sequence,
+        counters.map(({ id }) => id),
+        limits,
+      )
+    : [];
+  return counters.map((_, index) => lastCovering(steps, highest[index]));
 }

@@ -59,7 +59,13 @@ export function createHandle(current: () => Sequence): SequenceHandle {
     async transaction(work, where, options) {
       checkArgument(current(), 'work', work, aFunction);
       const { counter, session } = await resolveWhere(current(), where, true);
-      return queuedTransaction(counter, work, session, options);
+      return queuedTransaction(
+        counter,
+        Boolean(current().definition.gapless),
+        work,
+        session,
+        options,
+      );
     },
     seed: (options) => seed(current(), options),
     backfill: (options) => backfill(current(), options),

@@ -20,7 +20,7 @@ export async function allocate(
   const groups = [
     ...groupBy(
       asking,
-      ({ counter, field }) => identityOf(counter) + field.sequence.definition.gapless,
+      ({ counter, field }) => identityOf(counter) + !field.sequence.definition.gapless,
     ).values(),
   ];
   const draws = groups.map((group): Draw => ({

@@ -38,6 +38,8 @@ export interface NumberedField {
   readonly readInput?: (input: Input) => unknown;
   /** Decided beforehand, where `when` would no longer see the document as it was. */
   readonly action?: 'generate' | 'keep' | 'clear' | 'skip';
+  /** Mongoose has sent the write already, so a change must not mark the document. */
+  readonly isSent?: boolean;
   /** The date to use in place of `dateField` and the clock. */
   readonly date?: Date;
   /** A draft is not written if it meets one of these by then. */
@@ -90,7 +92,7 @@ export function setValue(field: NumberedField, value: unknown, leaf = field.sequ
     else setValueAt(target, leaf, value);
   }
   // Marking a new subdocument would turn its array's $push into a $set of the whole array.
-  if (document === container && (position.length === 0 || !document.isNew)) {
+  if (document === container && !field.isSent && (position.length === 0 || !document.isNew)) {
     document.markModified(leaf.join('.'));
   }
   root.onAssign?.([...position, ...leaf], value, container);

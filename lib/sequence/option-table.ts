@@ -127,7 +127,11 @@ export const OPTION_TABLE: Readonly<Record<keyof AutoIncrementOptions, OptionRul
     ...between(1, MAX_RESERVE),
     flag: { takes: 'integer', help: 'as in the schema; no command reserves ahead' },
   },
-  gapless: { ...aBoolean, flag: { takes: 'on', help: 'backfill each batch in a transaction' } },
+  gapless: {
+    expected: "true, false or 'auto'",
+    accepts: (value) => aBoolean.accepts(value) || value === 'auto',
+    flag: { takes: 'on', help: 'backfill and repair each batch in a transaction' },
+  },
   autoSeed: { ...aBoolean, flag: { takes: 'off', help: 'new counters ignore stored values' } },
   index: {
     ...aBoolean,

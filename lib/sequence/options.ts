@@ -88,8 +88,8 @@ export interface AutoIncrementOptions<Doc = Any, Scope = Doc> {
   updates?: boolean;
   /** Reserve this many values at a time in each process. Values may then be out of order or unused. Default: 1. */
   cache?: number;
-  /** Draw inside the caller's transaction, so that an abort gives the number back. Default: false. */
-  gapless?: boolean;
+  /** Draw inside a transaction, so that an abort gives the number back. `'auto'` opens one if the caller has none. Default: false. */
+  gapless?: boolean | 'auto';
   /** Start a new counter past the highest value already stored. Default: true. */
   autoSeed?: boolean;
   /** Declare a unique index on the scope paths and the field. Default: true. */
@@ -129,7 +129,7 @@ export interface Definition {
   readonly isExplicitGiven: boolean;
   readonly when?: (doc: unknown) => boolean;
   readonly cache: number;
-  readonly gapless: boolean;
+  readonly gapless: boolean | 'auto';
   readonly autoSeed: boolean;
   readonly index: boolean;
   readonly timeoutMS: number;

@@ -13,7 +13,7 @@ import { seriesStages } from './reading';
 import { rangesOf, scopeIn, selectionsFor } from './selections';
 import { summariesOf, summaryStage, warnIfUnreadable, type Summary } from './summaries';
 
-type Limits = Pick<mongo.AggregateOptions, 'maxTimeMS' | 'timeoutMS' | 'session'>;
+type Limits = Pick<mongo.AggregateOptions, 'timeoutMS' | 'session'>;
 
 /** Each different set of ranges adds branches to one `$or`. */
 const RANGE_SETS_IN_A_QUERY = 250;

@@ -20,7 +20,7 @@ export function getOrCreate<K, V>(store: Store<K, V>, key: K, create: () => NoIn
 export const BATCH_SIZE = 1000;
 
 /** A command may hold 16 MB, and some hold each item twice. */
-const BATCH_BYTES = 4_000_000;
+export const BATCH_BYTES = 4_000_000;
 
 export async function* inBatches<T>(
   items: AsyncIterable<T> | Iterable<T>,

@@ -1,4 +1,5 @@
 import type { ClientSession } from 'mongoose';
+import { TransactionNeeded } from '../counter/gapless';
 import { setCounter } from '../counter/store';
 import { sequenceError } from '../errors';
 import { assignmentOf, clearNumber, type Assignment } from '../numbering/assignments';
@@ -19,6 +20,8 @@ import type { Definition } from '../sequence/options';
 import { groupBy } from '../support/collections';
 import type { Data } from '../support/data';
 import { hiddenField } from '../support/hidden-field';
+import { callOf } from './call';
+import { DeferredSave } from './deferred-save';
 import { Edit, guardDrafts } from './edit';
 
 const saves = hiddenField<AnyDocument, Save>();
@@ -28,6 +31,7 @@ export class Save {
   readonly #edit: Edit;
   readonly #assigned = new Map<Assignment, NumberedField>();
   #fieldsByContainer?: Map<object, NumberedField[]>;
+  #deferred?: DeferredSave;
   #isSent = false;
 
   /** Undefined in the hooks of `bulkSave`, which numbers all its documents together. */
@@ -52,7 +56,9 @@ export class Save {
     if (document === this.owner) {
       const own = all.filter(({ path }) => path === definition.field);
       const fields = fieldsOf(root, withDependencies(own, all));
-      return fields.some(mayGetScopeLater) ? undefined : this.#number(fields);
+      return fields.some((field) => isAutomatic(field) || mayGetScopeLater(field))
+        ? undefined
+        : this.#number(fields);
     }
     this.#fieldsByContainer ??= groupBy(collectFields(root), ({ container }) => container);
     const fields = (this.#fieldsByContainer.get(document) ?? []).filter(
@@ -60,6 +66,7 @@ export class Save {
     );
     // A subdocument's hooks run before its owner's, so a number of the owner's isn't there yet.
     const mustWait = (field: NumberedField): boolean =>
+      isAutomatic(field) ||
       mayGetScopeLater(field) ||
       all.some((other) => other.containers.length === 0 && dependsOn(field.sequence, other));
     return fields.some(mustWait) ? undefined : this.#number(fields);
@@ -82,13 +89,22 @@ export class Save {
   /** What stands in for the collection when Mongoose sends the write. */
   overrides(collection: Collection): Overrides | undefined {
     this.#isSent = true;
-    if (!this.#edit.hasChanges && this.#assigned.size === 0) return undefined;
+    if (!this.#edit.hasChanges && this.#assigned.size === 0 && !this.#deferred) return undefined;
     const assignments = new Map(
       [...this.#assigned].map(([assignment, field]) => [field, assignment]),
     );
+    const [deferred, model] = [this.#deferred, this.#edit.root.model];
     const writes: Untyped = {
-      insertOne: (data: Data, options: Data) => collection.insertOne(data, options),
+      insertOne: (data: Data, options: Data) =>
+        deferred?.insertOne(callOf(model, collection, options), data) ??
+        collection.insertOne(data, options),
       updateOne: (filter: Data, update: Data, options: Data) =>
+        deferred?.updateOne(
+          callOf(model, collection, options),
+          filter,
+          update,
+          assignments.keys(),
+        ) ??
         collection.updateOne(
           guardDrafts(filter, assignments.keys()),
           this.#edit.update(update),
@@ -105,7 +121,10 @@ export class Save {
   static wentUnseen(owner: AnyDocument): boolean {
     const save = saves.get(owner);
     if (!save || save.#isSent || owner.isNew || owner.isModified()) return false;
-    return [...save.#assigned.keys()].some(({ number }) => number !== undefined);
+    return (
+      save.#deferred !== undefined ||
+      [...save.#assigned.keys()].some(({ number }) => number !== undefined)
+    );
   }
 
   /** A failure on this side leaves a transaction open, so its caller could commit a gap. */
@@ -121,6 +140,7 @@ export class Save {
       if (await attempt.run(counter.source.name, undo).catch(() => false)) clearNumber(field);
     }
     this.#assigned.clear();
+    this.#deferred = undefined;
   }
 
   #number(fields: readonly NumberedField[]): Promise<void> | undefined {
@@ -128,8 +148,17 @@ export class Save {
     if (open.length === 0) return undefined;
     const session = this.owner.$session() ?? sessionFor(modelOf(this.owner), this.options);
     return resolveStored(open, session).then(async (resolved) => {
-      for (const [field, assignment] of await numberFields(resolved, { session })) {
-        this.#assigned.set(assignment, field);
+      try {
+        for (const [field, assignment] of await numberFields(resolved, { session }))
+          this.#assigned.set(assignment, field);
+      } catch (error) {
+        if (!(error instanceof TransactionNeeded)) throw error;
+        this.#deferred = await DeferredSave.prepare(
+          error.sequence,
+          resolved,
+          this.#edit,
+          this.owner,
+        );
       }
     });
   }
@@ -141,4 +170,9 @@ function mayGetScopeLater(field: NumberedField): boolean {
   return (
     scope.some((input) => (inputIn(field, input) ?? null) === null) && hasLaterSaveHooks(model)
   );
+}
+
+/** Its number may be drawn again if the transaction is retried, so no pre hook may see it. */
+function isAutomatic({ sequence }: NumberedField): boolean {
+  return sequence.definition.gapless === 'auto';
 }

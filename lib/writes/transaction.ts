@@ -16,6 +16,10 @@ const CONCERNS = [
   'readPreference',
 ];
 
+export function hasOwnConcern({ options }: Call): boolean {
+  return CONCERNS.some((name) => options[name] !== undefined);
+}
+
 /** Runs a write. If it finds, before it has written anything, that it needs a transaction, it runs again in one. */
 export async function withTransactionIfNeeded<T>(
   call: Call,

@@ -1,4 +1,5 @@
 import type { mongo } from 'mongoose';
+import { Attempt } from '../../counter/attempt';
 import { sequenceError } from '../../errors';
 import type { Assignments } from '../../numbering/assignments';
 import { collectFields } from '../../numbering/collect';
@@ -35,11 +36,11 @@ export async function settleUpserts(
         !root.document && root.onAssign && attempt && number !== undefined,
     ) ?? [];
   if (gapless && result.upsertedCount < outcomes.filter((one) => one === 'insert').length) {
-    await session?.abortTransaction();
+    await Attempt.of(session)?.abort();
     throw sequenceError(
       'UNSUPPORTED',
       gapless.sequence.name,
-      'an upsert matched a document that this same bulkWrite had changed, which would leave a gap. The transaction is aborted. Send those operations in separate calls.',
+      "an upsert matched a document that was not expected, because this bulkWrite had changed it or through the collection's collation, which would leave a gap. The transaction is aborted. Send those operations with updateOne().",
     );
   }
   if (mayBeLate) await numberLateInserts(call, result, assignments);

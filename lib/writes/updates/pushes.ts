@@ -39,7 +39,7 @@ export function refusePushes(
   model: AnyModel,
   { update }: Write,
   where: string,
-  applies = (_: Push): boolean => true,
+  applies: (push: Push) => boolean = () => true,
 ): void {
   const push = pushesOf(model, update).find(applies);
   if (!push) return;

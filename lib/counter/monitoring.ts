@@ -1,0 +1,55 @@
+import { channel } from 'node:diagnostics_channel';
+import { after, fits, roomAfter } from '../sequence/steps';
+import { exhausted, type CounterRequest } from './counter';
+
+/** A message on the `node:diagnostics_channel` channel `mongoose-nextval:increment`. */
+export interface IncrementMessage {
+  /** The sequence's name. */
+  name: string;
+  /** The counter's `_id`. */
+  key: string;
+  /** How many values were asked for. 0 where the counter only moved past a kept value. */
+  count: number;
+  /** How many values are left before `end`; approximate beyond 2^53. Undefined if the counter gave no answer. */
+  remaining: number | undefined;
+  /** How long the increment took, seeding included. */
+  durationMS: number;
+  /** Why it failed, if it did. */
+  error?: unknown;
+}
+
+const increments = channel('mongoose-nextval:increment');
+
+/** Publishes the outcome of one counter's increment, which `increment` starts. */
+export function monitored(
+  request: CounterRequest,
+  increment: () => Promise<bigint>,
+  since?: number,
+): Promise<bigint> {
+  if (!increments.hasSubscribers) return increment();
+  const {
+    counter: { source, key },
+    count,
+  } = request;
+  const { name, steps } = source;
+  const started = since ?? performance.now();
+  const publish = (outcome: Pick<IncrementMessage, 'remaining' | 'error'>): void =>
+    increments.publish({
+      name,
+      key,
+      count,
+      durationMS: performance.now() - started,
+      ...outcome,
+    } satisfies IncrementMessage);
+  const result = increment();
+  result.then(
+    (base) =>
+      publish(
+        fits(steps, base, count)
+          ? { remaining: Number(roomAfter(steps, after(steps, base, count))) }
+          : { remaining: Number(roomAfter(steps, base)), error: exhausted(request) },
+      ),
+    (error) => publish({ remaining: undefined, error }),
+  );
+  return result;
+}
