@@ -116,7 +116,8 @@ test(
         // With gapless: 'auto', a bulk write is all or nothing.
         if (kind === 'auto' && outcome.error?.cause?.writeErrors) {
           expect(after).toEqual(before);
-          expect((await runStep(Plain, step, true)).error?.code).toBe(outcome.error.code);
+          const { error } = await runStep(Plain, step, true);
+          expect((error.result?.getWriteErrors()[0] ?? error).code).toBe(outcome.error.code);
           continue;
         }
         expect(outcomeOf(outcome)).toEqual(outcomeOf(await runStep(Plain, step, inTransaction)));

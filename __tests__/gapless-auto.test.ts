@@ -202,6 +202,20 @@ test.each(['insertMany', 'insertMany, unordered', 'insertMany, lean', 'bulkSave'
   },
 );
 
+test('an unordered bulk write of several kinds fails with its own error, and is not retried', async () => {
+  const Item = await modelWith(AUTO, UNIQUE);
+  const insert = { insertOne: { document: { title: 'a' } } };
+  const operations = [insert, insert, { deleteOne: { filter: { title: 'b' } } }];
+  const commands = await commandsOf(() =>
+    expect(Item.bulkWrite(operations, { ordered: false })).rejects.toMatchObject({
+      code: 11000,
+      index: 1,
+    }),
+  );
+  expect(namesOf(commands).filter((name) => name === 'insert')).toHaveLength(1);
+  expect([await stored('no'), await counters()]).toEqual([[], {}]);
+});
+
 test('writes that take two counters in opposite orders never deadlock, and a match uses no transaction', async () => {
   const Item = await modelWith({ ...AUTO, scope: 'title' });
   await Promise.all(

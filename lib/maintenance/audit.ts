@@ -108,14 +108,12 @@ function add(
   sample(samples.unreadable, found.unreadableIds.flat());
   sample(
     samples.duplicates,
-    found.duplicated
-      .flat()
-      .map(({ value, ids, isRead }) => ({
-        ...counter,
-        ...(!isRead && { period: null }),
-        value,
-        ids,
-      })),
+    found.duplicated.flat().map(({ value, ids, isRead }) => ({
+      ...counter,
+      ...(!isRead && { period: null }),
+      value,
+      ids,
+    })),
   );
   sample(
     samples.lookalikes,

@@ -3,6 +3,7 @@ import { untyped } from '../seams/types';
 
 export const MAX_TIME_EXPIRED = 50;
 export const WRITE_CONFLICT = 112;
+export const NO_SUCH_TRANSACTION = 251;
 export const DUPLICATE_KEY = 11000;
 
 export function codeOf(error: unknown): unknown {

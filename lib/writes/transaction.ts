@@ -1,7 +1,7 @@
 import { TransactionNeeded } from '../counter/gapless';
 import { OwnTransaction } from '../counter/own-transaction';
 import type { Sequence } from '../schema/sequences';
-import { bulkResultOf } from '../support/driver-errors';
+import { bulkResultOf, codeOf, NO_SUCH_TRANSACTION } from '../support/driver-errors';
 import type { Call } from './call';
 
 /** A transaction has its own concerns, and naming one on an operation inside it is an error. */
@@ -43,7 +43,12 @@ export async function inOwnTransaction<T>(
   );
   try {
     return await new OwnTransaction(sequence).run(
-      (session) => write({ ...call, session, options: { ...options, session } }),
+      (session) =>
+        write({ ...call, session, options: { ...options, session } }).catch((error) => {
+          // An unordered bulk write goes on after a refusal has aborted the transaction, and the
+          // error of its next command would make the driver retry for two minutes.
+          throw codeOf(error) === NO_SUCH_TRANSACTION ? withNothingWritten(call, error) : error;
+        }),
       call.session,
     );
   } catch (error) {
