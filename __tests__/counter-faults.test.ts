@@ -47,6 +47,8 @@ describe('a counter that is 200 behind', () => {
       name in DOCUMENT_PATHS ? new Item({ title: 'new' }) : { title: 'new' },
     );
     await expect(insert(Item, rows)).rejects.toMatchObject({ code: 11000 });
+    // Mongoose 8.15 marks the documents after a refused one as saved.
+    if (name === 'bulkSave') rows[1].isNew = true;
     await insert(Item, rows);
     expect((await stored('no')).slice(200)).toEqual([201, 202]);
   });

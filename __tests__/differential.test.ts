@@ -117,7 +117,9 @@ test(
         if (kind === 'auto' && outcome.error?.cause?.writeErrors) {
           expect(after).toEqual(before);
           const { error } = await runStep(Plain, step, true);
-          expect((error.result?.getWriteErrors()[0] ?? error).code).toBe(outcome.error.code);
+          // An unordered batch goes on after a refusal, and then finds its transaction aborted.
+          const refusal = error.code === 251 ? error.result.getWriteErrors()[0] : error;
+          expect(refusal.code).toBe(outcome.error.code);
           continue;
         }
         expect(outcomeOf(outcome)).toEqual(outcomeOf(await runStep(Plain, step, inTransaction)));

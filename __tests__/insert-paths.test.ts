@@ -5,7 +5,7 @@ import { failure } from './support/values';
 const PATHS = { key: String, tenant: String };
 const three = () => [{ title: 'a' }, { title: 'b' }, { title: 'c' }];
 
-describe.each(Object.entries(INSERT_PATHS))('%s', (_, insert) => {
+describe.each(Object.entries(INSERT_PATHS))('%s', (name, insert) => {
   test.each([
     ['numbers', { field: 'no' }, {}, [1, 2, 3]],
     ['strings', { field: 'id', type: 'string' }, {}, ['1', '2', '3']],
@@ -15,7 +15,6 @@ describe.each(Object.entries(INSERT_PATHS))('%s', (_, insert) => {
     ['an immutable path', { field: 'no' }, { no: { type: Number, immutable: true } }, [1, 2, 3]],
     ['a cache', { field: 'no', cache: 2 }, {}, [1, 2, 3]],
     ['gapless: auto', { field: 'no', gapless: 'auto' }, {}, [1, 2, 3]],
-    ['gapless: auto on _id', { field: '_id', gapless: 'auto' }, {}, [1, 2, 3]],
     ['a cycle', { field: 'no', end: 2, cycle: true }, {}, [1, 2, 1]],
   ])('%s', async (_, options, paths, expected) => {
     const rows = three();
@@ -23,6 +22,15 @@ describe.each(Object.entries(INSERT_PATHS))('%s', (_, insert) => {
     expect(await stored(options.field)).toEqual(expected);
     expect(await stored('title')).toEqual(['a', 'b', 'c']);
     expect(rows[0]).not.toHaveProperty(options.field);
+  });
+
+  test('gapless: auto on _id', async () => {
+    const inserting = insert(await modelWith({ field: '_id', gapless: 'auto' }, PATHS), three());
+    // Such an upsert would have to reserve its _id, and a match would leave a gap.
+    const isRefused = /^bulkWrite, (update|replace)/.test(name);
+    if (isRefused) await expect(inserting).rejects.toEqual(failure('UNSUPPORTED'));
+    else await inserting;
+    expect(await stored('_id')).toEqual(isRefused ? [] : [1, 2, 3]);
   });
 
   test('bigints beyond 2^53', async () => {

@@ -19,7 +19,8 @@ import { IncrementBatcher, type Runner } from './increment-batcher';
 import { incrementMany } from './increment-many';
 import { IncrementQueue, type Increment } from './increment-queue';
 import { monitored } from './monitoring';
-import { lastsOf, raiseCounters } from './store';
+import { lastsOf } from './state';
+import { raiseCounters } from './store';
 import { Turns } from './turns';
 
 /** A request, and the transaction that it is drawn in. */

@@ -3,7 +3,8 @@ import { after, fits, furthest } from '../sequence/steps';
 import { bulkResultOf, DUPLICATE_KEY } from '../support/driver-errors';
 import type { CounterRequest } from './counter';
 import { settingsMark, unmarkOthers } from './stale-counters';
-import { asLong, isReady, readCounters, withSeeds, type CounterState } from './store';
+import { isReady, withSeeds, type CounterState } from './state';
+import { asLong, readCounters } from './store';
 import { durableWrite } from './write-options';
 
 /** Is given a request's base, or undefined if the request must be made alone. */
@@ -50,8 +51,10 @@ async function swap(
   const { steps } = source;
   const swaps = requests.flatMap((request, index) => {
     const { stored, last } = states[index];
-    if (stored && !stored.isLong) settle(request, undefined);
-    if (stored && !stored.isLong) return [];
+    if (stored && !stored.isLong) {
+      settle(request, undefined);
+      return [];
+    }
     const base = furthest(steps, last, request.atLeast);
     const to = fits(steps, base, request.count) ? after(steps, base, request.count) : last;
     // With `upsert`, a counter that has moved is a duplicate key, and the error says which it is.

@@ -5,7 +5,8 @@ import type { Data } from '../support/data';
 import type { CounterRequest, CounterSource } from './counter';
 import { withDeadline } from './deadline';
 import { unmarkOthers } from './stale-counters';
-import { EXACT_TYPES, isReady, raiseOperator, setCounter, storedCounter } from './store';
+import { isReady } from './state';
+import { EXACT_TYPES, raiseOperator, setCounter, storedCounter } from './store';
 import { writeOptions } from './write-options';
 
 /**

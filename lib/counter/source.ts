@@ -42,7 +42,7 @@ async function scan(
   if (!sequence) return counters.map(() => 0n);
   const { autoSeed, steps } = sequence.definition;
   // No time limit, not even the client's own: see `Scans`.
-  const limits = sequence.connection.getClient()?.options.timeoutMS ? { timeoutMS: 0 } : {};
+  const limits = sequence.connection.getClient()?.options?.timeoutMS ? { timeoutMS: 0 } : {};
   const highest = autoSeed
     ? await highestStored(
         sequence,

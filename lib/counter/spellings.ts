@@ -14,7 +14,7 @@ import { furthest } from '../sequence/steps';
 import { literal } from '../stored/expressions';
 import { freshRead } from '../stored/fresh-read';
 import { getOrCreate, mapConcurrently } from '../support/collections';
-import { codeOf, DUPLICATE_KEY } from '../support/driver-errors';
+import { codeOf, COLLECTION_EXISTS, DUPLICATE_KEY } from '../support/driver-errors';
 import { Allocator } from './allocator';
 import { addressOf, type Counter } from './counter';
 import { counterOf } from './counter-of';
@@ -77,7 +77,12 @@ async function firstSpelling(
     );
   let first = await find();
   if (!first && registers) {
-    await source.connection.createCollection(spellings.collectionName, { collation });
+    await source.connection
+      .createCollection(spellings.collectionName, { collation })
+      .catch((error) => {
+        // Before 7.0, the server refuses even if the options are the same.
+        if (codeOf(error) !== COLLECTION_EXISTS) throw error;
+      });
     await raisePastOtherSpellings(counter, collation);
     const update = { $setOnInsert: { createdAt: new Date() } };
     await durableWrite(source, undefined, (options) =>

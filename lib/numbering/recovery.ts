@@ -1,7 +1,7 @@
 /** What follows a write that fails: a counter that is behind the data catches up. */
 import { Allocator } from '../counter/allocator';
 import { escapeRegex } from '../sequence/format';
-import { bulkResultOf, codeOf, DUPLICATE_KEY } from '../support/driver-errors';
+import { bulkResultOf, codeOf, DOCUMENT_INVALID, DUPLICATE_KEY } from '../support/driver-errors';
 import { clearNumber, type Assignment, type Assignments } from './assignments';
 import type { NumberedField, RootDocument } from './fields';
 
@@ -69,7 +69,6 @@ function refusalsIn(
   batch?: Batch,
 ): { index: number; code: unknown; errmsg?: string }[] {
   if (batch) return bulkResultOf(error)?.getWriteErrors() ?? [];
-  const DOCUMENT_INVALID = 121;
   const code = codeOf(error);
   return code === DUPLICATE_KEY || code === DOCUMENT_INVALID
     ? [{ index: 0, code, errmsg: Object(error).message }]

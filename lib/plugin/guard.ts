@@ -33,6 +33,14 @@ export function markSeen(outcome: unknown, [item]: unknown[] = []): void {
   if (isContainer(item)) seen.add(sourceDocumentOf(item) ?? item);
 }
 
+/** After a failed `bulkSave`, early Mongoose 8 runs the post hooks of documents that it never wrote. */
+export function markSent(operations: Untyped[]): void {
+  for (const { insertOne } of operations) {
+    const document = insertOne && sourceDocumentOf(insertOne);
+    if (document) awaitsNumbers.set(document, false);
+  }
+}
+
 export function addGuard(schema: AnySchema): void {
   const hooks = untyped(schema);
   hooks.pre(['insertMany', 'bulkWrite'], function (this: AnyModel) {

@@ -6,7 +6,7 @@ import { callOf, type Call } from '../writes/call';
 import { insertMany } from '../writes/insert-many';
 import { Query, QUERY_METHODS, type QueryMethod } from '../writes/query';
 import { withTransactionIfNeeded } from '../writes/transaction';
-import { markSeen } from './guard';
+import { markSeen, markSent } from './guard';
 
 type Adapter = (call: Call, ...args: never[]) => Promise<unknown>;
 
@@ -28,6 +28,7 @@ export function numberedWrites(model: AnyModel, collection: Collection, query?: 
     return async (...args) => {
       // Mongoose always passes its options, and passes them last.
       const options: Data = args.at(-1) ?? {};
+      if (method === 'bulkWrite') markSent(args[0]);
       const result = await (skipsPreHooks(model, options) || options.explain
         ? untyped(collection)[method](...args)
         : withTransactionIfNeeded(callOf(model, collection, options), (call) =>

@@ -135,7 +135,7 @@ export const OPTION_TABLE: Readonly<Record<keyof AutoIncrementOptions, OptionRul
   autoSeed: { ...aBoolean, flag: { takes: 'off', help: 'new counters ignore stored values' } },
   index: {
     ...aBoolean,
-    flag: { takes: 'off', help: 'as in the schema; no command builds an index' },
+    flag: { takes: 'off', help: 'as in the schema: declare no unique index' },
   },
   timeoutMS: {
     ...between(1, 2 ** 31 - 1),

@@ -8,16 +8,13 @@ import { isBlank } from '../../sequence/values';
 import { freshRead } from '../../stored/fresh-read';
 import { unnumberedFilter } from '../../stored/reading';
 import { groupBy, inBatches } from '../../support/collections';
-import { copyTree, isPlainObject, type Data } from '../../support/data';
+import { type Data } from '../../support/data';
 import { bulkResultOf } from '../../support/driver-errors';
-import { deleteValueAt, valueAt } from '../../support/paths';
+import { valueAt } from '../../support/paths';
 import type { Call } from '../call';
 import { isCombinable } from '../bulk/look-up';
-import { withValues } from '../update-values';
-import { UNKNOWN } from '../upserts/filters';
-import { predictWrite } from '../upserts/insert-plan';
-import { lookUp } from '../upserts/prediction';
 import type { Write } from '../upserts/write';
+import { setsValue, withoutValue } from './own-values';
 
 export function draftSequencesOf(model: AnyModel): Sequence[] {
   return sequencesOfFamily(model)
@@ -166,32 +163,4 @@ export class Drafts {
     } of this.sequences.flatMap(outputsOf))
       if (current && top in current) returned[top] = current[top];
   }
-}
-
-function setsValue({ update, ...write }: Write, { leaf }: Sequence): boolean {
-  const onMatch = isPlainObject(update) ? { ...update, $setOnInsert: {} } : update;
-  const after = predictWrite({ ...write, update: onMatch }, {});
-  return after !== UNKNOWN && !isBlank(lookUp(after, leaf));
-}
-
-function withoutValue(write: Write, sequence: Sequence): Write {
-  const { update, replacement } = write;
-  const outputs = outputsOf(sequence);
-  if (Array.isArray(update))
-    return { ...write, update: [...update, { $unset: outputs.map(({ path }) => path) }] };
-  if (!replacement) {
-    const stripped = withValues(
-      update ?? {},
-      outputs.map(({ leaf }) => [leaf, undefined]),
-      '$set',
-      {},
-    );
-    return { ...write, update: Object.keys(stripped).length > 0 ? stripped : { $set: {} } };
-  }
-  const body = copyTree(replacement.body);
-  for (const { leaf } of outputs) deleteValueAt(body, leaf);
-  return {
-    ...write,
-    replacement: { body, carried: outputs.map(({ path }) => path).concat(replacement.carried) },
-  };
 }
