@@ -8,6 +8,7 @@ const path = require('node:path');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { MongoClient } = require('mongoose').mongo;
 const { mongodBinary } = require('../dev/mongod-binary');
+const { startProxy } = require('./proxy');
 
 /** Polls until `probe` gives something. A failure counts as "not yet", until the time is up. */
 async function eventually(what, probe) {
@@ -59,6 +60,7 @@ async function startServer(t, binary, argsFor) {
         client.connect().then(() => server.admin({ ping: 1 })),
       );
     },
+    signal: (name) => child.kill(name),
     async kill() {
       child.kill('SIGKILL');
       await exited;
@@ -84,9 +86,12 @@ async function startMongod(t, args = []) {
   return startServer(t, await mongodBinary(), (folder) => ['--dbpath', folder, ...limits, ...args]);
 }
 
-async function startReplicaSet(t, name, size, role) {
+/** With `isProxied`, clients and members reach each node through its `proxy`. */
+async function startReplicaSet(t, name, size, { role, isProxied } = {}) {
   const args = ['--replSet', name, ...(role ? [`--${role}`] : [])];
   const nodes = await Promise.all(Array.from({ length: size }, () => startMongod(t, args)));
+  if (isProxied)
+    for (const node of nodes) node.host = (node.proxy = await startProxy(t, node.host)).host;
   await nodes[0].admin({
     replSetInitiate: {
       _id: name,
@@ -121,9 +126,9 @@ async function startSharded(t) {
     );
   }
   const [config, ...shards] = await Promise.all([
-    startReplicaSet(t, 'config', 1, 'configsvr'),
-    startReplicaSet(t, 'one', 1, 'shardsvr'),
-    startReplicaSet(t, 'two', 1, 'shardsvr'),
+    startReplicaSet(t, 'config', 1, { role: 'configsvr' }),
+    startReplicaSet(t, 'one', 1, { role: 'shardsvr' }),
+    startReplicaSet(t, 'two', 1, { role: 'shardsvr' }),
   ]);
   const router = await startServer(t, mongos, () => ['--configdb', config.address]);
   for (const { address } of shards) await router.admin({ addShard: address });

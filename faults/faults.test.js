@@ -132,7 +132,10 @@ test('a standalone server that is killed and started again', BOUNDED, async (t) 
   const server = await startMongod(t);
   // A standalone server acknowledges 'majority' before the write is in its journal.
   const journaled = { w: 1, j: true };
-  const load = workload(t, `mongodb://${server.host}/faults?`, ['plain', 'cached'], journaled);
+  const load = workload(t, `mongodb://${server.host}/faults?`, {
+    sequences: ['plain', 'cached', 'spread'],
+    writeConcern: journaled,
+  });
   await load.start(3);
   await server.kill();
   await server.start();

@@ -15,9 +15,10 @@ function violationsIn({ acknowledged, stored }) {
   }
   for (const [counter, numbers] of numbersByCounter) {
     const isWhole = [...numbers].every((no) => no >= 1 && no <= numbers.size);
-    if (counter.startsWith('gapless/') && !isWhole) violations.push(`gap: ${counter}`);
+    if (/^(gapless|auto)\//.test(counter) && !isWhole) violations.push(`gap: ${counter}`);
   }
   const byToken = new Map(stored.map((document) => [document.token, document]));
+  if (byToken.size < stored.length) violations.push('stored twice');
   for (const { token, no } of acknowledged) {
     if (!byToken.has(token)) violations.push(`lost: ${token}`);
     else if (no !== undefined && no !== byToken.get(token).no) violations.push(`changed: ${token}`);

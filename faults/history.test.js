@@ -10,6 +10,7 @@ for (const [name, stored, expected] of [
   ['a planted duplicate', [...sound, row('e', 7, 'plain')], ['duplicate: plain/0 7']],
   ['a gap', [...sound, row('e', 4)], ['gap: gapless/0']],
   ['an unnumbered document', [...sound, row('e', undefined)], ['unnumbered: e']],
+  ['a document stored twice', [...sound, row('d', 8, 'plain')], ['stored twice', 'changed: d']],
   ['a lost document', sound.slice(0, 3), ['lost: d']],
   ['a changed number', [...sound.slice(0, 3), row('d', 8, 'plain')], ['changed: d']],
 ]) {

@@ -6,15 +6,19 @@ const { MongoClient } = require('mongoose').mongo;
 const { eventually } = require('./cluster');
 const { violationsIn } = require('./history');
 
-const SEQUENCES = ['plain', 'cached', 'gapless'];
+const SEQUENCES = ['plain', 'cached', 'gapless', 'auto', 'spread'];
 
 /** Writers in processes of their own, and the history of what they were told. */
-function workload(t, uri, sequences = SEQUENCES, writeConcern = { w: 'majority' }) {
+function workload(
+  t,
+  uri,
+  { sequences = SEQUENCES, writeConcern = { w: 'majority' }, isHeavy = false } = {},
+) {
   const [acknowledged, writers] = [[], new Set()];
 
   /** A writer that has connected, and waits for `go()`. */
   async function prepare() {
-    const args = [uri, JSON.stringify(writeConcern), ...sequences];
+    const args = [uri, JSON.stringify({ sequences, writeConcern, isHeavy })];
     const child = fork(require.resolve('./writer'), args, {
       execArgv: ['--require', require.resolve('../dev/use-mongoose')],
       stdio: ['ignore', 'pipe', 'inherit', 'ipc'],
@@ -46,11 +50,22 @@ function workload(t, uri, sequences = SEQUENCES, writeConcern = { w: 'majority' 
   /** Waits until every writer has had more documents of every sequence acknowledged. */
   async function progress(documents = 60) {
     const goals = [...writers].flatMap(({ counts }) =>
-      sequences.map((name) => ({ counts, name, goal: counts[name] + documents })),
+      sequences.map((name) => ({
+        counts,
+        name,
+        goal:
+          counts[name] +
+          (['gapless', 'auto'].includes(name) ? Math.min(documents, 600) : documents),
+      })),
     );
-    await eventually('the writers', async () =>
-      goals.every(({ counts, name, goal }) => counts[name] >= goal),
-    );
+    await eventually('the writers', async () => {
+      const late = goals.filter(({ counts, name, goal }) => counts[name] < goal);
+      assert.deepEqual(
+        late.map(({ name, counts, goal }) => `${name}: ${goal - counts[name]} to go`),
+        [],
+      );
+      return true;
+    });
   }
 
   async function start(count) {
@@ -73,7 +88,7 @@ function workload(t, uri, sequences = SEQUENCES, writeConcern = { w: 'majority' 
     assert.deepEqual(violationsIn({ acknowledged, stored }).slice(0, 10), []);
   }
 
-  return { prepare, start, progress, stopAndCheck };
+  return { acknowledged, prepare, start, progress, stopAndCheck };
 }
 
 module.exports = { SEQUENCES, workload };

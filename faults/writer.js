@@ -6,9 +6,17 @@ const { setTimeout: sleep } = require('node:timers/promises');
 const mongoose = require('mongoose');
 const { autoIncrement, sequenceOf } = require('mongoose-nextval');
 
-const SEQUENCES = { plain: {}, cached: { cache: 40 }, gapless: { gapless: true } };
+const SEQUENCES = {
+  plain: {},
+  cached: { cache: 40 },
+  gapless: { gapless: true },
+  auto: { gapless: 'auto' },
+  spread: {},
+};
 const CALLERS = 2;
 const TENANTS = 8;
+/** Enough for `spread` to move its counters together. */
+const MANY_TENANTS = 40;
 
 /** Each inserts some of the rows, and gives what it was told about those. */
 const PATHS = [
@@ -52,10 +60,22 @@ function isCausedByFault(error) {
   return error === ABORT || error.code === 'TIMEOUT' || /buffering timed out/.test(error.message);
 }
 
-function insert(Model, turn, durable) {
+/** With no write concern of their own, these saves share a transaction. */
+async function saveTogether(Model, rows) {
+  const outcomes = await Promise.allSettled(rows.map((row) => Model.create(row)));
+  for (const { reason } of outcomes) if (reason && !isCausedByFault(reason)) throw reason;
+  return outcomes.flatMap(({ value }) => value ?? []);
+}
+
+function insert(Model, turn, durable, size) {
   const tenant = turn % TENANTS;
-  const rows = Array.from({ length: 5 }, () => ({ token: randomUUID(), tenant }));
+  const isSpread = Model.modelName === 'spread' || (Model.modelName === 'auto' && turn % 3 === 0);
+  const rows = Array.from({ length: isSpread ? Math.max(size, 16) : size }, (_, index) => ({
+    token: randomUUID(),
+    tenant: isSpread ? (turn + index) % MANY_TENANTS : tenant,
+  }));
   const path = PATHS[turn % PATHS.length];
+  if (Model.modelName === 'auto' && turn % 2 === 0) return saveTogether(Model, rows.slice(0, 32));
   if (Model.modelName !== 'gapless') return path(Model, rows, durable);
   const work = async (session) => {
     const inserted = await path(Model, rows, { session });
@@ -65,12 +85,13 @@ function insert(Model, turn, durable) {
   return sequenceOf(Model).transaction(work, { scope: { tenant } }, durable);
 }
 
-async function keepInserting(Model, firstTurn, durable) {
+async function keepInserting(Model, firstTurn, durable, size) {
   for (let turn = firstTurn; !isStopping; turn++) {
     try {
-      for (const { token, tenant, no } of await insert(Model, turn, durable)) {
-        console.log(JSON.stringify({ sequence: Model.modelName, token, tenant, no }));
-      }
+      const lineOf = ({ token, tenant, no }) =>
+        JSON.stringify({ sequence: Model.modelName, token, tenant, no });
+      const inserted = await insert(Model, turn, durable, size);
+      if (inserted.length > 0) console.log(inserted.map(lineOf).join('\n'));
     } catch (error) {
       // Nothing was promised for a write that a fault made fail. Any other error ends the writer.
       if (!isCausedByFault(error)) throw error;
@@ -79,11 +100,13 @@ async function keepInserting(Model, firstTurn, durable) {
   }
 }
 
-async function main(uri, writeConcern, ...names) {
+async function main(uri, settings) {
+  const { sequences, writeConcern, isHeavy } = JSON.parse(settings);
   // With w=1 as the default, a counter write is safe only if the plugin itself asks for more.
-  await mongoose.connect(`${uri}w=1`);
-  const durable = { writeConcern: JSON.parse(writeConcern) };
-  const models = names.map((name) => {
+  // After a shutdown error, the driver waits for its next heartbeat.
+  await mongoose.connect(`${uri}w=1&heartbeatFrequencyMS=500`);
+  const durable = { writeConcern };
+  const models = sequences.map((name) => {
     const schema = new mongoose.Schema({ token: { type: String, index: true }, tenant: Number });
     // No unique index, which would turn a duplicate into a failed write.
     schema.plugin(autoIncrement, {
@@ -100,7 +123,9 @@ async function main(uri, writeConcern, ...names) {
   await once(process, 'message');
   await Promise.all(
     models.flatMap((Model) =>
-      Array.from({ length: CALLERS }, (_, caller) => keepInserting(Model, caller * 3, durable)),
+      Array.from({ length: CALLERS }, (_, caller) =>
+        keepInserting(Model, caller * 3, durable, isHeavy ? 250 : 5),
+      ),
     ),
   );
   await mongoose.disconnect();
