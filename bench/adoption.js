@@ -1,7 +1,9 @@
 // Backfill and seeding of a million documents, beside the scripts that people write for them.
 const { sequenceOf } = require('..');
-const { fill, freshModel, order, ours, requireNumbered } = require('./data');
-const { concurrently, inTurns, median, ratio, timed } = require('./measure');
+const { fill, freshModel, old, order, ours, requireNumbered } = require('./data');
+const { concurrently, inTurns, LONG_ROUNDS, median, ratio, timed } = require('./measure');
+
+const { release } = require('./release');
 
 const MILLION = 1_000_000;
 const seconds = (times) => `${(median(times) / 1000).toFixed(2)} s`;
@@ -34,7 +36,7 @@ async function backfill() {
       script: onFreshData(cursorWithBulkWrite),
       ours: onFreshData((Model) => sequenceOf(Model).backfill()),
     },
-    { rounds: 3, warmUps: 0 },
+    { rounds: LONG_ROUNDS, warmUps: 0 },
   );
   return [
     {
@@ -73,6 +75,35 @@ async function seed() {
   ];
 }
 
+async function seedFormatted() {
+  const options = { format: 'INV-{YYYY}-{seq:6}', reset: 'year' };
+  const Model = await freshModel(ours(options), { no: String });
+  const schema = new Model.base.Schema({});
+  old(options)(schema);
+  const Old = Model.db.model('Old', schema, Model.collection.collectionName);
+  await fill(Model.collection, MILLION, (index) => ({
+    no: `INV-${2020 + (index % 5)}-${String((index * 7919) % MILLION).padStart(6, '0')}`,
+  }));
+  const times = await inTurns(
+    {
+      old: () => timed(() => release().sequenceOf(Old).seed()),
+      ours: () => timed(() => sequenceOf(Model).seed()),
+    },
+    { rounds: 3, warmUps: 0 },
+  );
+  const work = 'Seeding 1,000,000 formatted values';
+  return [
+    {
+      work,
+      subject: 'seed()',
+      measure: 'time ÷ version 1.0',
+      ...ratio(times.ours, times.old),
+      absolute: seconds(times.ours),
+      target: { max: 1.3 },
+    },
+  ];
+}
+
 async function newScope() {
   let tenant = 1000;
   const firstSaves = async (size) => {
@@ -99,4 +130,4 @@ async function newScope() {
   ];
 }
 
-module.exports = { backfill, seed, newScope };
+module.exports = { backfill, seed, seedFormatted, newScope };

@@ -1,10 +1,16 @@
 // Runs one case, named by its argument, and sends its rows to run.js.
 const mongoose = require('mongoose');
 
-const cases = { ...require('./inserts'), ...require('./adoption'), ...require('./scaling') };
+const cases = {
+  ...require('./inserts'),
+  ...require('./gapless'),
+  ...require('./cold'),
+  ...require('./adoption'),
+  ...require('./scaling'),
+};
 
 async function main(name) {
-  await mongoose.connect(process.env.MONGODB_URI);
+  await mongoose.connect(process.env.MONGODB_URI, { monitorCommands: name === 'newScopes' });
   const rows = await cases[name]();
   await mongoose.connection.dropDatabase();
   await mongoose.disconnect();

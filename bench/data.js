@@ -1,11 +1,15 @@
 const mongoose = require('mongoose');
 const { autoIncrement } = require('..');
+const { release } = require('./release');
 
 let models = 0;
 
 /** A model on a collection of its own. `extend` may add a plugin to its schema. */
-async function freshModel(extend = () => {}, paths = {}) {
-  const name = `orders${process.pid}x${++models}`;
+function freshModel(extend, paths) {
+  return modelNamed(`orders${process.pid}x${++models}`, extend, paths);
+}
+
+async function modelNamed(name, extend = () => {}, paths = {}) {
   const schema = new mongoose.Schema({
     no: Number,
     tenant: Number,
@@ -21,6 +25,11 @@ async function freshModel(extend = () => {}, paths = {}) {
 
 function ours(options) {
   return (schema) => schema.plugin(autoIncrement, { field: 'no', index: false, ...options });
+}
+
+function old(options) {
+  return (schema) =>
+    schema.plugin(release().autoIncrement, { field: 'no', index: false, ...options });
 }
 
 function order(index) {
@@ -46,4 +55,4 @@ async function requireNumbered(collection) {
     throw new Error(`${collection.collectionName} is misnumbered`);
 }
 
-module.exports = { freshModel, ours, order, fill, requireNumbered };
+module.exports = { freshModel, modelNamed, ours, old, order, fill, requireNumbered };

@@ -1,8 +1,7 @@
-// Saves, insertMany and transactions, beside no plugin and the peers.
+// Saves and insertMany, beside no plugin, version 1.0 and the peers.
 const mongoose = require('mongoose');
-const { sequenceOf } = require('..');
-const { freshModel, order, ours, requireNumbered } = require('./data');
-const { concurrently, inTurns, median, ratio, timed } = require('./measure');
+const { freshModel, old, order, ours, requireNumbered } = require('./data');
+const { concurrently, inTurns, median, rateRow, timed } = require('./measure');
 
 const ROUNDS = { rounds: 15, warmUps: 4 };
 const IS_8 = mongoose.version.startsWith('8.');
@@ -22,6 +21,7 @@ const PEERS = {
 const OURS = {
   'mongoose-nextval': ours(),
   'with its default index': ours({ index: true }),
+  'version 1.0': old(),
 };
 const CACHED = { 'with cache: 1000': ours({ cache: 1000 }) };
 // The second shows how far two identical models differ.
@@ -43,20 +43,14 @@ async function race(plugins, work) {
 }
 
 function rowsFor(work, count, times, targets) {
-  const row = (subject, against, target) => ({
-    work,
-    subject,
-    measure: `rate ÷ ${against}`,
-    ...ratio(times[against], times[subject]),
-    absolute: `${Math.round((1000 * count) / median(times[subject]))}/s`,
-    target,
-  });
+  const row = (subject, against, target) => rateRow(work, count, times, subject, against, target);
   const [base, ...subjects] = Object.keys(times);
   const [fastestPeer] = subjects
     .filter((name) => name in PEERS)
     .sort((a, b) => median(times[a]) - median(times[b]));
   return [
     ...subjects.map((subject) => row(subject, base, targets[subject])),
+    row('mongoose-nextval', 'version 1.0', { min: 0.9 }),
     ...(fastestPeer ? [row('mongoose-nextval', fastestPeer, targets.peer)] : []),
   ];
 }
@@ -75,22 +69,25 @@ async function insertMany() {
   return rowsFor('insertMany of 10,000', 10_000, times, { 'mongoose-nextval': { min: 0.85 } });
 }
 
-async function gapless() {
-  const Model = await freshModel(ours({ gapless: true }));
-  const sequence = sequenceOf(Model);
-  const issue = (index) =>
-    sequence.transaction((session) => new Model(order(index)).save({ session }));
-  const by = (callers) => () => timed(() => concurrently(callers, 256, issue));
-  const times = await inTurns({ 'one caller': by(1), '32 callers': by(32) }, ROUNDS);
-  await requireNumbered(Model.collection);
-  return rowsFor('Gapless transactions', 256, times, { '32 callers': { min: 0.9 } });
+async function tenants() {
+  const scoped = {
+    'mongoose-nextval': ours({ scope: 'tenant' }),
+    'version 1.0': old({ scope: 'tenant' }),
+  };
+  const times = await race({ 'no plugin': undefined, ...scoped }, (Model, make) =>
+    concurrently(64, 1000, (index) =>
+      new Model({ ...make(index), tenant: (index * 7) % 500 }).save(),
+    ),
+  );
+  return rowsFor('64 concurrent saves over 500 tenants', 1000, times, {
+    'mongoose-nextval': { min: 0.6 },
+  });
 }
 
 module.exports = {
-  concurrent: () =>
-    saves('64 concurrent saves', 64, 1280, { 'mongoose-nextval': { min: 0.8 }, peer: { min: 4 } }),
+  concurrent: () => saves('64 concurrent saves', 64, 1280, { 'mongoose-nextval': { min: 0.8 } }),
   serial: () =>
     saves('One save at a time', 1, 200, { 'with cache: 1000': { min: 0.9 }, peer: { min: 1 } }),
   insertMany,
-  gapless,
+  tenants,
 };

@@ -41,4 +41,20 @@ async function concurrently(callers, count, task) {
   await Promise.all(Array.from({ length: callers }, loop));
 }
 
-module.exports = { timed, inTurns, median, ratio, concurrently };
+/** The row for `subject`'s rate as a share of another contestant's. Each time is for `count` documents. */
+function rateRow(work, count, times, subject, against, target) {
+  const absolute = `${Math.round((1000 * count) / median(times[subject]))}/s`;
+  return {
+    work,
+    subject,
+    measure: `rate ÷ ${against}`,
+    ...ratio(times[against], times[subject]),
+    absolute,
+    target,
+  };
+}
+
+/** For the cases that take minutes a round. */
+const LONG_ROUNDS = Number(process.env.LONG_ROUNDS ?? 3);
+
+module.exports = { LONG_ROUNDS, rateRow, timed, inTurns, median, ratio, concurrently };

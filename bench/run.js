@@ -7,9 +7,10 @@ const path = require('node:path');
 const { withReplicaSet } = require('../dev/replica-set');
 const { chart } = require('./chart');
 
-const INSERTS = Object.keys(require('./inserts'));
+const INSERTS = Object.keys({ ...require('./inserts'), ...require('./gapless') });
 const CASES = [
   ...INSERTS,
+  ...Object.keys(require('./cold')),
   ...Object.keys(require('./adoption')),
   ...Object.keys(require('./scaling')),
 ];

@@ -1,14 +1,32 @@
-// How the time and the memory of seed, backfill and audit grow with ten times the data.
+// How the time and the memory of the routines grow with ten times the data.
 const { execFile } = require('node:child_process');
 const { promisify } = require('node:util');
 const mongoose = require('mongoose');
 const { sequenceOf } = require('..');
 const { fill, ours, requireNumbered } = require('./data');
-const { ratio, timed } = require('./measure');
+const { LONG_ROUNDS, ratio, timed } = require('./measure');
 
-const ROUTINES = ['backfill', 'seed', 'audit'];
-const ROUNDS = 3;
 const COLLECTION = 'scaling';
+
+async function drain(iterable) {
+  for await (const item of iterable) void item;
+}
+
+const ROUTINES = {
+  'backfill()': (sequence) => sequence.backfill(),
+  'seed()': (sequence) => sequence.seed(),
+  'audit()': (sequence) => sequence.audit(),
+  'backfill({ sort })': (sequence) => sequence.backfill({ sort: 'at' }),
+  'gaps()': (sequence) => drain(sequence.gaps()),
+  'repair()': (sequence) => sequence.repair({ keepOldIn: 'old' }),
+  // What the three above are measured against.
+  'a plain sort': () =>
+    drain(
+      mongoose.connection.db
+        .collection(COLLECTION)
+        .aggregate([{ $sort: { at: 1 } }, { $project: { _id: 1 } }], { allowDiskUse: true }),
+    ),
+};
 
 /** In a process of its own, so that the peak memory is this routine's alone. */
 async function runRoutine(uri, routine, scope) {
@@ -17,19 +35,22 @@ async function runRoutine(uri, routine, scope) {
     ours({ scope, counterCollection: 'scaling_counters' }),
   );
   const sequence = sequenceOf(mongoose.model('Order', schema, COLLECTION));
-  const time = await timed(() => sequence[routine]());
+  const time = await timed(() => ROUTINES[routine](sequence));
   console.log(JSON.stringify({ time, megabytes: process.resourceUsage().maxRSS / 1024 }));
   await mongoose.disconnect();
 }
 
-async function measureAt(documents, scopes) {
+async function measureAt(routines, documents, extra, isScoped) {
   const { db } = mongoose.connection;
-  await fill(db.collection(COLLECTION), documents, (index) => scopes && { tenant: index % scopes });
+  await fill(db.collection(COLLECTION), documents, extra);
   const results = {};
-  for (const routine of ROUTINES) {
+  for (const routine of routines) {
     // Seeding has the most to do where no counter exists.
-    if (routine === 'seed') await db.dropCollection('scaling_counters');
-    const args = [__filename, process.env.MONGODB_URI, routine, ...(scopes ? ['tenant'] : [])];
+    if (routine === 'seed()') await db.dropCollection('scaling_counters');
+    // One document in a hundred takes the number of the next, which makes a duplicate and a gap.
+    if (routine === 'gaps()')
+      await db.collection(COLLECTION).updateMany({ no: { $mod: [100, 50] } }, { $inc: { no: 1 } });
+    const args = [__filename, process.env.MONGODB_URI, routine, ...(isScoped ? ['tenant'] : [])];
     results[routine] = JSON.parse((await promisify(execFile)(process.execPath, args)).stdout);
   }
   await requireNumbered(db.collection(COLLECTION));
@@ -37,24 +58,27 @@ async function measureAt(documents, scopes) {
   return results;
 }
 
-async function growth(work, small, large) {
+async function growth(work, routines, documents, extraAt, isScoped) {
+  const at = (size) => measureAt(routines, size, extraAt(size), isScoped);
   const rounds = [];
-  while (rounds.length < ROUNDS)
-    rounds.push({ small: await measureAt(...small), large: await measureAt(...large) });
-  return ROUTINES.flatMap((routine) => {
-    const column = (size, figure) => rounds.map((round) => round[size][routine][figure]);
+  while (rounds.length < LONG_ROUNDS)
+    rounds.push({ small: await at(documents / 10), large: await at(documents) });
+  return routines.flatMap((subject) => {
+    const column = (size, figure) => rounds.map((round) => round[size][subject][figure]);
     const [times, ones] = [column('large', 'time'), rounds.map(() => 1)];
-    const row = { work, subject: `${routine}()` };
+    const absolute = `${(ratio(times, ones).median / 1000).toFixed(1)} s`;
     return [
       {
-        ...row,
+        work,
+        subject,
         measure: 'time ÷ at a tenth',
         ...ratio(times, column('small', 'time')),
-        absolute: `${(ratio(times, ones).median / 1000).toFixed(1)} s`,
+        absolute,
         target: { max: 13 },
       },
       {
-        ...row,
+        work,
+        subject,
         measure: 'peak memory, MB',
         ...ratio(column('large', 'megabytes'), ones),
         target: { max: 200 },
@@ -65,7 +89,24 @@ async function growth(work, small, large) {
 
 if (require.main === module) runRoutine(...process.argv.slice(2));
 
+const BASIC = ['backfill()', 'seed()', 'audit()'];
+const shuffledDates = (size) => (index) => ({ at: new Date((index * 7919) % size) });
+
 module.exports = {
-  documents: () => growth('1,000,000 documents', [100_000], [1_000_000]),
-  scopes: () => growth('100,000 scopes of 3', [30_000, 10_000], [300_000, 100_000]),
+  documents: () => growth('1,000,000 documents', BASIC, 1_000_000, () => () => ({})),
+  scopes: () =>
+    growth(
+      '100,000 scopes of 3',
+      BASIC,
+      300_000,
+      (size) => (index) => ({ tenant: index % (size / 3) }),
+      true,
+    ),
+  sorting: () =>
+    growth(
+      '1,000,000 documents, no index',
+      ['a plain sort', 'backfill({ sort })', 'gaps()', 'repair()'],
+      1_000_000,
+      shuffledDates,
+    ),
 };
