@@ -3,7 +3,7 @@ const mongoose = require('mongoose');
 const { freshModel, old, order, ours, requireNumbered } = require('./data');
 const { concurrently, inTurns, median, rateRow, timed } = require('./measure');
 
-const ROUNDS = { rounds: 15, warmUps: 4 };
+const ROUNDS = { rounds: 7, warmUps: 2 };
 const IS_8 = mongoose.version.startsWith('8.');
 
 const PEERS = {
@@ -34,6 +34,8 @@ async function race(plugins, work) {
     const Model = await freshModel(plugin);
     let no = 0;
     const make = plugin ? order : (index) => ({ ...order(index), no: ++no });
+    // A peer can store duplicates if its first saves race to create its counter.
+    await Model.create(make(0));
     contestants[name] = () => timed(() => work(Model, make));
     models.push(Model);
   }
