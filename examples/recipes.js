@@ -1,4 +1,4 @@
-// The recipes of docs/formats.md.
+// Formats: a yearly series, a fiscal year, daily tickets, and a series that two models share.
 const mongoose = require('mongoose');
 const { autoIncrement } = require('mongoose-nextval');
 
@@ -15,16 +15,10 @@ const Invoice = model(
   { format: 'INV-{YYYY}-{seq:5}', reset: 'year', dateField: 'at' },
 );
 
-const fiscalYear = {
-  type: Number,
-  default() {
-    return this.at.getUTCFullYear() - (this.at.getUTCMonth() < 3 ? 1 : 0);
-  },
-};
 const Receipt = model(
   'Receipt',
-  { fiscalYear },
-  { scope: 'fiscalYear', format: 'FY{fiscalYear}-{seq:4}' },
+  {},
+  { format: 'FY{FY}-{seq:4}', reset: 'year', yearStart: '04-01', dateField: 'at' },
 );
 
 const Ticket = model(
