@@ -7,7 +7,7 @@ const { freshModel, modelNamed, old, order, ours, requireNumbered } = require('.
 const { concurrently, inTurns, rateRow, timed } = require('./measure');
 const { release } = require('./release');
 
-const ROUNDS = { rounds: 9, warmUps: 3 };
+const ROUNDS = { rounds: 5, warmUps: 2 };
 const AUTO = "gapless: 'auto'";
 
 const save = (Model) => (index) => new Model(order(index)).save();

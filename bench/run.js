@@ -8,6 +8,7 @@ const { withReplicaSet } = require('../dev/replica-set');
 const { chart } = require('./chart');
 
 const INSERTS = Object.keys({ ...require('./inserts'), ...require('./gapless') });
+const MONGOOSES = process.env.MONGOOSE ? [process.env.MONGOOSE] : ['mongoose', 'mongoose8'];
 const CASES = [
   ...INSERTS,
   ...Object.keys(require('./cold')),
@@ -45,7 +46,7 @@ async function main(chosen, uri) {
   console.log(`|${' --- |'.repeat(8)}`);
   const rows = [];
   for (const name of chosen) {
-    for (const mongoose of INSERTS.includes(name) ? ['mongoose', 'mongoose8'] : ['mongoose']) {
+    for (const mongoose of INSERTS.includes(name) ? MONGOOSES : MONGOOSES.slice(0, 1)) {
       const measured = await runCase(name, mongoose, uri);
       console.log(measured.map(line).join('\n'));
       rows.push(...measured);
