@@ -1,0 +1,169 @@
+// Counters that are behind or damaged, and servers that can't serve them.
+import mongoose from 'mongoose';
+import { sequenceOf } from '../../lib';
+import {
+  collection,
+  commandsOf,
+  compile,
+  connect,
+  COUNTERS,
+  counters,
+  db,
+  failCommand,
+  modelWith,
+  schemaWith,
+  stored,
+} from '../support/database';
+import { DOCUMENT_PATHS, INSERT_PATHS } from '../support/insert-paths';
+import { all, ascending, failure, range, times } from '../support/values';
+
+describe('a counter that is 200 behind', () => {
+  async function behind(options = {}) {
+    const Item = await modelWith({ field: 'no', ...options }, { key: String });
+    await collection(COUNTERS).insertOne({ _id: `items.${options.field ?? 'no'}`, last: 0 });
+    await collection().insertMany(range(1, 200).map((no) => ({ [options.field ?? 'no']: no })));
+    return Item;
+  }
+
+  test.each([{}, { cache: 10 }, { field: '_id' }])(
+    'is seeded once for 50 saves at once, with %j',
+    async (options) => {
+      const Item = await behind(options);
+      const documents = times(50, () => new Item());
+      let outcomes;
+      const commands = await commandsOf(
+        async () => (outcomes = await Promise.allSettled(documents.map((doc) => doc.save()))),
+      );
+      expect(outcomes.map(({ reason }) => reason.code)).toEqual(times(50, () => 11000));
+      expect(commands.filter(({ commandName }) => commandName === 'aggregate')).toHaveLength(1);
+      await Promise.all(documents.map((doc) => doc.save()));
+      expect(ascending(await stored(options.field ?? 'no'))).toEqual(range(1, 250));
+    },
+  );
+
+  test.each(Object.entries(INSERT_PATHS))('fails one %s at most', async (name, insert) => {
+    const Item = await behind();
+    const rows = times(2, () =>
+      name in DOCUMENT_PATHS ? new Item({ title: 'new' }) : { title: 'new' },
+    );
+    await expect(insert(Item, rows)).rejects.toMatchObject({ code: 11000 });
+    // Mongoose 8.15 marks the documents after a refused one as saved.
+    if (name === 'bulkSave') rows[1].isNew = true;
+    await insert(Item, rows);
+    expect((await stored('no')).slice(200)).toEqual([201, 202]);
+  });
+
+  test('catches up outside the transaction that failed', async () => {
+    const Item = await behind({ gapless: true });
+    const doc = new Item();
+    const save = () => sequenceOf(Item).transaction((session) => doc.save({ session }));
+    await expect(save()).rejects.toMatchObject({ code: 11000 });
+    expect((await save()).no).toBe(201);
+  });
+
+  test('stays behind with autoSeed: false', async () => {
+    await expect((await behind({ autoSeed: false })).create({})).rejects.toMatchObject({
+      code: 11000,
+    });
+    expect(await counters()).toEqual({ 'items.no': 1 });
+  });
+});
+
+test('a document that collides with itself, after a write of unknown outcome, keeps its number', async () => {
+  const doc = new (await modelWith({ field: '_id' }))();
+  await failCommand({
+    failCommands: ['insert'],
+    writeConcernError: { code: 64, errmsg: 'timed out' },
+  });
+  await expect(doc.save()).rejects.toMatchObject({ code: 64 });
+  for (let again = 0; again < 2; again++)
+    await expect(doc.save()).rejects.toMatchObject({ code: 11000 });
+  expect([doc._id, await stored('_id')]).toEqual([1, [1]]);
+});
+
+describe('a counter that was edited', () => {
+  async function holding(last, values = [1, 2, 3]) {
+    const Item = await modelWith({ field: 'no', index: false });
+    await collection(COUNTERS).insertOne({ _id: 'items.no', last });
+    for (const no of values) await collection().insertOne({ no });
+    return Item;
+  }
+
+  test.each(['5', new mongoose.mongo.Decimal128('5.0'), new mongoose.mongo.Double(5)])(
+    '%p is that number',
+    async (last) => {
+      const Item = await holding(last);
+      expect(await all(sequenceOf(Item).list())).toMatchObject([{ last: 5 }]);
+      expect([await sequenceOf(Item).peek(), (await Item.create({})).no]).toEqual([6, 6]);
+    },
+  );
+
+  test.each([
+    ['2', 4],
+    ['9', 10],
+  ])('seed() takes the higher of %p and the stored values', async (last, next) => {
+    const sequence = sequenceOf(await holding(last));
+    await sequence.seed();
+    expect(await sequence.next()).toBe(next);
+  });
+
+  describe.each(['abc', NaN, 5.5, null])('to %p', (last) => {
+    test.each([
+      ['seed', (sequence) => sequence.seed(), [1, 2, 3], 4],
+      ['seed, with no values', (sequence) => sequence.seed(), [], 1],
+      ['restart', (sequence) => sequence.restart({ at: 9 }), [1], 9],
+    ])('fails with its name, and %s mends it', async (_, mend, values, next) => {
+      const Item = await holding(last, values);
+      await expect(Item.create({})).rejects.toEqual(
+        failure('UNSUPPORTED', /counter items\.no holds.*seed\(\)/),
+      );
+      await mend(sequenceOf(Item));
+      expect((await Item.create({})).no).toBe(next);
+    });
+  });
+});
+
+describe('a TIMEOUT names its cause', () => {
+  const schema = () =>
+    schemaWith(
+      { field: 'no', timeoutMS: 300 },
+      {},
+      { autoCreate: false, autoIndex: false, bufferTimeoutMS: 600 },
+    );
+
+  test('no connection', async () => {
+    const connection = mongoose.createConnection();
+    db.connections.push(connection);
+    await expect(connection.model('Item', schema()).create({})).rejects.toEqual(
+      failure('TIMEOUT', /no connection/),
+    );
+  });
+
+  test('a full pool', async () => {
+    const Item = await compile(schema(), 'Item', await connect({ maxPoolSize: 1 }));
+    await failCommand({ failCommands: ['find'], blockConnection: true, blockTimeMS: 1500 });
+    const holder = Item.collection.findOne();
+    await expect(Item.create({})).rejects.toEqual(failure('TIMEOUT', /maxPoolSize/));
+    await holder;
+  });
+});
+
+test.each([
+  ['w: 0', { w: 0 }, {}, {}],
+  ['a $text filter', {}, {}, { filter: { $text: { $search: 'old' } } }],
+  ['gapless and a client timeoutMS', { timeoutMS: 30_000 }, { gapless: true }, {}],
+])('backfill works with %s', async (_, clientOptions, options, args) => {
+  await collection().insertMany(times(3, () => ({ title: 'old' })));
+  await collection().createIndex({ title: 'text' });
+  const schema = schemaWith(
+    { field: 'no', ...options },
+    {},
+    { autoCreate: false, autoIndex: false },
+  );
+  const Item = await compile(schema, 'Item', await connect(clientOptions));
+  expect(await sequenceOf(Item).backfill({ batchSize: 2, ...args })).toMatchObject({
+    numbered: 3,
+    done: true,
+  });
+  expect(await stored('no')).toEqual([1, 2, 3]);
+});

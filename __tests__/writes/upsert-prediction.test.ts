@@ -1,0 +1,254 @@
+// Writes whose outcome depends on what the server makes of a filter or a value.
+import mongoose, { Schema } from 'mongoose';
+import { sequenceOf } from '../../lib';
+import {
+  collection,
+  commandsOf,
+  compile,
+  connect,
+  COUNTERS,
+  counters,
+  db,
+  modelWith,
+  schemaWith,
+  stored,
+} from '../support/database';
+import { ascending, failure, range, times } from '../support/values';
+
+const UPSERT = { upsert: true };
+const COLLATION = { locale: 'en', strength: 2 };
+const upsertOf = (filter, update: object = { title: 't' }) => ({
+  updateOne: { filter, update, upsert: true },
+});
+const LINES = { key: String, state: String, lines: [new Schema({ text: String })] };
+
+describe("under the schema's collation", () => {
+  const schema = (collation = COLLATION) =>
+    schemaWith({ field: 'no', scope: 'org', index: false }, { org: String }, { collation });
+
+  test.each([false, true])('spellings of a scope count together (seeded: %s)', async (seeds) => {
+    const Item = await compile(schema());
+    await collection().insertMany(
+      [
+        ['Acme', 1],
+        ['acme', 2],
+        ['acme', 3],
+      ].map(([org, no]) => ({ org, no })),
+    );
+    if (seeds) await sequenceOf(Item).seed();
+    await Item.create({ org: 'acme' });
+    await Item.insertMany([{ org: 'ACME' }, { org: 'Acme' }, { org: 'other' }, { org: 'ACME' }]);
+    expect(await stored('no')).toEqual([1, 2, 3, 4, 5, 6, 1, 7]);
+    expect(await sequenceOf(Item).peek({ scope: { org: 'aCME' } })).toBe(8);
+    expect(await sequenceOf(Item).audit()).toMatchObject({ duplicates: 0, behind: 0 });
+  });
+
+  test('also those that only the server holds equal, when processes race', async () => {
+    const models = [];
+    for (let count = 0; count < 4; count++)
+      models.push(await compile(schema({ locale: 'de', strength: 1 }), 'Item', await connect()));
+    const spellings = ['straße', 'strasse', 'STRASSE', 'Straße'];
+    await Promise.all(
+      models.flatMap((Model, index) => times(5, () => Model.create({ org: spellings[index] }))),
+    );
+    expect(ascending(await stored('no'))).toEqual(range(1, 20));
+  });
+
+  test('the counters that 1.0 kept for each spelling all count', async () => {
+    const Item = await compile(schema());
+    await collection(COUNTERS).insertMany(
+      [
+        ['Acme', 1],
+        ['acme', 9],
+      ].map(([org, last]) => ({ _id: `items.no|{"org":"${org}"}`, last })),
+    );
+    expect((await Item.create({ org: 'Acme' })).no).toBe(10);
+  });
+});
+
+describe('setting the object around a number', () => {
+  const model = () => modelWith({ field: 'meta.no' }, { email: String, meta: { by: String } });
+
+  test("keeps it, also where only the collection's collation makes a match", async () => {
+    await db.connection.createCollection('items', { collation: COLLATION });
+    const Item = await model();
+    await Item.create({ email: 'Bob@x' });
+    await Item.bulkWrite([upsertOf({ email: 'bob@x' }, { meta: { by: 'a' } })]);
+    await Item.updateOne({ email: 'bob@x' }, { meta: { by: 'b' } });
+    expect(await stored('meta')).toEqual([{ by: 'b', no: 1 }]);
+  });
+
+  test('is refused in updateMany, with a fix that works', async () => {
+    const Item = await model();
+    await Item.create({});
+    await expect(Item.updateMany({}, { meta: { by: 'a' } })).rejects.toEqual(
+      failure('UNSUPPORTED', /one by one/),
+    );
+    await Item.updateMany({}, { 'meta.by': 'a' });
+    expect(await stored('meta')).toEqual([{ by: 'a', no: 1 }]);
+  });
+});
+
+test('a filter that the server simplifies gives the scope that is stored, or is refused', async () => {
+  const Item = await modelWith(
+    { field: 'no', scope: 'org', index: false },
+    { org: String, key: String },
+  );
+  await Item.create({ org: 'a' });
+  await Item.updateOne({ org: { $in: ['a', 'a'] }, key: 'k' }, { title: 't' }, UPSERT);
+  const filter = { $or: [{ org: 'a' }, { org: 'a' }], key: 'l' };
+  await expect(Item.updateOne(filter, { title: 't' }, UPSERT)).rejects.toEqual(
+    failure('UNSUPPORTED', /"org".*\$setOnInsert/),
+  );
+  await Item.updateOne(filter, { $setOnInsert: { org: 'a' } }, UPSERT);
+  expect(await stored('no')).toEqual([1, 2, 3]);
+});
+
+test('with ignoreUndefined, an upsert whose filter has an undefined value is numbered', async () => {
+  const Item = await compile(
+    schemaWith({ field: 'no' }, { org: String }),
+    'Item',
+    await connect({ ignoreUndefined: true }),
+  );
+  await Item.replaceOne(
+    { _id: new mongoose.Types.ObjectId(), org: undefined },
+    { title: 't' },
+    UPSERT,
+  );
+  expect(await stored('no')).toEqual([1]);
+});
+
+test.each([{}, { gapless: true }])(
+  'upserts of what their batch has deleted are numbered as they are written, with %j',
+  async (options) => {
+    const Item = await modelWith(
+      { field: 'no', ...options },
+      { key: String, no: { type: Number, unique: true } },
+    );
+    const keys = ['a', 'b', 'c'];
+    await db.connection.transaction((session) =>
+      Item.insertMany(
+        keys.map((key) => ({ key })),
+        { session },
+      ),
+    );
+    const operations = [{ deleteMany: { filter: {} } }, ...keys.map((key) => upsertOf({ key }))];
+    await (options.gapless
+      ? db.connection.transaction((session) => Item.bulkWrite(operations, { session }))
+      : Item.bulkWrite(operations));
+    expect(await stored('no')).toEqual([4, 5, 6]);
+  },
+);
+
+test('a delete of other documents leaves no gap where an upsert matches', async () => {
+  const Item = await modelWith({ field: 'no' }, { key: String });
+  await Item.insertMany([{ key: 'a' }, { key: 'b', title: 'old' }]);
+  await Item.bulkWrite([{ deleteMany: { filter: { title: 'old' } } }, upsertOf({ key: 'a' })]);
+  expect(await counters()).toEqual({ 'items.no': 2 });
+});
+
+describe('replacements with subdocuments, in bulkWrite', () => {
+  const replace = (filter, more) => ({
+    replaceOne: { filter, replacement: { ...more, lines: [{ text: 'new' }] } },
+  });
+
+  test('two that would each take the first match are refused, and work in separate calls', async () => {
+    const Item = await modelWith({ field: 'lines.no' }, LINES);
+    await Item.insertMany([{ state: 'open' }, { state: 'open' }]);
+    const close = () => replace({ state: 'open' }, { state: 'closed' });
+    await expect(Item.bulkWrite([close(), close()])).rejects.toEqual(
+      failure('UNSUPPORTED', /separate calls/),
+    );
+    expect([await stored('state'), await counters()]).toEqual([['open', 'open'], {}]);
+    for (const operation of [close(), close()]) await Item.bulkWrite([operation]);
+    expect(await stored('lines.0.no')).toEqual([1, 2]);
+  });
+
+  test('one that an earlier operation may give another match is refused', async () => {
+    const Item = await modelWith({ field: 'lines.no' }, LINES);
+    await Item.insertMany([{ key: 'a' }, { key: 'b' }]);
+    const operations = [
+      { updateOne: { filter: { key: 'a' }, update: { key: 'b' } } },
+      replace({ key: 'b' }, {}),
+    ];
+    await expect(Item.bulkWrite(operations)).rejects.toEqual(
+      failure('UNSUPPORTED', /separate calls/),
+    );
+  });
+
+  test('200 cost a handful of commands', async () => {
+    const Item = await modelWith({ field: 'lines.no' }, LINES);
+    await Item.insertMany(times(200, (key) => ({ key })));
+    const commands = await commandsOf(() =>
+      Item.bulkWrite(times(200, (key) => replace({ key }, { key }))),
+    );
+    expect(commands.length).toBeLessThanOrEqual(6);
+    expect(await stored('lines.0.no')).toEqual(range(1, 200));
+  });
+});
+
+test('a replacement takes any filter, and let', async () => {
+  const Item = await modelWith([{ field: 'no' }, { field: 'lines.no' }], {
+    ...LINES,
+    tags: [String],
+  });
+  await Item.replaceOne({ tags: { $all: ['a', 'b'] } }, { key: 'k' }, UPSERT);
+  await Item.replaceOne(
+    { $expr: { $eq: ['$key', '$$wanted'] } },
+    { lines: [{ text: 'a' }] },
+    { let: { wanted: 'k' } },
+  );
+  expect([await stored('no'), await stored('lines.0.no')]).toEqual([[1], [1]]);
+});
+
+test("the plugin's reads see the latest write, whatever the connection's read concern", async () => {
+  const connection = await connect({ w: 1, readConcernLevel: 'majority' });
+  const Item = await compile(
+    schemaWith({ field: 'no', when: (doc) => doc.title }),
+    'Item',
+    connection,
+  );
+  await Item.create({ title: 'first' });
+  const levels = [];
+  connection
+    .getClient()
+    .on('commandStarted', ({ command }) => command.find && levels.push(command.readConcern.level));
+  await (await Item.create({})).set({ title: 'issued' }).save();
+  expect([await stored('no'), levels]).toEqual([[1, 2], ['local']]);
+});
+
+test('a required path that the format shows must have a value', async () => {
+  const Item = await modelWith(
+    { field: 'no', scope: 'project', format: '{project}-{seq}' },
+    { project: { type: String, required: true } },
+  );
+  for (const write of [
+    () => Item.insertMany([{}], { lean: true }),
+    () => Item.bulkWrite([upsertOf({ title: 't' })]),
+  ])
+    await expect(write()).rejects.toEqual(failure('INVALID_ARGUMENT', /"project"/));
+  expect(await stored('no')).toEqual([]);
+});
+
+test.each([
+  [Schema.Types.Mixed, [{ a: 1 }, { a: 1, b: undefined }, { a: 1, b: {} }]],
+  [Schema.Types.Decimal128, ['1E+3', '1000', '10.000E+2']],
+])('scopes that are stored alike are one scope: %#', async (org, values) => {
+  const Item = await modelWith({ field: 'no', scope: 'org', index: false }, { org });
+  await Promise.all(values.map((value) => Item.create({ org: value })));
+  expect(ascending(await stored('no'))).toEqual([1, 2, 3]);
+});
+
+test('200 bulk upserts with filters of 100 kB', async () => {
+  const Item = await modelWith({ field: 'no' }, { key: String });
+  await Item.bulkWrite(
+    times(200, (index) => upsertOf({ key: String(index).padEnd(100_000, 'x') })),
+  );
+  expect(await collection().distinct('no')).toEqual(range(1, 200));
+});
+
+test('a time-series collection, which can have no unique index, gets none', async () => {
+  const Item = await modelWith({ field: 'no' }, { at: Date }, { timeseries: { timeField: 'at' } });
+  expect((await Item.create({ at: new Date() })).no).toBe(1);
+  await collection().drop();
+});
