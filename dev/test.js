@@ -8,7 +8,7 @@ const SERVER_ARGS = ['--setParameter', 'enableTestCommands=1'];
 
 async function runJest(uris) {
   // Without the flag, Mongoose 9's driver fails its handshake under Jest.
-  const node = ['--experimental-vm-modules', '--no-warnings'];
+  const node = ['--experimental-vm-modules', '--disable-warning=ExperimentalWarning'];
   const jest = spawn(
     process.execPath,
     [...node, require.resolve('jest/bin/jest'), ...process.argv.slice(2)],
