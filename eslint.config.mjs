@@ -12,7 +12,7 @@ const layers = [
   'numbering',
   'writes',
   'plugin',
-  'maintenance',
+  'routines',
   'handle',
   'cli',
 ];

@@ -9,17 +9,17 @@ export type { SequenceErrorCode } from './errors';
 export type { SequenceHandle } from './handle/handle';
 export type { ParsedValue } from './handle/parse';
 export type { RestartOptions } from './handle/restart';
-export type { AuditResult } from './maintenance/audit';
-export type { BackfillOptions, BackfillResult } from './maintenance/backfill';
-export type { CounterInfo } from './maintenance/counters';
-export type { Gap, GapsOptions } from './maintenance/gaps';
-export type { IdRange } from './maintenance/id-ranges';
-export type { ImportResult } from './maintenance/import-counters';
-export type { ImportOptions } from './maintenance/import-sources';
-export type { RepairOptions, RepairResult } from './maintenance/repair';
-export type { SeedOptions, SeedResult } from './maintenance/seed';
-export type { Shape } from './maintenance/shapes';
-export type { Where } from './maintenance/where';
+export type { AuditResult } from './routines/audit';
+export type { BackfillOptions, BackfillResult } from './routines/backfill';
+export type { CounterInfo } from './routines/list';
+export type { Gap, GapsOptions } from './routines/gaps';
+export type { IdRange } from './routines/id-ranges';
+export type { ImportResult } from './routines/import-counters';
+export type { ImportOptions } from './routines/import-sources';
+export type { RepairOptions, RepairResult } from './routines/repair';
+export type { SeedOptions, SeedResult } from './routines/seed';
+export type { Shape } from './routines/shapes';
+export type { Where } from './routines/where';
 export type {
   AutoIncrementOptions,
   FormatInput,

@@ -1,4 +1,4 @@
-import { getOrCreate } from './support/collections';
+import { getOrCreate } from './support/batches';
 import { hiddenField } from './support/hidden-field';
 
 /** The `code` of a process warning. Codes are stable across releases; messages are not. */

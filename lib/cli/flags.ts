@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option } from 'commander';
-import { WHERE_RULES } from '../maintenance/where';
+import { WHERE_RULES } from '../routines/where';
 import { OPTION_TABLE, type OptionRule } from '../sequence/option-table';
 import type { AutoIncrementOptions } from '../sequence/options';
 import { SAFE_INTEGERS, within } from '../sequence/steps';

@@ -1,4 +1,4 @@
-import type { AuditResult } from '../maintenance/audit';
+import type { AuditResult } from '../routines/audit';
 import type { Sequence } from '../schema/sequences';
 import { quoted } from './extended-json';
 import { suggestFormats } from './suggest-format';

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
-import type { CounterName } from '../maintenance/counters';
+import type { CounterName } from '../routines/list';
 import type { Sequence } from '../schema/sequences';
-import { inBatches } from '../support/collections';
+import { inBatches } from '../support/batches';
 import { toJson } from './extended-json';
 import { COLUMNS, wrap } from './wrap';
 

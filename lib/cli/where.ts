@@ -1,5 +1,5 @@
 import { Option } from 'commander';
-import { filterFrom, WHERE_RULES, type Filter, type Where } from '../maintenance/where';
+import { filterFrom, WHERE_RULES, type Filter, type Where } from '../routines/where';
 import type { Sequence } from '../schema/sequences';
 import { fromJson, objectFlag } from './extended-json';
 import { UsageError } from './failure';

@@ -1,7 +1,7 @@
 import type { ClientSession } from 'mongoose';
 import { knownServer } from '../seams/servers';
 import { fits, furthest } from '../sequence/steps';
-import { getOrCreate, groupBy, inBatches, mapConcurrently } from '../support/collections';
+import { getOrCreate, groupBy, inBatches, mapConcurrently } from '../support/batches';
 import { hiddenField } from '../support/hidden-field';
 import { RecentMap } from '../support/recent-map';
 import type { Attempt } from './attempt';

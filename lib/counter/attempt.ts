@@ -1,7 +1,7 @@
 import type { ClientSession } from 'mongoose';
 import { sequenceError, type SequenceError } from '../errors';
 import { attemptIdentity } from '../seams/sessions';
-import { inTurn } from '../support/collections';
+import { inTurn } from '../support/batches';
 import { hiddenField } from '../support/hidden-field';
 import type { Counter } from './counter';
 

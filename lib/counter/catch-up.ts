@@ -1,4 +1,4 @@
-import { groupBy, inBatches } from '../support/collections';
+import { groupBy, inBatches } from '../support/batches';
 import { RecentMap } from '../support/recent-map';
 import { addressOf, type Counter, type CounterSource } from './counter';
 import { withDeadline } from './deadline';

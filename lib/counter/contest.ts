@@ -1,5 +1,5 @@
 import type { ClientSession, mongo } from 'mongoose';
-import { groupBy } from '../support/collections';
+import { groupBy } from '../support/batches';
 import { codeOf, WRITE_CONFLICT } from '../support/driver-errors';
 import { sleep } from '../support/timers';
 import type { Counter, CounterSource } from './counter';

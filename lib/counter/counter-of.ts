@@ -1,6 +1,6 @@
 import type { Sequence } from '../schema/sequences';
 import type { CounterId } from '../sequence/scope';
-import { getOrCreate } from '../support/collections';
+import { getOrCreate } from '../support/batches';
 import { hiddenField } from '../support/hidden-field';
 import type { Counter, CounterSource } from './counter';
 import { counterKey } from './key';

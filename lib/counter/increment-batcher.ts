@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { ClientSession } from 'mongoose';
-import { BATCH_SIZE } from '../support/collections';
+import { BATCH_SIZE } from '../support/batches';
 import { codeOf } from '../support/driver-errors';
 import { RecentMap } from '../support/recent-map';
 import { nextTurn, within } from '../support/timers';

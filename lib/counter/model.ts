@@ -7,7 +7,7 @@ import { untyped } from '../seams/types';
 import { aCollectionName } from '../sequence/option-table';
 import { DEFAULT_COUNTER_COLLECTION, DEFAULT_TIMEOUT_MS } from '../sequence/options';
 import { SAFE_INTEGERS } from '../sequence/steps';
-import { getOrCreate } from '../support/collections';
+import { getOrCreate } from '../support/batches';
 import { aSession, aText, problemWith, problemWithOptions, type Rule } from '../support/rules';
 import { Allocator } from './allocator';
 import { Attempt } from './attempt';

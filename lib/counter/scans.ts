@@ -1,4 +1,4 @@
-import { getOrCreate } from '../support/collections';
+import { getOrCreate } from '../support/batches';
 import type { Counter } from './counter';
 import { raiseCounters } from './store';
 

@@ -13,7 +13,7 @@ import { canonicalScopeValue } from '../sequence/scope';
 import { furthest } from '../sequence/steps';
 import { literal } from '../stored/expressions';
 import { freshRead } from '../stored/fresh-read';
-import { getOrCreate, mapConcurrently } from '../support/collections';
+import { getOrCreate, mapConcurrently } from '../support/batches';
 import { codeOf, COLLECTION_EXISTS, DUPLICATE_KEY } from '../support/driver-errors';
 import { Allocator } from './allocator';
 import { addressOf, type Counter } from './counter';

@@ -2,7 +2,7 @@ import { Allocator } from '../counter/allocator';
 import { increment } from '../counter/increment';
 import { READABLE, readCounters, setCounter } from '../counter/store';
 import { sequenceError } from '../errors';
-import { WHERE_RULES, type Where } from '../maintenance/where';
+import { WHERE_RULES, type Where } from '../routines/where';
 import type { Sequence } from '../schema/sequences';
 import { INT64, isPast, within } from '../sequence/steps';
 import { summarize } from '../stored/highest';

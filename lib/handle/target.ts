@@ -4,7 +4,7 @@ import type { Counter } from '../counter/counter';
 import { counterOf } from '../counter/counter-of';
 import { attemptFor } from '../counter/gapless';
 import { sharedCounter } from '../counter/spellings';
-import { filterFrom, WHERE_RULES, type Where } from '../maintenance/where';
+import { filterFrom, WHERE_RULES, type Where } from '../routines/where';
 import { counterIdFor } from '../schema/counter-ids';
 import type { Sequence } from '../schema/sequences';
 import { sequenceFor } from '../schema/settings';

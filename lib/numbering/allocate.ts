@@ -5,7 +5,7 @@ import { identityOf } from '../counter/counter';
 import { attemptFor } from '../counter/gapless';
 import { combine } from '../counter/increment-queue';
 import { after } from '../sequence/steps';
-import { groupBy } from '../support/collections';
+import { groupBy } from '../support/batches';
 import type { FieldPlan } from './plan';
 
 /** Gives the number of each plan that draws one. Within a counter, they follow the plans' order. */

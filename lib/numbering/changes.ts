@@ -1,7 +1,7 @@
 import type { Input } from '../schema/inputs';
 import { isOverwritten, savedPathsOf } from '../seams/documents';
 import type { AnyDocument } from '../seams/types';
-import { getOrCreate } from '../support/collections';
+import { getOrCreate } from '../support/batches';
 import type { Segments } from '../support/paths';
 import { pathOf, type NumberedField } from './fields';
 

@@ -5,7 +5,7 @@ import { bind, isOfKind, sequencesOf, type Sequence } from '../schema/sequences'
 import { dataOf, isDocument } from '../seams/documents';
 import { innerSchemaOf } from '../seams/schemas';
 import type { AnySchema } from '../seams/types';
-import { getOrCreate } from '../support/collections';
+import { getOrCreate } from '../support/batches';
 import { hiddenField } from '../support/hidden-field';
 import { isContainer, valueAt, type Segments } from '../support/paths';
 import type { NumberedField, RootDocument } from './fields';

@@ -4,7 +4,7 @@ import { requireTransactionIfGapless } from '../counter/gapless';
 import { hasSpellings, sharedCounter } from '../counter/spellings';
 import { hasSettings, type SettingsOfWrite } from '../schema/settings';
 import { dataOf } from '../seams/documents';
-import { mapConcurrently } from '../support/collections';
+import { mapConcurrently } from '../support/batches';
 import { actionFor } from './actions';
 import { allocate } from './allocate';
 import { apply } from './apply';

@@ -2,7 +2,7 @@
 import type { ClientSession } from 'mongoose';
 import { scopeFrom } from '../schema/counter-ids';
 import { hasSettings, SettingsOfWrite } from '../schema/settings';
-import { mapConcurrently } from '../support/collections';
+import { mapConcurrently } from '../support/batches';
 import { inputIn, type NumberedField } from './fields';
 
 export function resolveSettings(

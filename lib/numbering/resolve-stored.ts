@@ -6,7 +6,7 @@ import { dataOf, savedPathsOf } from '../seams/documents';
 import { scopeJson } from '../sequence/scope';
 import { isBlank, wholeNumberIn } from '../sequence/values';
 import { freshRead } from '../stored/fresh-read';
-import { getOrCreate, inBatches } from '../support/collections';
+import { getOrCreate, inBatches } from '../support/batches';
 import { copyTree, type Data } from '../support/data';
 import { setValueAt, valueAt } from '../support/paths';
 import { warnOnce } from '../warnings';

@@ -1,7 +1,7 @@
 import { outputsOf } from '../schema/sequences';
 import { scopeJson } from '../sequence/scope';
 import { isBlank } from '../sequence/values';
-import { groupBy } from '../support/collections';
+import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
 import { valueAt, type Segments } from '../support/paths';
 import { collectFields } from './collect';

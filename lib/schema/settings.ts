@@ -5,7 +5,7 @@ import { aShortFormat, OPTION_TABLE } from '../sequence/option-table';
 import { redefine } from '../sequence/resolve-options';
 import { scopeJson } from '../sequence/scope';
 import { namedScope } from '../sequence/values';
-import { getOrCreate } from '../support/collections';
+import { getOrCreate } from '../support/batches';
 import { isPlainObject, type Data } from '../support/data';
 import { hiddenField } from '../support/hidden-field';
 import { RecentMap } from '../support/recent-map';

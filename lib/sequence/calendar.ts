@@ -1,4 +1,4 @@
-import { getOrCreate } from '../support/collections';
+import { getOrCreate } from '../support/batches';
 
 /** A calendar day, as zero-padded text. */
 export interface Day {

@@ -3,7 +3,7 @@ import { collationOf, collectionOf, type Sequence } from '../schema/sequences';
 import type { Untyped } from '../seams/types';
 import { scopeJson, type CounterId } from '../sequence/scope';
 import { furthest, isPast } from '../sequence/steps';
-import { groupBy, inBatches, mapConcurrently } from '../support/collections';
+import { groupBy, inBatches, mapConcurrently } from '../support/batches';
 import { show } from '../support/rules';
 import { warnOnce } from '../warnings';
 import { literal } from './expressions';

@@ -7,7 +7,7 @@ import { pad } from '../sequence/calendar';
 import { rangesOfPeriod } from '../sequence/period-ranges';
 import { scopeJson, type CounterId } from '../sequence/scope';
 import { repeatsBetweenPeriods, scopeTexts } from '../sequence/values';
-import { groupBy } from '../support/collections';
+import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
 import { isShown } from './lacking-scope';
 import type { Selection } from './reading';

@@ -17,7 +17,7 @@ import { modelOf, saveOptionsOf } from '../seams/documents';
 import { sessionFor } from '../seams/sessions';
 import type { AnyDocument, Collection, Untyped } from '../seams/types';
 import type { Definition } from '../sequence/options';
-import { groupBy } from '../support/collections';
+import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
 import { hiddenField } from '../support/hidden-field';
 import { callOf } from './call';

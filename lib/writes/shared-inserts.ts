@@ -7,7 +7,7 @@ import { numberFields } from '../numbering/number-fields';
 import { sendNumbered } from '../numbering/recovery';
 import type { Sequence } from '../schema/sequences';
 import type { Collection } from '../seams/types';
-import { BATCH_BYTES, BATCH_SIZE, getOrCreate, groupBy } from '../support/collections';
+import { BATCH_BYTES, BATCH_SIZE, getOrCreate, groupBy } from '../support/batches';
 import type { Data } from '../support/data';
 import { bulkResultOf, codeOf } from '../support/driver-errors';
 import { hiddenField } from '../support/hidden-field';

@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
-import { audit, type AuditResult } from '../../maintenance/audit';
-import type { CounterName } from '../../maintenance/counters';
+import { audit, type AuditResult } from '../../routines/audit';
+import type { CounterName } from '../../routines/list';
 import type { Sequence } from '../../schema/sequences';
 import { defineCommand } from '../command';
 import { quoted, toJson } from '../extended-json';

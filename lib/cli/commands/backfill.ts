@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { backfill, BACKFILL_RULES, type BackfillOptions } from '../../maintenance/backfill';
+import { backfill, BACKFILL_RULES, type BackfillOptions } from '../../routines/backfill';
 import type { Data } from '../../support/data';
 import { defineCommand } from '../command';
 import { fromJson, idFlag, objectFlag, shellWord } from '../extended-json';

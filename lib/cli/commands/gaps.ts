@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { gaps } from '../../maintenance/gaps';
+import { gaps } from '../../routines/gaps';
 import { aWholeNumber } from '../../support/rules';
 import { defineCommand } from '../command';
 import { checked, integer } from '../flags';

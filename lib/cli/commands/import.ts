@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
-import { importCounters } from '../../maintenance/import-counters';
-import type { ImportOptions } from '../../maintenance/import-sources';
+import { importCounters } from '../../routines/import-counters';
+import type { ImportOptions } from '../../routines/import-sources';
 import { defineCommand } from '../command';
 import { fromJson, idFlag } from '../extended-json';
 import { UsageError } from '../failure';

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { list, type CounterName } from '../../maintenance/counters';
+import { list, type CounterName } from '../../routines/list';
 import type { Sequence } from '../../schema/sequences';
 import { defineCommand } from '../command';
 import { toJson } from '../extended-json';

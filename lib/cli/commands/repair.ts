@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { repair, REPAIR_RULES, type RepairOptions } from '../../maintenance/repair';
+import { repair, REPAIR_RULES, type RepairOptions } from '../../routines/repair';
 import { defineCommand } from '../command';
 import { advise } from '../failure';
 import { checked, dryRunFlag, requireValueType } from '../flags';

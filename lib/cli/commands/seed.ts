@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { seed } from '../../maintenance/seed';
+import { seed } from '../../routines/seed';
 import { defineCommand } from '../command';
 import { advise } from '../failure';
 import { dryRunFlag } from '../flags';

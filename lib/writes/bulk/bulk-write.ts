@@ -5,7 +5,7 @@ import { sendNumbered } from '../../numbering/recovery';
 import { resolveStored } from '../../numbering/resolve-stored';
 import { sequencesOfFamily } from '../../schema/sequences';
 import { untyped, type Untyped } from '../../seams/types';
-import { groupBy } from '../../support/collections';
+import { groupBy } from '../../support/batches';
 import type { Data } from '../../support/data';
 import type { Call } from '../call';
 import { guardDrafts } from '../edit';

@@ -2,7 +2,7 @@
 import { sequencesOfFamily } from '../../schema/sequences';
 import { dataOf } from '../../seams/documents';
 import { scopeJson } from '../../sequence/scope';
-import { getOrCreate } from '../../support/collections';
+import { getOrCreate } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { isUnacknowledged, type Call } from '../call';
 import { baseOf, looseJson, plainEqualitiesOf, UNKNOWN } from '../upserts/filters';

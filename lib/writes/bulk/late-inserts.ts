@@ -10,7 +10,7 @@ import { modelForData } from '../../schema/sequences';
 import type { Untyped } from '../../seams/types';
 import { isBlank } from '../../sequence/values';
 import { freshRead } from '../../stored/fresh-read';
-import { inBatches } from '../../support/collections';
+import { inBatches } from '../../support/batches';
 import { bulkResultOf } from '../../support/driver-errors';
 import type { Call } from '../call';
 

@@ -1,6 +1,6 @@
 /** The reads that a `bulkWrite` needs, for many operations at a time. */
 import { freshRead } from '../../stored/fresh-read';
-import { groupBy, inBatches } from '../../support/collections';
+import { groupBy, inBatches } from '../../support/batches';
 import type { Data } from '../../support/data';
 import type { Call } from '../call';
 import { pathsOf } from '../upserts/filters';

@@ -1,7 +1,7 @@
 import { sequenceError, type SequenceError } from '../../errors';
 import { sequencesOfFamily } from '../../schema/sequences';
 import { scopeJson } from '../../sequence/scope';
-import { getOrCreate } from '../../support/collections';
+import { getOrCreate } from '../../support/batches';
 import type { Data } from '../../support/data';
 import type { Call } from '../call';
 import { baseOf, looseJson, pathsOf, plainEqualitiesOf, UNKNOWN } from '../upserts/filters';

@@ -7,7 +7,7 @@ import type { AnyModel, Untyped } from '../../seams/types';
 import { isBlank } from '../../sequence/values';
 import { freshRead } from '../../stored/fresh-read';
 import { unnumberedFilter } from '../../stored/reading';
-import { groupBy, inBatches } from '../../support/collections';
+import { groupBy, inBatches } from '../../support/batches';
 import { type Data } from '../../support/data';
 import { bulkResultOf } from '../../support/driver-errors';
 import { valueAt } from '../../support/paths';

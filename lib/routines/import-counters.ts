@@ -9,7 +9,7 @@ import { countOf, literal, toBigInt } from '../stored/expressions';
 import { furthestOf, counterIdFrom } from '../stored/reading';
 import { scopeExpression } from '../stored/scope-spellings';
 import { wholeNumberExpression } from '../stored/whole-number';
-import { inBatches } from '../support/collections';
+import { inBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import { importSource, type ImportOptions, type ImportSource } from './import-sources';
 import { aggregateRows } from './rows';

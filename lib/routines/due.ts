@@ -5,16 +5,16 @@ import { inputIn, rootOf, valueIn, type NumberedField } from '../numbering/field
 import { collectionOf, type Sequence } from '../schema/sequences';
 import { isBlank } from '../sequence/values';
 import { freshRead } from '../stored/fresh-read';
-import { BATCH_SIZE } from '../support/collections';
+import { BATCH_SIZE } from '../support/batches';
 import type { Data } from '../support/data';
-import type { Part } from './parts';
+import type { ScopeGroup } from './scope-groups';
 
 /** How many unnumbered documents or subdocuments that match are no drafts. Only the client can ask `when`. */
 export async function countDue(
   sequence: Sequence,
   filter: Data,
   options: mongo.FindOptions = {},
-  part?: Part,
+  part?: ScopeGroup,
 ): Promise<number> {
   const blank = sequence.containers.length === 0 ? { [sequence.path]: { $in: [null, ''] } } : {};
   const cursor = await collectionOf(sequence).find(

@@ -7,7 +7,7 @@ import type { Sequence } from '../schema/sequences';
 import { SettingsOfWrite } from '../schema/settings';
 import type { CounterId } from '../sequence/scope';
 import { namedScope, reportedNumber } from '../sequence/values';
-import { Part } from './parts';
+import { ScopeGroup } from './scope-groups';
 import type { Filter } from './where';
 
 /** Names one counter in a report. */
@@ -49,7 +49,7 @@ export async function lastsOfIds(
 
 export async function* list(sequence: Sequence, filter?: Filter): AsyncGenerator<CounterInfo> {
   const { EJSON } = sequence.connection.base.mongo.BSON;
-  const inScope = filter && new Part(sequence, [filter.scope]);
+  const inScope = filter && new ScopeGroup(sequence, [filter.scope]);
   const settings = new SettingsOfWrite();
   for await (const { key, last } of listCounters(sourceOf(sequence))) {
     const name = parseKey(key, (json) => EJSON.deserialize(json, { relaxed: false }));

@@ -3,13 +3,13 @@ import { dueAmong, readByIds } from '../numbering/stored-batch';
 import { collectionOf, type Sequence } from '../schema/sequences';
 import { aPath } from '../sequence/option-table';
 import { unnumberedFilter } from '../stored/reading';
-import { inTurn, runWorkers } from '../support/collections';
+import { inTurn, runWorkers } from '../support/batches';
 import type { Data } from '../support/data';
 import { aBoolean, aFunction, anObject, anything, aSignal, between, oneOf } from '../support/rules';
 import { checkArguments } from './arguments';
 import { requireWritable } from './backfill-limits';
 import { idHint, pagesById } from './backfill-pages';
-import { backfillParts } from './backfill-parts';
+import { backfillHelpers } from './backfill-helpers';
 import { numberBatch } from './batches';
 import { countDue } from './due';
 import { idCondition, restoreBound } from './id-ranges';
@@ -153,7 +153,7 @@ export async function backfill(
     if (!rest.done || dryRun) return { numbered, ...rest };
     // Earlier calls that ran out of time have left this to the last, so only `to` can limit it.
     const range = { $and: [chosen, ...(to === undefined ? [] : bounds)] };
-    const done = await backfillParts(sequence, range, shouldStop);
+    const done = await backfillHelpers(sequence, range, shouldStop);
     return { numbered, done, resumeFrom: done ? null : (from ?? null) };
   } finally {
     await pages.close();

@@ -8,16 +8,16 @@ import { firstDayOf } from '../sequence/period';
 import { scopeJson } from '../sequence/scope';
 import { readValue } from '../sequence/values';
 import { IS_READABLE, IS_UNNUMBERED } from '../stored/reading';
-import { inBatches } from '../support/collections';
+import { inBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import { valueAt } from '../support/paths';
 import { aBoolean, aFunction, aSignal } from '../support/rules';
 import { checkArgument } from './arguments';
 import { requireWritable } from './backfill-limits';
 import { numberBatch } from './batches';
-import { partsOf, type Part } from './parts';
+import { scopeGroupsOf, type ScopeGroup } from './scope-groups';
 import { aggregateRows } from './rows';
-import { duplicateKey, lookalikeKey } from './sameness';
+import { duplicateKey, lookalikeKey } from './duplicates';
 import { seedFirst } from './seed';
 import { orderBy } from './sorted-pages';
 import { filterFrom, WHERE_RULES, type Where } from './where';
@@ -65,7 +65,7 @@ export async function repair(whole: Sequence, options: RepairOptions): Promise<R
     await seedFirst(whole, { signal, filter: isFiltered ? { scope: filter.scope } : undefined });
 
   const result = { renumbered: 0, skipped: 0 };
-  for await (const part of partsOf(whole, filter)) {
+  for await (const part of scopeGroupsOf(whole, filter)) {
     const earlier = result.renumbered + result.skipped;
     for await (const rows of inBatches(
       aggregateRows<Untyped>(part.sequence, laterCopies(part, options), { signal }),
@@ -105,7 +105,10 @@ async function requireRepairable(sequence: Sequence, keepOldIn: string): Promise
 }
 
 /** The rows that have the value of an earlier one, in order. */
-function laterCopies(part: Part, { keepOldIn, lookalikes, sort = '_id' }: RepairOptions): Data[] {
+function laterCopies(
+  part: ScopeGroup,
+  { keepOldIn, lookalikes, sort = '_id' }: RepairOptions,
+): Data[] {
   const rank = (name: string, partitionBy: Data): Data => ({
     $setWindowFields: {
       partitionBy,

@@ -6,12 +6,12 @@ import { furthest, isPast, type Steps } from '../sequence/steps';
 import { reportedNumber } from '../sequence/values';
 import { long, toBigInt } from '../stored/expressions';
 import { counterGroup, counterIdFrom } from '../stored/reading';
-import { inBatches } from '../support/collections';
+import { inBatches } from '../support/batches';
 import { aWholeNumber } from '../support/rules';
-import { idOf, isCurrent, lastsOfIds, list, nameOf, type CounterName } from './counters';
-import { partsOf, type Part } from './parts';
+import { idOf, isCurrent, lastsOfIds, list, nameOf, type CounterName } from './list';
+import { scopeGroupsOf, type ScopeGroup } from './scope-groups';
 import { aggregateRows } from './rows';
-import { isOnSteps } from './sameness';
+import { isOnSteps } from './duplicates';
 import { filterFrom, WHERE_RULES, type Where } from './where';
 
 /** The options of `gaps`. */
@@ -35,10 +35,10 @@ export async function* gaps(sequence: Sequence, options: GapsOptions = {}): Asyn
     if (from !== undefined)
       for await (const counter of list(sequence)) yield idOf(sequence, counter);
   }
-  for await (const part of partsOf(sequence, filter, counted())) yield* gapsIn(part, from);
+  for await (const part of scopeGroupsOf(sequence, filter, counted())) yield* gapsIn(part, from);
 }
 
-async function* gapsIn(part: Part, from: bigint | undefined): AsyncGenerator<Gap> {
+async function* gapsIn(part: ScopeGroup, from: bigint | undefined): AsyncGenerator<Gap> {
   const { sequence } = part;
   const { definition } = sequence;
   const { steps } = definition;
@@ -88,7 +88,7 @@ async function* gapsIn(part: Part, from: bigint | undefined): AsyncGenerator<Gap
 }
 
 /** Each counter's first and last number, and each number that doesn't follow the one before it. */
-function edgesPipeline(part: Part): Untyped[] {
+function edgesPipeline(part: ScopeGroup): Untyped[] {
   const { step } = part.sequence.definition.steps;
   const neighbour = (by: number): Untyped => ({ $shift: { output: '$number', by, default: null } });
   const isNext = { $eq: [{ $subtract: ['$number', '$previous'] }, long(step)] };

@@ -1,6 +1,6 @@
 import { cond, isType, literal, type Expression } from '../stored/expressions';
 import { IS_UNREADABLE } from '../stored/reading';
-import type { Part } from './parts';
+import type { ScopeGroup } from './scope-groups';
 import { allRows, SAMPLE_SIZE } from './rows';
 
 /** A pattern among unreadable values. */
@@ -16,7 +16,7 @@ export interface Shape {
 const MAX_SHAPE_LENGTH = 64;
 
 /** `known`, with this part's shapes added: the commonest first. */
-export async function withShapesOf(part: Part, known: readonly Shape[]): Promise<Shape[]> {
+export async function withShapesOf(part: ScopeGroup, known: readonly Shape[]): Promise<Shape[]> {
   const text = { $substrCP: [{ $toString: '$value' }, 0, MAX_SHAPE_LENGTH] };
   const nines = [...'012345678'].reduce<Expression>(
     (input, find) => ({ $replaceAll: { input, find, replacement: '9' } }),

@@ -4,11 +4,11 @@ import { isPast, origin, type Steps } from '../sequence/steps';
 import { reportedNumber } from '../sequence/values';
 import { toBigInt } from '../stored/expressions';
 import { counterIdFrom } from '../stored/reading';
-import { inBatches } from '../support/collections';
+import { inBatches } from '../support/batches';
 import { auditPipeline, type CounterFindings } from './audit-pipeline';
-import { lastsOfIds, nameOf, type CounterName } from './counters';
+import { lastsOfIds, nameOf, type CounterName } from './list';
 import { countDue } from './due';
-import { partsOf } from './parts';
+import { scopeGroupsOf } from './scope-groups';
 import { aggregateRows, SAMPLE_SIZE } from './rows';
 import { withShapesOf, type Shape } from './shapes';
 import type { Filter } from './where';
@@ -70,7 +70,7 @@ export async function audit(whole: Sequence, filter?: Filter): Promise<AuditResu
     behind: 0,
   };
   const result: AuditResult = { ...counts, shapes: [], samples };
-  for await (const part of partsOf(whole, filter)) {
+  for await (const part of scopeGroupsOf(whole, filter)) {
     const { sequence } = part;
     const before = { ...result };
     for await (const batch of inBatches(

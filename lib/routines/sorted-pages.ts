@@ -3,7 +3,7 @@ import { sequenceError } from '../errors';
 import type { Sequence } from '../schema/sequences';
 import type { Untyped } from '../seams/types';
 import { literal, type Expression } from '../stored/expressions';
-import { inBatches } from '../support/collections';
+import { inBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import { Pages } from './backfill-pages';
 import { aggregateRows } from './rows';

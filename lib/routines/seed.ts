@@ -16,11 +16,11 @@ import {
   warnIfUnreadable,
   type Summary,
 } from '../stored/summaries';
-import { inBatches } from '../support/collections';
+import { inBatches } from '../support/batches';
 import { aBoolean, aSignal } from '../support/rules';
 import { checkArguments } from './arguments';
-import { idOf, isCurrent, list } from './counters';
-import { partsOf, type Part } from './parts';
+import { idOf, isCurrent, list } from './list';
+import { scopeGroupsOf, type ScopeGroup } from './scope-groups';
 import { aggregateRows, allRows, SAMPLE_SIZE } from './rows';
 import type { Filter } from './where';
 
@@ -92,8 +92,8 @@ class Seeding {
 
   async run(): Promise<SeedResult> {
     const { sequence, options } = this;
-    const inferring: Part[] = [];
-    for await (const part of partsOf(sequence, options.filter))
+    const inferring: ScopeGroup[] = [];
+    for await (const part of scopeGroupsOf(sequence, options.filter))
       if (await this.#seed(part)) inferring.push(part);
     await this.#flush(!options.filter);
     for (const part of inferring) await this.#seedEachScope(part);
@@ -105,7 +105,7 @@ class Seeding {
   }
 
   /** Says whether it met documents that lack a scope path which their values show. */
-  async #seed(part: Part): Promise<boolean> {
+  async #seed(part: ScopeGroup): Promise<boolean> {
     const { sequence } = part;
     const { signal, isForBackfill, takesSamples } = this.options;
     const result = this.#result;
@@ -143,7 +143,7 @@ class Seeding {
   }
 
   /** A value that shows its scope may fit several, in another case or cut at another place. */
-  async #seedEachScope(part: Part): Promise<void> {
+  async #seedEachScope(part: ScopeGroup): Promise<void> {
     const { sequence } = part;
     if (this.options.dryRun) return;
     for await (const counters of inBatches(list(sequence))) {

@@ -2,7 +2,7 @@ import type { mongo } from 'mongoose';
 import { projectionFor } from '../numbering/stored-batch';
 import { collectionOf, type Sequence } from '../schema/sequences';
 import { freshRead } from '../stored/fresh-read';
-import { inTurn } from '../support/collections';
+import { inTurn } from '../support/batches';
 import type { Data } from '../support/data';
 import { pathsOf } from '../writes/upserts/filters';
 import { idCondition } from './id-ranges';

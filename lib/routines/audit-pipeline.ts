@@ -5,9 +5,9 @@ import { cond, countOf, type Expression } from '../stored/expressions';
 import { mayCountElsewhere } from '../stored/lacking-scope';
 import { furthestOf, IS_UNNUMBERED, IS_UNREADABLE } from '../stored/reading';
 import type { Data } from '../support/data';
-import type { Part } from './parts';
+import type { ScopeGroup } from './scope-groups';
 import { SAMPLE_SIZE } from './rows';
-import { duplicateKey, isOnSteps, lookalikeKey, mayHaveLookalikes } from './sameness';
+import { duplicateKey, isOnSteps, lookalikeKey, mayHaveLookalikes } from './duplicates';
 
 /** What the server found for one counter. */
 export interface CounterFindings {
@@ -38,7 +38,7 @@ const firstOf = (...names: string[]): Data =>
   Object.fromEntries(names.map((name) => [name, { $first: `$${name}` }]));
 
 /** Groups the rows by value, then by the number that they look like, and then by counter. */
-export function auditPipeline(part: Part): Data[] {
+export function auditPipeline(part: ScopeGroup): Data[] {
   const { sequence } = part;
   const isLoose = mayHaveLookalikes(sequence);
   const byValue = {
@@ -121,7 +121,7 @@ export function auditPipeline(part: Part): Data[] {
 }
 
 /** Whether one counter's number can stand in several groups: under other dates, or with `{*}`. For gaps it counts once. */
-function mayRepeatNumbers({ sequence: { definition } }: Part): boolean {
+function mayRepeatNumbers({ sequence: { definition } }: ScopeGroup): boolean {
   const covered =
     definition.reset && !repeatsBetweenPeriods(definition) ? PERIOD_PARTS[definition.reset] : [];
   return (

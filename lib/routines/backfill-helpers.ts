@@ -1,11 +1,11 @@
 import { fillStored, projectionFor } from '../numbering/stored-batch';
 import { collectionOf, outputsOf, type Sequence } from '../schema/sequences';
 import { freshRead } from '../stored/fresh-read';
-import { inBatches } from '../support/collections';
+import { inBatches } from '../support/batches';
 import type { Data } from '../support/data';
 
 /** Fills `numberField` and `periodField` where a readable value lacks them. Says whether it got to the end. */
-export async function backfillParts(
+export async function backfillHelpers(
   sequence: Sequence,
   within: Data,
   shouldStop: () => boolean,

@@ -8,14 +8,14 @@ import { literal } from '../stored/expressions';
 import { mayCountElsewhere } from '../stored/lacking-scope';
 import { counterIdFrom, readingStages, seriesStages } from '../stored/reading';
 import { inScopes, scopeIn } from '../stored/selections';
-import { BATCH_SIZE, getOrCreate, inBatches, mapConcurrently } from '../support/collections';
+import { BATCH_SIZE, getOrCreate, inBatches, mapConcurrently } from '../support/batches';
 import type { Data } from '../support/data';
 import { looseJson } from '../writes/upserts/filters';
 import { aggregateRows } from './rows';
 import type { Filter } from './where';
 
 /** Some of a sequence's documents, which a routine reads with one aggregation. */
-export class Part {
+export class ScopeGroup {
   readonly #period?: string | null;
   #spelt?: Set<string>;
 
@@ -85,12 +85,12 @@ export class Part {
  * The parts that together hold what the filter selects. With `settings`, a part has scopes whose
  * settings are equal. `more` adds scopes that may have no documents.
  */
-export async function* partsOf(
+export async function* scopeGroupsOf(
   sequence: Sequence,
   filter?: Filter,
   more?: AsyncIterable<CounterId>,
-): AsyncGenerator<Part> {
-  const whole = new Part(
+): AsyncGenerator<ScopeGroup> {
+  const whole = new ScopeGroup(
     sequence,
     [filter?.scope ?? sequence.scope.map(() => undefined)],
     hasSettings(sequence) ? undefined : filter?.date,
@@ -101,15 +101,15 @@ export async function* partsOf(
     const variants = await mapConcurrently(scopes, 16, (scope) => sequenceFor(sequence, scope));
     for (const [index, variant] of variants.entries()) {
       if (getOrCreate(waiting, variant, () => []).push(scopes[index]) < BATCH_SIZE) continue;
-      yield new Part(variant, waiting.get(variant)!, filter?.date);
+      yield new ScopeGroup(variant, waiting.get(variant)!, filter?.date);
       waiting.delete(variant);
     }
   }
-  for (const [variant, scopes] of waiting) yield new Part(variant, scopes, filter?.date);
+  for (const [variant, scopes] of waiting) yield new ScopeGroup(variant, scopes, filter?.date);
 }
 
 async function* scopesIn(
-  whole: Part,
+  whole: ScopeGroup,
   more?: AsyncIterable<CounterId>,
 ): AsyncGenerator<readonly unknown[]> {
   const { sequence } = whole;
