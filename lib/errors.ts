@@ -37,3 +37,8 @@ export function sequenceError(
   const options = cause === undefined ? undefined : { cause };
   return new SequenceError(code, `Sequence "${sequenceName}": ${problem}`, options);
 }
+
+/** The message without the sequence's name, to put into another. */
+export function problemIn({ message }: SequenceError): string {
+  return message.replace(/^Sequence ".*?": /, '');
+}

@@ -1,21 +1,21 @@
-export { counterModel } from './counter/model';
+export { counterModel } from './handle/counter-model';
 export { SequenceError } from './errors';
 export { sequenceOf } from './handle/sequence-of';
 export { autoIncrement } from './plugin/auto-increment';
 
-export type { CounterDocument, CounterModel, IncrementOptions } from './counter/model';
+export type { CounterDocument, CounterModel, IncrementOptions } from './handle/counter-model';
 export type { IncrementMessage } from './counter/monitoring';
 export type { SequenceErrorCode } from './errors';
-export type { SequenceHandle } from './handle/handle';
+export type { FormatOptions, RemoveOptions, SequenceHandle } from './handle/handle';
 export type { ParsedValue } from './handle/parse';
-export type { RestartOptions } from './handle/restart';
+export type { RestartOptions } from './routines/restart';
 export type { AuditResult } from './routines/audit';
 export type { BackfillOptions, BackfillResult } from './routines/backfill';
 export type { CounterInfo } from './routines/list';
 export type { Gap, GapsOptions } from './routines/gaps';
 export type { IdRange } from './routines/id-ranges';
 export type { ImportResult } from './routines/import-counters';
-export type { ImportOptions } from './routines/import-sources';
+export type { ImportEntriesOptions, ImportEntry, ImportOptions } from './routines/import-sources';
 export type { RepairOptions, RepairResult } from './routines/repair';
 export type { SeedOptions, SeedResult } from './routines/seed';
 export type { Shape } from './routines/shapes';

@@ -7,7 +7,12 @@ export type WarningCode =
   | 'NEXTVAL_EXPLICIT_VALUE'
   | 'NEXTVAL_UNREADABLE_VALUE'
   | 'NEXTVAL_LOOSE_VALUE'
-  | 'NEXTVAL_UNKNOWN_KEY';
+  | 'NEXTVAL_UNKNOWN_KEY'
+  | 'NEXTVAL_TYPE_MISMATCH'
+  | 'NEXTVAL_INVALID_VALUE'
+  | 'NEXTVAL_UNNUMBERED'
+  | 'NEXTVAL_SHARED_PATH'
+  | 'NEXTVAL_HIDDEN_RESET';
 
 const emitted = hiddenField<object, Set<string>>();
 

@@ -61,7 +61,7 @@ test('no counter write is acknowledged before it is in the journal', async () =>
   expect(outcomes).toEqual(Array(7).fill('TIMEOUT'));
 });
 
-/** Starts an increment, then connects, and records the write concern of each increment. */
+/** Starts an increment, then connects, and records the write concern of each counter write. */
 async function incrementBeforeConnecting(uri) {
   const connection = unopened();
   const Counter = counterModel(connection);
@@ -70,7 +70,7 @@ async function incrementBeforeConnecting(uri) {
   const client = new mongoose.mongo.MongoClient(uri, { monitorCommands: true });
   const concerns = [];
   client.on('commandStarted', ({ command }) => {
-    if (command.findAndModify) concerns.push(command.writeConcern);
+    if (command.findAndModify ?? command.update) concerns.push(command.writeConcern);
   });
   connection.setClient(await client.connect());
   expect(await first).toBe(1);

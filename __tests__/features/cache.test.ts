@@ -1,6 +1,6 @@
 import { sequenceOf } from '../../lib';
-import { BlockCache } from '../../lib/counter/block-cache';
-import { counterOf } from '../../lib/counter/counter-of';
+import { BlockCache } from '../../lib/features/cache';
+import { counterOf } from '../../lib/counter/counter';
 import { findSequence } from '../../lib/handle/sequence-of';
 import {
   commandsOf,
@@ -20,8 +20,8 @@ test('with cache: 1000, 10,000 saves cost about 10 counter commands', async () =
   const saveAll = async () => {
     for (let round = 0; round < 125; round++) await Promise.all(times(80, () => Item.create({})));
   };
-  // The first finds that the counter doesn't exist yet.
-  expect(await commandsOf(saveAll, COUNTERS)).toHaveLength(11);
+  // The first two find that the counter doesn't exist yet.
+  expect(await commandsOf(saveAll, COUNTERS)).toHaveLength(12);
   expect(ascending(await stored('no'))).toEqual(range(1, 10_000));
 });
 

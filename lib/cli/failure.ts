@@ -46,7 +46,15 @@ export function fail(error: unknown): void {
   exit();
 }
 
+let hasAskedToExit = false;
+
+/** Whether it is the command that is ending the process. */
+export function isExiting(): boolean {
+  return hasAskedToExit;
+}
+
 /** A models file may have left connections and timers open. */
 export function exit(): void {
+  hasAskedToExit = true;
   process.stdout.write('', () => process.stderr.write('', () => process.exit()));
 }

@@ -2,9 +2,9 @@
 import { Command } from 'commander';
 import { auditCommand } from './commands/audit';
 import { backfillCommand } from './commands/backfill';
+import { indexCommand } from './commands/build-index';
 import { gapsCommand } from './commands/gaps';
 import { importCommand } from './commands/import';
-import { indexCommand } from './commands/build-index';
 import { listCommand } from './commands/list';
 import { repairCommand } from './commands/repair';
 import { restartCommand } from './commands/restart';
@@ -14,7 +14,6 @@ import { advise, exit, fail, oneLine } from './failure';
 
 const program = new Command('mongoose-nextval')
   .description('Adopts collections and manages counters for the mongoose-nextval plugin.')
-  // eslint-disable-next-line @typescript-eslint/no-require-imports -- it lies outside rootDir
   .version(require('../../package.json').version)
   .addHelpText(
     'after',
@@ -40,7 +39,7 @@ for (const command of [
 
 // The reader has had enough, as with `list | head`.
 process.stdout.on('error', (error: NodeJS.ErrnoException) =>
-  error.code === 'EPIPE' ? process.exit() : fail(error),
+  error.code === 'EPIPE' ? exit() : fail(error),
 );
 process.removeAllListeners('warning').on('warning', ({ message }) => {
   // The library's advice names its methods and options.

@@ -8,7 +8,11 @@ import { continued, wrap } from './wrap';
 const AUDIT_ONLY = /^--(strict|json|uri|where|date)(=|$)/;
 
 /** The commands to run after an audit, each with its reason. */
-export function nextSteps(sequence: Sequence, result: AuditResult, lacksIndex: boolean): string {
+export function nextSteps(
+  sequence: Sequence,
+  result: AuditResult,
+  { lacksIndex, hasCounters }: { lacksIndex: boolean; hasCounters: boolean },
+): string {
   const { own, where } = flagsGiven();
   const command = (name: string, ...flags: string[]): string =>
     continued(['npx mongoose-nextval', name, ...own, ...flags], '    ');
@@ -29,14 +33,29 @@ export function nextSteps(sequence: Sequence, result: AuditResult, lacksIndex: b
   const type = own.some((flag) => /^--(models|type|format)\b/.test(flag))
     ? []
     : [`--type ${typeof result.samples.duplicates[0]?.value === 'string' ? 'string' : 'number'}`];
-  const steps: [unknown, string, string][] = [
+  const isAdopting = !hasCounters && result.total > result.unnumbered && !definition.steps.cycle;
+  const draws = isWritable && result.duplicates + result.lookalikes + result.due > 0;
+  const steps: Step[] = [
     [
       formats.length > 0,
       'First read the unreadable values, or their numbers may be issued again. Check each format, leave out any that is no number of this series, and add the rest to "alsoRead" in the schema too.',
       command('audit', ...where, ...formats.map((format) => `--also-read ${quoted(format)}`)),
     ],
     [
-      result.behind > 0 ||
+      result.invalidSettings > 0,
+      'Mend the settings above, and run audit again. Those scopes were not checked, and the commands below will skip them and fail.',
+    ],
+    [
+      isAdopting || draws || result.behind > 0,
+      'Stop the old writers, if any other code still makes these numbers. Do that before the last seed, and before any command below.',
+    ],
+    [
+      isAdopting || draws || result.behind > 0,
+      'If that code has counters of its own, import them now (see import --help). Seeding alone issues the numbers of deleted documents again.',
+    ],
+    [
+      isAdopting ||
+        result.behind > 0 ||
         (own.some((flag) => flag.startsWith('--also-read')) && !definition.steps.cycle),
       'Raise the counters past the stored values.',
       command('seed'),
@@ -76,8 +95,10 @@ export function nextSteps(sequence: Sequence, result: AuditResult, lacksIndex: b
   return [`Next${uri}:`, ...shown.map(describe), ...skip].join('\n');
 }
 
-function describe([, reason, command]: [unknown, string, string]): string {
-  return `${wrap(reason, '  ')}\n${command}`;
+type Step = [applies: unknown, reason: string, command?: string];
+
+function describe([, reason, command]: Step): string {
+  return [wrap(reason, '  '), command].filter(Boolean).join('\n');
 }
 
 /** This command's flags, each with its value, quoted for the shell. */

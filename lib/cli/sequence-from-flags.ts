@@ -1,8 +1,8 @@
 import mongoose, { Schema, type Connection } from 'mongoose';
 import { findSequence } from '../handle/sequence-of';
-import type { AnySchema } from '../seams/types';
 import { autoIncrement } from '../plugin/auto-increment';
-import { collectionOf, inputsOf, type Sequence } from '../schema/sequences';
+import { collectionOf, type Sequence } from '../schema/sequences';
+import type { AnySchema } from '../seams/types';
 import { PARENT, type AutoIncrementOptions } from '../sequence/options';
 import { resolveOptions } from '../sequence/resolve-options';
 import type { Data } from '../support/data';
@@ -34,7 +34,7 @@ export async function sequenceFromFlags(
   const documents = collectionOf(sequence);
   if (!sample && !(await documents.findOne())) return sequence;
   const lacking = (path: string): string => `no document in "${collection}" has "${path}".`;
-  for (const { path } of inputsOf(sequence)) {
+  for (const { path } of sequence.inputs) {
     if (await documents.findOne({ [path]: { $exists: true } })) continue;
     throw new Error(`${lacking(path)} Check --scope and --date-field.`);
   }
@@ -56,7 +56,13 @@ function compile(
     .flat()
     .some((path) => path?.startsWith(PARENT));
   const schema = schemaAround(options.field, sample, readsParent).plugin(autoIncrement, options);
-  return findSequence(connection.model(collection, schema, collection), options.field);
+  const sequence = findSequence(connection.model(collection, schema, collection), options.field);
+  // A command that writes values asks for --type, so no other need warn of it.
+  const { definition } = sequence;
+  return {
+    ...sequence,
+    definition: { ...definition, options: definition.options, isTypeGuessed: false },
+  };
 }
 
 /** Declares the subdocuments on the way to the field, as the sample shows them. */

@@ -2,15 +2,16 @@ import { Console } from 'node:console';
 import { statSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
-import { pathToFileURL } from 'node:url';
 import type { Mongoose } from 'mongoose';
+import { numbererFor } from '../plugin/features';
+import { isSetUp, recordSequences, sequencesOf, type Sequence } from '../schema/sequences';
 import type { AnyModel } from '../seams/types';
-import { sequencesOf, type Sequence } from '../schema/sequences';
 import { redefine } from '../sequence/resolve-options';
 import { isPlainObject } from '../support/data';
 import { absenceOf, connect } from './connect';
-import { asUsage, messageOf, UsageError, warn } from './failure';
+import { asUsage, isExiting, messageOf, UsageError, warn } from './failure';
 import type { CommonFlags } from './flags';
+import { loadFile } from './load-file';
 
 /** The application's sequence, on a connection of the command's own. */
 export async function sequenceFromModels(file: string, flags: CommonFlags): Promise<Sequence> {
@@ -36,11 +37,18 @@ async function loadModels(file: string): Promise<AnyModel[]> {
   }
   // What the application logs must stay out of --json.
   globalThis.console = new Console(process.stderr);
+  process.on('exit', () => {
+    if (isExiting()) return;
+    warn(
+      `error: "${file}" ended the process before the command had finished. Name a file that only defines the models.`,
+    );
+    process.exitCode = 1;
+  });
   try {
     // The application's Mongoose may be another copy than this command's.
     const base: Mongoose = createRequire(path)('mongoose');
     base.set({ autoIndex: false, autoCreate: false });
-    const exported = modelsIn(await load(path), 3);
+    const exported = modelsIn(await loadFile(path), 3);
     const connections = [...base.connections, ...exported.map(({ db }) => db)];
     return [
       ...new Set([...connections.flatMap(({ models }) => Object.values(models)), ...exported]),
@@ -50,12 +58,6 @@ async function loadModels(file: string): Promise<AnyModel[]> {
   }
 }
 
-async function load(path: string): Promise<unknown> {
-  if (!/\.[cm]?tsx?$/.test(path)) return import(pathToFileURL(path).href);
-  const { createJiti } = await import('jiti');
-  return createJiti(path, { interopDefault: false, fsCache: false }).import(path);
-}
-
 function modelsIn(value: unknown, depth: number): AnyModel[] {
   if (typeof value === 'function' && 'modelName' in value) return [value as AnyModel];
   if (depth === 0 || !isPlainObject(value)) return [];
@@ -63,6 +65,8 @@ function modelsIn(value: unknown, depth: number): AnyModel[] {
 }
 
 function pick(models: readonly AnyModel[], file: string, flags: CommonFlags): Sequence {
+  // The application's copy of this package may be another than this command's.
+  for (const model of models.filter(isSetUp)) recordSequences(model, numbererFor);
   const all = models.flatMap((model) => sequencesOf(model));
   if (all.length === 0) {
     throw new UsageError(

@@ -12,10 +12,11 @@ export interface WhereFlags extends CommonFlags {
 }
 
 export function whereFlags(): Option[] {
-  return [
-    new Option('--where <json>', 'only these values of scope paths').argParser(objectFlag),
-    dateFlag('all periods'),
-  ];
+  return [whereFlag(), dateFlag('all periods')];
+}
+
+export function whereFlag(): Option {
+  return new Option('--where <json>', 'only these values of scope paths').argParser(objectFlag);
 }
 
 export function whereFrom(sequence: Sequence, { where, date }: WhereFlags): Where {

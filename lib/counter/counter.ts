@@ -1,33 +1,17 @@
-import type { Connection } from 'mongoose';
 import { sequenceError, type SequenceError } from '../errors';
-import type { Collection } from '../seams/types';
+import type { Sequence } from '../schema/sequences';
 import type { CounterId } from '../sequence/scope';
-import type { Steps } from '../sequence/steps';
+import { furthest } from '../sequence/steps';
+import { counterKey } from './key';
 
-/** What the counters of one sequence have in common. */
-export interface CounterSource {
-  /** The sequence's name, for messages. */
-  readonly name: string;
-  readonly connection: Connection;
-  readonly collection: Collection;
-  readonly steps: Steps;
-  /** Whether `end` was given, so that running out is an everyday event. */
-  readonly mayRunOut: boolean;
-  readonly cache: number;
-  readonly timeoutMS: number;
-  /** Equal for sources whose requests one increment can serve. */
-  readonly signature: string;
-  /** With `settings`: the calendar that this scope counts by. See `stale-counters.ts`. */
-  readonly settings?: string;
-  /** Automatic seeding: what these counters start from if they don't exist. */
-  initialLasts(counters: readonly Counter[], patienceMS?: number): Promise<bigint[]>;
-}
-
-/** One counter, which may not be stored yet. */
+/** One counter of a sequence, which may not be stored yet. */
 export interface Counter {
-  readonly source: CounterSource;
+  readonly sequence: Sequence;
   readonly id: CounterId;
+  /** Its `_id`. */
   readonly key: string;
+  /** Requests with the same value wait for each other, in whichever model of this client. */
+  readonly queueKey: string;
 }
 
 /** Moves a counter to `atLeast` if it is behind that, and then takes `count` values. */
@@ -37,21 +21,42 @@ export interface CounterRequest {
   readonly atLeast?: bigint;
 }
 
-/** Tells one stored counter from all others that its client can reach. */
-export function addressOf({ source, key }: Pick<Counter, 'source' | 'key'>): string {
-  return `${source.connection.name}\0${source.collection.collectionName}\0${key}`;
+/** A counter, and the last value that it has issued or must count as issued. */
+export interface CounterValue {
+  readonly counter: Counter;
+  readonly last: bigint;
 }
 
-/** The same for every request that one increment can serve. */
-export function identityOf(counter: Counter): string {
-  return `${addressOf(counter)}\0${counter.source.signature}`;
+/** Only `core/target.ts` and the features that wrap it call this. ESLint checks that. */
+export function counterOf(sequence: Sequence, id: CounterId): Counter {
+  const key = counterKey(sequence.name, sequence.definition.scope, id);
+  return { sequence, id, key, queueKey: sequence.connection.name + sequence.queuePrefix + key };
 }
 
-export function exhausted({ counter: { source, key }, count }: CounterRequest): SequenceError {
+/** One request that does the work of several on the same counter. */
+export function combine(requests: readonly CounterRequest[]): CounterRequest {
+  if (requests.length === 1) return requests[0];
+  const { counter } = requests[0];
+  let count = 0;
+  let atLeast: bigint | undefined;
+  for (const request of requests) {
+    count += request.count;
+    if (request.atLeast !== undefined)
+      atLeast = furthest(counter.sequence.definition.steps, request.atLeast, atLeast);
+  }
+  return { counter, count, atLeast };
+}
+
+export function exhausted({ counter: { sequence, key }, count }: CounterRequest): SequenceError {
   const wanted = count === 1 ? 'no value' : `fewer than ${count} values`;
   return sequenceError(
     'EXHAUSTED',
-    source.name,
-    `the counter ${key} has ${wanted} left before its end, ${source.steps.end}. Move "end", use a wider "type", or restart() it.`,
+    sequence.name,
+    `the counter ${key} has ${wanted} left before its end, ${sequence.definition.steps.end}. Move "end", use a wider "type", or restart() it.`,
   );
+}
+
+/** For batching: a scope may be long. */
+export function sizeOfKey({ key }: Counter): number {
+  return Buffer.byteLength(key);
 }

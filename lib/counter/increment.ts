@@ -1,111 +1,88 @@
-import type { ClientSession } from 'mongoose';
-import { furthest, INT64, origin, roomAfter, within, type Steps } from '../sequence/steps';
-import { cond, isType, literal, long, withVariables, type Expression } from '../stored/expressions';
-import type { Data } from '../support/data';
-import type { CounterRequest, CounterSource } from './counter';
-import { withDeadline } from './deadline';
-import { unmarkOthers } from './stale-counters';
-import { isReady } from './state';
-import { EXACT_TYPES, raiseOperator, setCounter, storedCounter } from './store';
-import { writeOptions } from './write-options';
+/** The atomic increment: `take`, or else `advance`. */
+import { groupBy } from '../support/batches';
+import { sleep } from '../support/timers';
+import { advance, isReady } from './advance';
+import { runCommand, type Command, type CounterTransaction } from './command';
+import { increments, publish } from './monitoring';
+import { perClient } from './per-client';
+import { Queue, type Job } from './queue';
+import { readCounters, type StoredCounter } from './store';
+import { take } from './take';
 
-/**
- * The atomic increment: one command on a counter that exists. It gives the value before the first
- * one taken. If `fits` says that the request doesn't fit after that value, nothing was changed.
- */
+/** For fewer counters than this, a `take` for each is faster than a read and a bulk write. */
+const WORTH_A_BATCH = 8;
+
+/** Spreads out processes that keep moving each other's counter. */
+const JITTER_MS = 10;
+
+/** The queue of the draws that are outside any transaction. */
+export const queueOf = perClient(() => new Queue((jobs) => increment(jobs)));
+
+/** Serves jobs of one sequence, each for another counter. */
 export function increment(
-  { counter, count, atLeast }: CounterRequest,
-  session?: ClientSession,
-): Promise<bigint> {
-  const { source, key } = counter;
-  const { steps, collection } = source;
-  return withDeadline(source, session, async (timeLeft) => {
-    let initial: bigint | undefined;
-    for (;;) {
-      const least = initial === undefined ? atLeast : furthest(steps, initial, atLeast);
-      // By `_id` alone: with any other condition, concurrent upserts collide.
-      const before = await collection.findOneAndUpdate(
-        { _id: key },
-        [
-          {
-            $set: changesFor(
-              source,
-              lastAfter(steps, count, least, initial),
-              initial !== undefined,
-            ),
-          },
-        ],
-        {
-          ...(await writeOptions(source, timeLeft, session)),
-          ...EXACT_TYPES,
-          upsert: initial !== undefined,
-        },
-      );
-      const stored = before ? storedCounter(source, before) : undefined;
-      if (stored && !stored.isLong) {
-        await setCounter(
-          { ...counter, source: { ...source, settings: undefined } },
-          stored.last,
-          session,
-          'not a long',
-        );
-      } else if (initial !== undefined || isReady(source, stored)) {
-        return furthest(steps, stored?.last ?? initial!, least);
-      } else {
-        [initial] = await source.initialLasts([counter], timeLeft());
-        await unmarkOthers(source, [key], session);
-      }
-    }
+  jobs: readonly Job[],
+  transaction?: CounterTransaction,
+): Promise<bigint>[] {
+  const started = performance.now();
+  const together = jobs.length < WORTH_A_BATCH ? undefined : advanceAll(jobs, transaction);
+  return jobs.map((job, index) => {
+    const base = together
+      ? together[index].then((drawn) => drawn ?? incrementOne(job, transaction))
+      : incrementOne(job, transaction);
+    if (increments.hasSubscribers) publish(job.request, base, started);
+    return base;
   });
 }
 
-/** A counter whose settings are out of date moves only once it is seeded. */
-function changesFor({ settings }: CounterSource, last: Expression, isSeeded: boolean): Data {
-  if (settings === undefined) return { last };
-  return isSeeded
-    ? { last, settings: literal(settings) }
-    : { last: cond({ $eq: ['$settings', literal(settings)] }, last, '$last') };
-}
-
-/** `after` and `fits` from `sequence/steps.ts`, for the server. It moves only an int64. */
-function lastAfter(steps: Steps, count: number, atLeast?: bigint, initial?: bigint): Expression {
-  const stored =
-    initial === undefined ? '$last' : cond(isType('$last', 'missing'), long(initial), '$last');
-  const base = atLeast === undefined ? stored : { [raiseOperator(steps)]: [stored, long(atLeast)] };
-  const moved =
-    count === 0
-      ? base
-      : steps.cycle
-        ? cycled(steps, base, count)
-        : stepped(steps, base, count, stored);
-  return cond(isType(stored, 'long'), moved, stored);
-}
-
-function stepped(steps: Steps, base: Expression, count: number, unmoved: Expression): Expression {
-  const distance = BigInt(count) * steps.step;
-  const limit = steps.end - distance;
-  if (!within(INT64, limit)) return unmoved;
-  const moved = within(INT64, distance)
-    ? { $add: [base, long(distance)] }
-    : { $toLong: { $add: [base, decimal(distance)] } };
-  return cond({ [steps.step > 0n ? '$lte' : '$gte']: [base, long(limit)] }, moved, unmoved);
-}
-
-/** In decimals, because a difference of two int64 can overflow into an inexact double. */
-function cycled(steps: Steps, base: Expression, count: number): Expression {
-  const [start, step, end] = [steps.start, steps.step, steps.end].map(decimal);
-  const room = { $max: [0, { $floor: { $divide: [{ $subtract: [end, base] }, step] } }] };
-  const intoCycle = {
-    $mod: [{ $subtract: ['$$beyondEnd', 1] }, decimal(roomAfter(steps, origin(steps)))],
+function incrementOne(job: Job, transaction?: CounterTransaction): Promise<bigint> {
+  const { request, deadline } = job;
+  const { counter } = request;
+  const work = async (command: Command): Promise<bigint> => {
+    for (let losses = 0; ; losses++) {
+      const base =
+        (await take(request, command)) ??
+        (await advance([request], await readCounters([counter], command), command))[0];
+      if (base !== undefined) return base;
+      if (losses > 0) await sleep(JITTER_MS * losses * Math.random());
+    }
   };
-  const value = cond(
-    { $lte: ['$$beyondEnd', 0] },
-    { $add: [base, { $multiply: [count, step] }] },
-    { $add: [start, { $multiply: [intoCycle, step] }] },
+  return job.caller.runInAsyncScope(
+    runCommand<bigint>,
+    undefined,
+    counter.sequence,
+    transaction,
+    work,
+    deadline,
   );
-  return { $toLong: withVariables({ beyondEnd: { $subtract: [count, room] } }, value) };
 }
 
-function decimal(value: bigint): Expression {
-  return { $toDecimal: String(value) };
+/** Undefined for each job that must go alone: its counter has moved, or is damaged. */
+function advanceAll(
+  jobs: readonly Job[],
+  transaction?: CounterTransaction,
+): Promise<bigint | undefined>[] {
+  const counters = jobs.map(({ request }) => request.counter);
+  const deadline = Math.min(...jobs.map((job) => job.deadline));
+  const { sequence } = counters[0];
+  const run = <T>(work: (command: Command) => Promise<T>): Promise<T> =>
+    jobs[0].caller.runInAsyncScope(() => runCommand(sequence, transaction, work, deadline));
+  const outcomes = run((command) => readCounters(counters, command)).then((stored) => {
+    const bases = new Map<Job, Promise<bigint | undefined>>();
+    const storedOf = ({ request }: Job): StoredCounter | undefined =>
+      stored.get(request.counter.key);
+    const whole = jobs.filter((job) => !storedOf(job) || storedOf(job)!.last !== undefined);
+    // Those that need no seeding don't wait for it.
+    for (const group of groupBy(whole, (job) => isReady(sequence, storedOf(job))).values()) {
+      const requests = group.map(({ request }) => request);
+      const drawn = run((command) => advance(requests, stored, command));
+      group.forEach((job, index) =>
+        bases.set(
+          job,
+          drawn.then((all) => all[index]),
+        ),
+      );
+    }
+    return bases;
+  });
+  return jobs.map((job) => outcomes.then((bases) => bases.get(job)));
 }

@@ -3,7 +3,7 @@ import { objectJson, scopeValueFromJson, type CounterId } from '../sequence/scop
 import type { Data } from '../support/data';
 
 export function nameKey(name: string): string {
-  return name.replace(/[%|]/g, encodeURIComponent);
+  return /[%|]/.test(name) ? name.replace(/[%|]/g, encodeURIComponent) : name;
 }
 
 export function counterKey(
@@ -31,4 +31,10 @@ export function parseKey(
     ),
     period,
   };
+}
+
+/** Selects a key and the keys that extend it: a sequence's counters, or a scope's. */
+export function keysUnder(prefix: string): Data[] {
+  // '}' is the character after '|'.
+  return [{ _id: prefix }, { _id: { $gt: `${prefix}|`, $lt: `${prefix}}` } }];
 }

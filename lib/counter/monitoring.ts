@@ -18,38 +18,28 @@ export interface IncrementMessage {
   error?: unknown;
 }
 
-const increments = channel('mongoose-nextval:increment');
+export const increments = channel('mongoose-nextval:increment');
 
-/** Publishes the outcome of one counter's increment, which `increment` starts. */
-export function monitored(
-  request: CounterRequest,
-  increment: () => Promise<bigint>,
-  since?: number,
-): Promise<bigint> {
-  if (!increments.hasSubscribers) return increment();
-  const {
-    counter: { source, key },
-    count,
-  } = request;
-  const { name, steps } = source;
-  const started = since ?? performance.now();
-  const publish = (outcome: Pick<IncrementMessage, 'remaining' | 'error'>): void =>
+/** Publishes the outcome of one counter's increment. */
+export function publish(request: CounterRequest, drawn: Promise<bigint>, started: number): void {
+  const { counter, count } = request;
+  const { name, definition } = counter.sequence;
+  const { steps } = definition;
+  const send = (outcome: Pick<IncrementMessage, 'remaining' | 'error'>): void =>
     increments.publish({
       name,
-      key,
+      key: counter.key,
       count,
       durationMS: performance.now() - started,
       ...outcome,
     } satisfies IncrementMessage);
-  const result = increment();
-  result.then(
+  drawn.then(
     (base) =>
-      publish(
+      send(
         fits(steps, base, count)
           ? { remaining: Number(roomAfter(steps, after(steps, base, count))) }
           : { remaining: Number(roomAfter(steps, base)), error: exhausted(request) },
       ),
-    (error) => publish({ remaining: undefined, error }),
+    (error) => send({ remaining: undefined, error }),
   );
-  return result;
 }

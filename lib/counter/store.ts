@@ -1,175 +1,101 @@
-/** Reading and setting counters. Taking values from one is in `increment.ts`. */
-import type { ClientSession, mongo } from 'mongoose';
+/** Reading and removing stored counters. Drawing from one is in `increment.ts`. */
+import type { mongo } from 'mongoose';
 import { sequenceError } from '../errors';
-import { origin, type Steps } from '../sequence/steps';
+import type { Sequence } from '../schema/sequences';
+import type { Untyped } from '../seams/types';
 import { wholeNumberIn } from '../sequence/values';
-import { literal } from '../stored/expressions';
-import { freshRead } from '../stored/fresh-read';
-import { wholeNumberExpression } from '../stored/whole-number';
-import type { Data } from '../support/data';
+import { bsonTypeOf, type Data } from '../support/data';
+import { freshRead } from '../support/fresh-read';
+import type { Maybe } from '../support/maybe';
 import { show } from '../support/rules';
-import type { Counter, CounterSource } from './counter';
-import { withDeadline } from './deadline';
-import { nameKey } from './key';
-import { settingsMark, unmarkOthers } from './stale-counters';
-import { durableWrite } from './write-options';
+import { countersOf, runCommand, type Command, type CounterTransaction } from './command';
+import type { Counter } from './counter';
+import { perClient } from './per-client';
 
 export interface StoredCounter {
   readonly key: string;
-  readonly last: bigint;
-  /** False for a number in another type, as after an edit by hand or a JSON import. */
-  readonly isLong: boolean;
+  /** Undefined if it holds no whole number. */
+  readonly last?: bigint;
+  /** `last` as it is stored. After an edit by hand or a JSON import, that is no int64. */
+  readonly raw: unknown;
   readonly settings?: unknown;
+  readonly unmarkedAt?: Date;
 }
+
+/** By key. */
+export type StoredCounters = ReadonlyMap<string, StoredCounter>;
 
 /** With these, an int64 arrives as a Long on any connection. */
 export const EXACT_TYPES = { promoteLongs: false, promoteValues: true, useBigInt64: false };
 
-/** `long` from `stored/expressions.ts`, for filters and operators. */
-export function asLong({ connection }: CounterSource, value: bigint): mongo.Long {
-  return connection.base.mongo.Long.fromBigInt(value);
+/** Those who keep values of a client's counters in memory, and must hear when one is set. */
+export const setListenersOf = perClient(() => new Set<(counters: readonly Counter[]) => void>());
+
+/** A bigint in a command would break the application's logging, which calls `JSON.stringify`. */
+export function asLong({ connection }: Sequence, value: bigint): mongo.Long {
+  const { Long } = connection.base.mongo;
+  return Long.fromBits(Number(BigInt.asIntN(32, value)), Number(value >> 32n));
 }
 
-export function raiseOperator({ step }: Steps): '$max' | '$min' {
-  return step > 0n ? '$max' : '$min';
-}
-
-export function storedCounter(
-  { name }: CounterSource,
-  { _id, last, settings }: Data,
-): StoredCounter {
-  const number = wholeNumberIn(last);
-  if (number !== undefined)
-    return { key: String(_id), last: number, isLong: Object(last)._bsontype === 'Long', settings };
+/** The counter's last value. Refuses a damaged one. */
+export function lastOf({ name }: Sequence, { key, last, raw }: StoredCounter): bigint {
+  if (last !== undefined) return last;
   throw sequenceError(
     'UNSUPPORTED',
     name,
-    `the counter ${_id} holds ${show(last)}, which is not a whole number. Run seed() to set it from the stored values, or restart({ at }).`,
+    `the counter ${key} holds ${show(raw)}, which is not a whole number. Run seed() to set it from the stored values, or restart({ at }).`,
   );
 }
 
 export async function* findCounters(
-  source: CounterSource,
+  sequence: Sequence,
   filter: Data,
   options: mongo.FindOptions,
 ): AsyncGenerator<StoredCounter> {
-  // Before the first connection, Mongoose gives a promise of the cursor.
-  const cursor = await source.collection.find(filter, {
-    ...options,
+  for await (const data of await cursorOver(sequence, filter, options)) yield storedCounter(data);
+}
+
+/** Those of these counters that exist. */
+export async function readCounters(
+  counters: readonly Counter[],
+  command: Command,
+): Promise<StoredCounters> {
+  const filter = { _id: { $in: counters.map(({ key }) => key) } };
+  const options = { ...command.readOptions(), batchSize: counters.length + 1 };
+  const found = await (await cursorOver(command.sequence, filter, options)).toArray();
+  return new Map(found.map((data) => [data._id, storedCounter(data)]));
+}
+
+/** Before the first connection, Mongoose gives a promise of the cursor. */
+function cursorOver(
+  sequence: Sequence,
+  filter: Data,
+  options: mongo.FindOptions,
+): Maybe<mongo.FindCursor> {
+  return countersOf(sequence).find(filter, {
     ...freshRead(options.session),
+    ...options,
     ...EXACT_TYPES,
   });
-  for await (const data of cursor) yield storedCounter(source, data);
 }
 
-/** Those of these counters that exist. `also` narrows them further. */
-export function readCounters(
-  source: CounterSource,
-  keys: readonly string[],
-  session?: ClientSession,
-  also?: Data,
-): Promise<Map<string, StoredCounter>> {
-  return withDeadline(source, session, async (timeLeft) => {
-    const options = { session, maxTimeMS: timeLeft(), batchSize: keys.length + 1 };
-    const found = new Map<string, StoredCounter>();
-    for await (const counter of findCounters(source, { _id: { $in: keys }, ...also }, options))
-      found.set(counter.key, counter);
-    return found;
-  });
+function storedCounter({ _id, last: raw, settings, unmarkedAt }: Untyped): StoredCounter {
+  const last = bsonTypeOf(raw) === 'Long' ? raw.toBigInt() : wholeNumberIn(raw);
+  return { key: String(_id), last, raw, settings, unmarkedAt };
 }
 
-/** Leaves out the counters that hold no whole number. */
-export const READABLE = { $expr: { $ne: [wholeNumberExpression('$last'), null] } };
-
-function keysOf({ name }: CounterSource): Data {
-  // '}' is the character after '|'.
-  return {
-    $or: [{ _id: nameKey(name) }, { _id: { $gt: `${nameKey(name)}|`, $lt: `${nameKey(name)}}` } }],
-  };
-}
-
-export function listCounters(source: CounterSource): AsyncGenerator<StoredCounter> {
-  return findCounters(source, keysOf(source), { sort: { _id: 1 } });
-}
-
-/**
- * Moves counters on to these values, and never back. Gives how many it moved or created. With
- * `mendsRest`, the source's other counters that hold no whole number go back to their start.
- */
-export async function raiseCounters(
-  source: CounterSource,
-  lasts: ReadonlyMap<string, bigint>,
-  mendsRest = false,
-): Promise<number> {
-  if (lasts.size === 0 && !mendsRest) return 0;
-  const raise = raiseOperator(source.steps);
-  const [keys, values] = [
-    [...lasts.keys()],
-    [...lasts.values()].map((last) => asLong(source, last)),
-  ];
-  // `$max` would leave text as it is, since text sorts after all numbers.
-  const index = { $indexOfArray: [literal(keys), '$_id'] };
-  const atLeast = {
-    $arrayElemAt: [literal([...values, asLong(source, origin(source.steps))]), index],
-  };
-  const filter = {
-    ...(mendsRest ? keysOf(source) : { _id: { $in: keys } }),
-    last: { $not: { $type: ['long', 'int'] } },
-  };
-  const mend = [
-    { $set: { last: { $toLong: { [raise]: [wholeNumberExpression('$last'), atLeast] } } } },
-  ];
-  const operations = [
-    { updateMany: { filter, update: mend } },
-    ...keys.map((_id, at) => ({
-      updateOne: {
-        filter: { _id },
-        update: {
-          [raise]: { last: values[at] },
-          ...(source.settings && { $set: settingsMark(source) }),
-        },
-        upsert: true,
-      },
-    })),
-  ];
-  await unmarkOthers(source, keys);
-  const result = await durableWrite(source, undefined, (options) =>
-    source.collection.bulkWrite(operations, { ...options, ordered: false }),
-  );
-  return result.modifiedCount + result.upsertedCount;
-}
-
-/** Sets a counter, and says whether it did. With `expected`, only if it still holds that. */
-export async function setCounter(
-  { source, key }: Counter,
-  value: bigint,
-  session: ClientSession | undefined,
-  expected?: bigint | 'absent' | 'not a long',
-): Promise<boolean> {
-  const conditions =
-    typeof expected === 'bigint'
-      ? asLong(source, expected)
-      : expected === 'not a long' && { $not: { $type: 'long' } };
-  const filter = { _id: key, ...(conditions && { last: conditions }) };
-  const update = {
-    [expected === 'absent' ? '$setOnInsert' : '$set']: {
-      last: asLong(source, value),
-      ...settingsMark(source),
-    },
-  };
-  await unmarkOthers(source, [key], session);
-  const result = await durableWrite(source, session, (options) =>
-    source.collection.updateOne(filter, update, { ...options, upsert: !conditions }),
-  );
-  return result.upsertedCount > 0 || (expected !== 'absent' && result.matchedCount > 0);
-}
-
+/** Says whether it existed. */
 export async function removeCounter(
-  { source, key }: Counter,
-  session?: ClientSession,
+  counter: Counter,
+  transaction?: CounterTransaction,
 ): Promise<boolean> {
-  const { deletedCount } = await durableWrite(source, session, (options) =>
-    source.collection.deleteOne({ _id: key }, options),
+  const { deletedCount } = await runCommand(counter.sequence, transaction, (command) =>
+    command.collection.deleteOne({ _id: counter.key }, command.writeOptions()),
   );
+  announceSet(counter.sequence, [counter]);
   return deletedCount > 0;
+}
+
+export function announceSet(sequence: Sequence, counters: readonly Counter[]): void {
+  for (const listener of setListenersOf(sequence)) listener(counters);
 }

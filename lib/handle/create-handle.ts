@@ -1,44 +1,28 @@
-import { Allocator } from '../counter/allocator';
+import { countersFor, withoutSettings } from '../core/target';
 import { exhausted } from '../counter/counter';
-import { requireTransactionIfGapless } from '../counter/gapless';
-import { queuedTransaction } from '../counter/queued-transaction';
 import { removeCounter } from '../counter/store';
+import { sequenceError } from '../errors';
+import { features } from '../plugin/features';
 import { checkArgument } from '../routines/arguments';
-import { audit } from '../routines/audit';
-import { backfill } from '../routines/backfill';
-import { list } from '../routines/list';
-import { gaps } from '../routines/gaps';
-import { importCounters } from '../routines/import-counters';
-import { repair } from '../routines/repair';
-import { seed } from '../routines/seed';
-import { split } from '../routines/split';
-import { lenientFilterFrom, type Where } from '../routines/where';
+import { routines } from '../routines/load';
+import { resolveWhere } from '../routines/resolve-where';
+import { aPeriod, filterFrom, lenientFilterFrom, WHERE_RULES, type Where } from '../routines/where';
 import type { Sequence } from '../schema/sequences';
+import { sessionFor } from '../seams/sessions';
 import { MAX_RESERVE, type SequenceValue } from '../sequence/options';
 import { after, fits } from '../sequence/steps';
 import { toValue } from '../sequence/values';
-import { aFunction, aWholeNumber, between } from '../support/rules';
-import type { SequenceHandle } from './handle';
+import { aFunction, anything, aWholeNumber, between } from '../support/rules';
+import type { FormatOptions, RemoveOptions, SequenceHandle } from './handle';
 import { parse } from './parse';
-import { restart } from './restart';
-import { resolveWhere } from './target';
 
 /** `current` is asked on each call, since `useConnection()` can move a model. */
 export function createHandle(current: () => Sequence): SequenceHandle {
-  return Object.freeze<SequenceHandle>({
+  return {
     next: async (where) => (await reserve(current(), 1, where))[0],
     reserve: (count, where) => reserve(current(), count, where),
     peek: (where) => peek(current(), where),
-    async format(number, where) {
-      checkArgument(current(), 'number', number, aWholeNumber);
-      const { sequence, id } = await resolveWhere(current(), where);
-      const { min, max } = sequence.definition.range;
-      checkArgument(sequence, 'number', number, {
-        expected: `a number from ${min} to ${max}`,
-        accepts: () => number >= min && number <= max,
-      });
-      return toValue(sequence.definition, BigInt(number), id);
-    },
+    format: (number, options) => format(current(), number, options),
     async parse(text, where) {
       checkArgument(current(), 'text', text, {
         expected: 'a string',
@@ -46,52 +30,89 @@ export function createHandle(current: () => Sequence): SequenceHandle {
       });
       return parse(await resolveWhere(current(), where), text);
     },
-    restart: async (options) => void (await restart(current(), options)),
+    restart: async (options) => void (await routines.restart().restart(current(), options)),
     async *list(where) {
-      yield* list(current(), lenientFilterFrom(current(), where));
+      yield* routines.list().list(current(), lenientFilterFrom(current(), where));
     },
-    async remove(where) {
-      const { counter, attempt } = await resolveWhere(current(), where);
-      const existed = await removeCounter(counter, attempt?.session);
-      Allocator.of(counter.source).blocks.drop(counter.source, [counter.key]);
-      return existed;
-    },
+    remove: (options) => remove(current(), options),
     async transaction(work, where, options) {
       checkArgument(current(), 'work', work, aFunction);
-      const { counter, session } = await resolveWhere(current(), where, true);
-      return queuedTransaction(
-        counter,
-        Boolean(current().definition.gapless),
-        work,
-        session,
-        options,
-      );
+      const { counter, context } = await resolveWhere(current(), where, false);
+      return features.callersWork().runCallersWork(counter, work, context.session, options);
     },
-    seed: (options) => seed(current(), options),
-    backfill: (options) => backfill(current(), options),
-    split: (parts) => split(current(), parts),
-    audit: async (where) => audit(current(), lenientFilterFrom(current(), where)),
-    gaps: (options) => gaps(current(), options),
-    repair: (options) => repair(current(), options),
-    importCounters: (options) => importCounters(current(), options),
-  });
+    seed: (options) => routines.seed().seed(current(), options),
+    backfill: (options) => routines.backfill().backfill(current(), options),
+    split: (parts) => routines.split().split(current(), parts),
+    audit: async (where) => routines.audit().audit(current(), lenientFilterFrom(current(), where)),
+    gaps: (options) => routines.gaps().gaps(current(), options),
+    repair: (options) => routines.repair().repair(current(), options),
+    importCounters: (options) => routines.importCounters().importCounters(current(), options),
+  };
 }
 
 async function reserve(declared: Sequence, count: number, where?: Where): Promise<SequenceValue[]> {
   checkArgument(declared, 'count', count, between(1, MAX_RESERVE));
-  const { sequence, id, counter, attempt } = await resolveWhere(declared, where, true);
-  const { definition } = sequence;
-  requireTransactionIfGapless(sequence, attempt);
-  const base = await Allocator.of(sequence).draw({ counter, count, attempt });
+  const { sequence, id, counter, context } = await resolveWhere(declared, where, false);
+  const { definition, numberer } = sequence;
+  const base = await numberer.draw({ counter, count }, context);
   return Array.from({ length: count }, (_, index) =>
     toValue(definition, after(definition.steps, base, index + 1), id),
   );
 }
 
 async function peek(declared: Sequence, where?: Where): Promise<SequenceValue> {
-  const { sequence, id, counter, attempt } = await resolveWhere(declared, where);
-  const { definition } = sequence;
-  const last = await Allocator.of(sequence).peek(counter, attempt?.session);
+  const { sequence, id, counter, context } = await resolveWhere(declared, where);
+  const { definition, numberer } = sequence;
+  const [last] = await numberer.peek([counter], context);
   if (!fits(definition.steps, last, 1)) throw exhausted({ counter, count: 1 });
   return toValue(definition, after(definition.steps, last, 1), id);
+}
+
+async function format(
+  declared: Sequence,
+  number: number | bigint,
+  options: FormatOptions = {},
+): Promise<SequenceValue> {
+  checkArgument(declared, 'number', number, aWholeNumber);
+  const rules = { ...WHERE_RULES, ...(declared.definition.settings && { settings: anything }) };
+  const { scope } = filterFrom(declared, options, rules, true);
+  const isPreview = options.settings !== undefined;
+  const chosen = isPreview
+    ? features.variants().previewOf(declared, scope, options.settings)
+    : declared;
+  const { sequence, id } = await resolveWhere(chosen, options, true, rules);
+  const { min, max } = sequence.definition.range;
+  checkArgument(sequence, 'number', number, {
+    expected: `a number from ${min} to ${max}`,
+    accepts: () => number >= min && number <= max,
+  });
+  const value = toValue(sequence.definition, BigInt(number), id);
+  const problem = isPreview && features.validators().problemWithValue(sequence, value);
+  if (problem)
+    throw sequenceError(
+      'INVALID_OPTION',
+      sequence.name,
+      `with these settings, ${problem} Choose another format.`,
+    );
+  return value;
+}
+
+async function remove(declared: Sequence, options: RemoveOptions = {}): Promise<boolean> {
+  const rules = { ...WHERE_RULES, period: aPeriod };
+  const { scope, date } = filterFrom(declared, options, rules, true);
+  const { period } = options;
+  if (period === undefined) {
+    const { counter, transaction } = await resolveWhere(declared, options, true, rules);
+    return removeCounter(counter, transaction);
+  }
+  if (date)
+    throw sequenceError(
+      'INVALID_ARGUMENT',
+      declared.name,
+      '"period" and "date" both name a period. Give one of them.',
+    );
+  const context = { session: sessionFor(declared.model, options), isReadOnly: true };
+  const transaction = declared.numberer.transactionIn?.(context);
+  const [counter] = await countersFor(withoutSettings(declared), [{ scope, period }], context);
+  return removeCounter(counter, transaction);
 }

@@ -1,17 +1,29 @@
 import type { ClientSession, mongo } from 'mongoose';
 import type { AuditResult } from '../routines/audit';
 import type { BackfillOptions, BackfillResult } from '../routines/backfill';
-import type { CounterInfo } from '../routines/list';
 import type { Gap, GapsOptions } from '../routines/gaps';
 import type { IdRange } from '../routines/id-ranges';
 import type { ImportResult } from '../routines/import-counters';
-import type { ImportOptions } from '../routines/import-sources';
+import type { ImportEntriesOptions, ImportOptions } from '../routines/import-sources';
+import type { CounterInfo } from '../routines/list';
 import type { RepairOptions, RepairResult } from '../routines/repair';
+import type { RestartOptions } from '../routines/restart';
 import type { SeedOptions, SeedResult } from '../routines/seed';
 import type { Where } from '../routines/where';
-import type { SequenceValue } from '../sequence/options';
+import type { SequenceSettings, SequenceValue } from '../sequence/options';
 import type { ParsedValue } from './parse';
-import type { RestartOptions } from './restart';
+
+/** The options of `format`. */
+export interface FormatOptions extends Where {
+  /** Settings to use in place of those that the `settings` option gives, such as a form's before they are saved. */
+  settings?: SequenceSettings | null;
+}
+
+/** The options of `remove`. */
+export interface RemoveOptions extends Where {
+  /** The period as `list` gives it, in place of `date`. With it, `settings` is not called. */
+  period?: string | null;
+}
 
 /** One sequence of one model. `Value` is the field's type. */
 export interface SequenceHandle<Value = SequenceValue> {
@@ -22,7 +34,7 @@ export interface SequenceHandle<Value = SequenceValue> {
   /** What `next` would give. Writes nothing. */
   peek(where?: Where): Promise<Value>;
   /** The value that this number has. Reads no documents, and uses no number. */
-  format(number: number | bigint, where?: Where): Promise<Value>;
+  format(number: number | bigint, options?: FormatOptions): Promise<Value>;
   /** Reads what a user typed into a search box, or gives null. Bare digits are a number in `where`'s period. */
   parse(text: string, where?: Where): Promise<ParsedValue<Value> | null>;
   /** Makes the number `at` the next. Refuses, without `force`, to go back over stored values. */
@@ -30,7 +42,7 @@ export interface SequenceHandle<Value = SequenceValue> {
   /** The sequence's stored counters. */
   list(where?: Where): AsyncIterable<CounterInfo>;
   /** Deletes one counter, as for a tenant that is gone. Says whether it existed. */
-  remove(where?: Where): Promise<boolean>;
+  remove(options?: RemoveOptions): Promise<boolean>;
   /**
    * Runs `work` in a transaction, behind this process's other callers for that counter, so that
    * they don't abort each other. Inside another transaction it joins that one.
@@ -52,6 +64,6 @@ export interface SequenceHandle<Value = SequenceValue> {
   gaps(options?: GapsOptions): AsyncIterable<Gap>;
   /** Gives duplicates new numbers, and keeps their old values. Safe to stop and to run again. */
   repair(options: RepairOptions): Promise<RepairResult>;
-  /** Raises each counter to the greater of another tool's counter and the stored values. */
-  importCounters(options: ImportOptions): Promise<ImportResult>;
+  /** Raises each counter to the greater of an old counter and the stored values. */
+  importCounters(options: ImportOptions | ImportEntriesOptions): Promise<ImportResult>;
 }

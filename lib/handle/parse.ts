@@ -1,10 +1,16 @@
+import type { Target } from '../core/target';
 import { sequenceError } from '../errors';
-import { int64From, parse as parseExactly, render, type Reading } from '../sequence/format';
-import { integerWidth, MAX_LOOSE_LENGTH, parseLoosely } from '../sequence/loose-format';
+import {
+  int64From,
+  parse as parseExactly,
+  partsOf,
+  render,
+  type Reading,
+} from '../sequence/format';
+import { MAX_LOOSE_LENGTH, parseLoosely } from '../sequence/loose-format';
 import type { SequenceValue } from '../sequence/options';
 import { within } from '../sequence/steps';
 import { readValue, reportedNumber, scopeTexts, toValue, trim } from '../sequence/values';
-import type { Target } from './target';
 
 /** What `parse` read. */
 export interface ParsedValue<Value = SequenceValue> {
@@ -35,8 +41,8 @@ export function parse({ sequence, id }: Target, given: string): ParsedValue | nu
       : null;
 
   // Digits are a whole value only if they are as long as the format makes it.
-  const isBare =
-    /^[0-9]+$/.test(text) && !(template && text.length >= Number(integerWidth(template)));
+  const first = template && partsOf(template).length > 0 ? render(template, 0n, scope, id.day) : '';
+  const isBare = /^[0-9]+$/.test(text) && !(/^[0-9]+$/.test(first) && text.length >= first.length);
   const own =
     template &&
     !isBare &&

@@ -1,11 +1,14 @@
 import type { Model } from 'mongoose';
 import { SequenceError } from '../errors';
-import type { AnyModel } from '../seams/types';
 import { sequencesOf, type Sequence } from '../schema/sequences';
+import type { AnyModel } from '../seams/types';
 import type { SequenceValue } from '../sequence/options';
+import { getOrCreate } from '../support/batches';
 import { show } from '../support/rules';
-import { createHandle } from './create-handle';
 import type { SequenceHandle } from './handle';
+
+/** Each call gives the same handle, so that a test's stub reaches the application. */
+const handles = new WeakMap<AnyModel, Map<string, SequenceHandle>>();
 
 type Element<T> =
   NonNullable<T> extends { readonly length: number; readonly [index: number]: infer Item }
@@ -39,8 +42,10 @@ export function sequenceOf<Document, Field extends string = string>(
   field?: Field,
 ): SequenceHandle<string extends Field ? SequenceValue : ValueAt<Document, Field>>;
 export function sequenceOf(model: AnyModel, field?: string): SequenceHandle {
-  findSequence(model, field);
-  return createHandle(() => findSequence(model, field));
+  const { path } = findSequence(model, field);
+  const { createHandle }: typeof import('./create-handle') = require('./create-handle');
+  const byPath = getOrCreate(handles, model, () => new Map());
+  return getOrCreate(byPath, path, () => createHandle(() => findSequence(model, path)));
 }
 
 export function findSequence(model: AnyModel, field: string | undefined): Sequence {

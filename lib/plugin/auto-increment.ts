@@ -3,15 +3,17 @@ import { SequenceError } from '../errors';
 import { anyDeclarationIn, declare, definitionsOf } from '../schema/definitions';
 import { declaredField, prepareField } from '../schema/field';
 import { checkInputs } from '../schema/inputs';
-import { awaitsPlugins, watchPlugins } from '../schema/later-plugins';
-import { aroundCompile } from '../seams/compile';
+import { isSetUp, recordSequences } from '../schema/sequences';
+import { aroundCompile, ownHook, traceSaveHooks } from '../seams/compile';
 import { ownerOf } from '../seams/documents';
-import { modelsOf } from '../seams/schemas';
+import { checkSchemaSeams, globalPluginsOf, modelsOf } from '../seams/schemas';
 import type { AnyDocument, AnySchema } from '../seams/types';
-import type { AutoIncrementOptions } from '../sequence/options';
+import type { AutoIncrementOptions, Definition } from '../sequence/options';
 import { invalidOption, resolveOptions } from '../sequence/resolve-options';
+import type { Data } from '../support/data';
 import { warnOnce } from '../warnings';
 import { Save } from '../writes/save';
+import { numbererFor } from './features';
 import { addGuard } from './guard';
 import { compileModel } from './model-setup';
 
@@ -47,15 +49,11 @@ export function autoIncrement(schema: AnySchema, options: AutoIncrementOptions =
   );
   const earlier = definitionsOf(schema);
   const existing = earlier.find(({ field }) => field === definition.field);
-  // A global plugin reaches a schema that may have it already.
-  if (isDeepStrictEqual(existing, definition)) return;
-  if (existing) {
-    invalidOption(
-      options,
-      '"field" has a sequence already, with other options. Remove one, or name another field.',
-    );
-  }
-  checkInputs(schema, definition, () => awaitsPlugins(schema, autoIncrement));
+  if (existing) return redeclare(schema, existing, definition);
+  checkSchemaSeams(schema);
+  checkInputs(schema, definition, () =>
+    globalPluginsOf(schema).applications.some((one) => one !== autoIncrement),
+  );
   const compiled = modelsOf(schema);
   if (compiled.length > 0) {
     warnOnce(
@@ -67,13 +65,34 @@ export function autoIncrement(schema: AnySchema, options: AutoIncrementOptions =
 
   prepareField(schema, definition);
   declare(schema, { definition, compile: compileModel });
-  watchPlugins(schema, autoIncrement);
+  if (definition.scope.length > 0) traceSaveHooks(schema);
   aroundCompile(
     schema,
     (next, compile) => anyDeclarationIn(next)?.compile(next, compile) ?? compile(),
   );
   if (earlier.length === 0 && compiled.length === 0) addGuard(schema);
-  schema.pre('save', function (this: AnyDocument) {
-    return Save.of(ownerOf(this))?.numberEarly(this, definition);
-  });
+  const { field } = definition;
+  schema.pre(
+    'save',
+    ownHook(function (this: AnyDocument) {
+      return Save.of(ownerOf(this))?.numberEarly(this, field);
+    }),
+  );
+}
+
+/** A global plugin reaches a schema that may have it already. And an application that is built twice brings new closures. */
+function redeclare(schema: AnySchema, existing: Definition, definition: Definition): void {
+  if (isDeepStrictEqual(existing, definition)) return;
+  const apartFromFunctions = (one: Definition): Data =>
+    Object.fromEntries(
+      Object.entries(one).map(([name, value]) => [name, typeof value === 'function' || value]),
+    );
+  if (!isDeepStrictEqual(apartFromFunctions(existing), apartFromFunctions(definition))) {
+    invalidOption(
+      definition.options,
+      '"field" has a sequence already, with other options. Remove one, or name another field.',
+    );
+  }
+  declare(schema, { definition, compile: compileModel });
+  for (const model of modelsOf(schema).filter(isSetUp)) recordSequences(model, numbererFor);
 }

@@ -2,12 +2,12 @@
  * Numbering hangs on private parts of Mongoose. These hooks are public, so they still run if those
  * parts change, and they fail a write that numbering didn't see.
  */
-import { isDue } from '../numbering/actions';
-import { collectFields } from '../numbering/collect';
-import { valueIn } from '../numbering/fields';
+import { lacksNumber } from '../core/decide';
+import { recordOf } from '../core/record';
 import { isSetUp, sequencesOf } from '../schema/sequences';
 import { sourceDocumentOf } from '../seams/bulk-documents';
-import { modelOf, ownerOf } from '../seams/documents';
+import { ownHook } from '../seams/compile';
+import { modelOf, ownerOf, saveOptionsOf } from '../seams/documents';
 import {
   changedInMongoose,
   untyped,
@@ -16,29 +16,18 @@ import {
   type AnySchema,
   type Untyped,
 } from '../seams/types';
-import { isBlank } from '../sequence/values';
-import { hiddenField } from '../support/hidden-field';
 import { isContainer } from '../support/paths';
-import { QUERY_METHODS } from '../writes/query';
-import { Save } from '../writes/save';
+import { QUERY_METHODS } from '../writes/call';
+import { slotsOf, writerOf } from '../writes/writer';
 
 const QUERIES = Object.keys(QUERY_METHODS);
 
 const seen = new WeakSet<object>();
-const awaitsNumbers = hiddenField<AnyDocument, boolean>();
 
 /** Takes what a post hook will be given: the query or the result, and the inserted items. */
 export function markSeen(outcome: unknown, [item]: unknown[] = []): void {
   if (isContainer(outcome)) seen.add(outcome);
   if (isContainer(item)) seen.add(sourceDocumentOf(item) ?? item);
-}
-
-/** After a failed `bulkSave`, early Mongoose 8 runs the post hooks of documents that it never wrote. */
-export function markSent(operations: Untyped[]): void {
-  for (const { insertOne } of operations) {
-    const document = insertOne && sourceDocumentOf(insertOne);
-    if (document) awaitsNumbers.set(document, false);
-  }
 }
 
 export function addGuard(schema: AnySchema): void {
@@ -49,34 +38,40 @@ export function addGuard(schema: AnySchema): void {
   hooks.pre(QUERIES, function (this: Untyped) {
     requireSetUp(this.model);
   });
-  hooks.pre('save', function (this: AnyDocument) {
-    if (ownerOf(this) !== this) return;
-    requireSetUp(modelOf(this));
-    // Only `bulkSave` may run this hook outside a `Save`.
-    if (this.isNew && !Save.of(this)) awaitsNumbers.set(this, true);
-  });
+  hooks.pre(
+    'save',
+    ownHook(function (this: AnyDocument) {
+      if (ownerOf(this) !== this) return;
+      requireSetUp(modelOf(this));
+      // Only `bulkSave` may run this hook outside a `Save`.
+      if (this.isNew && !saveOptionsOf(this)) recordOf(this).awaitsBulkWrite = true;
+    }),
+  );
 
   // A hook can skip a write and invent its result, so a result must also show an insert.
   hooks.post(['insertMany', 'bulkWrite'], function (this: AnyModel, result: Untyped) {
     const isUnseen = Array.isArray(result)
-      ? !result.some((item) => seen.has(item)) && result.some((item) => lacksNumber(this, item))
+      ? !result.some((item) => seen.has(item)) && result.some((item) => isUnnumberedIn(this, item))
       : !seen.has(result) && (result?.insertedCount > 0 || result?.upsertedCount > 0);
     if (isUnseen) throw unseenWrite(this);
   });
   hooks.post(QUERIES, function (this: Untyped, result: Untyped | null) {
-    if (seen.has(this)) return;
+    const { upsert } = this.options;
+    if ((!upsert && !writerOf(this.model).seesUpdates) || seen.has(this)) return;
     const numbersUpdates = sequencesOf(this.model).some(({ definition }) => definition.updates);
     if (numbersUpdates && result?.modifiedCount > 0) throw unseenWrite(this.model);
-    if (!this.getOptions().upsert) return;
+    if (!upsert) return;
     const mayHaveInserted = this.op.startsWith('findOne')
-      ? !result || lacksNumber(this.model, result)
+      ? !result || isUnnumberedIn(this.model, result)
       : result?.upsertedCount > 0;
     if (mayHaveInserted) throw unseenWrite(this.model);
   });
   hooks.post('save', function (this: AnyDocument) {
-    const isUnnumbered = awaitsNumbers.get(this) && !this.isNew && lacksNumber(modelOf(this), this);
-    if (awaitsNumbers.get(this)) awaitsNumbers.set(this, false);
-    if (isUnnumbered || Save.wentUnseen(this)) throw unseenWrite(modelOf(this));
+    const record = recordOf(this);
+    const isUnnumbered =
+      record.awaitsBulkWrite && !this.isNew && isUnnumberedIn(modelOf(this), this);
+    record.awaitsBulkWrite = false;
+    if (isUnnumbered || record.save?.wentUnseen()) throw unseenWrite(modelOf(this));
   });
 }
 
@@ -84,11 +79,8 @@ function requireSetUp(model: AnyModel): void {
   if (!isSetUp(model)) throw changedInMongoose(model, 'how it compiles models');
 }
 
-function lacksNumber(model: AnyModel, data: unknown): boolean {
-  return (
-    isContainer(data) &&
-    collectFields({ model, data }).some((field) => isBlank(valueIn(field)) && isDue(field))
-  );
+function isUnnumberedIn(model: AnyModel, data: unknown): boolean {
+  return isContainer(data) && slotsOf({ model, data }).some(lacksNumber);
 }
 
 function unseenWrite(model: AnyModel): Error {

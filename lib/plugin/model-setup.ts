@@ -1,16 +1,21 @@
+import { recordOf } from '../core/record';
 import { definitionsOf } from '../schema/definitions';
 import { prepareField } from '../schema/field';
 import { checkInputs, checkParentInputs } from '../schema/inputs';
-import { isSetUp, recordSequences } from '../schema/sequences';
+import { isSetUp, recordSequences, sequencesOf } from '../schema/sequences';
 import { declareIndexes } from '../schema/unique-index';
 import { traceBulkSave, traceBulkWrite, traceInsertMany } from '../seams/bulk-documents';
 import { interceptModelWrites, interceptSaves, unbindInsertMany } from '../seams/collections';
-import { forgetOverwrite, ownerOf, schemaOf, traceOverwrite } from '../seams/documents';
+import { ownHook } from '../seams/compile';
+import { onOverwrite, ownerOf, schemaOf } from '../seams/documents';
 import { baseModelOf } from '../seams/schemas';
 import type { AnyDocument, AnyModel, AnySchema } from '../seams/types';
 import { prepareForBulkSave } from '../writes/bulk/bulk-save';
 import { Save } from '../writes/save';
+import { setWriter } from '../writes/writer';
+import { numbererFor, writerFor } from './features';
 import { numberedWrites } from './numbered-writes';
+import { warnOfSharedPaths } from './shared-paths';
 
 /** Compiles a model whose schema, or one that it embeds, has a sequence. */
 export function compileModel(schema: AnySchema, compile: () => AnyModel): AnyModel {
@@ -24,8 +29,13 @@ export function compileModel(schema: AnySchema, compile: () => AnyModel): AnyMod
   const model = compile();
   // A base model inserts its discriminators' documents too, without running their hooks.
   const base = baseModelOf(model);
-  if (base && !isSetUp(base)) setUp(base);
+  if (base) {
+    if (!isSetUp(base)) setUp(base);
+    const kinds = Object.values(base.discriminators ?? {}).map((kind) => kind.schema);
+    setWriter(base, writerFor([base.schema, ...kinds, schema]));
+  }
   setUp(model);
+  warnOfSharedPaths(sequencesOf(model));
   declareIndexes(model);
   return model;
 }
@@ -34,11 +44,14 @@ function addLastHooks(schema: AnySchema): void {
   // A schema that is made from this one inherits the hooks, but they are not the last there.
   const saveOf = (document: AnyDocument): Save | undefined =>
     schemaOf(document) === schema && ownerOf(document) === document ? Save.of(document) : undefined;
-  schema.pre('save', function (this: AnyDocument) {
-    return saveOf(this)?.numberLast();
-  });
+  schema.pre(
+    'save',
+    ownHook(function (this: AnyDocument) {
+      return saveOf(this)?.numberLast();
+    }),
+  );
   schema.post('save', function (this: AnyDocument) {
-    forgetOverwrite(this);
+    recordOf(this).isOverwritten = false;
   });
   schema.post('save', { errorHandler: true }, async function (this: AnyDocument, error: Error) {
     await saveOf(this)?.returnToCounters(error);
@@ -52,7 +65,12 @@ function setUp(model: AnyModel): void {
   unbindInsertMany(model);
   traceInsertMany(model);
   traceBulkWrite(model);
-  traceBulkSave(model, prepareForBulkSave);
-  traceOverwrite(model);
-  recordSequences(model);
+  traceBulkSave(
+    model,
+    prepareForBulkSave,
+    (document) => (recordOf(document).awaitsBulkWrite = false),
+  );
+  onOverwrite(model, (document) => (recordOf(document).isOverwritten = true));
+  recordSequences(model, numbererFor);
+  setWriter(model, writerFor([model.schema]));
 }

@@ -1,43 +1,56 @@
 import type { Overrides } from '../seams/collections';
-import { untyped, type AnyModel, type Collection } from '../seams/types';
+import { untyped, type AnyModel, type Collection, type Untyped } from '../seams/types';
 import type { Data } from '../support/data';
-import { bulkWrite } from '../writes/bulk/bulk-write';
-import { callOf, type Call } from '../writes/call';
+import { callOf, QUERY_METHODS, type Call, type QueryMethod } from '../writes/call';
 import { insertMany } from '../writes/insert-many';
-import { Query, QUERY_METHODS, type QueryMethod } from '../writes/query';
-import { withTransactionIfNeeded } from '../writes/transaction';
-import { markSeen, markSent } from './guard';
+import { writerOf } from '../writes/writer';
+import { markSeen } from './guard';
 
 type Adapter = (call: Call, ...args: never[]) => Promise<unknown>;
 
-/** The driver's methods that can insert, each with its adapter to the numbering stages. */
+const bulk = (): typeof import('../writes/bulk/bulk-write') => require('../writes/bulk/bulk-write');
+const queries = (): typeof import('../writes/query') => require('../writes/query');
+
+/** The driver's methods that can insert, each with the adapter that turns its call into slots. */
 const ADAPTERS: Readonly<Record<string, Adapter>> = {
   insertMany,
-  bulkWrite,
+  bulkWrite: (call, operations: Untyped[]) =>
+    writerOf(call.model).send({ ...call, operations }, (own) => bulk().bulkWrite(own, operations)),
   ...Object.fromEntries(
     (Object.keys(QUERY_METHODS) as QueryMethod[]).map((method) => [
       method,
-      (call: Call, filter: Data, change: Data) => new Query(call, method, filter, change).run(),
+      (call: Call, filter: Data, change: Data) =>
+        writerOf(call.model).send(call, (own) =>
+          new (queries().Query)(own, method, filter, change).run(),
+        ),
     ]),
   ),
 };
 
-export function numberedWrites(model: AnyModel, collection: Collection, query?: object): Overrides {
+export function numberedWrites(
+  model: AnyModel,
+  collection: Collection,
+  query?: Untyped,
+): Overrides | undefined {
+  if (query && !mayReachNumbers(model, query)) return undefined;
   return (method) => {
     if (!Object.hasOwn(ADAPTERS, method)) return undefined;
     return async (...args) => {
       // Mongoose always passes its options, and passes them last.
       const options: Data = args.at(-1) ?? {};
-      if (method === 'bulkWrite') markSent(args[0]);
       const result = await (skipsPreHooks(model, options) || options.explain
         ? untyped(collection)[method](...args)
-        : withTransactionIfNeeded(callOf(model, collection, options), (call) =>
-            ADAPTERS[method](call, ...args),
-          ));
+        : ADAPTERS[method](callOf(model, collection, options), ...args));
       markSeen(query ?? result, method === 'insertMany' ? args[0] : undefined);
       return result;
     };
   };
+}
+
+/** Any other query gets the native collection. */
+function mayReachNumbers(model: AnyModel, { op, options }: Untyped): boolean {
+  const sentAs: string | undefined = QUERY_METHODS[op as QueryMethod];
+  return sentAs !== undefined && (sentAs !== op || options.upsert || writerOf(model).seesUpdates);
 }
 
 /** `middleware: false` came with Mongoose 9. */

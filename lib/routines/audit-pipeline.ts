@@ -5,9 +5,9 @@ import { cond, countOf, type Expression } from '../stored/expressions';
 import { mayCountElsewhere } from '../stored/lacking-scope';
 import { furthestOf, IS_UNNUMBERED, IS_UNREADABLE } from '../stored/reading';
 import type { Data } from '../support/data';
-import type { ScopeGroup } from './scope-groups';
-import { SAMPLE_SIZE } from './rows';
 import { duplicateKey, isOnSteps, lookalikeKey, mayHaveLookalikes } from './duplicates';
+import { SAMPLE_SIZE } from './rows';
+import type { ScopeGroup } from './scope-groups';
 
 /** What the server found for one counter. */
 export interface CounterFindings {
@@ -51,7 +51,9 @@ export function auditPipeline(part: ScopeGroup): Data[] {
     ids: { $firstN: { n: SAMPLE_SIZE, input: '$_id' } },
     ...firstOf(
       'value',
-      ...(isLoose ? ['scope', 'number', 'period', 'dates', 'isLoose', 'isPartial'] : []),
+      ...(isLoose
+        ? ['scope', 'number', 'period', 'issuedIn', 'dates', 'isLoose', 'isPartial']
+        : []),
     ),
   };
   const isDuplicated = { $and: [{ $gt: ['$copies', 1] }, { $not: [IS_UNNUMBERED] }] };

@@ -1,15 +1,16 @@
 import type { Sequence } from '../schema/sequences';
 import type { CounterId } from '../sequence/scope';
-import { isPast, origin, type Steps } from '../sequence/steps';
-import { reportedNumber } from '../sequence/values';
+import { furthest, isPast, lastCovering, origin, type Steps } from '../sequence/steps';
+import { namedScope, reportedNumber } from '../sequence/values';
 import { toBigInt } from '../stored/expressions';
+import { summarize } from '../stored/highest';
 import { counterIdFrom } from '../stored/reading';
 import { inBatches } from '../support/batches';
 import { auditPipeline, type CounterFindings } from './audit-pipeline';
-import { lastsOfIds, nameOf, type CounterName } from './list';
 import { countDue } from './due';
-import { scopeGroupsOf } from './scope-groups';
+import { lastsOfIds, nameOf, type CounterName } from './list';
 import { aggregateRows, SAMPLE_SIZE } from './rows';
+import { scopeGroupsOf, type GroupingOptions } from './scope-groups';
 import { withShapesOf, type Shape } from './shapes';
 import type { Filter } from './where';
 
@@ -27,10 +28,12 @@ export interface AuditResult {
   duplicates: number;
   /** Numbers that are written in more than one way, such as `INV/1` and `INV-1`. */
   lookalikes: number;
-  /** Values that are missing between a counter's lowest and highest. */
+  /** Values that are missing between a counter's lowest and highest, or with `gapless` up to the counter. */
   gaps: number;
   /** Counters that would issue a stored value. `seed()` mends them. */
   behind: number;
+  /** Scopes whose `settings` are not valid. The other counts leave their documents out. */
+  invalidSettings: number;
   /** The ten commonest patterns among unreadable values. */
   shapes: Shape[];
   /** Up to ten examples of each finding. */
@@ -47,6 +50,8 @@ export interface AuditResult {
     gaps: (CounterName & { missing: number })[];
     /** A counter, its last value (null if it is absent) and the highest stored. */
     behind: (CounterName & { last: number | bigint | null; highest: number | bigint })[];
+    /** A scope, and what is wrong with its settings. */
+    invalidSettings: { scope: CounterName['scope']; message: string }[];
   };
 }
 
@@ -58,6 +63,7 @@ export async function audit(whole: Sequence, filter?: Filter): Promise<AuditResu
     lookalikes: [],
     gaps: [],
     behind: [],
+    invalidSettings: [],
   };
   const counts = {
     total: 0,
@@ -68,28 +74,72 @@ export async function audit(whole: Sequence, filter?: Filter): Promise<AuditResu
     lookalikes: 0,
     gaps: 0,
     behind: 0,
+    invalidSettings: 0,
   };
   const result: AuditResult = { ...counts, shapes: [], samples };
-  for await (const part of scopeGroupsOf(whole, filter)) {
-    const { sequence } = part;
+  const onInvalid: GroupingOptions['onInvalid'] = (scope, { message }) => {
+    result.invalidSettings++;
+    sample(result.samples.invalidSettings, [
+      { scope: namedScope(whole.definition, scope), message },
+    ]);
+  };
+  for await (const scopes of scopeGroupsOf(whole, filter, { onInvalid })) {
+    const { sequence } = scopes;
     const before = { ...result };
     for await (const batch of inBatches(
-      aggregateRows<CounterFindings>(sequence, auditPipeline(part)),
+      aggregateRows<CounterFindings>(sequence, auditPipeline(scopes)),
     )) {
       const ids = batch.map(({ _id }) => counterIdFrom(sequence, _id));
       // Read after the documents, so that live saves don't make a counter look behind.
-      const lasts = await lastsOfIds(sequence, ids);
-      batch.forEach((findings, index) => add(result, sequence, ids[index], findings, lasts[index]));
+      const lasts = await lastsOfIds(scopes, ids);
+      const lost = await lostAtEnd(sequence, ids, batch, lasts);
+      batch.forEach((findings, index) =>
+        add(result, sequence, ids[index], findings, lasts[index], lost[index]),
+      );
     }
     const unnumbered = result.unnumbered - before.unnumbered;
     result.due +=
       unnumbered > 0 && sequence.definition.when
-        ? await countDue(sequence, part.match, {}, part)
+        ? await countDue(sequence, scopes.match, {}, scopes)
         : unnumbered;
     if (result.unreadable > before.unreadable)
-      result.shapes = await withShapesOf(part, result.shapes);
+      result.shapes = await withShapesOf(scopes, result.shapes);
   }
   return { ...result, shapes: result.shapes.slice(0, SAMPLE_SIZE) };
+}
+
+/** How many numbers each gapless counter has issued past its last document. */
+async function lostAtEnd(
+  sequence: Sequence,
+  ids: readonly CounterId[],
+  findings: readonly CounterFindings[],
+  lasts: readonly (bigint | undefined)[],
+): Promise<bigint[]> {
+  const { steps, gapless } = sequence.definition;
+  const lostAfter = (highest: bigint, last: bigint | undefined): bigint =>
+    last !== undefined && isPast(steps, last, highest)
+      ? (last - lastCovering(steps, highest)) / steps.step
+      : 0n;
+  const ends = findings.map((found) => (steps.step > 0n ? found.max : found.min));
+  const open = [...ids.keys()].filter(
+    (index) =>
+      gapless && ends[index] !== null && lostAfter(toBigInt(ends[index]), lasts[index]) > 0n,
+  );
+  // A save commits its number with its document, so one that came during the audit is stored by now.
+  const now = await summarize(
+    sequence,
+    open.map((index) => ids[index]),
+    {},
+  );
+  const lost = ids.map(() => 0n);
+  open.forEach(
+    (index, at) =>
+      (lost[index] = lostAfter(
+        furthest(steps, toBigInt(ends[index]), now[at].highest),
+        lasts[index],
+      )),
+  );
+  return lost;
 }
 
 function add(
@@ -98,6 +148,7 @@ function add(
   id: CounterId,
   found: CounterFindings,
   last: bigint | undefined,
+  lostAtEnd: bigint,
 ): void {
   const { definition } = sequence;
   const { samples } = result;
@@ -127,7 +178,9 @@ function add(
 
   const { steps, autoSeed } = definition;
   const missing = Number(
-    stepsBetween(steps, toBigInt(found.min), toBigInt(found.max)) - toBigInt(found.onSteps),
+    stepsBetween(steps, toBigInt(found.min), toBigInt(found.max)) -
+      toBigInt(found.onSteps) +
+      lostAtEnd,
   );
   result.gaps += missing;
   if (missing > 0) sample(samples.gaps, [{ ...counter, missing }]);

@@ -1,18 +1,19 @@
-import { fillStored, projectionFor } from '../numbering/stored-batch';
-import { collectionOf, outputsOf, type Sequence } from '../schema/sequences';
-import { freshRead } from '../stored/fresh-read';
+import { collectionOf, type Sequence } from '../schema/sequences';
+import { baseModelOf } from '../seams/schemas';
 import { inBatches } from '../support/batches';
 import type { Data } from '../support/data';
+import { freshRead } from '../support/fresh-read';
+import { fillStored, projectionFor, storedSlots } from '../writes/stored-documents';
+import type { ValidScopes } from './batches';
 
 /** Fills `numberField` and `periodField` where a readable value lacks them. Says whether it got to the end. */
 export async function backfillHelpers(
   sequence: Sequence,
   within: Data,
+  valid: ValidScopes,
   shouldStop: () => boolean,
 ): Promise<boolean> {
-  const lacking = outputsOf(sequence)
-    .slice(1)
-    .map(({ path }) => ({ [path]: { $in: [null, ''] } }));
+  const lacking = sequence.outputs.slice(1).map(({ path }) => ({ [path]: { $in: [null, ''] } }));
   if (lacking.length === 0) return true;
   const filter = { $and: [within, { [sequence.path]: { $nin: [null, ''] } }, { $or: lacking }] };
   const cursor = await collectionOf(sequence).find(filter, {
@@ -21,8 +22,13 @@ export async function backfillHelpers(
     batchSize: 1000,
   });
   for await (const documents of inBatches<Data>(cursor)) {
+    const context = { isRoutine: true };
+    const stored = await valid.among(
+      storedSlots(sequence, documents, baseModelOf(sequence.model)),
+      context,
+    );
     // A call that only meets values that it can't fill must go on, or the next would meet the same.
-    if ((await fillStored(sequence, documents, { filter: {} })) > 0 && shouldStop()) return false;
+    if ((await fillStored(stored, { filter: {}, context }, true)) > 0 && shouldStop()) return false;
   }
   return true;
 }

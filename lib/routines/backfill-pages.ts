@@ -1,9 +1,9 @@
 import type { mongo } from 'mongoose';
-import { projectionFor } from '../numbering/stored-batch';
 import { collectionOf, type Sequence } from '../schema/sequences';
-import { freshRead } from '../stored/fresh-read';
-import { inTurn } from '../support/batches';
+import { limited } from '../support/batches';
 import type { Data } from '../support/data';
+import { freshRead } from '../support/fresh-read';
+import { projectionFor } from '../writes/stored-documents';
 import { pathsOf } from '../writes/upserts/filters';
 import { idCondition } from './id-ranges';
 
@@ -17,7 +17,7 @@ interface PageSource {
 
 /** The documents of a backfill, a page at a time, with the next page read ahead. */
 export class Pages {
-  readonly #inTurn = inTurn();
+  readonly #inTurn = limited(1);
   #next: Promise<Data[]>;
   #hasStarted = false;
 

@@ -1,16 +1,18 @@
+import type { Context } from '../core/numberer';
 import { sequenceError } from '../errors';
-import { dueAmong, readByIds } from '../numbering/stored-batch';
 import { collectionOf, type Sequence } from '../schema/sequences';
+import { unnumberedFilter } from '../schema/unique-index';
+import { baseModelOf } from '../seams/schemas';
 import { aPath } from '../sequence/option-table';
-import { unnumberedFilter } from '../stored/reading';
-import { inTurn, runWorkers } from '../support/batches';
+import { limited, runWorkers } from '../support/batches';
 import type { Data } from '../support/data';
 import { aBoolean, aFunction, anObject, anything, aSignal, between, oneOf } from '../support/rules';
+import { isDueStored, readByIds, storedSlots, type StoredSlot } from '../writes/stored-documents';
 import { checkArguments } from './arguments';
+import { backfillHelpers } from './backfill-helpers';
 import { requireWritable } from './backfill-limits';
 import { idHint, pagesById } from './backfill-pages';
-import { backfillHelpers } from './backfill-helpers';
-import { numberBatch } from './batches';
+import { numberBatch, ValidScopes } from './batches';
 import { countDue } from './due';
 import { idCondition, restoreBound } from './id-ranges';
 import { seedFirst } from './seed';
@@ -125,18 +127,23 @@ export async function backfill(
   const pages = sort
     ? sortedPages(sequence, upToEnd, { ...paging, sort })
     : pagesById(sequence, upToEnd, paging);
-  const batch = { filter, isWhole: !sort, inOrder: inTurn(), writeOptions: idHint(filter) };
-  const select = (documents: readonly Data[]): Data[] => dueAmong(sequence, documents);
-  const countDry = async (page: Data[]): Promise<number> =>
-    select(
-      sort
-        ? await readByIds(
-            sequence,
-            page.map(({ _id }) => _id),
-            batch,
-          )
-        : page,
-    ).length;
+  const batch = { filter, isWhole: !sort, inOrder: limited(1), writeOptions: idHint(filter) };
+  const valid = new ValidScopes();
+  const select = (documents: readonly Data[], context: Context): Promise<StoredSlot[]> =>
+    valid.among(
+      storedSlots(sequence, documents, baseModelOf(sequence.model)).filter(isDueStored),
+      context,
+    );
+  const countDry = async (page: Data[]): Promise<number> => {
+    const documents = sort
+      ? await readByIds(
+          sequence,
+          page.map(({ _id }) => _id),
+          { filter, context: {} },
+        )
+      : page;
+    return (await select(documents, {})).length;
+  };
   // Gapless batches hold their counters until they commit, so a second would only abort the first.
   // A sorted batch first reads its documents, and a second could overtake it meanwhile.
   const workers = sequence.definition.gapless || sort ? 1 : concurrency;
@@ -150,10 +157,11 @@ export async function backfill(
       return true;
     });
     const rest = await pages.rest();
-    if (!rest.done || dryRun) return { numbered, ...rest };
+    if (!rest.done) return { numbered, ...rest };
     // Earlier calls that ran out of time have left this to the last, so only `to` can limit it.
     const range = { $and: [chosen, ...(to === undefined ? [] : bounds)] };
-    const done = await backfillHelpers(sequence, range, shouldStop);
+    const done = dryRun || (await backfillHelpers(sequence, range, valid, shouldStop));
+    if (done && valid.error) throw valid.error;
     return { numbered, done, resumeFrom: done ? null : (from ?? null) };
   } finally {
     await pages.close();

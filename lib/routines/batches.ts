@@ -1,10 +1,17 @@
-import { OwnTransaction } from '../counter/own-transaction';
-import { numberStored, readByIds, type BatchOptions } from '../numbering/stored-batch';
+import type { ClientSession } from 'mongoose';
+import type { Context } from '../core/numberer';
+import { Transaction } from '../features/gapless/transaction';
+import { hasSettings, InvalidSettings } from '../features/settings/variants';
 import type { Sequence } from '../schema/sequences';
 import type { Data } from '../support/data';
-
-/** A document that changes under each of these attempts is left for the next run. */
-const ATTEMPTS = 3;
+import { settleAll, type Maybe } from '../support/maybe';
+import {
+  numberStored,
+  readByIds,
+  type BatchOptions,
+  type StoredSlot,
+} from '../writes/stored-documents';
+import { variantOrError } from './scope-groups';
 
 /**
  * Numbers those of the page that `select` picks, and gives how many that was. `isWhole`: the page
@@ -13,28 +20,37 @@ const ATTEMPTS = 3;
 export async function numberBatch(
   sequence: Sequence,
   page: readonly Data[],
-  select: (documents: readonly Data[]) => Data[],
-  options: BatchOptions & { isWhole: boolean },
+  select: (documents: readonly Data[], context: Context) => Maybe<StoredSlot[]>,
+  options: Omit<BatchOptions, 'context'> & { isWhole: boolean },
 ): Promise<number> {
-  const read = async (documents: readonly Data[], from: BatchOptions): Promise<Data[]> =>
-    select(
-      await readByIds(
-        sequence,
-        documents.map(({ _id }) => _id),
-        from,
+  const number = async (session?: ClientSession): Promise<number> => {
+    const batch = { ...options, context: { session, isRoutine: true } };
+    // In a transaction's snapshot, each document that is read is written or conflicts.
+    const documents =
+      options.isWhole && !session
+        ? page
+        : await readByIds(
+            sequence,
+            page.map(({ _id }) => _id),
+            batch,
+          );
+    return numberStored(sequence, documents, (read) => select(read, batch.context), batch);
+  };
+  return sequence.definition.gapless ? new Transaction(sequence).run(number) : number();
+}
+
+/** Leaves out the documents of scopes whose settings are not valid, and remembers the first error. */
+export class ValidScopes {
+  error?: InvalidSettings;
+
+  async among(stored: readonly StoredSlot[], context: Context): Promise<StoredSlot[]> {
+    if (!stored.some(({ slot }) => hasSettings(slot.sequence))) return [...stored];
+    const outcomes = await settleAll(
+      stored.map(({ slot }) =>
+        variantOrError(slot.sequence, slot.sequence.numberer.scopeOf(slot), context),
       ),
     );
-  if (sequence.definition.gapless) {
-    // In the transaction's snapshot, each document that is read is written or conflicts.
-    return new OwnTransaction(sequence).run(async (session) =>
-      numberStored(sequence, await read(page, { ...options, session }), { ...options, session }),
-    );
+    this.error ??= outcomes.find((outcome) => outcome instanceof InvalidSettings);
+    return stored.filter((_, index) => !(outcomes[index] instanceof InvalidSettings));
   }
-  let [open, numbered] = [options.isWhole ? select(page) : await read(page, options), 0];
-  for (let attempt = 1; attempt <= ATTEMPTS && open.length > 0; attempt++) {
-    const written = await numberStored(sequence, open, options);
-    numbered += written;
-    open = written < open.length ? await read(open, options) : [];
-  }
-  return numbered;
 }

@@ -1,12 +1,12 @@
 import type { mongo } from 'mongoose';
-import { isDue } from '../numbering/actions';
-import { fieldsOf } from '../numbering/collect';
-import { inputIn, rootOf, valueIn, type NumberedField } from '../numbering/fields';
+import { lacksNumber } from '../core/decide';
+import { inputIn, rootOf, type Slot } from '../core/slot';
+import { slotsFor } from '../core/walk';
 import { collectionOf, type Sequence } from '../schema/sequences';
-import { isBlank } from '../sequence/values';
-import { freshRead } from '../stored/fresh-read';
+import { documentsOf } from '../schema/series';
 import { BATCH_SIZE } from '../support/batches';
 import type { Data } from '../support/data';
+import { freshRead } from '../support/fresh-read';
 import type { ScopeGroup } from './scope-groups';
 
 /** How many unnumbered documents or subdocuments that match are no drafts. Only the client can ask `when`. */
@@ -14,21 +14,19 @@ export async function countDue(
   sequence: Sequence,
   filter: Data,
   options: mongo.FindOptions = {},
-  part?: ScopeGroup,
+  scopes?: ScopeGroup,
 ): Promise<number> {
   const blank = sequence.containers.length === 0 ? { [sequence.path]: { $in: [null, ''] } } : {};
   const cursor = await collectionOf(sequence).find(
-    { $and: [filter, sequence.filter, blank] },
+    { $and: [filter, documentsOf(sequence), blank] },
     { ...freshRead(), batchSize: BATCH_SIZE, ...options },
   );
-  const isWanted = (field: NumberedField): boolean =>
-    !part || part.holds((input) => inputIn(field, input));
+  const isWanted = (slot: Slot): boolean =>
+    !scopes || scopes.holds((input) => inputIn(slot, input));
   let count = 0;
   for await (const data of cursor) {
-    const fields = fieldsOf(rootOf(sequence.model.hydrate(data)), [sequence]);
-    count += fields.filter(
-      (field) => isBlank(valueIn(field)) && isDue(field) && isWanted(field),
-    ).length;
+    const slots = slotsFor(rootOf(sequence.model.hydrate(data)), [sequence]);
+    count += slots.filter((slot) => lacksNumber(slot) && isWanted(slot)).length;
   }
   return count;
 }

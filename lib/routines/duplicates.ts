@@ -1,9 +1,11 @@
 /** When two stored values are the same. `audit` and `repair` share these `$group` keys over rows. */
 import type { Sequence } from '../schema/sequences';
+import { sharersOf } from '../schema/series';
+import { guardedBy } from '../schema/unique-index';
 import { readableTemplates, repeatsBetweenPeriods } from '../sequence/values';
 import { cond, long, type Expression } from '../stored/expressions';
 import { mayCountElsewhere } from '../stored/lacking-scope';
-import { IS_READABLE, IS_UNNUMBERED, IS_UNREADABLE } from '../stored/reading';
+import { IS_READABLE, IS_UNNUMBERED, IS_UNREADABLE, ISSUED_PERIOD } from '../stored/reading';
 import type { Data } from '../support/data';
 
 /** Whether anything but the exact format, in the stored scope, can give a number. */
@@ -11,6 +13,8 @@ export function mayHaveLookalikes(sequence: Sequence): boolean {
   return (
     readableTemplates(sequence.definition).length > 0 ||
     sequence.numberPath !== undefined ||
+    guardedBy(sequence) !== undefined ||
+    sharersOf(sequence).some(({ definition }) => definition.template) ||
     mayCountElsewhere(sequence)
   );
 }
@@ -29,6 +33,10 @@ export function duplicateKey(sequence: Sequence): Data {
     number: cond(byText, null, '$number'),
     ...(definition.template && { dates: cond(byText, null, '$dates') }),
     text: cond(byText, '$value', null),
+    ...(sharersOf(sequence).length > 0 && { format: cond(byText, null, '$format') }),
+    ...(guardedBy(sequence) && {
+      apart: cond({ $and: ['$mayRepeat', { $not: [IS_UNNUMBERED] }] }, '$_id', null),
+    }),
   };
 }
 
@@ -37,7 +45,7 @@ export function lookalikeKey(): Data {
   const hasNumber = { $and: [IS_READABLE, { $not: ['$isPartial'] }] };
   return {
     scope: '$scope',
-    period: '$period',
+    period: ISSUED_PERIOD,
     number: '$number',
     dates: { $ifNull: ['$dates', ''] },
     text: cond(hasNumber, null, '$value'),

@@ -1,17 +1,24 @@
-import { keyOf } from '../counter/counter-of';
-import type { Sequence } from '../schema/sequences';
+import { seriesIdOf } from '../features/settings/overlaps';
+import { collationOf, type Sequence } from '../schema/sequences';
 import type { Untyped } from '../seams/types';
-import type { CounterId } from '../sequence/scope';
+import { scopeJson, type CounterId } from '../sequence/scope';
 import { furthest, isPast, type Steps } from '../sequence/steps';
 import { reportedNumber } from '../sequence/values';
 import { long, toBigInt } from '../stored/expressions';
-import { counterGroup, counterIdFrom } from '../stored/reading';
+import {
+  counterGroup,
+  counterIdFrom,
+  furthestOf,
+  IS_READABLE,
+  ISSUED_PERIOD,
+} from '../stored/reading';
 import { inBatches } from '../support/batches';
 import { aWholeNumber } from '../support/rules';
-import { idOf, isCurrent, lastsOfIds, list, nameOf, type CounterName } from './list';
-import { scopeGroupsOf, type ScopeGroup } from './scope-groups';
-import { aggregateRows } from './rows';
+import { looseJson } from '../writes/upserts/filters';
 import { isOnSteps } from './duplicates';
+import { idOf, isCurrent, lastsOfIds, list, nameOf, type CounterName } from './list';
+import { aggregateRows } from './rows';
+import { scopeGroupsOf, type ScopeGroup } from './scope-groups';
 import { filterFrom, WHERE_RULES, type Where } from './where';
 
 /** The options of `gaps`. */
@@ -35,11 +42,12 @@ export async function* gaps(sequence: Sequence, options: GapsOptions = {}): Asyn
     if (from !== undefined)
       for await (const counter of list(sequence)) yield idOf(sequence, counter);
   }
-  for await (const part of scopeGroupsOf(sequence, filter, counted())) yield* gapsIn(part, from);
+  for await (const scopes of scopeGroupsOf(sequence, filter, { more: counted() }))
+    yield* gapsIn(scopes, from);
 }
 
-async function* gapsIn(part: ScopeGroup, from: bigint | undefined): AsyncGenerator<Gap> {
-  const { sequence } = part;
+async function* gapsIn(scopes: ScopeGroup, from: bigint | undefined): AsyncGenerator<Gap> {
+  const { sequence } = scopes;
   const { definition } = sequence;
   const { steps } = definition;
   const direction = steps.step > 0n ? 1n : -1n;
@@ -62,43 +70,79 @@ async function* gapsIn(part: ScopeGroup, from: bigint | undefined): AsyncGenerat
       };
   }
 
+  const identity = ({ scope, period }: CounterId): string =>
+    (collationOf(sequence) ? looseJson : scopeJson)([scope, period]);
+  const continued = from === undefined ? undefined : await continuedAfter(scopes);
+  /** A counter that took over from one of another `reset` begins where that one left off. */
+  const startOf = (id: CounterId): bigint | undefined => {
+    const earlier = continued?.get(identity(id));
+    return earlier === undefined ? from : earlier + direction;
+  };
   const seen = new Set<string>();
-  for await (const rows of inBatches(aggregateRows<Untyped>(sequence, edgesPipeline(part)))) {
+  for await (const rows of inBatches(aggregateRows<Untyped>(sequence, edgesPipeline(scopes)))) {
     const ids = rows.map((row) => counterIdFrom(sequence, row));
     const ends = rows.flatMap(({ next }, index) => (next === null ? index : []));
     const lasts = await lastsOfIds(
-      sequence,
+      scopes,
       ends.map((index) => ids[index]),
     );
     for (const [index, { previous, number, next }] of rows.entries()) {
       const [id, own] = [ids[index], toBigInt(number)];
-      yield* run(id, previous === null ? from : toBigInt(previous) + direction, own - direction);
+      yield* run(
+        id,
+        previous === null ? startOf(id) : toBigInt(previous) + direction,
+        own - direction,
+      );
       if (next !== null) continue;
       yield* run(id, own + direction, lasts.shift());
-      if (from !== undefined) seen.add(keyOf(sequence, id));
+      if (from !== undefined) seen.add(identity(id));
     }
   }
   if (from === undefined) return;
   // A counter may have lost all its documents.
-  for await (const counter of list(sequence)) {
-    const id = idOf(sequence, counter);
-    if (isCurrent(sequence, counter) && part.has(id) && !seen.has(keyOf(sequence, id)))
-      yield* run(id, from, BigInt(counter.last));
+  for await (const counters of inBatches(list(sequence))) {
+    const empty = counters
+      .filter((counter) => isCurrent(scopes.counted, counter))
+      .map((counter) => seriesIdOf(scopes.counted, idOf(sequence, counter)))
+      .filter((id) => scopes.has(id) && !seen.has(identity(id)) && seen.add(identity(id)));
+    const lasts = await lastsOfIds(scopes, empty);
+    for (const [index, id] of empty.entries()) yield* run(id, startOf(id), lasts[index]);
+  }
+
+  async function continuedAfter({ sequence }: ScopeGroup): Promise<Map<string, bigint>> {
+    const highest = new Map<string, bigint>();
+    const pipeline = [
+      ...scopes.stages(),
+      {
+        $match: {
+          issuedIn: { $type: 'string' },
+          $expr: { $and: [IS_READABLE, { $ne: ['$issuedIn', '$period'] }] },
+        },
+      },
+      { $group: { _id: counterGroup(sequence), last: furthestOf(sequence, '$number') } },
+    ];
+    for await (const { _id, last } of sequence.mark
+      ? aggregateRows<Untyped>(sequence, pipeline)
+      : [])
+      highest.set(identity(counterIdFrom(sequence, _id)), toBigInt(last));
+    return highest;
   }
 }
 
 /** Each counter's first and last number, and each number that doesn't follow the one before it. */
-function edgesPipeline(part: ScopeGroup): Untyped[] {
-  const { step } = part.sequence.definition.steps;
+function edgesPipeline(scopes: ScopeGroup): Untyped[] {
+  const { step } = scopes.sequence.definition.steps;
   const neighbour = (by: number): Untyped => ({ $shift: { output: '$number', by, default: null } });
   const isNext = { $eq: [{ $subtract: ['$number', '$previous'] }, long(step)] };
   return [
-    ...part.stages(),
-    { $match: { $expr: isOnSteps(part.sequence) } },
-    { $project: { _id: 0, scope: 1, period: 1, number: 1 } },
+    ...scopes.stages(),
+    { $match: { $expr: isOnSteps(scopes.sequence) } },
+    { $project: { _id: 0, scope: 1, period: ISSUED_PERIOD, number: 1 } },
     {
       $setWindowFields: {
-        partitionBy: counterGroup(part.sequence),
+        partitionBy: scopes.sequence.mark
+          ? { scope: '$scope', period: '$period' }
+          : counterGroup(scopes.sequence),
         sortBy: { number: step > 0n ? 1 : -1 },
         output: { previous: neighbour(-1), next: neighbour(1) },
       },

@@ -1,37 +1,51 @@
-import { Allocator } from '../counter/allocator';
-import { keyOf, sourceOf } from '../counter/counter-of';
+import { raiseCounters } from '../counter/raise';
 import { sequenceError } from '../errors';
-import { nativeCollection } from '../seams/collections';
 import type { Sequence } from '../schema/sequences';
+import { nativeCollection } from '../seams/collections';
 import type { CounterId } from '../sequence/scope';
-import { furthest, lastCovering } from '../sequence/steps';
+import { lastCovering } from '../sequence/steps';
 import { countOf, literal, toBigInt } from '../stored/expressions';
-import { furthestOf, counterIdFrom } from '../stored/reading';
+import { counterIdFrom, furthestOf } from '../stored/reading';
 import { scopeExpression } from '../stored/scope-spellings';
 import { wholeNumberExpression } from '../stored/whole-number';
 import { inBatches } from '../support/batches';
 import type { Data } from '../support/data';
-import { importSource, type ImportOptions, type ImportSource } from './import-sources';
+import { isContainer } from '../support/paths';
+import { aBoolean, anything } from '../support/rules';
+import { checkArguments } from './arguments';
+import { importEntries } from './import-entries';
+import {
+  importSource,
+  type ImportEntriesOptions,
+  type ImportOptions,
+  type ImportSource,
+} from './import-sources';
+import { counterValues } from './list';
 import { aggregateRows } from './rows';
 import { seedFirst } from './seed';
 
 /** What `importCounters` did. */
 export interface ImportResult {
-  /** How many counters of the old tool were taken over. Its duplicates of one counter count once. */
+  /** How many counters were taken over. An old tool's duplicates of one counter count once. */
   imported: number;
 }
 
 export async function importCounters(
   sequence: Sequence,
-  options: ImportOptions,
+  options: ImportOptions | ImportEntriesOptions,
 ): Promise<ImportResult> {
-  const source = importSource(sequence, options);
+  const { from } = Object(options);
+  if (isContainer(from) && (Symbol.iterator in from || Symbol.asyncIterator in from)) {
+    checkArguments(sequence, options, { from: anything, dryRun: aBoolean });
+    return { imported: await importEntries(sequence, Object(from), options.dryRun) };
+  }
+  const source = importSource(sequence, options as ImportOptions);
   const { steps, reset } = sequence.definition;
   if (reset || sequence.definition.settings) {
     throw sequenceError(
       'UNSUPPORTED',
       sequence.name,
-      'an old counter doesn\'t say which period of "reset" or "settings" it is for. Use seed(), and restart({ at, date }) for the current period.',
+      'an old counter doesn\'t say which period of "reset" or "settings" it is for. Pass the counters themselves, as from: [{ scope, period, last }].',
     );
   }
   const old = nativeCollection(sequence.connection, source.collection);
@@ -67,13 +81,13 @@ export async function importCounters(
     last: furthestOf(sequence, '$number'),
   });
   for await (const batch of inBatches(counters)) {
-    const lasts = new Map<string, bigint>();
-    for (const { _id, last } of batch) {
-      const key = keyOf(sequence, counterIdFrom(sequence, _id));
-      lasts.set(key, furthest(steps, lastCovering(steps, toBigInt(last)), lasts.get(key)));
-    }
-    if (!options.dryRun) await Allocator.of(sequence).raise(sourceOf(sequence), lasts);
-    imported += lasts.size;
+    const lasts = batch.map(({ _id, last }) => ({
+      id: counterIdFrom(sequence, _id),
+      last: lastCovering(steps, toBigInt(last)),
+    }));
+    const values = await counterValues(sequence, lasts, { isReadOnly: options.dryRun });
+    if (!options.dryRun) await raiseCounters(values);
+    imported += values.length;
   }
   return { imported };
 }

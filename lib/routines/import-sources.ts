@@ -6,6 +6,25 @@ import { cond, isType, literal, type Expression } from '../stored/expressions';
 import type { Data } from '../support/data';
 import { aBoolean, anything, aText, oneOf, problemWith, type Rule } from '../support/rules';
 import { checkArguments } from './arguments';
+import type { Where } from './where';
+
+/** One counter to import. It is what `list` gives. */
+export interface ImportEntry {
+  /** The value of each scope path. */
+  scope?: Where['scope'];
+  /** `'2026'`, `'2026-03'` or `'2026-03-31'`. */
+  period?: string | null;
+  /** The last number that it has issued. */
+  last: number | bigint;
+}
+
+/** The counters to import, where the application reads them itself. */
+export interface ImportEntriesOptions {
+  /** An array, a cursor, or what `list` gives. */
+  from: Iterable<ImportEntry> | AsyncIterable<ImportEntry>;
+  /** Check and count the entries, and write nothing. */
+  dryRun?: boolean;
+}
 
 /** Which tool's counters to import, and how to find them. */
 export type ImportOptions = {
@@ -51,7 +70,11 @@ export interface ImportSource {
 }
 
 export function importSource(sequence: Sequence, options: ImportOptions): ImportSource {
-  const from = oneOf('mongoose-sequence', 'identitycounters', 'custom');
+  const tools = oneOf('mongoose-sequence', 'identitycounters', 'custom');
+  const from = {
+    ...tools,
+    expected: `an iterable of { scope, period, last }, or ${tools.expected}`,
+  };
   const check = (rules: Record<string, Rule>, required: readonly string[] = []): void => {
     checkArguments(sequence, options, {
       from,

@@ -1,11 +1,16 @@
-import { counterOf, sourceOf } from '../counter/counter-of';
-import { parseKey } from '../counter/key';
-import { sharedCounters } from '../counter/spellings';
-import { listCounters, readCounters } from '../counter/store';
-import { periodAt } from '../schema/counter-ids';
+import type { Context } from '../core/numberer';
+import { countersFor } from '../core/target';
+import { runCommand } from '../counter/command';
+import type { CounterValue } from '../counter/counter';
+import { keysUnder, nameKey, parseKey } from '../counter/key';
+import { findCounters, lastOf, readCounters, type StoredCounter } from '../counter/store';
+import { lastsOfSeries } from '../features/settings/overlaps';
+import { sequenceFor } from '../features/settings/variants';
+import { periodAt } from '../schema/dates';
 import type { Sequence } from '../schema/sequences';
-import { SettingsOfWrite } from '../schema/settings';
+import { isPeriodOf } from '../sequence/period';
 import type { CounterId } from '../sequence/scope';
+import { furthest } from '../sequence/steps';
 import { namedScope, reportedNumber } from '../sequence/values';
 import { ScopeGroup } from './scope-groups';
 import type { Filter } from './where';
@@ -32,40 +37,75 @@ export function idOf({ definition }: Sequence, { scope, period }: CounterName): 
   return { scope: definition.scope.map((path) => scope[path]), period };
 }
 
-/** The last number of each of these counters, or undefined where it doesn't exist. */
+/** The last number of each of these series, or undefined where it has no counter. */
 export async function lastsOfIds(
-  sequence: Sequence,
+  { counted }: ScopeGroup,
   ids: readonly CounterId[],
 ): Promise<(bigint | undefined)[]> {
-  const keys = (
-    await sharedCounters(
-      sequence,
-      ids.map((id) => counterOf(sequence, id)),
-    )
-  ).map(({ key }) => key);
-  const stored = await readCounters(sourceOf(sequence), keys);
-  return keys.map((key) => stored.get(key)?.last);
+  if (ids.length === 0) return [];
+  const counters = await countersFor(counted, ids, { isReadOnly: true });
+  return runCommand(counted, undefined, async (command) => {
+    if (counted.series) return lastsOfSeries(counters, command);
+    const stored = await readCounters(counters, command);
+    return counters.map(({ key }) => stored.get(key)).map((one) => one && lastOf(counted, one));
+  });
+}
+
+/** The stored counters of a sequence, in key order. */
+export async function* storedCounters(
+  sequence: Sequence,
+): AsyncGenerator<CounterName & { stored: StoredCounter }> {
+  const { EJSON } = sequence.connection.base.mongo.BSON;
+  const filter = { $or: keysUnder(nameKey(sequence.name)) };
+  for await (const stored of findCounters(sequence, filter, { sort: { _id: 1 } }))
+    yield {
+      ...parseKey(stored.key, (json) => EJSON.deserialize(json, { relaxed: false })),
+      stored,
+    };
 }
 
 export async function* list(sequence: Sequence, filter?: Filter): AsyncGenerator<CounterInfo> {
-  const { EJSON } = sequence.connection.base.mongo.BSON;
   const inScope = filter && new ScopeGroup(sequence, [filter.scope]);
-  const settings = new SettingsOfWrite();
-  for await (const { key, last } of listCounters(sourceOf(sequence))) {
-    const name = parseKey(key, (json) => EJSON.deserialize(json, { relaxed: false }));
+  const context = {};
+  for await (const { stored, ...name } of storedCounters(sequence)) {
     const id = idOf(sequence, name);
     if (inScope && !inScope.has(id)) continue;
-    if (filter?.date && id.period !== periodAt(await settings.get(sequence, id.scope), filter.date))
+    if (
+      filter?.date &&
+      id.period !== periodAt(await sequenceFor(sequence, id.scope, context), filter.date)
+    )
       continue;
-    yield { ...name, last: reportedNumber(sequence.definition, last) };
+    yield { ...name, last: reportedNumber(sequence.definition, lastOf(sequence, stored)) };
   }
 }
 
 /** Whether the counter belongs to the sequence as it is declared now, and not to an earlier `scope` or `reset`. */
 export function isCurrent({ definition }: Sequence, { scope, period }: CounterName): boolean {
-  const length = { year: 4, month: 7, day: 10, never: 0 }[definition.reset ?? 'never'];
   return (
     String(Object.keys(scope).sort()) === String(definition.scope.toSorted()) &&
-    (period?.length ?? 0) === length
+    isPeriodOf(definition.reset, period)
   );
+}
+
+/** The counter of each id, once, with the furthest of the values that are given for it. */
+export async function counterValues(
+  sequence: Sequence,
+  lasts: readonly { id: CounterId; last: bigint }[],
+  context: Context,
+): Promise<CounterValue[]> {
+  const counters = await countersFor(
+    sequence,
+    lasts.map(({ id }) => id),
+    context,
+  );
+  const values = new Map<string, CounterValue>();
+  counters.forEach((counter, index) => {
+    const last = furthest(
+      sequence.definition.steps,
+      lasts[index].last,
+      values.get(counter.key)?.last,
+    );
+    values.set(counter.key, { counter, last });
+  });
+  return [...values.values()];
 }

@@ -1,26 +1,28 @@
 import { sequenceError } from '../errors';
-import { periodAt, scopeFrom } from '../schema/counter-ids';
-import { inputsOf, outputsOf, type Sequence } from '../schema/sequences';
+import { periodAt } from '../schema/dates';
+import { scopeFrom } from '../schema/inputs';
+import type { Sequence } from '../schema/sequences';
 import type { Untyped } from '../seams/types';
 import { momentOn } from '../sequence/calendar';
 import { aPath } from '../sequence/option-table';
 import { firstDayOf } from '../sequence/period';
 import { scopeJson } from '../sequence/scope';
 import { readValue } from '../sequence/values';
-import { IS_READABLE, IS_UNNUMBERED } from '../stored/reading';
+import { IS_READABLE, IS_UNNUMBERED, type Row } from '../stored/reading';
 import { inBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import { valueAt } from '../support/paths';
-import { aBoolean, aFunction, aSignal } from '../support/rules';
+import { aBoolean, aFunction, aSignal, show } from '../support/rules';
+import { storedSlots } from '../writes/stored-documents';
 import { checkArgument } from './arguments';
 import { requireWritable } from './backfill-limits';
 import { numberBatch } from './batches';
-import { scopeGroupsOf, type ScopeGroup } from './scope-groups';
-import { aggregateRows } from './rows';
 import { duplicateKey, lookalikeKey } from './duplicates';
+import { aggregateRows, allRows } from './rows';
+import { scopeGroupsOf, type ScopeGroup } from './scope-groups';
 import { seedFirst } from './seed';
 import { orderBy } from './sorted-pages';
-import { filterFrom, WHERE_RULES, type Where } from './where';
+import { filterFrom, WHERE_RULES, type Filter, type Where } from './where';
 
 /** The options of `repair`. */
 export interface RepairOptions extends Where {
@@ -61,19 +63,20 @@ export async function repair(whole: Sequence, options: RepairOptions): Promise<R
   const { keepOldIn, dryRun, onProgress, signal } = options;
   await requireRepairable(whole, keepOldIn);
   const isFiltered = filter.scope.some((value) => value !== undefined);
+  if (!whole.date) await requirePeriods(whole, filter, options);
   if (!dryRun)
     await seedFirst(whole, { signal, filter: isFiltered ? { scope: filter.scope } : undefined });
 
   const result = { renumbered: 0, skipped: 0 };
-  for await (const part of scopeGroupsOf(whole, filter)) {
+  for await (const scopes of scopeGroupsOf(whole, filter)) {
     const earlier = result.renumbered + result.skipped;
     for await (const rows of inBatches(
-      aggregateRows<Untyped>(part.sequence, laterCopies(part, options), { signal }),
+      aggregateRows<Untyped>(scopes.sequence, laterCopies(scopes, options), { signal }),
     )) {
       const total = earlier + Number(rows[0].total);
       if (result.renumbered + result.skipped === 0) onProgress?.({ ...result, total });
       const open = rows.filter(({ canKeep }) => canKeep);
-      const renumbered = dryRun ? open.length : await renumber(part.sequence, open, keepOldIn);
+      const renumbered = dryRun ? open.length : await renumber(scopes, open, keepOldIn);
       result.renumbered += renumbered;
       result.skipped += rows.length - renumbered;
       onProgress?.({ ...result, total });
@@ -84,7 +87,7 @@ export async function repair(whole: Sequence, options: RepairOptions): Promise<R
 
 async function requireRepairable(sequence: Sequence, keepOldIn: string): Promise<void> {
   checkArgument(sequence, 'keepOldIn', keepOldIn, aPath);
-  const used = ['_id', ...[...outputsOf(sequence), ...inputsOf(sequence)].map(({ path }) => path)];
+  const used = ['_id', ...[...sequence.outputs, ...sequence.inputs].map(({ path }) => path)];
   const clash = used.find(
     (path) => `${path}.`.startsWith(`${keepOldIn}.`) || keepOldIn.startsWith(`${path}.`),
   );
@@ -104,9 +107,33 @@ async function requireRepairable(sequence: Sequence, keepOldIn: string): Promise
   await requireWritable(sequence, 'repair');
 }
 
+/** Without `dateField`, a duplicate that shows no period and has none stored would move into the current one. */
+async function requirePeriods(
+  whole: Sequence,
+  filter: Filter,
+  options: RepairOptions,
+): Promise<void> {
+  if (!whole.periodPath) return;
+  for await (const scopes of scopeGroupsOf(whole, filter, { onInvalid: () => undefined })) {
+    if (!scopes.sequence.definition.reset) continue;
+    const undated = [
+      ...laterCopies(scopes, options),
+      { $match: { isUndated: true } },
+      { $limit: 1 },
+    ];
+    const [row] = await allRows<Row>(scopes.sequence, undated, options.signal);
+    if (!row) continue;
+    throw sequenceError(
+      'UNSUPPORTED',
+      whole.name,
+      `with "reset", a stored document's period must come from its date, and the one with _id ${show(row._id)} has no "${whole.periodPath.path}". Set "dateField", or fill that path.`,
+    );
+  }
+}
+
 /** The rows that have the value of an earlier one, in order. */
 function laterCopies(
-  part: ScopeGroup,
+  scopes: ScopeGroup,
   { keepOldIn, lookalikes, sort = '_id' }: RepairOptions,
 ): Data[] {
   const rank = (name: string, partitionBy: Data): Data => ({
@@ -125,9 +152,9 @@ function laterCopies(
     ],
   }));
   return [
-    ...part.stages(true, { order: orderBy(sort), canKeep: { $and: isFree } }),
+    ...scopes.stages(true, { order: orderBy(sort), canKeep: { $and: isFree } }),
     { $match: { $expr: { $not: [IS_UNNUMBERED] } } },
-    rank('copy', duplicateKey(part.sequence)),
+    rank('copy', duplicateKey(scopes.sequence)),
     ...(lookalikes ? [rank('alike', lookalikeKey())] : []),
     {
       $match: {
@@ -135,13 +162,13 @@ function laterCopies(
         $expr: { $or: [{ $gt: ['$copy', 1] }, { $and: [IS_READABLE, { $gt: ['$alike', 1] }] }] },
       },
     },
-    { $project: { value: 1, scope: 1, period: 1, order: 1, canKeep: 1 } },
+    { $project: { value: 1, scope: 1, period: 1, isUndated: 1, order: 1, canKeep: 1 } },
     { $setWindowFields: { sortBy: { order: 1 }, output: { total: { $count: {} } } } },
   ];
 }
 
 function renumber(
-  sequence: Sequence,
+  { sequence, counted }: ScopeGroup,
   rows: readonly Untyped[],
   keepOldIn: string,
 ): Promise<number> {
@@ -149,13 +176,18 @@ function renumber(
   const rowOf = (data: Data): Untyped => byId.get(scopeJson(data._id))!;
   const isUnchanged = (data: Data): boolean =>
     scopeJson(valueAt(data, sequence.leaf)) === scopeJson(rowOf(data).value);
-  return numberBatch(sequence, rows, (documents) => documents.filter(isUnchanged), {
-    isWhole: false,
-    filter: { [keepOldIn]: null },
-    keepOldIn,
-    dateOf: (data) => dateFor(sequence, data, rowOf(data).period),
-    lackingScopeOf: (data) => rowOf(data).scope,
-  });
+  return numberBatch(
+    counted,
+    rows,
+    (documents) => storedSlots(counted, documents.filter(isUnchanged)),
+    {
+      isWhole: false,
+      filter: { [keepOldIn]: null },
+      keepOldIn,
+      dateOf: (data) => dateFor(sequence, data, rowOf(data).period),
+      lackingScopeOf: (data) => rowOf(data).scope,
+    },
+  );
 }
 
 /** The document's own date if it lies in the period; else the date that its value shows, or the period's first day. */

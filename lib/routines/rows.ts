@@ -1,8 +1,8 @@
 import type { mongo } from 'mongoose';
 import { collationOf, collectionOf, type Sequence } from '../schema/sequences';
-import { freshRead } from '../stored/fresh-read';
 import { BATCH_SIZE } from '../support/batches';
 import type { Data } from '../support/data';
+import { freshRead } from '../support/fresh-read';
 
 /** How many `_id`s or other examples a report gives of each kind of finding. */
 export const SAMPLE_SIZE = 10;

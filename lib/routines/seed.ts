@@ -1,31 +1,35 @@
-import { Allocator } from '../counter/allocator';
-import { counterOf, sourceOf } from '../counter/counter-of';
-import { sharedCounters } from '../counter/spellings';
-import { READABLE, readCounters } from '../counter/store';
+import { runCommand } from '../counter/command';
+import type { CounterValue } from '../counter/counter';
+import { raiseCounters } from '../counter/raise';
+import { readCounters } from '../counter/store';
 import { sequenceError } from '../errors';
+import type { InvalidSettings } from '../features/settings/variants';
 import type { Sequence } from '../schema/sequences';
 import type { Untyped } from '../seams/types';
+import { isSameValue, type CounterId } from '../sequence/scope';
 import { furthest, isPast, lastCovering } from '../sequence/steps';
-import { reportedNumber } from '../sequence/values';
+import { reportedNumber, scopeTexts } from '../sequence/values';
 import { summarize } from '../stored/highest';
-import { IS_UNREADABLE } from '../stored/reading';
+import { counterIdFrom, IS_UNREADABLE } from '../stored/reading';
 import {
   summariesOf,
   summaryStage,
   UNNUMBERED_COUNT,
+  warnIfStoredAsText,
   warnIfUnreadable,
   type Summary,
 } from '../stored/summaries';
 import { inBatches } from '../support/batches';
-import { aBoolean, aSignal } from '../support/rules';
-import { checkArguments } from './arguments';
-import { idOf, isCurrent, list } from './list';
-import { scopeGroupsOf, type ScopeGroup } from './scope-groups';
+import { aBoolean, anObject, aSignal } from '../support/rules';
+import { counterValues, idOf, isCurrent, storedCounters } from './list';
 import { aggregateRows, allRows, SAMPLE_SIZE } from './rows';
-import type { Filter } from './where';
+import { scopeGroupsOf, type ScopeGroup } from './scope-groups';
+import { filterFrom, type Filter, type Where } from './where';
 
 /** The options of `seed`. */
 export interface SeedOptions {
+  /** Seed only the scopes that have these values. It may name only some of the scope paths. */
+  scope?: Where['scope'];
   /** Report what would be raised, and write nothing. */
   dryRun?: boolean;
   /** Stops the run, which then rejects with the signal's reason. It is safe to run again. */
@@ -47,7 +51,11 @@ export interface SeedResult {
 }
 
 export async function seed(sequence: Sequence, options: SeedOptions = {}): Promise<SeedResult> {
-  checkArguments(sequence, options, { dryRun: aBoolean, signal: aSignal });
+  const filter = filterFrom(sequence, options, {
+    scope: anObject,
+    dryRun: aBoolean,
+    signal: aSignal,
+  });
   if (sequence.definition.steps.cycle) {
     throw sequenceError(
       'UNSUPPORTED',
@@ -55,12 +63,13 @@ export async function seed(sequence: Sequence, options: SeedOptions = {}): Promi
       'values of a "cycle" repeat, so the highest says nothing. Use restart({ at }).',
     );
   }
-  return new Seeding(sequence, { ...options, takesSamples: true }).run();
+  return new Seeding(sequence, { ...options, filter, takesSamples: true }).run();
 }
 
 interface SeedingOptions extends SeedOptions {
   readonly filter?: Filter;
   readonly takesSamples?: boolean;
+  readonly skipsInvalid?: boolean;
   /**
    * Also creates the counters that unnumbered documents will draw from. Otherwise each batch of a
    * backfill would search the collection for the values of its new scopes.
@@ -68,10 +77,14 @@ interface SeedingOptions extends SeedOptions {
   readonly isForBackfill?: boolean;
 }
 
-/** The seeding that another routine begins with. */
+/** The seeding that another routine begins with. That routine reports invalid settings itself. */
 export async function seedFirst(sequence: Sequence, options: SeedingOptions = {}): Promise<void> {
-  if (!sequence.definition.steps.cycle) await new Seeding(sequence, options).run();
+  if (!sequence.definition.steps.cycle)
+    await new Seeding(sequence, { ...options, skipsInvalid: true }).run();
 }
+
+/** Beyond this many scopes that were read from values, comparing each pair costs more than it saves. */
+const MOST_COMPARED = 1000;
 
 class Seeding {
   readonly #result: SeedResult = {
@@ -82,8 +95,8 @@ class Seeding {
     skippedSamples: [],
   };
   #highest?: bigint;
-  /** Each batch waits for the next, so that the last write can also mend counters that have no values. */
-  #pending?: { sequence: Sequence; lasts: Map<string, bigint> };
+  /** Each batch waits for the next, so that the last write can also mend the counters that have no values. */
+  #pending: CounterValue[] = [];
 
   constructor(
     private readonly sequence: Sequence,
@@ -92,11 +105,18 @@ class Seeding {
 
   async run(): Promise<SeedResult> {
     const { sequence, options } = this;
-    const inferring: ScopeGroup[] = [];
-    for await (const part of scopeGroupsOf(sequence, options.filter))
-      if (await this.#seed(part)) inferring.push(part);
-    await this.#flush(!options.filter);
-    for (const part of inferring) await this.#seedEachScope(part);
+    let invalid: InvalidSettings | undefined;
+    const onInvalid = (_: unknown, error: InvalidSettings): unknown => (invalid ??= error);
+    for await (const group of scopeGroupsOf(sequence, options.filter, {
+      byPeriod: true,
+      onInvalid,
+    })) {
+      const inferred = await this.#seed(group);
+      if (!options.dryRun && inferred.length > 0) await this.#seedEachScope(group, inferred);
+    }
+    const isWhole = !invalid && !options.filter?.scope.some((value) => value !== undefined);
+    await this.#flush(isWhole);
+    if (invalid && !options.skipsInvalid) throw invalid;
     return {
       ...this.#result,
       highest:
@@ -104,21 +124,23 @@ class Seeding {
     };
   }
 
-  /** Says whether it met documents that lack a scope path which their values show. */
-  async #seed(part: ScopeGroup): Promise<boolean> {
-    const { sequence } = part;
+  /** Gives the scopes that were read from the values of documents which lack a scope path. */
+  async #seed(scopes: ScopeGroup): Promise<(readonly unknown[])[]> {
+    const { sequence } = scopes;
     const { signal, isForBackfill, takesSamples } = this.options;
     const result = this.#result;
     const skippedBefore = result.skipped;
     const pipeline = [
-      ...part.stages(),
+      ...scopes.stages(),
       summaryStage(sequence, isForBackfill ? UNNUMBERED_COUNT : {}),
     ];
-    let infers = false;
+    const inferred: (readonly unknown[])[] = [];
     for await (const groups of inBatches(aggregateRows<Untyped>(sequence, pipeline, { signal }))) {
       const summaries = groups.flatMap((group) => {
         result.skipped += Number(group.unreadable);
-        infers ||= Boolean(group.isInferred);
+        if (group.isInferred && inferred.length <= MOST_COMPARED)
+          inferred.push(counterIdFrom(sequence, group._id).scope);
+        warnIfStoredAsText(sequence, group);
         if (isForBackfill) warnIfUnreadable(sequence, group);
         return summariesOf(sequence, group).filter(
           ({ highest }, index) =>
@@ -130,7 +152,7 @@ class Seeding {
     const room = SAMPLE_SIZE - result.skippedSamples.length;
     if (takesSamples && room > 0 && result.skipped > skippedBefore) {
       const stages = [
-        ...part.stages(false),
+        ...scopes.stages(false),
         { $match: { $expr: IS_UNREADABLE } },
         { $limit: room },
         { $project: { _id: 1 } },
@@ -139,61 +161,62 @@ class Seeding {
         ...(await allRows<Untyped>(sequence, stages, signal)).map(({ _id }) => _id),
       );
     }
-    return infers;
+    return inferred;
   }
 
   /** A value that shows its scope may fit several, in another case or cut at another place. */
-  async #seedEachScope(part: ScopeGroup): Promise<void> {
-    const { sequence } = part;
-    if (this.options.dryRun) return;
-    for await (const counters of inBatches(list(sequence))) {
+  async #seedEachScope(
+    scopes: ScopeGroup,
+    inferred: readonly (readonly unknown[])[],
+  ): Promise<void> {
+    const { sequence } = scopes;
+    const texts = inferred.map((scope) => scopeTexts(scope).map((text) => text.toLowerCase()));
+    const mayShareValues = ({ scope }: CounterId): boolean => {
+      const own = scopeTexts(scope).map((text) => text.toLowerCase());
+      const overlaps = (other: string[]): boolean =>
+        own.length > 1 || other[0].includes(own[0]) || own[0].includes(other[0]);
+      return (
+        inferred.length > MOST_COMPARED ||
+        sequence.definition.alsoRead.length > 0 ||
+        texts.some((other, index) => overlaps(other) && !isSameValue(inferred[index], scope))
+      );
+    };
+    await this.#flush(false);
+    for await (const counters of inBatches(storedCounters(sequence))) {
       this.options.signal?.throwIfAborted();
       const ids = counters
         .filter((name) => isCurrent(sequence, name))
-        .map((name) => idOf(sequence, name));
-      await this.#raise(
-        sequence,
-        await summarize(
-          sequence,
-          ids.filter((id) => part.has(id)),
-          {},
-        ),
-      );
+        .map((name) => idOf(sequence, name))
+        .filter((id) => scopes.has(id) && mayShareValues(id));
+      await this.#raise(sequence, await summarize(sequence, ids, {}));
     }
-    await this.#flush(false);
   }
 
+  /** Gives how many counters the summaries are of. */
   async #raise(sequence: Sequence, summaries: readonly Summary[]): Promise<number> {
     const { steps } = sequence.definition;
-    if (this.#pending) await this.#flush(false);
-    const counters = await sharedCounters(
-      sequence,
-      summaries.map(({ id }) => counterOf(sequence, id)),
-    );
-    const lasts = new Map<string, bigint>();
-    for (const [index, { highest }] of summaries.entries()) {
+    for (const { highest } of summaries)
       if (highest !== undefined) this.#highest = furthest(steps, highest, this.#highest);
-      const { key } = counters[index];
-      lasts.set(key, furthest(steps, lastCovering(steps, highest), lasts.get(key)));
-    }
-    this.#pending = { sequence, lasts };
-    return lasts.size;
+    const lasts = summaries.map(({ id, highest }) => ({ id, last: lastCovering(steps, highest) }));
+    await this.#flush(false);
+    this.#pending = await counterValues(sequence, lasts, { isReadOnly: true });
+    return this.#pending.length;
   }
 
   async #flush(mendsRest: boolean): Promise<void> {
-    const { sequence, lasts } = this.#pending ?? {
-      sequence: this.sequence,
-      lasts: new Map<string, bigint>(),
-    };
-    this.#pending = undefined;
-    const source = sourceOf(sequence);
+    const values = this.#pending.splice(0);
     if (!this.options.dryRun) {
-      this.#result.raised += await Allocator.of(sequence).raise(source, lasts, mendsRest);
-      return;
+      this.#result.raised += await raiseCounters(values, mendsRest ? this.sequence : undefined);
+    } else if (values.length > 0) {
+      const counters = values.map(({ counter }) => counter);
+      const { sequence } = counters[0];
+      const stored = await runCommand(sequence, undefined, (command) =>
+        readCounters(counters, command),
+      );
+      this.#result.raised += values.filter(({ counter, last }) => {
+        const own = stored.get(counter.key)?.last;
+        return own === undefined || isPast(sequence.definition.steps, last, own);
+      }).length;
     }
-    const stored = await readCounters(source, [...lasts.keys()], undefined, READABLE);
-    this.#result.raised += [...lasts].filter(
-      ([key, last]) => !stored.has(key) || isPast(source.steps, last, stored.get(key)!.last),
-    ).length;
   }
 }

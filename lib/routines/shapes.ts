@@ -1,7 +1,7 @@
 import { cond, isType, literal, type Expression } from '../stored/expressions';
 import { IS_UNREADABLE } from '../stored/reading';
-import type { ScopeGroup } from './scope-groups';
 import { allRows, SAMPLE_SIZE } from './rows';
+import type { ScopeGroup } from './scope-groups';
 
 /** A pattern among unreadable values. */
 export interface Shape {
@@ -15,8 +15,8 @@ export interface Shape {
 
 const MAX_SHAPE_LENGTH = 64;
 
-/** `known`, with this part's shapes added: the commonest first. */
-export async function withShapesOf(part: ScopeGroup, known: readonly Shape[]): Promise<Shape[]> {
+/** `known`, with this scopes's shapes added: the commonest first. */
+export async function withShapesOf(scopes: ScopeGroup, known: readonly Shape[]): Promise<Shape[]> {
   const text = { $substrCP: [{ $toString: '$value' }, 0, MAX_SHAPE_LENGTH] };
   const nines = [...'012345678'].reduce<Expression>(
     (input, find) => ({ $replaceAll: { input, find, replacement: '9' } }),
@@ -25,8 +25,8 @@ export async function withShapesOf(part: ScopeGroup, known: readonly Shape[]): P
   const shape = cond({ $or: [isType('$value', 'string'), { $isNumber: '$value' }] }, nines, {
     $concat: [literal('<'), { $type: '$value' }, '>'],
   });
-  const found = await allRows<Shape>(part.sequence, [
-    ...part.stages(false),
+  const found = await allRows<Shape>(scopes.sequence, [
+    ...scopes.stages(false),
     { $match: { $expr: IS_UNREADABLE } },
     { $group: { _id: shape, count: { $sum: 1 }, example: { $first: '$value' } } },
     { $sort: { count: -1, _id: 1 } },

@@ -5,6 +5,7 @@ import { castScopeValue, type Input } from '../schema/inputs';
 import type { Sequence } from '../schema/sequences';
 import { isDocument } from '../seams/documents';
 import { castAsInQuery } from '../seams/schemas';
+import { PERIOD_PATTERNS } from '../sequence/period';
 import { isPlainObject } from '../support/data';
 import { anObject, aSession, show, type Rule } from '../support/rules';
 import { warnOnce } from '../warnings';
@@ -16,7 +17,8 @@ export interface Where {
    * A value for each path of the `scope` option, keyed as it is written there. Null is a scope. A
    * call that filters, such as `audit`, may name only some of the paths.
    */
-  scope?: Record<string, unknown>;
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- with unknown, a type that is an interface wouldn't fit
+  scope?: Record<string, any>;
   /** A time in the period, and the date for date tokens. Default: now; in a call that filters, all periods. */
   date?: Date;
   /** The transaction that a gapless sequence draws in. Default: the ambient one, if any. */
@@ -30,6 +32,14 @@ export const WHERE_RULES: Readonly<Record<keyof Where, Rule>> = {
     accepts: (date) => types.isDate(date) && !Number.isNaN(date.getTime()),
   },
   session: aSession,
+};
+
+export const aPeriod: Rule = {
+  expected: "a period such as '2026', '2026-03' or '2026-03-31', or null",
+  accepts: (period) =>
+    period === null ||
+    (typeof period === 'string' &&
+      Object.values(PERIOD_PATTERNS).some((pattern) => new RegExp(pattern).test(period))),
 };
 
 /** Some of a sequence's counters. */

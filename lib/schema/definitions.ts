@@ -17,15 +17,23 @@ export function definitionsOf(schema: AnySchema): Definition[] {
   return [...new Map(all.map((definition) => [definition.field, definition])).values()];
 }
 
-/** A declaration on the schema, or on a schema that it embeds at any depth. */
+/** The schemas that this one embeds, at any depth. */
+export function childSchemasOf(schema: AnySchema): AnySchema[] {
+  const kindsIn = ({ paths }: AnySchema): AnySchema[] =>
+    Object.values(paths)
+      .flatMap((type) => innerSchemaOf(type) ?? [])
+      .flatMap((child) => [child, ...Object.values(child.discriminators ?? {})]);
+  const children = new Set(kindsIn(schema));
+  for (const child of children) for (const kind of kindsIn(child)) children.add(kind);
+  return [...children];
+}
+
+/** A declaration on the schema, or on a schema that it embeds. */
 export function anyDeclarationIn(schema: AnySchema): Declaration | undefined {
-  const schemas = new Set([schema]);
-  for (const next of schemas) {
-    const [declaration] = attachmentsOf<Declaration>(next);
-    if (declaration) return declaration;
-    for (const child of Object.values(next.paths).flatMap((type) => innerSchemaOf(type) ?? [])) {
-      for (const kind of [child, ...Object.values(child.discriminators ?? {})]) schemas.add(kind);
-    }
-  }
-  return undefined;
+  return (
+    attachmentsOf<Declaration>(schema).at(-1) ??
+    childSchemasOf(schema)
+      .flatMap(attachmentsOf<Declaration>)
+      .at(0)
+  );
 }

@@ -7,6 +7,7 @@ import { invalidOption, type DeclaredField } from '../sequence/resolve-options';
 import { INT32 } from '../sequence/steps';
 import { isBlank } from '../sequence/values';
 import { ancestorsOf } from '../support/paths';
+import { definitionsOf } from './definitions';
 import { locate } from './locate';
 
 const DECLARED_TYPES: Readonly<Record<string, DeclaredField | undefined>> = {
@@ -77,16 +78,24 @@ export function prepareField(root: AnySchema, definition: Definition): void {
     if (path === 'id') dropIdVirtual(schema);
     if (!userDeclared(schema, path)) schema.add({ [path]: ADDED_TYPES[kind] });
     const type: SchemaType = schema.paths[path];
-    if (type.isRequired) exemptUntilNumbered(type, path, definition);
+    if (type.isRequired) exemptUntilNumbered(type, path, () => latestOf(root, definition));
   }
 }
 
+function latestOf(schema: AnySchema, definition: Definition): Definition {
+  return (
+    (definition.when && definitionsOf(schema).find(({ field }) => field === definition.field)) ||
+    definition
+  );
+}
+
 /** Validation comes before numbering, so that a failed one uses no number. */
-function exemptUntilNumbered(type: SchemaType, path: string, { when }: Definition): void {
+function exemptUntilNumbered(type: SchemaType, path: string, current: () => Definition): void {
   const { condition, message } = requirementOf(type);
   if (Object(condition).name === isRequiredOnceNumbered.name) return;
   function isRequiredOnceNumbered(this: unknown): boolean {
     if (isDocument(this) && (this.isNew || isReplaced(this))) return false;
+    const { when } = current();
     if (isDocument(this) && when && (!this.isDirectModified(path) || when(this))) return false;
     return typeof condition === 'function' ? condition.call(this) : true;
   }

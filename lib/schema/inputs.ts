@@ -8,6 +8,7 @@ import { canonicalScopeValue } from '../sequence/scope';
 import { bsonTypeOf } from '../support/data';
 import { isContainer, valueAt, type Segments } from '../support/paths';
 import { declaredType, locate } from './locate';
+import type { Sequence } from './sequences';
 
 /** A path that numbering reads: one of `scope`, or `dateField`. */
 export interface Input {
@@ -117,4 +118,8 @@ export function constantDefaultOf(input: Input): unknown {
   return value === undefined || typeof value === 'function'
     ? undefined
     : castScopeValue(input, value);
+}
+
+export function scopeFrom(sequence: Sequence, read: (input: Input) => unknown): unknown[] {
+  return sequence.scope.map((input) => castScopeValue(input, read(input)));
 }

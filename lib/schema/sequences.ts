@@ -1,13 +1,27 @@
 import type { Connection, mongo } from 'mongoose';
+import type { Numberer } from '../core/numberer';
 import { nativeCollection } from '../seams/collections';
-import { baseModelOf, discriminatorFilterOf, subdocumentSchemaOf } from '../seams/schemas';
-import { untyped, type AnyModel, type AnySchema, type Collection } from '../seams/types';
+import {
+  baseModelOf,
+  builtInRulesOf,
+  discriminatorFilterOf,
+  subdocumentSchemaOf,
+  type BuiltInRule,
+} from '../seams/schemas';
+import {
+  untyped,
+  type AnyModel,
+  type AnySchema,
+  type Collection,
+  type Untyped,
+} from '../seams/types';
 import type { Definition } from '../sequence/options';
 import type { Data } from '../support/data';
 import type { Segments } from '../support/paths';
 import { definitionsOf } from './definitions';
 import { inputAt, type Input } from './inputs';
 import { locate } from './locate';
+import { inStages } from './order';
 
 /** A definition, bound to one model and its connection. */
 export interface Sequence {
@@ -25,10 +39,27 @@ export interface Sequence {
   readonly periodPath?: Output;
   readonly scope: readonly Input[];
   readonly date?: Input;
+  /** The field, and then `numberField` and `periodField`. They are one value. */
+  readonly outputs: readonly Output[];
+  /** The scope's paths, and then the date's. */
+  readonly inputs: readonly Input[];
+  /** Sequences are numbered in this order, since one may read another's value. */
+  readonly stage: number;
+  readonly numberer: Numberer;
+  /** Mongoose's own validators of the field, such as `maxlength`. */
+  readonly rules: readonly BuiltInRule[];
+  /** Equal for sequences whose requests one increment can serve. */
+  readonly queuePrefix: string;
+  /** What a stored counter must hold beside `last`. Without it, the counter is seeded again. */
+  readonly mark?: { readonly settings: string };
   /** Selects the sequence's documents, where it belongs to one discriminator. */
   readonly filter: Data;
   /** Where `definition` has one scope's `settings` applied: the sequence as it is declared. */
   readonly declared?: Sequence;
+  /** Where several periods count as one series: the sequence as if those were one period. */
+  readonly series?: Sequence;
+  /** Gives a sequence of the same name the settings that this one has. */
+  readonly adapt?: (sharer: Sequence) => Sequence;
 }
 
 /** A path that numbering fills. */
@@ -41,13 +72,20 @@ export interface Declared {
   readonly containers: readonly string[];
 }
 
+/** Gives a sequence the features that its options ask for. */
+type NumbererFor = (sequence: Sequence) => Numberer;
+
 // Kept on the model, where its subclasses and the command line's copy of this package find them.
 const DECLARED = Symbol.for('mongoose-nextval.declared');
+const NUMBERER_FOR = Symbol.for('mongoose-nextval.numbererFor');
 const BOUND = Symbol('sequences');
 
 /** Fixes a model's sequences. A plugin that is applied to its schema later adds none. */
-export function recordSequences(model: AnyModel): void {
-  untyped(model)[DECLARED] = declaredIn(model.schema, [], []);
+export function recordSequences(model: AnyModel, numbererFor: NumbererFor): void {
+  Object.assign(model, {
+    [DECLARED]: declaredIn(model.schema, [], []),
+    [NUMBERER_FOR]: numbererFor,
+  });
 }
 
 export function isSetUp(model: AnyModel): boolean {
@@ -69,18 +107,25 @@ function declaredIn(schema: AnySchema, containers: string[], outer: AnySchema[])
 
 /** A model's sequences, those declared on its child schemas too. */
 export function sequencesOf(model: AnyModel): readonly Sequence[] {
-  const bound = untyped(model)[BOUND];
+  const { [BOUND]: bound, [DECLARED]: declared, collection }: Untyped = model;
+  if (!declared) return [];
   // A subclass inherits what is bound, and useConnection() moves a model.
-  if (bound?.model === model && bound.collection === model.collection) return bound.sequences;
-  const declared: Declared[] = untyped(model)[DECLARED] ?? [];
-  const sequences = declared
-    .map((one) => bind(model, one))
-    .filter(({ path }, index, all) => all.findIndex((other) => other.path === path) === index);
-  if (isSetUp(model)) untyped(model)[BOUND] = { model, collection: model.collection, sequences };
+  if (bound?.model === model && bound.collection === collection && bound.declared === declared)
+    return bound.sequences;
+  const sequences = inStages(
+    (declared as Declared[])
+      .map((one) => bind(model, one))
+      .filter(({ path }, index, all) => all.findIndex((other) => other.path === path) === index),
+  );
+  untyped(model)[BOUND] = { model, collection, declared, sequences };
   return sequences;
 }
 
-export function bind(model: AnyModel, { definition, ...declared }: Declared): Sequence {
+export function bind(
+  model: AnyModel,
+  { definition, ...declared }: Declared,
+  numbererFor: NumbererFor = untyped(model)[NUMBERER_FOR],
+): Sequence {
   const location = locate(declared.schema, definition.field);
   const containers = [...declared.containers, ...location.containers];
   const path = [...containers, location.path].join('.');
@@ -97,7 +142,12 @@ export function bind(model: AnyModel, { definition, ...declared }: Declared): Se
     sequencesOf(base).some(
       (other) => other.path === path && other.definition.name === definition.name,
     );
-  return {
+  const leaf = location.path.split('.');
+  const [numberPath, periodPath] = [definition.numberField, definition.periodField].map(output);
+  const scope = definition.scope.map(input);
+  const date = definition.dateField === undefined ? undefined : input(definition.dateField);
+  const { counterCollection, steps, gapless } = definition;
+  const sequence: Omit<Sequence, 'numberer'> = {
     definition,
     name: definition.name ?? `${model.collection.collectionName}.${path}`,
     model,
@@ -105,13 +155,19 @@ export function bind(model: AnyModel, { definition, ...declared }: Declared): Se
     connection: model.collection.conn,
     path,
     containers: containers.map((container) => container.split('.')),
-    leaf: location.path.split('.'),
-    numberPath: output(definition.numberField),
-    periodPath: output(definition.periodField),
-    scope: definition.scope.map(input),
-    date: definition.dateField === undefined ? undefined : input(definition.dateField),
+    leaf,
+    numberPath,
+    periodPath,
+    outputs: [{ path, leaf }, numberPath, periodPath].filter((one) => one !== undefined),
+    scope,
+    date,
+    inputs: date ? [...scope, date] : scope,
     filter: isInherited ? {} : discriminatorFilterOf(model.schema),
+    stage: 0,
+    rules: builtInRulesOf(location.schema.paths[location.path]),
+    queuePrefix: ['', counterCollection, Object.values(steps), Boolean(gapless), ''].join('\0'),
   };
+  return Object.assign(sequence, { numberer: numbererFor?.(sequence as Sequence) });
 }
 
 export function collectionOf({ connection, model }: Sequence): Collection {
@@ -124,17 +180,6 @@ export function collationOf({ model }: Sequence): mongo.CollationOptions | undef
   return collation?.locale === 'simple' ? undefined : (collation ?? undefined);
 }
 
-/** The field, and then `numberField` and `periodField`. */
-export function outputsOf(sequence: Sequence): readonly Output[] {
-  return [sequence, sequence.numberPath, sequence.periodPath].filter(
-    (output) => output !== undefined,
-  );
-}
-
-export function inputsOf({ scope, date }: Sequence): readonly Input[] {
-  return date ? [...scope, date] : scope;
-}
-
 /** Whether plain data belongs to this discriminator's schema. */
 export function isOfKind(data: object, schema: AnySchema): boolean {
   const [[key, value]] = Object.entries(discriminatorFilterOf(schema));
@@ -143,8 +188,8 @@ export function isOfKind(data: object, schema: AnySchema): boolean {
 
 /** The model that plain data belongs to, by its discriminator key. */
 export function modelForData(model: AnyModel, data: Data): AnyModel {
-  const kinds = Object.values(model.discriminators ?? {});
-  return kinds.find(({ schema }) => isOfKind(data, schema)) ?? model;
+  if (!model.discriminators) return model;
+  return Object.values(model.discriminators).find(({ schema }) => isOfKind(data, schema)) ?? model;
 }
 
 /** The sequences of a model and of its discriminators: all that a write through it can meet. */

@@ -2,6 +2,7 @@ import { baseModelOf, discriminatorFilterOf } from '../seams/schemas';
 import { untyped, type AnyModel } from '../seams/types';
 import { repeatsBetweenPeriods } from '../sequence/values';
 import type { Data } from '../support/data';
+import { ancestorsOf } from '../support/paths';
 import { sequencesOf, type Sequence } from './sequences';
 
 type Index = [keys: Data, options: Data];
@@ -86,4 +87,27 @@ function indexesFor(sequence: Sequence, own: Index[]): Index[] {
     partialFilterExpression: { $or, ...filter },
   };
   return [[Object.fromEntries(paths.map((key) => [key, 1])), options]];
+}
+
+/** Selects documents whose field is empty, and can be set without overwriting anything. */
+export function unnumberedFilter(path: string): Data {
+  const ancestors = ancestorsOf(path);
+  const canHold = (ancestor: string): Data => ({
+    [ancestor]: { $not: { $type: 'array' } },
+    $or: [{ [ancestor]: null }, { [ancestor]: { $type: 'object' } }],
+  });
+  const empty = { [path]: { $in: [null, ''] } };
+  return ancestors.length === 0 ? empty : { $and: [empty, ...ancestors.map(canHold)] };
+}
+
+/** Where the application's own unique index is partial: the documents that it keeps from repeating a value. */
+export function guardedBy(sequence: Sequence): Data | undefined {
+  const [, options] = uniqueIndexOf(sequence.declared ?? sequence) ?? [];
+  const partial: Data = Object(options?.partialFilterExpression);
+  if (String(options?.name).startsWith('nextval_')) return undefined;
+  // A condition on the field itself only leaves out the unnumbered.
+  const others = Object.entries(partial).filter(
+    ([path]) => path !== sequence.path && !(path in sequence.filter),
+  );
+  return others.length > 0 ? Object.fromEntries(others) : undefined;
 }

@@ -38,10 +38,11 @@ export function traceBulkWrite(model: AnyModel): void {
   });
 }
 
-/** `prepare` sees each validated document, and says whether it has changed it. */
+/** `prepare` sees each stored document, and says whether it has changed it. `onTaken` sees all. */
 export function traceBulkSave(
   model: AnyModel,
   prepare: (document: AnyDocument, options?: Untyped) => boolean,
+  onTaken: (document: AnyDocument) => void,
 ): void {
   const build = untyped(model).buildBulkWriteOperations;
   if (!build) throw changedInMongoose(model, 'bulkSave');
@@ -52,6 +53,7 @@ export function traceBulkSave(
     positions?: number[],
   ) {
     let operations: Untyped[] = build.call(this, documents, options, positions);
+    documents.filter(isDocument).forEach(onTaken);
     const isStored = (document: AnyDocument): boolean => isDocument(document) && !document.isNew;
     if (
       documents.filter((document) => isStored(document) && prepare(document, options)).length > 0

@@ -2,8 +2,14 @@
  * Where Mongoose hands writes to the driver. There they are cast, defaulted and validated, and
  * have their session; no public hook sees them so. `Model.collection` stays the native one.
  */
-import { changedInMongoose, untyped } from './types';
-import type { AnyDocument, AnyModel, Collection, Untyped } from './types';
+import {
+  changedInMongoose,
+  untyped,
+  type AnyDocument,
+  type AnyModel,
+  type Collection,
+  type Untyped,
+} from './types';
 
 const NATIVE = Symbol('native collection');
 
@@ -43,7 +49,7 @@ function intercept<Owner>(
 /** `insertMany` and `bulkWrite` reach the collection through the model, and queries through a copy. */
 export function interceptModelWrites(
   model: AnyModel,
-  overridesFor: (model: AnyModel, native: Collection, query?: object) => Overrides,
+  overridesFor: (model: AnyModel, native: Collection, query?: Untyped) => Overrides | undefined,
 ): void {
   const { Query, $__collection: collection } = untyped(model);
   if (!collection || !new Query({}, {}, model, collection).mongooseCollection) {
@@ -89,5 +95,5 @@ export function unbindInsertMany(model: AnyModel): void {
 
 /** The native collection runs no hook, passes by `sanitizeFilter`, and joins no ambient transaction. */
 export function nativeCollection(connection: object, name: string): Collection {
-  return untyped(connection).collection(name);
+  return (connection as Untyped).collection(name);
 }

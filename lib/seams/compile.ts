@@ -5,7 +5,7 @@
  * everywhere, and `Model.compile` is wrapped.
  */
 import type { Data } from '../support/data';
-import { changedInMongoose, untyped, type AnyModel, type AnySchema } from './types';
+import { changedInMongoose, untyped, type AnyModel, type AnySchema, type Untyped } from './types';
 
 // Shared names let a reloaded copy of this package, or the command line's, find the same things.
 const HOOK = '$nextval';
@@ -41,17 +41,36 @@ export function aroundCompile(schema: AnySchema, around: Compiler): void {
   Model.compile[WRAPPED] = true;
 }
 
-/** Tells `note` of each plugin that adds a pre-save hook to a schema from now on. */
-export function onSaveHookPlugin(schema: AnySchema, note: (plugin: object) => void): void {
+const ADDED_BY = Symbol.for('mongoose-nextval.addedBy');
+
+/** The schema's pre-save hooks in order, each with the plugin that added it, if that was traced. */
+export function saveHooksOf(schema: AnySchema): { hook: object; plugin?: object }[] {
+  const hooks: Untyped[] = untyped(schema).s?.hooks?._pres?.get('save') ?? [];
+  return hooks.map(({ fn }) => ({ hook: fn, plugin: fn[ADDED_BY] }));
+}
+
+/** From now on, notes which plugin adds each pre-save hook. */
+export function traceSaveHooks(schema: AnySchema): void {
   const { prototype } = untyped(schema).base.Schema;
   const { plugin } = prototype;
-  if (plugin[WRAPPED]) return;
+  if (plugin[ADDED_BY]) return;
   prototype.plugin = function (added: object, options: Data) {
-    const count = (): number => this.s?.hooks?._pres?.get('save')?.length ?? 0;
-    const before = count();
+    const before = new Set(saveHooksOf(this).map(({ hook }) => hook));
     const result = plugin.call(this, added, options);
-    if (count() > before) note(added);
+    for (const { hook } of saveHooksOf(this))
+      if (!before.has(hook)) Reflect.set(hook, ADDED_BY, added);
     return result;
   };
-  prototype.plugin[WRAPPED] = true;
+  prototype.plugin[ADDED_BY] = true;
+}
+
+const OWN_HOOK = Symbol.for('mongoose-nextval.ownHook');
+
+/** Marks a hook as one of this package's, in whichever copy. */
+export function ownHook<Hook extends object>(hook: Hook): Hook {
+  return Object.assign(hook, { [OWN_HOOK]: true });
+}
+
+export function isOwnHook(hook: object): boolean {
+  return OWN_HOOK in hook;
 }

@@ -1,35 +1,36 @@
 /** What a document knows and doesn't tell through public methods. */
 import type { Data } from '../support/data';
-import { untyped, type AnyDocument, type AnyModel, type AnySchema } from './types';
+import { untyped, type AnyDocument, type AnyModel, type AnySchema, type Untyped } from './types';
 
 export function isDocument(value: unknown): value is AnyDocument {
-  return untyped(value)?.$isMongooseDocumentPrototype === true;
+  return (value as Untyped | undefined)?.$isMongooseDocumentPrototype === true;
 }
 
 /** A document's raw values. Going around getters and setters gives every path the same value. */
 export function dataOf(container: object): Data {
-  return isDocument(container) ? untyped(container)._doc : untyped(container);
+  const owner: Untyped = container;
+  return owner.$isMongooseDocumentPrototype === true ? owner._doc : owner;
 }
 
 export function modelOf(document: AnyDocument): AnyModel {
-  return untyped(document).constructor as AnyModel;
+  return (document as Untyped).constructor as AnyModel;
 }
 
 /** `doc.schema` is hidden by a path of that name. */
 export function schemaOf(document: AnyDocument): AnySchema {
-  return untyped(document).$__schema;
+  return (document as Untyped).$__schema;
 }
 
 /** The top-level document. */
 export function ownerOf(document: AnyDocument): AnyDocument {
-  return untyped(document).$isSubdocument ? untyped(document).ownerDocument() : document;
+  return (document as Untyped).$isSubdocument ? (document as Untyped).ownerDocument() : document;
 }
 
 /** Where a subdocument is in its owner, with array positions: ['comments', '2']. */
 export function positionOf(document: AnyDocument): string[] {
   return ownerOf(document) === document
     ? []
-    : untyped(document).$__fullPathWithIndexes().split('.');
+    : (document as Untyped).$__fullPathWithIndexes().split('.');
 }
 
 /**
@@ -37,7 +38,7 @@ export function positionOf(document: AnyDocument): string[] {
  * its hooks. `bulkSave` runs pre-save hooks too, and has none.
  */
 export function saveOptionsOf(document: AnyDocument): Data | undefined {
-  const { saving, saveOptions } = untyped(document).$__;
+  const { saving, saveOptions } = (document as Untyped).$__;
   return saving ? saveOptions : undefined;
 }
 
@@ -53,20 +54,31 @@ export function savedPathsOf(document: AnyDocument): string[] | undefined {
   return (saveOptionsOf(document)!.pathsToSave = saved);
 }
 
-/** `overwrite()` leaves the same changes as unsetting each path on purpose. */
-export function traceOverwrite({ prototype }: AnyModel): void {
+/** Mongoose's own state of a document. Cloning the document copies none of its symbols. */
+export function stateOf(document: AnyDocument): Untyped {
+  return (document as Untyped).$__;
+}
+
+/** Whether the document was loaded without some of its paths. */
+export function isProjected(document: AnyDocument): boolean {
+  return Object.keys(stateOf(document).selected ?? {}).length > 0;
+}
+
+export function populatedPathsOf(document: AnyDocument): string[] {
+  return Object.keys(stateOf(document).populated ?? {});
+}
+
+/** Whether this is an array that saving only adds items to. */
+export function isOnlyAppendedTo(value: unknown): boolean {
+  const operators = Object.keys(untyped(value)?.$atomics?.() ?? {});
+  return operators.length > 0 && operators.every((one) => one === '$push' || one === '$addToSet');
+}
+
+export function onOverwrite({ prototype }: AnyModel, note: (document: AnyDocument) => void): void {
   if (Object.getOwnPropertyDescriptor(prototype, 'overwrite')?.get) return;
   const { overwrite } = prototype;
   prototype.overwrite = function (...args: unknown[]) {
-    this.$__.nextvalOverwritten = true;
+    note(this);
     return overwrite.apply(this, args);
   };
-}
-
-export function forgetOverwrite(document: AnyDocument): void {
-  if (isOverwritten(document)) untyped(document).$__.nextvalOverwritten = false;
-}
-
-export function isOverwritten(document: AnyDocument): boolean {
-  return untyped(document).$__.nextvalOverwritten === true;
 }

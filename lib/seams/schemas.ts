@@ -1,19 +1,42 @@
 /** What a schema knows and doesn't tell through public methods. */
 import type { SchemaType } from 'mongoose';
 import type { Data } from '../support/data';
-import { untyped, type AnyModel, type AnySchema } from './types';
+import { changedInMongoose, untyped, type AnyModel, type AnySchema } from './types';
 
 /** Global and connection plugins skip a schema that is marked as having had them. */
 export function shieldFromGlobalPlugins(schema: AnySchema): void {
   Object.assign(schema, { $globalPluginsApplied: true, $connectionPluginsApplied: true });
 }
 
-/** The application's global and connection plugins. They come after a schema's own. */
-export function globalPluginsOf(schema: AnySchema): object[] {
+/** Global and connection plugins, which come after a schema's own. Some are Mongoose's. */
+export function globalPluginsOf(schema: AnySchema): { all: object[]; applications: object[] } {
   const { base } = untyped(schema);
   const pluginsOf = (owner: object): object[] => untyped(owner).plugins.map(([fn]: [object]) => fn);
   const builtIn = pluginsOf(new base.Mongoose());
-  return [base, ...base.connections].flatMap(pluginsOf).filter((fn) => !builtIn.includes(fn));
+  const all = [base, ...base.connections].flatMap(pluginsOf);
+  return { all, applications: all.filter((fn) => !builtIn.includes(fn)) };
+}
+
+let isChecked = false;
+
+/** The reads in this file would give wrong answers in silence if Mongoose changed, so they are tried once. */
+export function checkSchemaSeams(schema: AnySchema): void {
+  const { Schema } = untyped(schema).base;
+  if (isChecked || !Schema) return;
+  const [child, condition] = [new Schema({}), (): boolean => true];
+  const { paths } = new Schema({
+    one: child,
+    many: [child],
+    text: { type: String, default: 'a', required: condition },
+  });
+  const isAsExpected =
+    subdocumentSchemaOf(paths.one) &&
+    subdocumentSchemaOf(paths.many) &&
+    defaultValueOf(paths.text) === 'a' &&
+    requirementOf(paths.text).condition === condition &&
+    untyped(paths.text).applySetters;
+  if (!isAsExpected) throw changedInMongoose(schema, 'how schemas describe their paths');
+  isChecked = true;
 }
 
 /** The models that were compiled from this very schema. */
@@ -62,4 +85,19 @@ export function discriminatorFilterOf(schema: AnySchema): Data {
 /** `baseModelName` is set only after the discriminator has been compiled. */
 export function baseModelOf({ db, schema }: AnyModel): AnyModel | undefined {
   return Object.values(db.models).find((other) => other.schema === untyped(schema)._baseSchema);
+}
+
+export interface BuiltInRule {
+  /** As in the schema. */
+  readonly name: string;
+  readonly validator: (value: unknown) => unknown;
+}
+
+export function builtInRulesOf(type: SchemaType | undefined): BuiltInRule[] {
+  return (type?.validators ?? [])
+    .filter((one) => /^(m(ax|in)(length)?|regexp|enum)$/.test(one.type ?? ''))
+    .map((one) => ({
+      name: one.type === 'regexp' ? 'match' : one.type!,
+      validator: untyped(one).validator,
+    }));
 }

@@ -8,8 +8,8 @@ export interface Server {
 
 /** What the driver knows of the server: nothing before it connects, or while a lone one is down. */
 export function knownServer(connection: Connection): Server | undefined {
-  const topology: mongo.TopologyDescription | undefined = untyped(connection.getClient())?.topology
-    ?.description;
+  const topology: mongo.TopologyDescription | undefined = (connection.getClient() as Untyped)
+    ?.topology?.description;
   if (!topology || topology.type === 'Unknown') return undefined;
   const [server] = topology.servers.values();
   if (!server || (topology.type === 'Single' && server.type === 'Unknown')) return undefined;

@@ -1,4 +1,4 @@
-import type { Document, Model, Schema, mongo } from 'mongoose';
+import type { Document, Model, mongo, Schema } from 'mongoose';
 import { SequenceError } from '../errors';
 
 /* eslint-disable @typescript-eslint/no-explicit-any -- private parts have no types to use */

@@ -1,6 +1,5 @@
 import type { ClientSession } from 'mongoose';
 import type { Template } from './format';
-import type { Reset } from './period';
 import type { Range, Steps } from './steps';
 
 /** A value as it is stored in a sequence's field. */
@@ -83,7 +82,7 @@ export interface AutoIncrementOptions<Doc = Any, Scope = Doc> {
    */
   explicit?: 'keep' | 'overwrite' | 'reject';
   /** Number a document, new or stored, at the first save where this is true. Default: when it is new. */
-  when?: (doc: Doc) => boolean;
+  when?: (doc: Doc) => unknown;
   /** Update queries number too: drafts that they make due, and subdocuments that they add. Default: false. */
   updates?: boolean;
   /** Reserve this many values at a time in each process. Values may then be out of order or unused. Default: 1. */
@@ -98,12 +97,27 @@ export interface AutoIncrementOptions<Doc = Any, Scope = Doc> {
   timeoutMS?: number;
 }
 
+/** The options that have a plain default, with that. */
+export const DEFAULTS = {
+  field: 'id',
+  yearStart: '01-01',
+  counterCollection: 'nextval_counters',
+  updates: false,
+  cache: 1,
+  gapless: false,
+  timeoutMS: 10_000,
+} satisfies AutoIncrementOptions;
+
+type Defaulted = keyof typeof DEFAULTS | 'type' | 'timeZone' | 'explicit' | 'autoSeed' | 'index';
+type Optional =
+  'numberField' | 'periodField' | 'settings' | 'reset' | 'dateField' | 'name' | 'when';
+
 /** Options after validation, with their defaults. */
-export interface Definition {
+export interface Definition extends Readonly<
+  Required<Pick<AutoIncrementOptions, Defaulted>> & Pick<AutoIncrementOptions, Optional>
+> {
   /** As they were given. */
   readonly options: AutoIncrementOptions;
-  readonly field: string;
-  readonly type: 'number' | 'string' | 'bigint';
   /** The numbers that the field holds exactly. */
   readonly range: Range;
   readonly steps: Steps;
@@ -113,33 +127,13 @@ export interface Definition {
   readonly template?: Template;
   readonly formatter?: (input: FormatInput) => unknown;
   readonly alsoRead: readonly Template[];
-  readonly yearStart: string;
-  readonly numberField?: string;
   readonly numberType: Definition['type'];
-  readonly periodField?: string;
-  readonly settings?: AutoIncrementOptions['settings'];
-  readonly updates: boolean;
-  readonly reset?: Reset;
-  readonly dateField?: string;
-  readonly timeZone: string;
-  readonly name?: string;
-  readonly counterCollection: string;
-  readonly explicit: 'keep' | 'overwrite' | 'reject';
-  /** Whether `explicit` was written out, and is not only the default. */
-  readonly isExplicitGiven: boolean;
-  readonly when?: (doc: unknown) => boolean;
-  readonly cache: number;
-  readonly gapless: boolean | 'auto';
-  readonly autoSeed: boolean;
-  readonly index: boolean;
-  readonly timeoutMS: number;
+  /** Whether neither the schema nor `type` named the type. */
+  readonly isTypeGuessed: boolean;
 }
 
 /** In a subdocument's scope or date path, the prefix that reads the owning document. */
 export const PARENT = '$parent.';
-
-export const DEFAULT_COUNTER_COLLECTION = 'nextval_counters';
-export const DEFAULT_TIMEOUT_MS = 10_000;
 
 /** The most values that one call may reserve. */
 export const MAX_RESERVE = 1_000_000;

@@ -141,3 +141,10 @@ export function periodFromTokens(
     ...rest.map(textOf),
   ].join('-');
 }
+
+const PERIOD_LENGTHS = { year: 4, month: 7, day: 10, never: 0 };
+
+/** Whether a period is of the kind that this `reset` gives. */
+export function isPeriodOf(reset: Reset | undefined, period: string | null): boolean {
+  return (period?.length ?? 0) === PERIOD_LENGTHS[reset ?? 'never'];
+}

@@ -3,15 +3,14 @@ import { problemWithOptions } from '../support/rules';
 import { canonicalZone } from './calendar';
 import { contradictionIn, problemWithPeriods } from './contradictions';
 import { compileTemplate, partsOf, type Template } from './format';
+import { loosePattern } from './loose-format';
 import { OPTION_TABLE } from './option-table';
-import {
-  DEFAULT_COUNTER_COLLECTION,
-  DEFAULT_TIMEOUT_MS,
-  type AutoIncrementOptions,
-  type Definition,
-} from './options';
+import { DEFAULTS, type AutoIncrementOptions, type Definition } from './options';
 import { CALENDAR_YEAR } from './period';
 import { INT64, isPast, origin, SAFE_INTEGERS, within, type Range, type Steps } from './steps';
+
+export const FORMAT_TOO_LONG =
+  '"format" is too long for the server to read stored values with. Use at most 200 characters.';
 
 /** What the schema already says of the field. */
 export interface DeclaredField {
@@ -48,39 +47,38 @@ export function resolveOptions(
     invalidOption(options, '"periodField" holds text such as \'2026\'. Declare it as a String.');
   const range = resolveRange(options, type, declared, inField);
   const steps = resolveSteps(options, range);
+  const given = Object.entries(options).filter(
+    ([name, value]) => value !== undefined && !RESOLVED.includes(name),
+  );
   const definition = {
-    field,
+    ...DEFAULTS,
+    explicit: gapless || cache > 1 ? 'reject' : 'keep',
+    autoSeed: !cycle,
+    index: !cycle,
+    ...Object.fromEntries(given),
     type,
     range,
     steps,
     mayRunOut: options.end !== undefined && !cycle,
     scope,
     ...resolveFormats(options, scope, steps),
-    yearStart: options.yearStart ?? CALENDAR_YEAR,
-    numberField: options.numberField,
     numberType: inField?.type ?? (type === 'bigint' ? type : 'number'),
-    periodField: options.periodField,
-    settings: options.settings,
-    updates: options.updates ?? false,
-    reset: options.reset,
-    dateField: options.dateField,
-    timeZone: canonicalZone(options.timeZone ?? 'UTC') as string,
-    name: options.name,
-    counterCollection: options.counterCollection ?? DEFAULT_COUNTER_COLLECTION,
-    explicit: options.explicit ?? (gapless || cache > 1 ? 'reject' : 'keep'),
-    isExplicitGiven: options.explicit !== undefined,
-    when: options.when,
-    cache,
-    gapless,
-    autoSeed: options.autoSeed ?? !cycle,
-    index: options.index ?? !cycle,
-    timeoutMS: options.timeoutMS ?? DEFAULT_TIMEOUT_MS,
+    timeZone: options.timeZone ? canonicalZone(options.timeZone) : 'UTC',
   };
   // Not enumerable, so that two spellings of the same options give equal definitions.
   return Object.freeze(
-    Object.defineProperty(definition, 'options', { value: { ...options } }),
+    Object.defineProperties(definition, {
+      options: { value: { ...options } },
+      isTypeGuessed: { value: !declared && !options.type && type === 'number' },
+    }),
   ) as Definition;
 }
+
+/** The options that a definition holds in another form. */
+const RESOLVED = ['start', 'step', 'end', 'cycle', 'format'];
+
+/** The server's limit on a regular expression, in bytes. Seeding reads stored values with one. */
+const MAX_PATTERN_BYTES = 32_764;
 
 function resolveType(options: AutoIncrementOptions, declared?: DeclaredField): Definition['type'] {
   if (declared && options.type && options.type !== declared.type) {
@@ -141,6 +139,13 @@ function resolveFormats(
       isReadOnly: option === 'alsoRead',
     });
   const template = typeof format === 'string' ? compile('format', format) : undefined;
+  const isSeeded = options.autoSeed ?? !options.cycle;
+  if (
+    template &&
+    isSeeded &&
+    Buffer.byteLength(loosePattern(template).pieces.join('')) > MAX_PATTERN_BYTES
+  )
+    invalidOption(options, FORMAT_TOO_LONG);
   // A value that another format fits doesn't need `{*}`.
   const needsWildcard = (one: Template): number =>
     Number(partsOf(one).some(({ kind }) => kind === 'any'));

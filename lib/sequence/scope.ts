@@ -103,3 +103,8 @@ export function scopeText(value: unknown): string | undefined {
 }
 
 const UUID_SUBTYPE = 4;
+
+/** Whether MongoDB holds the two equal. */
+export function isSameValue(one: unknown, other: unknown): boolean {
+  return one === other || scopeJson(one) === scopeJson(other);
+}

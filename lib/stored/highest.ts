@@ -1,32 +1,43 @@
 import type { mongo } from 'mongoose';
+import { sequenceError } from '../errors';
 import { collationOf, collectionOf, type Sequence } from '../schema/sequences';
 import type { Untyped } from '../seams/types';
+import { FORMAT_TOO_LONG } from '../sequence/resolve-options';
 import { scopeJson, type CounterId } from '../sequence/scope';
 import { furthest, isPast } from '../sequence/steps';
-import { groupBy, inBatches, mapConcurrently } from '../support/batches';
+import { groupBy, inBatches, mapConcurrently, toBatches } from '../support/batches';
+import { codeOf } from '../support/driver-errors';
+import { freshRead } from '../support/fresh-read';
 import { show } from '../support/rules';
 import { warnOnce } from '../warnings';
 import { literal } from './expressions';
-import { freshRead } from './fresh-read';
 import { isShown } from './lacking-scope';
 import { seriesStages } from './reading';
 import { rangesOf, scopeIn, selectionsFor } from './selections';
-import { summariesOf, summaryStage, warnIfUnreadable, type Summary } from './summaries';
+import { summariesOf, summaryStage, warnOfDoubts, type Summary } from './summaries';
 
 type Limits = Pick<mongo.AggregateOptions, 'timeoutMS' | 'session'>;
 
+const INVALID_REGEX = 51111;
+
 /** Each different set of ranges adds branches to one `$or`. */
 const RANGE_SETS_IN_A_QUERY = 250;
+const BRANCHES = 16;
 
 /** Automatic seeding: the highest number of each counter by any reading, with warnings about doubtful ones. */
 export async function highestStored(
   sequence: Sequence,
   ids: readonly CounterId[],
-  limits: Limits,
 ): Promise<(bigint | undefined)[]> {
+  // No time limit, not even the client's own: a scan that began again would never get further.
+  const limits = sequence.connection.getClient()?.options?.timeoutMS ? { timeoutMS: 0 } : {};
   const summaries = await summarize(sequence, ids, limits, (group) =>
-    warnIfUnreadable(sequence, group),
-  );
+    warnOfDoubts(sequence, group),
+  ).catch((error) => {
+    throw codeOf(error) === INVALID_REGEX
+      ? sequenceError('INVALID_OPTION', sequence.name, FORMAT_TOO_LONG, error)
+      : error;
+  });
   return summaries.map(({ highest, value }) => {
     if (value === undefined) return highest;
     const problem = `a new counter starts after ${show(value)}, which doesn't have the exact format or lacks its scope. If that value is not of this series, call restart({ at }).`;
@@ -61,10 +72,12 @@ export async function summarize(
   };
   const alike = groupBy(ids, (id) => JSON.stringify(rangesOf(sequence, id)));
   for await (const groups of inBatches(alike.values(), undefined, RANGE_SETS_IN_A_QUERY)) {
-    const batch = groups.flat();
-    // Only the server can tell a scope's spellings, or the values that fit it. It is asked about one at a time.
-    if (batch.length > 1 && !collationOf(sequence) && (await read(batch))) continue;
-    await mapConcurrently(batch, 8, (id) => read([id]));
+    // Each branch of the query repeats the scopes.
+    for (const batch of toBatches(groups.flat(), (id) => BRANCHES * identity(id).length)) {
+      // Only the server can tell a scope's spellings, or the values that fit it. It is asked about one at a time.
+      if (batch.length > 1 && !collationOf(sequence) && (await read(batch))) continue;
+      await mapConcurrently(batch, 8, (id) => read([id]));
+    }
   }
   return ids.map((id) => found.get(identity(id))!);
 }

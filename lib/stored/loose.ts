@@ -60,13 +60,29 @@ function readWith(
   scope: readonly ScopeInValue[],
 ): Expression {
   const { pieces, groups } = loosePattern(template);
-  const regex = pieces.some((piece) => typeof piece === 'number')
-    ? {
-        $concat: pieces.map((piece) =>
-          typeof piece === 'number' ? scopePattern(scope[piece]) : literal(piece),
-        ),
-      }
-    : literal(pieces.join(''));
+  const paths = pieces.filter((piece) => typeof piece === 'number');
+  const find = (regex: Expression): Expression => ({
+    $regexFind: { input: '$$tidy', regex, options: LOOSE_FLAGS },
+  });
+  const forLacking = literal(
+    pieces
+      .map((piece) => (typeof piece === 'number' ? lackingPattern(scope[piece]) : piece))
+      .join(''),
+  );
+  const forStored = {
+    $concat: pieces.map((piece) =>
+      typeof piece === 'number' ? scopePattern(scope[piece]) : literal(piece),
+    ),
+  };
+  // The server compiles a constant pattern once, and any other for each document.
+  const found =
+    paths.length === 0
+      ? find(forLacking)
+      : cond(
+          { $and: paths.map((index) => ({ $eq: [scope[index].stored, null] })) },
+          find(forLacking),
+          find(forStored),
+        );
   const group = (index: number): Expression => ({ $arrayElemAt: ['$$found.captures', index] });
   const padded = (text: Expression): Expression =>
     cond({ $eq: [{ $strLenCP: text }, 1] }, { $concat: ['0', text] }, text);
@@ -89,14 +105,18 @@ function readWith(
   };
   const number = digitsToNumber(group(groups.findIndex(({ kind }) => kind === 'seq')), null);
   return withVariables(
-    { found: { $regexFind: { input: '$$tidy', regex, options: LOOSE_FLAGS } } },
+    { found },
     withVariables({ number }, cond({ $isNumber: '$$number' }, reading, null)),
   );
 }
 
-function scopePattern({ stored, assumed, pattern }: ScopeInValue): Expression {
-  const isShort = assumed !== undefined && assumed.length <= MAX_LOOSE_LENGTH;
-  const lacking = assumed === undefined ? pattern : isShort ? `${escapeRegex(assumed)}|` : '';
+function lackingPattern({ assumed, pattern }: ScopeInValue): string {
+  if (assumed === undefined) return pattern;
+  return assumed.length <= MAX_LOOSE_LENGTH ? `${escapeRegex(assumed)}|` : '';
+}
+
+function scopePattern(inValue: ScopeInValue): Expression {
+  const { stored } = inValue;
   // Between \Q and \E all is text, except another \E and a NUL. Text that is cut can't match anyway.
   const replaced = (input: Expression, find: string, replacement: string): Expression => ({
     $replaceAll: { input, find, replacement },
@@ -107,7 +127,7 @@ function scopePattern({ stored, assumed, pattern }: ScopeInValue): Expression {
   };
   return cond(
     { $eq: [stored, null] },
-    literal(lacking),
+    literal(lackingPattern(inValue)),
     cond(isType(stored, 'binData'), `.{${UUID_WIDTH}}`, quoted),
   );
 }

@@ -51,10 +51,11 @@ export function periodOfDate(
   );
 }
 
-/** A stored `periodField`, or null if it is not a period of this kind. */
-export function validPeriod(reset: Reset, stored: Expression): Expression {
+/** A stored `periodField`, or null if it is not a period of this kind, or without `reset` of any. */
+export function validPeriod(reset: Reset | undefined, stored: Expression): Expression {
+  const patterns = reset ? [PERIOD_PATTERNS[reset]] : Object.values(PERIOD_PATTERNS);
   const isValid = {
-    $regexMatch: { input: stored, regex: PERIOD_PATTERNS[reset].replace('$', '\\z') },
+    $regexMatch: { input: stored, regex: patterns.join('|').replaceAll('$', '\\z') },
   };
   return cond(isType(stored, 'string'), cond(isValid, stored, null), null);
 }

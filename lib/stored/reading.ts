@@ -1,11 +1,10 @@
 /** The one definition of how stored values are read, for seeding and for every routine. */
 import { castScopeValue } from '../schema/inputs';
 import type { Sequence } from '../schema/sequences';
-import { sharersOf } from '../schema/series';
+import { documentsOf, sharersOf } from '../schema/series';
 import { scopeText, type CounterId } from '../sequence/scope';
 import { readableTemplates } from '../sequence/values';
 import type { Data } from '../support/data';
-import { ancestorsOf } from '../support/paths';
 import { cond, isBlankExpression, literal, type Expression } from './expressions';
 import { formattedExpression } from './formatted';
 import { countedScope, mayCountElsewhere, shownPattern } from './lacking-scope';
@@ -29,19 +28,42 @@ export interface Selection {
   readonly extra?: Data;
 }
 
-/**
- * Stages that give a row for each document or subdocument. A part that can't apply is left out.
- *
- * - `_id`, `value`
- * - `number`: null unless `value` or `numberField` is readable
- * - `scope`, `period`: the counter that it counts for
- * - `dates`: what the value shows of its date, beyond its period
- * - `isLoose`: `number` is not from the exact format. `isPartial`: it needed `{*}`.
- * - `storedScope`: as stored, where `scope` may be a default or come from the value (`isInferred`)
- * - `fieldNumber`, `fieldPeriod`: from `numberField` and `periodField`
- *
- * The readable values of models that share the series follow, marked `shared`.
- */
+/** What is read of one document or subdocument. A column that can't apply is left out. */
+export interface Row {
+  _id: unknown;
+  value: unknown;
+  /** Null unless `value` or `numberField` is readable. */
+  number: unknown;
+  /** With `period`, the counter that it counts for. */
+  scope?: unknown[];
+  period?: string;
+  /** With `settings`: the period that it was issued in, which may be of an earlier `reset`. */
+  issuedIn?: string;
+  /** Nothing stored gives `period`, so it is the current one. */
+  isUndated?: boolean;
+  /** What the value shows of its date, beyond its period. */
+  dates?: string;
+  /** The template of its model, where the series has several. */
+  format?: string;
+  /** `number` is not from the exact format. */
+  isLoose?: boolean;
+  /** It needed `{*}`. */
+  isPartial?: boolean;
+  /** As stored, where `scope` may be a default or come from the value (`isInferred`). */
+  storedScope?: unknown[];
+  isInferred?: boolean;
+  /** From `numberField` and `periodField`. */
+  fieldNumber?: unknown;
+  fieldPeriod?: string;
+  /** The application's partial index allows it to repeat a value. */
+  mayRepeat?: boolean;
+  /** It is of another model that shares the series. */
+  shared?: boolean;
+}
+
+type Columns = { [Name in keyof Row]?: Expression };
+
+/** Stages that give a `Row` for each document or subdocument, and for the readable values of models that share the series. */
 export function seriesStages(
   sequence: Sequence,
   select: (source: Sequence) => Selection[] = () => [{}],
@@ -78,7 +100,7 @@ export function readingStages(
   ];
   const order = series.definition.scope.map((name) => definition.scope.indexOf(name));
   return [
-    { $match: { ...source.filter, ...selection.match } },
+    { $match: { ...documentsOf(source), ...selection.match } },
     ...(selection.furthestOnly ? furthest : []),
     ...containers.map((_, depth) => ({
       $unwind: `$${containers
@@ -86,7 +108,7 @@ export function readingStages(
         .flat()
         .join('.')}`,
     })),
-    { $project: { row: rowOf(source, selection, order) } },
+    { $project: { row: rowOf(source, selection, order, series) } },
     { $replaceWith: '$row' },
   ];
 }
@@ -95,15 +117,20 @@ function rowOf(
   source: Sequence,
   { assumed, extra }: Selection,
   order: readonly number[],
+  series: Sequence,
 ): Expression {
   const { definition, numberPath, periodPath } = source;
   const { template, formatter, reset } = definition;
   const value = `$${source.path}`;
   const stored = source.scope.map((input) => scopeExpression(input, `$${input.path}`));
-  const row: Data = {
+  const row: Columns = {
     _id: '$_id',
     value,
     ...extra,
+    ...(source !== series &&
+      template?.text !== series.definition.template?.text && {
+        format: literal(template?.text ?? ''),
+      }),
     ...(order.length > 0 && { scope: order.map((index) => stored[index]) }),
   };
   const templates = readableTemplates(definition);
@@ -152,11 +179,16 @@ function rowOf(
         : '$$read.isLoose',
     isPartial: '$$read.isPartial',
     ...(reset && { period: period('$$read.period', ownPeriod) }),
+    ...(reset &&
+      !source.date && {
+        isUndated: { $eq: [{ $ifNull: ['$$read.period', ownPeriod, null] }, null] },
+      }),
+    ...(series.mark && periodPath && { issuedIn: validPeriod(undefined, `$${periodPath.path}`) }),
     ...(numberPath && {
       fieldNumber,
       ...(reset && { fieldPeriod: period(ownPeriod, '$$read.period') }),
     }),
-  });
+  } satisfies Columns);
   if (mayCountElsewhere(source)) {
     const shown = (index: number): Expression => ({
       $ifNull: [{ $arrayElemAt: ['$$read.shown', index] }, ''],
@@ -175,7 +207,7 @@ function rowOf(
         },
         false,
       ),
-    });
+    } satisfies Columns);
   }
   return { $let: { vars: { read: read ?? literal(null) }, in: row } };
 }
@@ -199,13 +231,5 @@ export function furthestOf({ definition }: Sequence, number: Expression): Data {
   return { [definition.steps.step > 0n ? '$max' : '$min']: number };
 }
 
-/** Selects documents whose field is empty, and can be set without overwriting anything. */
-export function unnumberedFilter(path: string): Data {
-  const ancestors = ancestorsOf(path);
-  const canHold = (ancestor: string): Data => ({
-    [ancestor]: { $not: { $type: 'array' } },
-    $or: [{ [ancestor]: null }, { [ancestor]: { $type: 'object' } }],
-  });
-  const empty = { [path]: { $in: [null, ''] } };
-  return ancestors.length === 0 ? empty : { $and: [empty, ...ancestors.map(canHold)] };
-}
+/** The period that gaps are judged in. */
+export const ISSUED_PERIOD = { $ifNull: ['$issuedIn', '$period'] };

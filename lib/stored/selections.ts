@@ -4,9 +4,16 @@ import { constantDefaultOf } from '../schema/inputs';
 import { collationOf, type Sequence } from '../schema/sequences';
 import { indexesPeriod, numberedBounds } from '../schema/unique-index';
 import { pad } from '../sequence/calendar';
+import { escapeRegex } from '../sequence/format';
+import { LOOSE_FLAGS, loosePattern, MAX_LOOSE_LENGTH } from '../sequence/loose-format';
 import { rangesOfPeriod } from '../sequence/period-ranges';
-import { scopeJson, type CounterId } from '../sequence/scope';
-import { repeatsBetweenPeriods, scopeTexts } from '../sequence/values';
+import { isSameValue, scopeJson, type CounterId } from '../sequence/scope';
+import {
+  readableTemplates,
+  repeatsBetweenPeriods,
+  scopeTexts,
+  WHITESPACE,
+} from '../sequence/values';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
 import { isShown } from './lacking-scope';
@@ -69,33 +76,70 @@ export function selectionsFor(
 ): Selection[] {
   const assumed = ids.length === 1 ? ids[0].scope : undefined;
   const alike = groupBy(ids, (id) => JSON.stringify([id.period, rangesOf(source, id)]));
-  const branches = [...alike.values()].flatMap((group) => {
-    const inScope = inScopes(
-      source,
-      group.map(({ scope }) => scope),
-    );
-    return boundsOf(source, group[0]).map((bound) => ({ ...inScope, ...bound }));
-  });
+  const branchesOf = (filter: Data, bounds: readonly Data[]): Data[] =>
+    bounds.map((bound) => ({ ...filter, ...bound }));
   const top = mayUnite && ids.length === 1 ? furthestNumber(source, ids[0]) : undefined;
-  if (!top) return [{ match: { $or: branches }, assumed }];
-  // The numbers are read from the end of the index, so what is left is text, and documents that lack a path.
-  const rest = branches.filter((branch) => scopeJson(branch) !== scopeJson(top));
-  const lacking = source.scope
-    .map(({ path }) => path)
-    .filter((path) => rest.some((branch) => scopeJson(branch[path]) !== scopeJson(top[path])));
-  const narrowed = rest.flatMap((branch) =>
-    lacking.length > 0 &&
-    scopeJson({ ...branch, ...inScopes(source, [ids[0].scope], false) }) === scopeJson(top)
-      ? lacking.map((path) => ({ ...branch, [path]: { $in: [null] } }))
-      : branch,
+  if (!top) {
+    const $or = [...alike.values()].flatMap((group) =>
+      branchesOf(
+        inScopes(
+          source,
+          group.map(({ scope }) => scope),
+        ),
+        boundsOf(source, group[0]),
+      ),
+    );
+    return [{ match: { $or, ...(assumed && unlessOfOtherScope(source, assumed)) }, assumed }];
+  }
+  // The scope's numbers are read from the end of the index. That leaves the other bounds, and the documents that lack a path.
+  const [id] = ids;
+  const inScope = inScopes(source, [id.scope]);
+  const [topBound, ...otherBounds] = boundsOf(source, id);
+  const lacking = source.scope.filter(
+    (_, index) => id.scope[index] !== null && takesLacking(source, index, [id.scope[index]]),
   );
+  const numbersOfLacking = lacking.map(({ path }) => ({
+    ...inScope,
+    ...topBound,
+    [path]: { $in: [null] },
+  }));
   return [
-    { match: { $or: narrowed }, assumed },
+    { match: { $or: [...numbersOfLacking, ...branchesOf(inScope, otherBounds)] }, assumed },
     { match: top, furthestOnly: true },
   ];
 }
 
-/** Each repeats a bound of the partial index. */
+/** A document that lacks a scope path matters only if its value can show this scope, or shows none. */
+function unlessOfOtherScope(source: Sequence, scope: Scope): Data | undefined {
+  const { definition, containers, path, numberPath } = source;
+  const shown = source.scope.filter(
+    (input, index) =>
+      isShown(source, index) &&
+      scope[index] !== null &&
+      !isSameValue(scope[index], constantDefaultOf(input)),
+  );
+  const texts = scopeTexts(scope);
+  if (
+    shown.length === 0 ||
+    containers.length > 0 ||
+    numberPath ||
+    texts.some((text) => text.length > MAX_LOOSE_LENGTH)
+  )
+    return undefined;
+  const fits = readableTemplates(definition).map((template) => {
+    const pieces = loosePattern(template).pieces.slice(1, -1);
+    const pattern = pieces
+      .map((piece) => (typeof piece === 'number' ? `${escapeRegex(texts[piece])}|` : piece))
+      .join('');
+    return {
+      [path]: { $regex: `^[${WHITESPACE}]*${pattern}[${WHITESPACE}]*$`, $options: LOOSE_FLAGS },
+    };
+  });
+  const lacks = { $or: shown.map((input) => ({ [input.path]: null })) };
+  return { $nor: [{ $and: [lacks, { [path]: { $type: 'string' } }, { $nor: fits }] }] };
+}
+
+/** MongoDB uses a partial index only if the query repeats its filter, so each branch does. For plain numbers, the first is that of this period's numbers. */
 function boundsOf(source: Sequence, id: CounterId): Data[] {
   const { path, periodPath, definition, containers } = source;
   const { number, text } = numberedBounds();

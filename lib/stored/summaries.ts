@@ -47,6 +47,9 @@ export function summaryStage(sequence: Sequence, more?: Data): Data {
       }),
       ...(movesScope && { isInferred: { $min: '$isInferred' }, value: { $first: '$value' } }),
       ...(numberPath && { inField: furthestOf(sequence, '$fieldNumber') }),
+      ...(definition.isTypeGuessed && {
+        inText: furthestOf(sequence, cond(isText, '$number', null)),
+      }),
       unreadable: countOf(IS_UNREADABLE),
       suspect: { $max: cond(IS_UNREADABLE, cond(hasDigit, '$value', null), null) },
       ...more,
@@ -85,6 +88,20 @@ export function summariesOf(sequence: Sequence, group: Untyped): Summary[] {
     ...inScope(scope, { highest, value: value ?? group.value }),
     ...(group.isInferred ? [] : inScope(storedScope, { exact, highest, value })),
   ];
+}
+
+export function warnOfDoubts(sequence: Sequence, group: Untyped): void {
+  warnIfUnreadable(sequence, group);
+  warnIfStoredAsText(sequence, group);
+}
+
+export function warnIfStoredAsText(sequence: Sequence, { inText, exact }: Untyped): void {
+  if (inText === undefined || inText === null || String(inText) !== String(exact)) return;
+  warnOnce(
+    'NEXTVAL_TYPE_MISMATCH',
+    sequence,
+    `the highest stored value, '${inText}', is text, but new values are numbers, and queries will not find the old ones. Set type: 'string'.`,
+  );
 }
 
 export function warnIfUnreadable(sequence: Sequence, { suspect }: Untyped): void {

@@ -68,12 +68,35 @@ export async function runWorkers(count: number, step: () => Promise<boolean>): P
   if (failures.length > 0) throw failures[0];
 }
 
-/** Runs tasks one at a time, in the order given, whether or not the earlier ones fail. */
-export function inTurn(): <T>(task: () => Promise<T>) => Promise<T> {
-  let last: Promise<unknown> = Promise.resolve();
-  return (task) => {
-    const result = last.then(task);
-    last = result.catch(() => undefined);
-    return result;
+/** `inBatches`, for items that are at hand. */
+export function toBatches<T>(items: readonly T[], sizeOf: (item: T) => number): T[][] {
+  const batches: T[][] = [];
+  let bytes = Infinity;
+  for (const item of items) {
+    const size = sizeOf(item);
+    if (bytes + size > BATCH_BYTES || batches.at(-1)!.length === BATCH_SIZE) {
+      batches.push([]);
+      bytes = 0;
+    }
+    batches.at(-1)!.push(item);
+    bytes += size;
+  }
+  return batches;
+}
+
+/** Runs at most `limit` tasks at once, in the order given. */
+export function limited(limit: number): <T>(task: () => Promise<T>) => Promise<T> {
+  const waiting = new Set<() => void>();
+  let running = 0;
+  return async (task) => {
+    if (running < limit) running++;
+    else await new Promise<void>((start) => waiting.add(start));
+    try {
+      return await task();
+    } finally {
+      const [start] = waiting;
+      if (waiting.delete(start)) start();
+      else running--;
+    }
   };
 }

@@ -14,9 +14,18 @@ export function sleep(ms: number): Promise<void> {
 }
 
 /** Settles as the promise does, or fails with `late()` after `ms`. */
-export function within<T>(ms: number, late: () => Error, promise: Promise<T>): Promise<T> {
+export function withTimeLimit<T>(ms: number, late: () => Error, promise: Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(late()), ms);
-    promise.then(resolve, reject).finally(() => clearTimeout(timer));
+    // Node keeps a list for each duration, so a fraction would make a new list each time.
+    const timer = setTimeout(() => reject(late()), Math.max(1, Math.ceil(ms)));
+    promise.then(
+      (value) => (clearTimeout(timer), resolve(value)),
+      (error) => (clearTimeout(timer), reject(error)),
+    );
   });
+}
+
+/** Waits for the promise to settle either way, but no longer than `ms`. */
+export async function waitUpTo(ms: number, promise: Promise<unknown>): Promise<void> {
+  await withTimeLimit(ms, () => new Error(), promise).catch(() => undefined);
 }

@@ -1,10 +1,10 @@
 import type { ClientSession } from 'mongoose';
-import { SettingsOfWrite } from '../schema/settings';
+import type { Context } from '../core/numberer';
 import { untyped, type AnyModel, type Collection } from '../seams/types';
 import type { Data } from '../support/data';
 
 /** A write as Mongoose hands it to the driver. */
-export interface Call {
+export interface Call extends Context {
   /** The model that was called. */
   readonly model: AnyModel;
   /** Its native collection. */
@@ -12,7 +12,8 @@ export interface Call {
   readonly options: Data;
   /** By now Mongoose has put an ambient session into the options too. */
   readonly session?: ClientSession;
-  readonly settings: SettingsOfWrite;
+  /** Those of a bulk write. */
+  readonly operations?: readonly unknown[];
 }
 
 export function callOf(model: AnyModel, collection: Collection, options: Data): Call {
@@ -21,7 +22,7 @@ export function callOf(model: AnyModel, collection: Collection, options: Data): 
     collection,
     options,
     session: untyped(options).session ?? undefined,
-    settings: new SettingsOfWrite(),
+    memo: new Map(),
   };
 }
 
@@ -31,3 +32,14 @@ export function isUnacknowledged({ model, options, session }: Call): boolean {
   const { w } = untyped(options.writeConcern ?? options);
   return (w ?? model.db.getClient()?.writeConcern?.w) === 0;
 }
+
+/** Each method, and the one that sends it as an update. */
+export const QUERY_METHODS = {
+  updateOne: 'updateOne',
+  updateMany: 'updateMany',
+  findOneAndUpdate: 'findOneAndUpdate',
+  replaceOne: 'updateOne',
+  findOneAndReplace: 'findOneAndUpdate',
+} as const;
+
+export type QueryMethod = keyof typeof QUERY_METHODS;

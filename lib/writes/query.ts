@@ -1,27 +1,15 @@
-import { requireTransactionOrOwn } from '../counter/gapless';
-import { numberFields } from '../numbering/number-fields';
-import { sendNumbered } from '../numbering/recovery';
+import { numberSlots } from '../core/number';
+import { sendNumbered } from '../core/recovery';
 import { untyped } from '../seams/types';
-import { freshRead } from '../stored/fresh-read';
 import type { Data } from '../support/data';
-import { isUnacknowledged, type Call } from './call';
-import { Drafts, draftSequencesOf } from './updates/drafts';
-import { pushesOf, refusePushes } from './updates/pushes';
+import { freshRead } from '../support/fresh-read';
+import { isUnacknowledged, QUERY_METHODS, type Call, type QueryMethod } from './call';
+import { Misses } from './misses';
 import { matchingNothing } from './upserts/filters';
 import { planInsert, type WritePlan } from './upserts/insert-plan';
 import { needsMatch, planMatch, refuseIfManyLoseNumbers } from './upserts/match-plan';
 import { toSend, writeOf, type Write } from './upserts/write';
-
-/** Each method, and the one that sends it as an update. */
-export const QUERY_METHODS = {
-  updateOne: 'updateOne',
-  updateMany: 'updateMany',
-  findOneAndUpdate: 'findOneAndUpdate',
-  replaceOne: 'updateOne',
-  findOneAndReplace: 'findOneAndUpdate',
-} as const;
-
-export type QueryMethod = keyof typeof QUERY_METHODS;
+import { writerOf, type KnownTargets } from './writer';
 
 /**
  * One update, replacement or upsert. An upsert runs as a plain update first, so a match uses no
@@ -37,18 +25,21 @@ export class Query {
     change: Data | Data[],
   ) {
     const key = QUERY_METHODS[method] === method ? 'update' : 'replacement';
-    this.#write = writeOf(
+    const write = writeOf(
       call,
       { ...call.options, filter, [key]: change },
       method === 'updateMany',
     );
+    this.#write = writerOf(call.model).inspect?.(call, write, false) ?? write;
   }
 
   run(): Promise<unknown> {
     const [{ model }, write] = [this.call, this.#write];
-    const hasDrafts = draftSequencesOf(model).length > 0;
-    if (write.many) return this.#runOnMany(hasDrafts);
-    return hasDrafts || needsMatch(model, write) ? this.#runOnMatch() : this.#updateOrInsert(write);
+    const isFollowed = writerOf(model).needsFollowUp?.(model, write) ?? false;
+    if (write.many) return this.#runOnMany(isFollowed);
+    return isFollowed || needsMatch(model, write)
+      ? this.#runOnMatch(isFollowed)
+      : this.#updateOrInsert(write);
   }
 
   async #updateOrInsert(write: Write, isFollowed = false): Promise<unknown> {
@@ -57,39 +48,49 @@ export class Query {
     return !write.upsert || this.#hasMatched(result) ? result : this.#insert();
   }
 
-  async #runOnMany(hasDrafts: boolean): Promise<unknown> {
-    const [call, write] = [this.call, this.#write];
-    refusePushes(call.model, write, 'in updateMany');
-    await refuseIfManyLoseNumbers(call, write);
-    const drafts = await Drafts.find(call, [write]);
-    const result = await this.#updateOrInsert(drafts.guard(write), hasDrafts);
-    await drafts.number();
-    return result;
+  async #runOnMany(isFollowed: boolean): Promise<unknown> {
+    await refuseIfManyLoseNumbers(this.call, this.#write);
+    return this.#followed(isFollowed, {}, (write) => this.#updateOrInsert(write, isFollowed));
   }
 
-  async #runOnMatch(): Promise<unknown> {
+  async #runOnMatch(isFollowed: boolean): Promise<unknown> {
     const [call, write] = [this.call, this.#write];
-    for (const { sequence } of pushesOf(call.model, write.update))
-      requireTransactionOrOwn(sequence, call.session);
-    // A miss means that someone else has changed the match, so each round follows another's success.
+    const misses = new Misses(call.model);
     for (;;) {
       const match = await call.collection.findOne(write.filter, {
         ...write.matching,
         ...freshRead(call.session),
       });
-      if (!match)
-        return write.upsert
-          ? this.#insert()
-          : this.#send({ ...write, filter: matchingNothing(write.filter) });
-      const drafts = Drafts.of(call, match);
-      const plan = planMatch(call.model, drafts.guard(write), match, true);
-      const result = await this.#number(plan, (pinned) => this.#update(pinned));
-      if (!this.#hasMatched(result)) continue;
-      const returnsNew =
-        this.method.startsWith('findOne') && call.options.returnDocument === 'after';
-      if ((await drafts.number()) && returnsNew) await drafts.refresh(this.#documentIn(result));
-      return result;
+      if (!match && !write.upsert)
+        return this.#send({ ...write, filter: matchingNothing(write.filter) });
+      // The upsert may still match a document that has been inserted since.
+      if (!match) return this.#followed(isFollowed, {}, () => this.#insert());
+      misses.refuseIfStuck(match);
+      const result = await this.#followed(isFollowed, { match }, (adjusted) =>
+        this.#number(planMatch(call.model, adjusted, match, true), (pinned) =>
+          this.#update(pinned),
+        ),
+      );
+      if (this.#hasMatched(result)) return result;
     }
+  }
+
+  async #followed(
+    isFollowed: boolean,
+    known: KnownTargets,
+    send: (write: Write) => Promise<unknown>,
+  ): Promise<unknown> {
+    if (!isFollowed) return send(this.#write);
+    const followUp = await writerOf(this.call.model).followUp!(this.call, [this.#write], known);
+    const result = await send(await followUp.adjust(this.#write));
+    if (known.match && !this.#hasMatched(result)) return result;
+    const isOne = this.method.startsWith('findOne');
+    const returnsNew = isOne && this.call.options.returnDocument === 'after';
+    await followUp.finish(
+      isOne ? null : untyped(result),
+      returnsNew ? this.#documentIn(result) : undefined,
+    );
+    return result;
   }
 
   #insert(): Promise<unknown> {
@@ -99,7 +100,7 @@ export class Query {
   }
 
   async #number(plan: WritePlan, send: (write: Write) => Promise<unknown>): Promise<unknown> {
-    return sendNumbered(await numberFields(plan.fields, this.call), () => send(plan.finish()));
+    return sendNumbered(await numberSlots(plan.slots, this.call), () => send(plan.finish()));
   }
 
   /** Never inserts, and always says whether it matched. */

@@ -1,6 +1,6 @@
 import { untyped } from '../seams/types';
 import { copyTree, type Data } from '../support/data';
-import { setValueAt, valueAt, type Segments } from '../support/paths';
+import { deleteValueAt, setValueAt, valueAt, type Segments } from '../support/paths';
 
 export type PathValue = readonly [path: Segments, value: unknown];
 
@@ -12,19 +12,22 @@ export function keyAround(update: Data, operator: string, path: Segments): strin
 
 /**
  * A copy of an update that also writes these values: inside an object that it writes already, or
- * else under `fallback`. `result` is the document after the update, which shows where pushes land.
+ * else under `fallback`. An undefined value is taken out, and with `unsets` also removed where it is stored.
+ * `result` is the document after the update, which shows where pushes land.
  */
 export function withValues(
   original: Data,
   values: readonly PathValue[],
   fallback: '$set' | '$setOnInsert',
   result: object,
+  unsets = true,
 ): Data {
   const update = untyped(copyTree(original));
   for (const [path, value] of values) {
     // Naming a path twice, or a path and its parent, is a conflict to the server.
     for (const fields of Object.values(update)) delete fields[path.join('.')];
     const unset = keyAround(update, '$unset', path);
+    if (unset && value === undefined) continue;
     if (unset) {
       delete update.$unset[unset];
       (update[fallback] ??= {})[unset] = {};
@@ -35,11 +38,13 @@ export function withValues(
     const key = operator && keyAround(update, operator, path);
     if (!key) {
       if (value !== undefined) (update[fallback] ??= {})[path.join('.')] = value;
+      else if (unsets) (update.$unset ??= {})[path.join('.')] = 1;
       continue;
     }
     const [index, ...rest] = path.slice(key.split('.').length);
     if (operator.startsWith('$set')) {
-      setValueAt(update[operator], [key, index, ...rest], value);
+      if (value === undefined) deleteValueAt(update[operator], [key, index, ...rest]);
+      else setValueAt(update[operator], [key, index, ...rest], value);
     } else {
       const { $each = [update[operator][key]], $position } = update[operator][key];
       const before = untyped(valueAt(result, key.split('.'))).length - $each.length;

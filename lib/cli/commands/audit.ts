@@ -1,4 +1,6 @@
 import { Option, type Command } from 'commander';
+import { countersOf } from '../../counter/command';
+import { keysUnder, nameKey } from '../../counter/key';
 import { audit, type AuditResult } from '../../routines/audit';
 import type { CounterName } from '../../routines/list';
 import type { Sequence } from '../../schema/sequences';
@@ -8,7 +10,7 @@ import { nextSteps } from '../next-steps';
 import { counterLabel, countsTable, idExamples } from '../output';
 import { suggestFormats } from '../suggest-format';
 import { filterOf, whereFlags, type WhereFlags } from '../where';
-import { continued } from '../wrap';
+import { continued, wrap } from '../wrap';
 import { lacksIndex } from './build-index';
 
 export function auditCommand(): Command {
@@ -22,17 +24,31 @@ export function auditCommand(): Command {
     ],
     async run(sequence, flags) {
       const result = await audit(sequence, filterOf(sequence, flags));
-      const { duplicates, behind, lookalikes, unreadable, due, gaps } = result;
-      if (duplicates + behind + (flags.strict ? lookalikes + unreadable + due + gaps : 0) > 0)
+      const { duplicates, behind, lookalikes, unreadable, due, gaps, invalidSettings } = result;
+      if (
+        duplicates +
+          behind +
+          invalidSettings +
+          (flags.strict ? lookalikes + unreadable + due + gaps : 0) >
+        0
+      )
         process.exitCode = 1;
       const sections = [
         describeCounts(sequence, result),
         describeShapes(sequence, result),
-        nextSteps(sequence, result, await lacksIndex(sequence)),
+        result.samples.invalidSettings.map(({ message }) => wrap(message)).join('\n'),
+        nextSteps(sequence, result, {
+          lacksIndex: await lacksIndex(sequence),
+          hasCounters: await hasCounters(sequence),
+        }),
       ];
       return { result, text: sections.filter(Boolean).join('\n\n') };
     },
   });
+}
+
+async function hasCounters(sequence: Sequence): Promise<boolean> {
+  return (await countersOf(sequence).findOne({ $or: keysUnder(nameKey(sequence.name)) })) !== null;
 }
 
 function describeCounts(sequence: Sequence, { samples, ...counts }: AuditResult): string {
@@ -65,6 +81,9 @@ function describeCounts(sequence: Sequence, { samples, ...counts }: AuditResult)
     ['Counters behind', counts.behind, behind],
     ['Lookalikes', counts.lookalikes, lookalikes],
     ['Due for numbers', counts.due],
+    ...(sequence.definition.settings
+      ? [['Invalid settings', counts.invalidSettings] as const]
+      : []),
   ]);
 }
 

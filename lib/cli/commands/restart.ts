@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { restart } from '../../handle/restart';
+import { restart } from '../../routines/restart';
 import { collectionOf, type Sequence } from '../../schema/sequences';
 import { reportedNumber } from '../../sequence/values';
 import type { Data } from '../../support/data';

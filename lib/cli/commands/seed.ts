@@ -4,16 +4,20 @@ import { defineCommand } from '../command';
 import { advise } from '../failure';
 import { dryRunFlag } from '../flags';
 import { countsTable, idExamples } from '../output';
+import { whereFlag, whereFrom, type WhereFlags } from '../where';
 
 export function seedCommand(): Command {
-  return defineCommand({
+  return defineCommand<WhereFlags>({
     name: 'seed',
     description: 'raise each counter to the highest value that is stored',
     example: '--collection reports --field id',
-    flags: [dryRunFlag()],
+    flags: [whereFlag(), dryRunFlag()],
     needsValues: true,
-    async run(sequence, { dryRun }) {
-      const result = await seed(sequence, { dryRun });
+    async run(sequence, flags) {
+      const result = await seed(sequence, {
+        scope: whereFrom(sequence, flags).scope,
+        dryRun: flags.dryRun,
+      });
       const text = countsTable([
         ['Counters', result.counters],
         ['Raised', result.raised],

@@ -1,108 +1,125 @@
-import { collectFields } from '../../numbering/collect';
-import type { NumberedField } from '../../numbering/fields';
-import { numberFields } from '../../numbering/number-fields';
-import { sendNumbered } from '../../numbering/recovery';
-import { resolveStored } from '../../numbering/resolve-stored';
+import { numberSlots } from '../../core/number';
+import { sendNumbered } from '../../core/recovery';
+import type { Slot } from '../../core/slot';
 import { sequencesOfFamily } from '../../schema/sequences';
 import { untyped, type Untyped } from '../../seams/types';
 import { groupBy } from '../../support/batches';
 import type { Data } from '../../support/data';
+import { bulkResultOf } from '../../support/driver-errors';
 import type { Call } from '../call';
-import { guardDrafts } from '../edit';
-import { Drafts } from '../updates/drafts';
-import { refusePushes } from '../updates/pushes';
-import {
-  planInsert,
-  requireTransactionForLateInsert,
-  type WritePlan,
-} from '../upserts/insert-plan';
+import { guardDrafts } from '../edits/edit';
+import { resolveStored } from '../edits/resolve';
+import { admitLateInsert, planInsert, type WritePlan } from '../upserts/insert-plan';
 import { planMatch } from '../upserts/match-plan';
 import type { Write } from '../upserts/write';
+import { slotsOf, writerOf, type FollowUp } from '../writer';
 import { entryOf, inServerOrder, operationFor, type Entry } from './entries';
 import { expectOutcomes, type Expectation } from './expectations';
-import { settleUpserts } from './late-inserts';
+import { numberLateInserts, refuseUnusedNumbers } from './late-inserts';
 import { dependsOnEarlier, readMatches, thoseGainingMatch } from './matches';
 
 /** The fields to number for an operation, and then the operation to send. */
 interface Prepared {
-  readonly fields: readonly NumberedField[];
+  readonly slots: readonly Slot[];
   /** What an upsert is taken to do. */
   readonly outcome?: 'match' | 'insert';
-  finish(drafts: Map<object, NumberedField[]>): Data;
+  finish(drafts: Map<object, Slot[]>): Data;
 }
+
+type UpdatePlan = WritePlan & Pick<Prepared, 'outcome'>;
 
 /** The operations are cast and valid by now. They are the caller's, so they are left unchanged. */
 export async function bulkWrite(call: Call, operations: Untyped[]): Promise<unknown> {
   const given = operations.map((operation) => entryOf(call, operation));
-  const queries = given.flatMap(({ write, edit }) => (write && !edit ? write : []));
-  for (const write of queries) refusePushes(call.model, write, 'in bulkWrite');
-  const hasInserts = given.some(({ inserted, write }) => inserted ?? write?.upsert);
-  const stored = await Drafts.find(call, queries, hasInserts && given.length > 1);
-  const entries = given.map((entry) =>
-    entry.write && !entry.edit ? { ...entry, write: stored.guard(entry.write) } : entry,
-  );
+  const followUp = await followUpFor(call, given);
+  const entries: Entry[] = [];
+  for (const entry of given)
+    entries.push(
+      followUp && entry.kind === 'update'
+        ? { ...entry, write: await followUp.adjust(entry.write) }
+        : entry,
+    );
+
   const ordered = inServerOrder(call, entries);
   const matches = await readMatches(call, ordered);
   const expectations = await expectOutcomes(call, ordered, matches);
   const gaining = thoseGainingMatch(ordered, matches);
-  const prepared = entries.map((entry): Prepared => {
-    const { write } = entry;
-    if (!write || entry.edit) return prepareDocument(entry);
-    const match = matches.get(write);
-    if (match && gaining.has(write)) throw dependsOnEarlier(call);
-    const expected = expectations.get(write);
-    const expectation =
-      match === null ? expectMiss(call, write, gaining.has(write), expected) : expected;
-    const plan = match ? planMatch(call.model, write, match) : planUpsert(call, write, expectation);
-    return {
-      outcome: match && write.upsert ? 'match' : undefined,
-      ...plan,
-      finish: () => operationFor(entry, plan.finish()),
-    };
-  });
+  const planUpdate = (write: Write): UpdatePlan => {
+    const [match, expected] = [matches.get(write), expectations.get(write)];
+    if (!matches.has(write)) return planUpsert(call, write, expected);
+    if (!match)
+      return planUpsert(call, write, expectMiss(call, write, gaining.has(write), expected));
+    if (gaining.has(write)) throw dependsOnEarlier(call);
+    return { ...planMatch(call.model, write, match), outcome: write.upsert ? 'match' : undefined };
+  };
+  const prepared = entries.map((entry) => prepare(entry, planUpdate));
 
-  const fields = await resolveStored(
-    prepared.flatMap((one) => one.fields),
-    call.session,
+  const slots = await resolveStored(
+    prepared.flatMap((one) => one.slots),
+    call,
   );
-  const assignments = await numberFields(fields, call);
+  const assignments = await numberSlots(slots, call);
   const drafts = groupBy(
-    fields.filter(({ unless }) => unless),
+    slots.filter(({ unless }) => unless),
     ({ root }): object => root,
   );
   const finished = prepared.map((one) => one.finish(drafts));
   const send = (): Promise<Untyped> => untyped(call.collection).bulkWrite(finished, call.options);
   const batch = {
-    roots: prepared.map((one) => one.fields[0]?.root),
+    roots: prepared.map((one) => one.slots[0]?.root),
     isOrdered: call.options.ordered !== false,
   };
-  const settled = settleUpserts(
-    call,
-    prepared.map(({ outcome }) => outcome),
-    assignments,
-    sendNumbered(assignments, send, batch),
-  );
-  return stored.numberAfter(settled);
+  const outcomes = prepared.map(({ outcome }) => outcome);
+  const mend = async (result: Untyped): Promise<void> => {
+    if (outcomes.includes('match')) await numberLateInserts(call, result, assignments);
+    await followUp?.finish(result);
+  };
+  const result = await sendNumbered(assignments, send, batch).catch(async (error) => {
+    // In a transaction, the error has undone the writes before it.
+    const partial = bulkResultOf(error);
+    if (partial && !call.session?.inTransaction()) await mend(partial);
+    throw error;
+  });
+  if (result.upsertedCount < outcomes.filter((one) => one === 'insert').length)
+    await refuseUnusedNumbers(assignments);
+  await mend(result);
+  return result;
 }
 
-function prepareDocument(entry: Entry): Prepared {
-  const { operation, inserted, edit, write } = entry;
-  if (inserted) {
-    const finish = (): Data => ({ insertOne: { ...operation.insertOne, document: inserted.data } });
-    return { fields: collectFields(inserted), finish };
+function followUpFor(call: Call, entries: readonly Entry[]): Promise<FollowUp> | undefined {
+  const { model } = call;
+  const writer = writerOf(model);
+  const updates = entries.flatMap(({ kind, write }) => (kind === 'update' ? write : []));
+  if (!updates.some((write) => writer.needsFollowUp?.(model, write))) return undefined;
+  const hasInserts = entries.some(({ kind, write }) => kind === 'insert' || write?.upsert);
+  return writer.followUp!(call, updates, { mayInsert: hasInserts && entries.length > 1 });
+}
+
+function prepare(entry: Entry, planUpdate: (write: Write) => UpdatePlan): Prepared {
+  const { operation } = entry;
+  switch (entry.kind) {
+    case 'insert':
+      return {
+        slots: slotsOf(entry.root),
+        finish: () => ({ insertOne: { ...operation.insertOne, document: entry.root.data } }),
+      };
+    case 'update': {
+      const plan = planUpdate(entry.write);
+      return { ...plan, finish: () => operationFor(entry, plan.finish()) };
+    }
+    case 'save': {
+      const { write, edit } = entry;
+      const finish: Prepared['finish'] = (drafts) =>
+        operationFor(entry, {
+          ...write,
+          filter: guardDrafts(write.filter, drafts.get(edit.root) ?? []),
+          update: edit.update(operation.updateOne.update),
+        });
+      return { slots: slotsOf(edit.root), finish };
+    }
+    default:
+      return { slots: [], finish: () => operation };
   }
-  if (!edit || !write) return { fields: [], finish: () => operation };
-  return {
-    fields: collectFields(edit.root),
-    finish(drafts) {
-      const filter = guardDrafts(write.filter, drafts.get(edit.root) ?? []);
-      return operationFor(entry, {
-        ...write,
-        filter,
-        update: edit.update(operation.updateOne.update),
-      });
-    },
-  };
 }
 
 /** For a write that would have to keep its match's numbers, and had no match when it was read. */
@@ -123,13 +140,9 @@ function expectMiss(
   throw dependsOnEarlier(call);
 }
 
-function planUpsert(
-  call: Call,
-  write: Write,
-  expectation?: Expectation,
-): WritePlan & Pick<Prepared, 'outcome'> {
+function planUpsert(call: Call, write: Write, expectation?: Expectation): UpdatePlan {
   const { model } = call;
-  if (!write.upsert) return { fields: [], finish: () => write };
+  if (!write.upsert) return { slots: [], finish: () => write };
   if (expectation === 'unknown') return planInsert(model, write, 'possible');
   if (expectation === 'insert') return { ...planInsert(model, write, 'none'), outcome: 'insert' };
   if (expectation === 'likely insert')
@@ -140,6 +153,6 @@ function planUpsert(
     // It can't reserve a number, so if it does insert, it is numbered straight after.
     if (Object(error).code !== 'UNSUPPORTED') throw error;
   }
-  requireTransactionForLateInsert(call, write);
-  return { fields: [], finish: () => write, outcome: 'match' };
+  admitLateInsert(call, write);
+  return { slots: [], finish: () => write, outcome: 'match' };
 }

@@ -1,4 +1,4 @@
-import type { RootDocument } from '../../numbering/fields';
+import type { Root } from '../../core/slot';
 import { modelForData } from '../../schema/sequences';
 import { sourceDocumentOf } from '../../seams/bulk-documents';
 import { isDocument, modelOf } from '../../seams/documents';
@@ -6,24 +6,22 @@ import type { Untyped } from '../../seams/types';
 import { scopeJson } from '../../sequence/scope';
 import { copyTree, isPlainObject, type Data } from '../../support/data';
 import type { Call } from '../call';
-import { Edit } from '../edit';
+import { Edit } from '../edits/edit';
 import { baseOf, UNKNOWN } from '../upserts/filters';
 import { predictWrite } from '../upserts/insert-plan';
 import { lookUp } from '../upserts/prediction';
 import { toSend, writeOf, type Write } from '../upserts/write';
+import { writerOf } from '../writer';
 
 /** One operation of a `bulkWrite`. */
-export interface Entry {
-  readonly operation: Untyped;
-  /** For `insertOne`. */
-  readonly inserted?: RootDocument;
-  /** For an update or a replacement. */
-  readonly write?: Write;
-  /** For an update that `bulkSave` built. */
-  readonly edit?: Edit;
-  /** For a delete: only its filter counts. */
-  readonly deletes?: Write;
-}
+export type Entry = { readonly operation: Untyped } & (
+  | { readonly kind: 'insert'; readonly root: Root; readonly write?: undefined }
+  | { readonly kind: 'update' | 'delete'; readonly write: Write }
+  /** An update that `bulkSave` built. */
+  | { readonly kind: 'save'; readonly write: Write; readonly edit: Edit }
+  /** The driver has the error for it. */
+  | { readonly kind: 'invalid'; readonly write?: undefined }
+);
 
 export function entryOf(call: Call, operation: Untyped): Entry {
   const { insertOne, updateOne, updateMany, replaceOne, deleteOne, deleteMany } = operation;
@@ -31,16 +29,24 @@ export function entryOf(call: Call, operation: Untyped): Entry {
     const { document } = insertOne;
     const data = copyTree(document);
     const model = isDocument(document) ? modelOf(document) : modelForData(call.model, data);
-    return { operation, inserted: { model, data, document: sourceDocumentOf(insertOne) } };
+    return {
+      kind: 'insert',
+      operation,
+      root: { model, data, document: sourceDocumentOf(insertOne) },
+    };
   }
   const spec = updateOne ?? updateMany ?? replaceOne ?? deleteOne ?? deleteMany;
-  if (!spec?.filter) return { operation };
+  if (!spec?.filter) return { kind: 'invalid', operation };
   const write = writeOf(call, spec, Boolean(updateMany ?? deleteMany));
-  if (deleteOne ?? deleteMany) return { operation, deletes: write };
+  if (deleteOne ?? deleteMany) return { kind: 'delete', operation, write };
+  if (!(spec.update ?? spec.replacement)) return { kind: 'invalid', operation };
   const saved = sourceDocumentOf(spec);
-  return (spec.update ?? spec.replacement)
-    ? { operation, write, edit: saved && new Edit(saved, call.settings) }
-    : { operation };
+  if (saved) return { kind: 'save', operation, write, edit: new Edit(saved) };
+  return {
+    kind: 'update',
+    operation,
+    write: writerOf(call.model).inspect?.(call, write, true) ?? write,
+  };
 }
 
 export function operationFor({ operation }: Entry, write: Write): Data {
@@ -55,13 +61,13 @@ export function operationFor({ operation }: Entry, write: Write): Data {
 
 /** The driver sends an unordered batch's inserts first, and its deletes last. */
 export function inServerOrder({ options }: Call, entries: readonly Entry[]): readonly Entry[] {
-  const rank = ({ inserted, deletes }: Entry): number => (inserted ? 0 : deletes ? 2 : 1);
+  const rank = ({ kind }: Entry): number => (kind === 'insert' ? 0 : kind === 'delete' ? 2 : 1);
   return options.ordered === false ? entries.toSorted((a, b) => rank(a) - rank(b)) : entries;
 }
 
 /** Whether the operation can change which documents a filter on these paths matches. */
-export function disturbs({ write, deletes }: Entry, paths: readonly string[]): boolean {
-  if (!write) return deletes !== undefined;
+export function mayChange({ kind, write }: Entry, paths: readonly string[]): boolean {
+  if (!write || kind === 'delete') return kind === 'delete';
   const before = baseOf(write.filter);
   const after = predictWrite(write, before);
   const written = isPlainObject(write.update)

@@ -9,7 +9,7 @@ import { baseOf, looseJson, plainEqualitiesOf, UNKNOWN } from '../upserts/filter
 import { predictWrite } from '../upserts/insert-plan';
 import { lookUp, type Prediction } from '../upserts/prediction';
 import type { Write } from '../upserts/write';
-import { disturbs, type Entry } from './entries';
+import { mayChange, type Entry } from './entries';
 import { findValues, isCombinable } from './look-up';
 
 /**
@@ -18,54 +18,62 @@ import { findValues, isCombinable } from './look-up';
  */
 export type Expectation = 'match' | 'at risk' | 'likely insert' | 'insert' | 'unknown';
 
-/** Follows, through the batch, the equality filters that name the same paths. */
-class Outlook {
-  /** The values that filters ask for, by their JSON. */
+/** What is known of the documents with one key. `doubtful`: they are there, unless an earlier operation has changed them. */
+interface Known {
+  presence: 'present' | 'absent' | 'doubtful';
+  /** Who else can reach them: the batch has `written` them, or one of its other filters `matches` them. */
+  reach?: 'written' | 'matches';
+}
+
+/** Follows, through the batch, the equality filters that name the same paths. A key is the JSON of their values. */
+class KeyTracker {
+  /** The values that filters ask for, by key. */
   readonly wanted = new Map<string, unknown[]>();
-  readonly #present = new Set<string>();
-  readonly #atRisk = new Set<string>();
+  readonly #known = new Map<string, Known>();
+  /** The keys that are or were present, as a collation might compare them. */
   readonly #loosely = new Set<string>();
-  /** What the batch itself has written. */
-  readonly #written = new Set<string>();
-  /** The stored values that other operations of the batch reach. */
-  readonly #reached = new Set<string>();
-  #removers: Entry[] = [];
+  /** The operations still to come that can take a match away. */
+  #removers = new Set<Entry>();
+  /** False once a document may have a key that is not known. */
   #isExact = true;
 
   constructor(readonly paths: readonly string[]) {}
 
   async read(call: Call, earlier: readonly Entry[]): Promise<void> {
     for await (const values of findValues(call, this.paths, this.wanted.values())) {
+      const keys = this.#keysOf(values);
+      for (const key of keys) this.#known.set(key, { presence: 'present' });
       // Only a collation makes the server find a value that nobody asked for.
-      if (!this.#add(values).some((json) => this.wanted.has(json))) this.#isExact = false;
+      if (!keys.some((key) => this.wanted.has(key))) this.#isExact = false;
     }
-    this.#removers = earlier.filter((entry) => disturbs(entry, this.paths));
-    const others = this.#removers
-      .map(({ write, deletes }) => (write ?? deletes)!)
-      .filter((write) => !this.#jsonOf(write));
-    if (others.length === 0 || this.#present.size === 0) return;
+    this.#removers = new Set(earlier.filter((entry) => mayChange(entry, this.paths)));
+    const others = [...this.#removers]
+      .map(({ write }) => write!)
+      .filter((write) => !this.#keyIn(write));
+    if (others.length === 0 || this.#known.size === 0) return;
     const canAsk =
       others.length <= 100 &&
       others.every((write) => isCombinable(write) && !write.matching.collation);
     const also = canAsk ? { $or: others.map(({ filter }) => filter) } : undefined;
     for await (const values of findValues(call, this.paths, this.wanted.values(), also)) {
-      for (const combination of combinationsOf(values)) this.#reached.add(scopeJson(combination));
+      for (const key of combinationsOf(values).map(scopeJson)) this.#of(key).reach = 'matches';
     }
   }
 
   expect(values: unknown[]): Expectation {
-    const json = scopeJson(values);
-    if (this.#present.has(json)) return this.#atRisk.has(json) ? 'at risk' : 'match';
+    const { presence } = this.#of(scopeJson(values));
+    if (presence !== 'absent') return presence === 'present' ? 'match' : 'at risk';
     return this.#isExact && !this.#loosely.has(looseJson(values)) ? 'insert' : 'likely insert';
   }
 
   /** Takes in what an operation does. `expectation` is its own, if it has one. */
   follow(entry: Entry, expectation?: Expectation): void {
-    const { inserted, write, deletes } = entry;
-    const isRemover = this.#removers[0] === entry;
-    if (isRemover) this.#remove((write ?? deletes)!, deletes !== undefined);
-    if (inserted) this.#write(dataOf(inserted.data), true);
-    if (!write || (!isRemover && (!write.upsert || expectation === 'match'))) return;
+    const { kind, write } = entry;
+    const isRemover = this.#removers.delete(entry);
+    if (isRemover) this.#remove(write!, kind === 'delete');
+    if (kind === 'insert') this.#write(dataOf(entry.root.data), true);
+    if (!write || kind === 'delete' || (!isRemover && (!write.upsert || expectation === 'match')))
+      return;
     const after = predictWrite(write, baseOf(write.filter));
     const isCertain =
       expectation === 'insert' ||
@@ -76,46 +84,44 @@ class Outlook {
   }
 
   #remove(write: Write, isDelete: boolean): void {
-    this.#removers.shift();
-    const json = this.#jsonOf(write);
-    const isOnlyRemover = this.#removers.length === 0 && this.#atRisk.size === 0;
-    for (const one of json ? [json] : [...this.#reached, ...this.#written]) {
+    const key = this.#keyIn(write);
+    const all = key ? [] : [...this.#known.values()];
+    const isOnlyRemover =
+      this.#removers.size === 0 && all.every(({ presence }) => presence !== 'doubtful');
+    for (const known of key ? [this.#of(key)] : all.filter(({ reach }) => reach)) {
       // What is deleted by its own key, or by the one deleteMany, is gone.
-      const isGone = isDelete && (json || (write.many && isOnlyRemover && !this.#written.has(one)));
-      if (isGone) this.#present.delete(one);
-      else this.#atRisk.add(one);
+      const isGone =
+        isDelete && (key || (write.many && isOnlyRemover && known.reach !== 'written'));
+      known.presence = isGone || known.presence === 'absent' ? 'absent' : 'doubtful';
     }
   }
 
   #write(document: Prediction, isCertain: boolean): void {
     const values = this.#valuesIn(document);
     if (values.includes(UNKNOWN)) return void (this.#isExact = false);
-    const before = new Set(
-      combinationsOf(values)
-        .map(scopeJson)
-        .filter((json) => this.#present.has(json)),
-    );
-    for (const json of this.#add(values)) {
-      if (isCertain) this.#atRisk.delete(json);
-      else if (!before.has(json)) this.#atRisk.add(json);
-      this.#written.add(json);
+    for (const known of this.#keysOf(values).map((key) => this.#of(key))) {
+      if (isCertain) known.presence = 'present';
+      else if (known.presence === 'absent') known.presence = 'doubtful';
+      known.reach = 'written';
     }
   }
 
-  #add(values: readonly unknown[]): string[] {
-    return combinationsOf(values).map((combination) => {
-      this.#loosely.add(looseJson(combination));
-      this.#present.add(scopeJson(combination));
-      return scopeJson(combination);
-    });
+  #of(key: string): Known {
+    return getOrCreate(this.#known, key, () => ({ presence: 'absent' }));
+  }
+
+  #keysOf(values: readonly unknown[]): string[] {
+    const combinations = combinationsOf(values);
+    for (const combination of combinations) this.#loosely.add(looseJson(combination));
+    return combinations.map(scopeJson);
   }
 
   #valuesIn(document: Prediction): unknown[] {
     return this.paths.map((path) => lookUp(document, path.split('.')));
   }
 
-  /** The JSON of a filter that names exactly these paths. */
-  #jsonOf({ filter, matching }: Write): string | undefined {
+  /** The key of a filter that names exactly these paths. */
+  #keyIn({ filter, matching }: Write): string | undefined {
     const equalities = matching.collation ? undefined : plainEqualitiesOf(filter);
     const isOwn =
       equalities?.size === this.paths.length && this.paths.every((path) => equalities.has(path));
@@ -129,7 +135,7 @@ export async function expectOutcomes(
   entries: readonly Entry[],
   matches: Map<Write, Data | null>,
 ): Promise<Map<Write, Expectation>> {
-  const outlooks = new Map<string, Outlook>();
+  const trackers = new Map<string, KeyTracker>();
   const lookUps = new Map<Write, () => Expectation>();
   const canLookUp = !isUnacknowledged(call) && !call.model.schema.get('collation');
   const numbersId = sequencesOfFamily(call.model).some(({ path }) => path === '_id');
@@ -141,19 +147,19 @@ export async function expectOutcomes(
     if (!equalities || (numbersId && !equalities.has('_id')))
       return void lookUps.set(write, () => 'unknown');
     const paths = [...equalities.keys()].sort();
-    const outlook = getOrCreate(outlooks, JSON.stringify(paths), () => new Outlook(paths));
+    const tracker = getOrCreate(trackers, JSON.stringify(paths), () => new KeyTracker(paths));
     const values = paths.map((path) => equalities.get(path));
-    outlook.wanted.set(scopeJson(values), values);
-    lookUps.set(write, () => outlook.expect(values));
+    tracker.wanted.set(scopeJson(values), values);
+    lookUps.set(write, () => tracker.expect(values));
     last = index;
   });
-  for (const outlook of outlooks.values()) await outlook.read(call, entries.slice(0, last));
+  for (const tracker of trackers.values()) await tracker.read(call, entries.slice(0, last));
 
   const expectations = new Map<Write, Expectation>();
   entries.forEach((entry, index) => {
     const expectation = entry.write && lookUps.get(entry.write)?.();
     if (expectation) expectations.set(entry.write!, expectation);
-    if (index < last) for (const outlook of outlooks.values()) outlook.follow(entry, expectation);
+    if (index < last) for (const tracker of trackers.values()) tracker.follow(entry, expectation);
   });
   return expectations;
 }

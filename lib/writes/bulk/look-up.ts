@@ -1,7 +1,7 @@
 /** The reads that a `bulkWrite` needs, for many operations at a time. */
-import { freshRead } from '../../stored/fresh-read';
 import { groupBy, inBatches } from '../../support/batches';
 import type { Data } from '../../support/data';
+import { freshRead } from '../../support/fresh-read';
 import type { Call } from '../call';
 import { pathsOf } from '../upserts/filters';
 import type { Write } from '../upserts/write';

@@ -1,6 +1,9 @@
+import { lacksNumber } from '../../core/decide';
+import { valueIn, type Slot } from '../../core/slot';
 import { sequenceError, type SequenceError } from '../../errors';
 import { sequencesOfFamily } from '../../schema/sequences';
 import { scopeJson } from '../../sequence/scope';
+import { isBlank } from '../../sequence/values';
 import { getOrCreate } from '../../support/batches';
 import type { Data } from '../../support/data';
 import type { Call } from '../call';
@@ -9,7 +12,8 @@ import { predictWrite } from '../upserts/insert-plan';
 import { needsMatch, refuseIfManyLoseNumbers } from '../upserts/match-plan';
 import { lookUp } from '../upserts/prediction';
 import type { Write } from '../upserts/write';
-import { disturbs, type Entry } from './entries';
+import { slotsOf } from '../writer';
+import { mayChange, type Entry } from './entries';
 import { findMatches } from './look-up';
 
 /** For each write whose numbers depend on its match: that document, or null. `entries` are in the server's order. */
@@ -17,8 +21,8 @@ export async function readMatches(
   call: Call,
   entries: readonly Entry[],
 ): Promise<Map<Write, Data | null>> {
-  const needing = entries.flatMap(({ write, edit }) =>
-    write && !edit && needsMatch(call.model, write) ? write : [],
+  const needing = entries.flatMap(({ kind, write }) =>
+    kind === 'update' && needsMatch(call.model, write) ? write : [],
   );
   for (const write of needing) if (write.many) await refuseIfManyLoseNumbers(call, write);
   const found = await findMatches(
@@ -26,12 +30,12 @@ export async function readMatches(
     needing.filter(({ many }) => !many),
   );
   const matches = new Map(needing.map((write) => [write, found.get(write)?.[0] ?? null]));
-  await requireUndisturbed(call, entries, matches);
+  await requireUnchanged(call, entries, matches);
   return matches;
 }
 
 /** A match that was read beforehand is right only if no earlier operation takes it away. */
-async function requireUndisturbed(
+async function requireUnchanged(
   call: Call,
   entries: readonly Entry[],
   matches: Map<Write, Data | null>,
@@ -47,19 +51,16 @@ async function requireUndisturbed(
   for (const [json, lastReaders] of readersByPaths) {
     const paths = JSON.parse(json);
     const last = [...lastReaders.values()].reduce((a, b) => Math.max(a, b));
-    const disturbers = new Map<Write, number>();
+    const changers = new Map<Write, number>();
     entries
       .slice(0, last)
-      .forEach(
-        (entry, index) =>
-          disturbs(entry, paths) && disturbers.set((entry.write ?? entry.deletes)!, index),
-      );
+      .forEach((entry, index) => mayChange(entry, paths) && changers.set(entry.write!, index));
     const reached = await findMatches(
       call,
-      [...disturbers.keys()].filter((write) => !matches.get(write)),
+      [...changers.keys()].filter((write) => !matches.get(write)),
       ids,
     );
-    for (const [write, index] of disturbers) {
+    for (const [write, index] of changers) {
       const documents = reached.get(write) ?? [matches.get(write)];
       if (documents.some((data) => (lastReaders.get(scopeJson(data?._id)) ?? -1) > index))
         throw dependsOnEarlier(call);
@@ -101,25 +102,30 @@ export function thoseGainingMatch(
   matches: Map<Write, Data | null>,
 ): Set<Write> {
   const paths = [...new Set([...matches.keys()].flatMap(({ filter }) => pathsOf(filter)))];
-  const [edits, inserts] = [new WrittenValues(paths), new WrittenValues(paths)];
+  const [edits, inserts, drafts] = [1, 2, 3].map(() => new WrittenValues(paths));
   const gaining = new Set<Write>();
   for (const entry of matches.size > 0 ? entries : []) {
-    const { write, inserted } = entry;
-    if (inserted) inserts.add(inserted.data, false);
-    if (!write) continue;
+    const { kind, write } = entry;
+    if (kind === 'insert')
+      (slotsOf(entry.root).every(isDraft) ? drafts : inserts).add(entry.root.data, false);
+    if (!write || kind === 'delete') continue;
+    // An update that only keeps its match's number has none to keep in a draft.
+    const mayMatchNew = (): boolean =>
+      inserts.mayMatch(write) ||
+      (Boolean(write.replacement || write.upsert) && drafts.mayMatch(write));
     const match = matches.get(write);
     const isUnique = match && plainEqualitiesOf(write.filter)?.has('_id');
-    if (
-      match !== undefined &&
-      !isUnique &&
-      (edits.mayMatch(write) || (!match && inserts.mayMatch(write)))
-    )
+    if (match !== undefined && !isUnique && (edits.mayMatch(write) || (!match && mayMatchNew())))
       gaining.add(write);
     const after = (): unknown => predictWrite(write, baseOf(write.filter));
-    if (disturbs(entry, paths)) edits.add(after(), !write.replacement);
+    if (mayChange(entry, paths)) edits.add(after(), !write.replacement);
     else if (write.upsert && !match) inserts.add(after(), false);
   }
   return gaining;
+}
+
+function isDraft(slot: Slot): boolean {
+  return !slot.sequence.path.includes('.') || (isBlank(valueIn(slot)) && !lacksNumber(slot));
 }
 
 export function dependsOnEarlier({ model }: Call): SequenceError {

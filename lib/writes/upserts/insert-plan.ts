@@ -1,16 +1,13 @@
-import { requireTransactionIfGapless } from '../../counter/gapless';
+import { decide, lacksNumber } from '../../core/decide';
+import { pathOf, type Slot } from '../../core/slot';
 import { sequenceError } from '../../errors';
-import { actionFor, isDue } from '../../numbering/actions';
-import { collectFields } from '../../numbering/collect';
-import { pathOf, valueIn, type NumberedField } from '../../numbering/fields';
-import { inputsOf, modelForData, sequencesOfFamily } from '../../schema/sequences';
+import { modelForData, sequencesOfFamily } from '../../schema/sequences';
 import type { AnyModel } from '../../seams/types';
-import { isBlank } from '../../sequence/values';
 import { copyTree, type Data } from '../../support/data';
 import { setValueAt } from '../../support/paths';
 import type { Call } from '../call';
 import { keyAround, withValues, type PathValue } from '../update-values';
-import { addPushedItems } from '../updates/pushes';
+import { slotsOf } from '../writer';
 import { baseOf, UNKNOWN } from './filters';
 import { pipelineWith, survives } from './on-insert';
 import { lookUp, predict, refuseUnknowns, type Prediction } from './prediction';
@@ -18,7 +15,7 @@ import { replacementPipeline, type Write } from './write';
 
 /** The fields that a write needs numbered, and then the write that stores their values. */
 export interface WritePlan {
-  readonly fields: readonly NumberedField[];
+  readonly slots: readonly Slot[];
   finish(): Write;
 }
 
@@ -28,31 +25,26 @@ export type MatchRisk = 'none' | 'unlikely' | 'possible';
 /** For the document that an upsert would insert. A match keeps its own values. */
 export function planInsert(model: AnyModel, write: Write, risk: MatchRisk): WritePlan {
   const values: PathValue[] = [];
-  const fields = predictedFields(model, write, values);
-  for (const field of fields) {
-    const action = actionFor(field);
-    const obstacle =
-      (action === 'generate' || action === 'clear') && obstacleTo(field, write, risk);
-    if (obstacle) throw sequenceError('UNSUPPORTED', field.sequence.name, obstacle);
+  const slots = predictedSlots(model, write, values);
+  for (const slot of slots) {
+    const action = decide(slot);
+    const obstacle = (action === 'generate' || action === 'clear') && obstacleTo(slot, write, risk);
+    if (obstacle) throw sequenceError('UNSUPPORTED', slot.sequence.name, obstacle);
   }
   return {
-    fields,
+    slots,
     finish: () =>
-      values.length === 0 ? write : withInsertValues(write, values, fields[0].root.data),
+      values.length === 0 ? write : withInsertValues(write, values, slots[0].root.data),
   };
 }
 
 /** An upsert that is expected to match can still insert, and by then it is too late to refuse. */
-export function requireTransactionForLateInsert({ model, session }: Call, write: Write): void {
-  if (
-    session?.inTransaction() ||
-    !sequencesOfFamily(model).some(({ definition }) => definition.gapless)
-  )
+export function admitLateInsert(call: Call, write: Write): void {
+  const { model, session } = call;
+  if (session?.inTransaction() || !sequencesOfFamily(model).some(({ numberer }) => numberer.admit))
     return;
-  for (const field of predictedFields(model, write, [])) {
-    if (isBlank(valueIn(field)) && isDue(field))
-      requireTransactionIfGapless(field.sequence, undefined);
-  }
+  for (const slot of predictedSlots(model, write, []))
+    if (lacksNumber(slot)) slot.sequence.numberer.admit?.(slot, call);
 }
 
 /** What the write makes of this document. */
@@ -61,11 +53,11 @@ export function predictWrite({ update = {}, replacement }: Write, base: Data): P
   return { ...('_id' in base && { _id: base._id }), ...copyTree(replacement.body) };
 }
 
-function predictedFields(called: AnyModel, write: Write, values: PathValue[]): NumberedField[] {
+function predictedSlots(called: AnyModel, write: Write, values: PathValue[]): Slot[] {
   const family = sequencesOfFamily(called);
   const refuse = (path: string): never => {
     const reader = family.find((one) =>
-      [one, ...inputsOf(one)].some((read) => read.path.startsWith(path)),
+      [one, ...one.inputs].some((read) => read.path.startsWith(path)),
     );
     throw sequenceError(
       'UNSUPPORTED',
@@ -81,24 +73,24 @@ function predictedFields(called: AnyModel, write: Write, values: PathValue[]): N
   for (const path of write.replacement?.carried.map((one) => one.split('.')) ?? []) {
     if (lookUp(base, path) !== undefined) setValueAt(data, path, lookUp(base, path));
   }
-  addPushedItems(called, write, data);
+  write.pushes?.addTo(data);
   const key = called.schema.get('discriminatorKey') ?? '';
   if (called.discriminators && data[key] === UNKNOWN) refuse(key);
-  const fields = collectFields({
+  const slots = slotsOf({
     model: modelForData(called, data),
     data,
     onAssign: (path, value) => values.push([path, value ?? null]),
   });
   refuseUnknowns(data, refuse);
-  return fields;
+  return slots;
 }
 
 function obstacleTo(
-  field: NumberedField,
+  slot: Slot,
   { filter, update, replacement, many }: Write,
   risk: MatchRisk,
 ): string | undefined {
-  const { sequence, position } = field;
+  const { sequence, position } = slot;
   const base = baseOf(filter);
   if (sequence.path === '_id' && '_id' in base) {
     return "an upsert can't replace the _id in its filter. Take _id out of the filter, or give it a value to keep.";
@@ -118,8 +110,8 @@ function obstacleTo(
   }
   const isPipeline = Array.isArray(update);
   const reachesMatch = isPipeline
-    ? !survives(base, update, pathOf(field))
-    : keyAround(update ?? {}, '$set', pathOf(field));
+    ? !survives(base, update, pathOf(slot))
+    : keyAround(update ?? {}, '$set', pathOf(slot));
   if (reachesMatch && (risk !== 'none' || (many && isPipeline))) {
     return `this upsert overwrites "${sequence.path}", so the new number would reach a match too. Leave that path alone, or use updateOne().`;
   }

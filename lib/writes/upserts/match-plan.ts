@@ -1,25 +1,25 @@
 /** Writes whose numbers depend on the document that they match, which is therefore read first. */
+import { pathOf, setValue, valueIn, type Slot } from '../../core/slot';
+import { slotsFor } from '../../core/walk';
 import { sequenceError } from '../../errors';
-import { collectFields, fieldsOf } from '../../numbering/collect';
-import { pathOf, setValue, valueIn, type NumberedField } from '../../numbering/fields';
-import { isInArray, StoredCopy } from '../../numbering/stored-copy';
-import { inputsOf, modelForData, outputsOf, sequencesOfFamily } from '../../schema/sequences';
+import { modelForData, sequencesOfFamily } from '../../schema/sequences';
 import type { AnyModel } from '../../seams/types';
 import { isBlank } from '../../sequence/values';
-import { freshRead } from '../../stored/fresh-read';
 import { copyTree, isPlainObject, type Data } from '../../support/data';
+import { freshRead } from '../../support/fresh-read';
 import { setValueAt, valueAt } from '../../support/paths';
 import type { Call } from '../call';
+import { isInArray, StoredCopy } from '../edits/stored-copy';
 import { keyAround, withValues, type PathValue } from '../update-values';
-import { pushedFields, pushesOf } from '../updates/pushes';
+import { slotsOf } from '../writer';
 import { pinnedTo } from './filters';
 import type { WritePlan } from './insert-plan';
 import type { Replacement, Write } from './write';
 
 /** A replacement with subdocuments, an update that sets the object around a number, or one that pushes. */
 export function needsMatch(model: AnyModel, write: Write): boolean {
-  if (write.replacement) return subdocumentFields(model, write.replacement.body).length > 0;
-  return overwrittenFields(model, write).length > 0 || pushesOf(model, write.update).length > 0;
+  if (write.replacement) return subdocumentSlots(model, write.replacement.body).length > 0;
+  return overwrittenSlots(model, write).length > 0 || write.pushes !== undefined;
 }
 
 /**
@@ -28,20 +28,20 @@ export function needsMatch(model: AnyModel, write: Write): boolean {
  */
 export function planMatch(model: AnyModel, write: Write, match: Data, canRetry = false): WritePlan {
   const pinned = { ...write, filter: pinnedTo(write.filter, match._id) };
-  if (!needsMatch(model, write)) return { fields: [], finish: () => pinned };
+  if (!needsMatch(model, write)) return { slots: [], finish: () => pinned };
   if (write.replacement) return planReplacement(model, pinned, write.replacement, match);
-  const overwritten = overwrittenFields(model, write).flatMap(({ sequence }) =>
-    outputsOf(sequence).map(({ path }) => path),
+  const overwritten = overwrittenSlots(model, write).flatMap(({ sequence }) =>
+    sequence.outputs.map(({ path }) => path),
   );
   const values = overwritten
     .map((path): PathValue => [path.split('.'), valueAt(match, path.split('.'))])
     .filter(([, value]) => !isBlank(value));
   const update = withValues(Object(write.update), values, '$set', match);
-  const fields = pushedFields(model, { ...write, update }, match);
+  const slots = write.pushes?.slotsIn(update, match) ?? [];
   const read = [
     ...overwritten,
-    ...fields.flatMap(({ sequence }) =>
-      inputsOf(sequence).flatMap(({ inRoot, path }) => (inRoot && path !== '_id' ? path : [])),
+    ...slots.flatMap(({ sequence }) =>
+      sequence.inputs.flatMap(({ inRoot, path }) => (inRoot && path !== '_id' ? path : [])),
     ),
   ];
   const unchanged = [...new Set(canRetry ? read : [])].map((path) => ({
@@ -51,7 +51,7 @@ export function planMatch(model: AnyModel, write: Write, match: Data, canRetry =
     unchanged.length > 0
       ? { ...pinned.filter, $and: [pinned.filter.$and ?? [], unchanged].flat() }
       : pinned.filter;
-  return { fields, finish: () => ({ ...pinned, filter, update }) };
+  return { slots, finish: () => ({ ...pinned, filter, update }) };
 }
 
 /** One update can't give each of many documents its own number back. */
@@ -59,8 +59,8 @@ export async function refuseIfManyLoseNumbers(
   { model, collection, session }: Call,
   write: Write,
 ): Promise<void> {
-  for (const field of overwrittenFields(model, write)) {
-    const { path, name } = field.sequence;
+  for (const slot of overwrittenSlots(model, write)) {
+    const { path, name } = slot.sequence;
     const filter = { $and: [write.filter, { [path]: { $nin: [null, ''] } }] };
     if (!(await collection.findOne(filter, { ...write.matching, ...freshRead(session) }))) continue;
     throw sequenceError(
@@ -71,14 +71,14 @@ export async function refuseIfManyLoseNumbers(
   }
 }
 
-function subdocumentFields(model: AnyModel, data: Data): NumberedField[] {
-  return collectFields({ model: modelForData(model, data), data }).filter(
+function subdocumentSlots(model: AnyModel, data: Data): Slot[] {
+  return slotsOf({ model: modelForData(model, data), data }).filter(
     ({ position }) => position.length > 0,
   );
 }
 
 /** The fields outside arrays that `$set` would drop by setting an object around them. */
-function overwrittenFields(model: AnyModel, { update }: Write): NumberedField[] {
+function overwrittenSlots(model: AnyModel, { update }: Write): Slot[] {
   if (!isPlainObject(update)) return [];
   return sequencesOfFamily(model).flatMap((sequence) => {
     const key = sequence.path.includes('.') && keyAround(update, '$set', sequence.path.split('.'));
@@ -86,8 +86,8 @@ function overwrittenFields(model: AnyModel, { update }: Write): NumberedField[] 
     if (!key || !isPlainObject(value)) return [];
     const data = {};
     setValueAt(data, key.split('.'), value);
-    return fieldsOf({ model, data }, [sequence]).filter(
-      (field) => pathOf(field).join('.') === sequence.path && isBlank(valueIn(field)),
+    return slotsFor({ model, data }, [sequence]).filter(
+      (slot) => pathOf(slot).join('.') === sequence.path && isBlank(valueIn(slot)),
     );
   });
 }
@@ -99,22 +99,22 @@ function planReplacement(
   data: Data,
 ): WritePlan {
   const body = { ...copyTree(given), _id: given._id ?? data._id };
-  const found = subdocumentFields(model, body);
+  const found = subdocumentSlots(model, body);
   const stored = new StoredCopy(found[0].root, data);
-  const fields = found.map((field): NumberedField => {
+  const slots = found.map((slot): Slot => {
     // In an array, a position alone doesn't show that it is the same subdocument.
-    const isSame = !isInArray(field) || valueAt(field.container, ['_id']) !== undefined;
+    const isSame = !isInArray(slot) || valueAt(slot.container, ['_id']) !== undefined;
     const isKept =
       isSame &&
-      stored.valueFor(field) !== undefined &&
-      [stored.valueFor(field), undefined, null, ''].includes(valueIn(field));
-    if (isKept) for (const [leaf, value] of stored.outputsFor(field)) setValue(field, value, leaf);
+      stored.valueFor(slot) !== undefined &&
+      [stored.valueFor(slot), undefined, null, ''].includes(valueIn(slot));
+    if (isKept) for (const [leaf, value] of stored.outputsFor(slot)) setValue(slot, value, leaf);
     return {
-      ...field,
-      state: stored.holds(field) ? 'stored' : 'new',
+      ...slot,
+      state: stored.holds(slot) ? 'stored' : 'new',
       readInput: ({ path, inRoot, segments }) =>
-        valueAt(carried.includes(path) ? data : inRoot ? body : field.container, segments),
+        valueAt(carried.includes(path) ? data : inRoot ? body : slot.container, segments),
     };
   });
-  return { fields, finish: () => ({ ...write, replacement: { body, carried } }) };
+  return { slots, finish: () => ({ ...write, replacement: { body, carried } }) };
 }

@@ -1,4 +1,5 @@
-import { modelForData, outputsOf, sequencesOf } from '../../schema/sequences';
+import type { Slot } from '../../core/slot';
+import { modelForData, sequencesOf } from '../../schema/sequences';
 import type { Untyped } from '../../seams/types';
 import { isBlank } from '../../sequence/values';
 import { literal } from '../../stored/expressions';
@@ -17,6 +18,15 @@ export interface Write {
   readonly many: boolean;
   /** What else decides which document it matches. */
   readonly matching: Untyped;
+  readonly pushes?: Pushes;
+}
+
+/** Subdocuments that an update adds, and that need numbers. */
+export interface Pushes {
+  /** Their slots, where the update changes this document. Numbering them changes `update`, which must be a copy. */
+  slotsIn(update: Data, match: Data): Slot[];
+  /** For an upsert that inserts: the pushed items are all that their arrays hold. */
+  addTo(inserted: Data): void;
 }
 
 export interface Replacement {
@@ -38,7 +48,7 @@ export function writeOf({ model, options }: Call, spec: Untyped, many: boolean):
   const carried = sequencesOf(modelForData(model, body))
     .filter(({ containers, path }) => containers.length === 0 && path !== '_id')
     .flatMap((sequence) =>
-      outputsOf(sequence).filter(({ leaf }) =>
+      sequence.outputs.filter(({ leaf }) =>
         [sequence.leaf, leaf].some((one) => isBlank(valueAt(body, one))),
       ),
     )

@@ -1,0 +1,106 @@
+import type { Input } from '../schema/inputs';
+import type { Sequence } from '../schema/sequences';
+import { isDocument, modelOf } from '../seams/documents';
+import type { AnyDocument, AnyModel } from '../seams/types';
+import { isPlainObject, serializable, withoutUndefined, type Data } from '../support/data';
+import { deleteValueAt, setValueAt, valueAt, type Segments } from '../support/paths';
+import type { Action } from './decide';
+import type { Context } from './numberer';
+
+/** A top-level document on its way to the database. */
+export interface Root {
+  readonly model: AnyModel;
+  /** What will be written: a Mongoose document, or plain data. */
+  readonly data: object;
+  /** The caller's document, where `data` is that or was made from it. It gets the values too. */
+  readonly document?: AnyDocument;
+  /** That of the document's own save, which may be numbered together with others. */
+  readonly context?: Context;
+  /** Mongoose has built the write already, so a change must not mark the document. */
+  readonly isSent?: boolean;
+  /** Told of each value that is put into `data`. */
+  readonly onAssign?: (path: Segments, value: unknown, container: object) => void;
+}
+
+/** The place for a sequence's value in one document or subdocument. */
+export interface Slot {
+  readonly sequence: Sequence;
+  readonly root: Root;
+  /** Leads from the root to the container, with array positions. Empty for the root itself. */
+  readonly position: Segments;
+  /** The document or subdocument that has the field, in `root.data`. */
+  readonly container: object;
+  /** The caller's Mongoose document or subdocument for `container`. */
+  readonly document?: AnyDocument;
+  /**
+   * `new`: the container is being inserted. `draft`: it is stored without a value. `stored`: it is
+   * stored with this value, which its counter must not issue.
+   */
+  readonly state: 'new' | 'draft' | 'stored';
+  /** Reads an input where the container may not have all of them. */
+  readonly readInput?: (input: Input) => unknown;
+  /** Decided beforehand, where the document would no longer look as it did. */
+  readonly action?: Action;
+  /** The value is not the one that is stored. */
+  readonly isEdited?: boolean;
+  /** The stored value that a new number takes the place of. */
+  readonly replaces?: unknown;
+  /** The date to use in place of `dateField` and the clock. */
+  readonly date?: Date;
+  /** A draft is not written if it meets one of these by then. */
+  readonly unless?: readonly Data[];
+  /** The document as it will be stored, where `document` may be partial or stale. */
+  readonly asStored?: unknown;
+}
+
+export function rootOf(document: AnyDocument): Root {
+  return { model: modelOf(document), data: document, document };
+}
+
+export function valueIn({ container, sequence }: Slot): unknown {
+  return valueAt(container, sequence.leaf);
+}
+
+/** The field from its root, with array positions. */
+export function pathOf({ position, sequence }: Slot): Segments {
+  return [...position, ...sequence.leaf];
+}
+
+export function inputIn(slot: Slot, input: Input): unknown {
+  if (slot.readInput) return slot.readInput(input);
+  const source = input.inRoot ? slot.root.data : slot.container;
+  const value = valueAt(source, input.segments);
+  if (isPlainObject(value)) {
+    // An object is a scope as it is stored, which may be without its undefined and empty parts.
+    const stored = isDocument(source) ? valueAt(serializable(source), input.segments) : value;
+    return slot.sequence.connection.getClient()?.bsonOptions.ignoreUndefined
+      ? withoutUndefined(stored)
+      : stored;
+  }
+  // Populating a reference to a deleted document leaves null, but the id is still what is stored.
+  return value ?? (isDocument(source) ? source.populated(input.segments.join('.')) : value);
+}
+
+/** Empties the field, and `numberField` and `periodField`. */
+export function emptySlot(slot: Slot): void {
+  for (const { leaf } of slot.sequence.outputs) {
+    if (valueAt(slot.container, leaf) !== undefined) setValue(slot, undefined, leaf);
+  }
+}
+
+/** Puts a value into the field, or into another path beside it, without running setters. */
+export function setValue(slot: Slot, value: unknown, leaf = slot.sequence.leaf): void {
+  const { container, document, root, position } = slot;
+  put(container, leaf, value);
+  if (document && document !== container) put(document, leaf, value);
+  // Marking a new subdocument would turn its array's $push into a $set of the whole array.
+  if (document === container && !root.isSent && (position.length === 0 || !document.isNew)) {
+    document.markModified(leaf.join('.'));
+  }
+  root.onAssign?.(position.length === 0 ? leaf : [...position, ...leaf], value, container);
+}
+
+function put(target: object, leaf: Segments, value: unknown): void {
+  if (value === undefined) deleteValueAt(target, leaf);
+  else setValueAt(target, leaf, value);
+}

@@ -1,0 +1,53 @@
+/** The one way to a counter, for writes, the handle and the routines alike. */
+import { counterOf, type Counter } from '../counter/counter';
+import type { Sequence } from '../schema/sequences';
+import type { CounterId, DatedCounterId } from '../sequence/scope';
+import { mapConcurrently } from '../support/batches';
+import type { Maybe } from '../support/maybe';
+import type { Context } from './numberer';
+
+/** A counter, and how its numbers are shown. */
+export interface Target {
+  /** The sequence as it is for this scope. Its definition has the format. */
+  readonly sequence: Sequence;
+  /** The scope as it was given, and the date that a value shows. */
+  readonly id: DatedCounterId;
+  readonly counter: Counter;
+}
+
+/** Chooses the period, once it is known how the sequence counts in this scope. */
+export type PickId = (sequence: Sequence) => DatedCounterId;
+
+/** Features wrap this, to change the sequence for a scope or to pick another scope's counter. */
+export function ownTarget(sequence: Sequence, _scope: readonly unknown[], pick: PickId): Target {
+  const id = pick(sequence);
+  return { sequence, id, counter: counterOf(sequence, id) };
+}
+
+/** For a new value of this date. */
+export function targetAt(
+  sequence: Sequence,
+  scope: readonly unknown[],
+  date: unknown,
+  context: Context,
+): Maybe<Target> {
+  const { numberer } = sequence;
+  return numberer.target(sequence, scope, (own) => numberer.idAt(own, scope, date), context);
+}
+
+/** For periods that are known, as those of stored values are. */
+export function countersFor(
+  sequence: Sequence,
+  ids: readonly CounterId[],
+  context: Context,
+): Promise<Counter[]> {
+  return mapConcurrently(ids, 16, async (id) => {
+    const { counter } = await sequence.numberer.target(sequence, id.scope, () => id, context);
+    return counter;
+  });
+}
+
+/** For counters whose period is given, of scopes that may be gone: `settings` is not asked. */
+export function withoutSettings(sequence: Sequence): Sequence {
+  return { ...sequence, declared: sequence };
+}

@@ -1,0 +1,118 @@
+/** The general way to draw: read, seed, compute, then compare and swap. It serves many counters at once. */
+import type { Sequence } from '../schema/sequences';
+import { after, fits, furthest } from '../sequence/steps';
+import { bulkResultOf, codeOf, DUPLICATE_KEY, MAX_TIME_EXPIRED } from '../support/driver-errors';
+import { runCommand, type Command, type CounterTransaction } from './command';
+import type { Counter, CounterRequest, CounterValue } from './counter';
+import { startsOf } from './seeding';
+import { asLong, lastOf, readCounters, type StoredCounter, type StoredCounters } from './store';
+
+/** A counter as it was read, and the value that its next one follows. */
+export interface CounterState extends CounterValue {
+  readonly stored?: StoredCounter;
+}
+
+/** Whether a counter can be drawn from without being seeded first. */
+export function isReady({ mark }: Sequence, stored?: StoredCounter): stored is StoredCounter {
+  return stored !== undefined && (!mark || stored.settings === mark.settings);
+}
+
+/**
+ * Gives each request's base: the value before the first one taken. If the request doesn't fit after
+ * that, it takes none. Undefined where the counter has moved since it was read.
+ */
+export async function advance(
+  requests: readonly CounterRequest[],
+  stored: StoredCounters,
+  command: Command,
+): Promise<(bigint | undefined)[]> {
+  const { steps } = command.sequence.definition;
+  const states = await statesOf(
+    requests.map(({ counter }) => counter),
+    stored,
+    command,
+    true,
+  );
+  const bases = requests.map(({ atLeast }, index) => furthest(steps, states[index].last, atLeast));
+  const swapped = await swap(
+    states.map((state, index) => {
+      const [base, { count }] = [bases[index], requests[index]];
+      return fits(steps, base, count) ? { ...state, last: after(steps, base, count) } : state;
+    }),
+    command,
+  );
+  return bases.map((base, index) => (swapped[index] ? base : undefined));
+}
+
+/** Where counters of one sequence stand. Those that are not ready are seeded in memory. */
+export async function statesOf(
+  counters: readonly Counter[],
+  found: StoredCounters,
+  command: Command,
+  willWrite: boolean,
+): Promise<CounterState[]> {
+  const { sequence } = command;
+  const states = counters.map((counter) => {
+    const stored = found.get(counter.key);
+    return { counter, stored, last: stored && lastOf(sequence, stored) };
+  });
+  const cold = states.filter(({ stored }) => !isReady(sequence, stored));
+  if (cold.length === 0) return states as CounterState[];
+  const starts = await startsOf(
+    cold.map(({ counter }) => counter),
+    command,
+    willWrite,
+  );
+  const seeded = cold.map((state, index) => ({
+    ...state,
+    last: furthest(sequence.definition.steps, starts[index], state.last),
+  }));
+  const claimed = (await sequence.numberer.claim?.(seeded, command, willWrite)) ?? seeded;
+  let next = 0;
+  return states.map((state) => (state === cold[next] ? claimed[next++] : (state as CounterState)));
+}
+
+/** Sets each counter to its state's `last`, if it is still as it was read. Says which it set. */
+export async function swap(states: readonly CounterState[], command: Command): Promise<boolean[]> {
+  const { sequence, transaction } = command;
+  const operations = states.map(({ counter, stored, last }) => ({
+    updateOne: {
+      filter: {
+        _id: counter.key,
+        last: stored ? { $eq: stored.raw ?? null } : { $exists: false },
+        ...(sequence.mark && { settings: stored?.settings ?? { $exists: false } }),
+      },
+      update: { $set: { last: asLong(sequence, last), ...sequence.mark } },
+      // So a counter that has moved is a duplicate key, and the error says which it is.
+      upsert: true,
+    },
+  }));
+  const options = { ...command.writeOptions(), ordered: false };
+  // A counter that a transaction holds stops the whole batch. The others then have time to go alone.
+  const mayGiveUp = states.length > 1 && !transaction;
+  if (mayGiveUp)
+    options.maxTimeMS = Math.min(command.timeLeft(), Math.ceil(sequence.definition.timeoutMS / 4));
+  try {
+    await command.collection.bulkWrite(operations, options);
+    return states.map(() => true);
+  } catch (error) {
+    if (mayGiveUp && codeOf(error) === MAX_TIME_EXPIRED) return states.map(() => false);
+    const result = bulkResultOf(error);
+    if (transaction || !result || result.getWriteConcernError()) throw error;
+    const moved = result.getWriteErrors().filter(({ code }) => code === DUPLICATE_KEY);
+    if (result.matchedCount + result.upsertedCount + moved.length !== states.length) throw error;
+    const lost = new Set(moved.map(({ index }) => index));
+    return states.map((_, index) => !lost.has(index));
+  }
+}
+
+/** What counters of one sequence hold, or would start from. Writes nothing. */
+export function peekCounters(
+  counters: readonly Counter[],
+  transaction?: CounterTransaction,
+): Promise<bigint[]> {
+  return runCommand(counters[0].sequence, transaction, async (command) => {
+    const states = await statesOf(counters, await readCounters(counters, command), command, false);
+    return states.map(({ last }) => last);
+  });
+}

@@ -1,0 +1,143 @@
+import { AsyncResource } from 'node:async_hooks';
+import { after, fits } from '../sequence/steps';
+import { groupBy, toBatches } from '../support/batches';
+import { codeOf } from '../support/driver-errors';
+import { nextTurn } from '../support/timers';
+import { combine, exhausted, sizeOfKey, type Counter, type CounterRequest } from './counter';
+
+/** One increment, for all the requests that were waiting for its counter. */
+export interface Job {
+  readonly request: CounterRequest;
+  /** By `performance.now()`. */
+  readonly deadline: number;
+  /** So that tracing shows the increment under a request that waits for it. */
+  readonly caller: AsyncResource;
+}
+
+/** Gives each job's base: the value before the first one taken. If it doesn't fit after that, it takes none. */
+type Increment = (jobs: readonly Job[]) => Promise<bigint>[];
+
+interface Waiter {
+  readonly request: CounterRequest;
+  readonly deadline: number;
+  resolve(base: bigint): void;
+  reject(error: unknown): void;
+}
+
+/** The requests that wait for one counter. */
+interface Line {
+  waiters: Waiter[];
+  caller: AsyncResource;
+  /** How many at the front go one by one, because together they didn't fit before `end`. */
+  singles: number;
+}
+
+interface Turn extends Job {
+  readonly line: Line;
+  readonly served: readonly Waiter[];
+}
+
+/**
+ * Requests for a counter that arrive together, or while its increment is in flight, share the next
+ * increment. They never join the one in flight, so a request made after another has finished gets
+ * higher numbers, in whichever process.
+ */
+export class Queue {
+  /** A counter is listed only while it is busy. */
+  readonly #lines = new Map<string, Line>();
+  /** The lines with no increment in flight. */
+  #ready: Line[] = [];
+
+  constructor(private readonly increment: Increment) {}
+
+  isBusy({ queueKey }: Counter): boolean {
+    return this.#lines.has(queueKey);
+  }
+
+  /** Takes values from a counter, and gives the value before the first. */
+  add(request: CounterRequest): Promise<bigint> {
+    const { queueKey, sequence } = request.counter;
+    let line = this.#lines.get(queueKey);
+    if (!line) {
+      line = { waiters: [], caller: new AsyncResource('nextval'), singles: 0 };
+      this.#lines.set(queueKey, line);
+      void this.#schedule(line);
+    } else if (line.waiters.length === 0) {
+      line.caller = new AsyncResource('nextval');
+    }
+    const deadline = performance.now() + sequence.definition.timeoutMS;
+    return new Promise((resolve, reject) =>
+      line.waiters.push({ request, deadline, resolve, reject }),
+    );
+  }
+
+  async #schedule(line: Line): Promise<void> {
+    if (this.#ready.push(line) > 1) return;
+    await nextTurn();
+    const turns = this.#ready.map(turnOf);
+    this.#ready = [];
+    for (const batch of turns.length === 1 ? [turns] : batchesOf(turns)) {
+      const bases = this.increment(batch);
+      for (let index = 0; index < batch.length; index++)
+        void this.#settle(batch[index], bases[index]);
+    }
+  }
+
+  async #settle({ line, served, request, deadline }: Turn, drawn: Promise<bigint>): Promise<void> {
+    const { sequence, queueKey } = request.counter;
+    const { steps, timeoutMS } = sequence.definition;
+    try {
+      let base = await drawn;
+      if (fits(steps, base, request.count)) {
+        for (const waiter of served) {
+          waiter.resolve(base);
+          if (served.length > 1) base = after(steps, base, waiter.request.count);
+        }
+      } else if (served.length === 1) {
+        served[0].reject(exhausted(request));
+      } else {
+        line.waiters = [...served, ...line.waiters];
+        line.singles = served.length;
+      }
+    } catch (error) {
+      // The increment had the deadline of the first. Those who came much later still have time.
+      const retryAfter =
+        codeOf(error) === 'TIMEOUT' ? performance.now() + timeoutMS / 10 : Infinity;
+      const hasTime = (waiter: Waiter): boolean => waiter.deadline > Math.max(retryAfter, deadline);
+      for (const waiter of served) if (!hasTime(waiter)) waiter.reject(error);
+      line.waiters = [...served.filter(hasTime), ...line.waiters];
+    }
+    if (line.waiters.length > 0) void this.#schedule(line);
+    else this.#lines.delete(queueKey);
+  }
+}
+
+/** Takes the next increment's waiters out of the line. */
+function turnOf(line: Line): Turn {
+  const { waiters, caller } = line;
+  const { key } = waiters[0].request.counter;
+  const limit = line.singles > 0 ? 1 : Infinity;
+  const [served, requests, rest]: [Waiter[], CounterRequest[], Waiter[]] = [[], [], []];
+  let deadline = Infinity;
+  for (const waiter of waiters) {
+    if (served.length < limit && waiter.request.counter.key === key) {
+      served.push(waiter);
+      requests.push(waiter.request);
+      deadline = Math.min(deadline, waiter.deadline);
+    } else {
+      rest.push(waiter);
+    }
+  }
+  line.waiters = rest;
+  if (line.singles > 0) {
+    line.singles--;
+    deadline = performance.now() + served[0].request.counter.sequence.definition.timeoutMS;
+  }
+  return { line, served, caller, deadline, request: combine(requests) };
+}
+
+function batchesOf(turns: readonly Turn[]): Turn[][] {
+  return [...groupBy(turns, ({ request }) => request.counter.sequence).values()].flatMap((group) =>
+    toBatches(group, ({ request }) => sizeOfKey(request.counter)),
+  );
+}

@@ -1,0 +1,68 @@
+/** Moves counters on, for seeding and imports. It never moves one back. */
+import type { Sequence } from '../schema/sequences';
+import { origin } from '../sequence/steps';
+import { literal } from '../stored/expressions';
+import { wholeNumberExpression } from '../stored/whole-number';
+import { toBatches } from '../support/batches';
+import { runCommand, type Command } from './command';
+import { sizeOfKey, type CounterValue } from './counter';
+import { keysUnder, nameKey } from './key';
+import { announceSet, asLong } from './store';
+
+/** The counters are of one sequence. Gives how many it moved or created. */
+export async function raiseCounters(
+  values: readonly CounterValue[],
+  mendsRestOf?: Sequence,
+): Promise<number> {
+  const batches = toBatches(values, ({ counter }) => 2 * sizeOfKey(counter));
+  const sequence = values[0]?.counter.sequence ?? mendsRestOf;
+  if (batches.length === 0 && mendsRestOf) batches.push([]);
+  let raised = 0;
+  for (const batch of batches) {
+    const mendsRest = mendsRestOf !== undefined && batch === batches.at(-1);
+    raised += await runCommand(sequence, undefined, (command) => raise(batch, mendsRest, command));
+    announceSet(
+      sequence,
+      batch.map(({ counter }) => counter),
+    );
+  }
+  return raised;
+}
+
+/** With `mendsRest`, the sequence's other counters that hold no whole number go back to their start. */
+async function raise(
+  values: readonly CounterValue[],
+  mendsRest: boolean,
+  command: Command,
+): Promise<number> {
+  const { sequence } = command;
+  const { steps } = sequence.definition;
+  const operator = steps.step > 0n ? '$max' : '$min';
+  const keys = values.map(({ counter }) => counter.key);
+  const lasts = values.map(({ last }) => asLong(sequence, last));
+  // `$max` would leave text as it is, since text sorts after all numbers. A key that isn't listed has the index -1.
+  const atLeast = {
+    $arrayElemAt: [
+      literal([...lasts, asLong(sequence, origin(steps))]),
+      { $indexOfArray: [literal(keys), '$_id'] },
+    ],
+  };
+  const mend = {
+    filter: {
+      ...(mendsRest ? { $or: keysUnder(nameKey(sequence.name)) } : { _id: { $in: keys } }),
+      last: { $not: { $type: ['long', 'int'] } },
+    },
+    update: [
+      { $set: { last: { $toLong: { [operator]: [wholeNumberExpression('$last'), atLeast] } } } },
+    ],
+  };
+  const moves = keys.map((_id, index) => ({
+    updateOne: { filter: { _id }, update: { [operator]: { last: lasts[index] } }, upsert: true },
+  }));
+  const result = await command.collection.bulkWrite([{ updateMany: mend }, ...moves], {
+    ...command.writeOptions(),
+    ordered: false,
+  });
+  await sequence.numberer.raised?.(values, command);
+  return result.modifiedCount + result.upsertedCount;
+}

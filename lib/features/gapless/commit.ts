@@ -1,0 +1,100 @@
+/** How the plugin's transactions begin and end, each step within a time limit. */
+import type { ClientSession, mongo } from 'mongoose';
+import { timedOut } from '../../counter/failures';
+import { sequenceError, type SequenceError } from '../../errors';
+import type { Sequence } from '../../schema/sequences';
+import type { Untyped } from '../../seams/types';
+import { withoutUndefined } from '../../support/data';
+import { codeOf, MAX_TIME_EXPIRED } from '../../support/driver-errors';
+import { sleep, waitUpTo, withTimeLimit } from '../../support/timers';
+
+/** What a transaction is started with, and whether one commit is enough. */
+export interface Durability {
+  readonly options: mongo.TransactionOptions;
+  /** A number or a tag can be weaker than a majority. The driver sends a second commit with `w: 'majority'`. */
+  readonly commitsTwice: boolean;
+}
+
+/** At least as durable as a majority, and as the write or else the connection asks. */
+export function durabilityFor(
+  { connection, definition }: Sequence,
+  asked: Untyped = {},
+): Durability {
+  const {
+    w,
+    j,
+    journal = j,
+    wtimeout,
+    wtimeoutMS = wtimeout,
+  } = { ...connection.getClient()?.writeConcern, ...withoutUndefined({ ...asked }) } as Untyped;
+  const commitsTwice = w !== undefined && ![0, 1, 'majority'].includes(w);
+  const writeConcern = {
+    w: commitsTwice ? w : 'majority',
+    ...(journal && { journal }),
+    ...((wtimeoutMS ?? commitsTwice) && { wtimeoutMS: wtimeoutMS ?? definition.timeoutMS }),
+  };
+  return { options: { writeConcern }, commitsTwice };
+}
+
+export async function startSession(sequence: Sequence, limitMS: number): Promise<ClientSession> {
+  const starting = sequence.connection.startSession();
+  return withTimeLimit(limitMS, () => timedOut(sequence), starting).catch((error) => {
+    starting.then((session) => session.endSession()).catch(() => undefined);
+    throw error;
+  });
+}
+
+/** Tries again while the result is unknown, but no longer than `limitMS`. */
+export async function commit(
+  sequence: Sequence,
+  session: ClientSession,
+  { commitsTwice }: Durability,
+  limitMS: number,
+): Promise<void> {
+  const deadline = performance.now() + limitMS;
+  const unknown = (cause?: unknown): SequenceError =>
+    sequenceError(
+      'TIMEOUT',
+      sequence.name,
+      `the commit was not confirmed within ${sequence.definition.timeoutMS} ms, so its outcome is unknown: the write may be stored. Check that a majority of the database is up. Saving the same document again stores it once.`,
+      cause,
+    );
+  for (let left = commitsTwice ? 2 : 1; left > 0;) {
+    try {
+      await withTimeLimit(deadline - performance.now(), unknown, session.commitTransaction());
+      left--;
+    } catch (error) {
+      // A retry would drop the caller's own concern, and report less than was asked as success.
+      const isFinal = commitsTwice && Object(error).name === 'MongoWriteConcernError';
+      if (codeOf(error) === MAX_TIME_EXPIRED) throw unknown(error);
+      if (isFinal || !Object(error).hasErrorLabel?.('UnknownTransactionCommitResult')) throw error;
+      if (performance.now() + RETRY_MS >= deadline) throw unknown(error);
+      await sleep(RETRY_MS);
+    }
+  }
+}
+
+const RETRY_MS = 10;
+
+/**
+ * Ends the session, and what it has left open. The driver can't abort after a commit or beside a
+ * command in flight, and the counter would stay held until the transaction expires.
+ */
+export async function endSession(
+  sequence: Sequence,
+  session: ClientSession,
+  isStuck: boolean,
+): Promise<void> {
+  if (!isStuck && !session.inTransaction()) return session.endSession();
+  const end = async (): Promise<void> => {
+    const admin = sequence.connection.getClient().db('admin');
+    // The abort changes the session's state, so that no late command of this attempt is sent.
+    const steps = [
+      session.inTransaction() && session.abortTransaction(),
+      isStuck && admin.command({ killSessions: [session.id] }),
+    ];
+    await Promise.allSettled(steps);
+    await session.endSession();
+  };
+  await waitUpTo(Math.min(1000, sequence.definition.timeoutMS / 10), end());
+}

@@ -1,0 +1,107 @@
+/** With `gapless: 'auto'` and no transaction of the caller's, a save is numbered after all its hooks, as it is sent. */
+import { decide } from '../../core/decide';
+import { numberSlots } from '../../core/number';
+import type { Context } from '../../core/numberer';
+import { planSlot } from '../../core/plan';
+import { sendNumbered } from '../../core/recovery';
+import type { Root, Slot } from '../../core/slot';
+import type { Counter } from '../../counter/counter';
+import { dependsOn } from '../../schema/order';
+import type { Sequence } from '../../schema/sequences';
+import { dataOf } from '../../seams/documents';
+import type { Untyped } from '../../seams/types';
+import { deleteValueAt, setValueAt } from '../../support/paths';
+import type { Call } from '../../writes/call';
+import { guardDrafts, type Edit } from '../../writes/edits/edit';
+import type { SaveSender } from '../../writes/writer';
+import { inOwnTransaction } from './own-writes';
+import { requireReplicaSet } from './required';
+import { SharedInserts } from './shared-inserts';
+
+/** Aborts the transaction of an update that matched nothing, so that its number goes back. */
+class MatchedNothing extends Error {
+  constructor(readonly result: unknown) {
+    super();
+  }
+}
+
+export function deferSave(
+  resolved: readonly Slot[],
+  edit: Edit,
+  context: Context,
+): Promise<SaveSender> | undefined {
+  const isAutomatic = ({ sequence }: Slot): boolean => sequence.definition.gapless === 'auto';
+  if (context.session?.inTransaction() || !resolved.some(isAutomatic)) return undefined;
+  // By the time of sending, Mongoose has marked the document as saved, and `when` may depend on that.
+  const slots = resolved.map((slot): Slot => ({ ...slot, action: decide(slot) }));
+  const drawing = slots.filter((slot) => isAutomatic(slot) && slot.action === 'generate');
+  // A draft may become due once another sequence has its number.
+  const mayDraw =
+    drawing[0] ??
+    slots.find(
+      (slot) =>
+        isAutomatic(slot) &&
+        slot.action === 'skip' &&
+        slots.some(
+          (other) => other.action === 'generate' && other.sequence.stage < slot.sequence.stage,
+        ),
+    );
+  return mayDraw && prepare(mayDraw.sequence, slots, drawing, edit, context);
+}
+
+/** Whatever can be wrong with this one document fails here, before it joins others. */
+async function prepare(
+  sequence: Sequence,
+  slots: readonly Slot[],
+  drawing: readonly Slot[],
+  edit: Edit,
+  context: Context,
+): Promise<SaveSender> {
+  requireReplicaSet(sequence);
+  const known = drawing.filter(
+    (slot) =>
+      slot.position.length === 0 &&
+      !slots.some((other) => dependsOn(slot.sequence, other.sequence)),
+  );
+  const counters: Counter[] = [];
+  for (const slot of known)
+    counters.push((await planSlot(slot, 'generate', context, Date.now())).counter);
+
+  const owner = edit.root.document!;
+  // Mongoose sends no insert without an _id, and no update without a change.
+  if (owner.isNew && slots.some((slot) => slot.sequence.path === '_id')) dataOf(owner)._id ??= null;
+  const draft = slots.find(({ state, action }) => state === 'draft' && action === 'generate');
+  if (draft && !owner.isModified()) draft.document?.markModified(draft.sequence.leaf.join('.'));
+
+  const sentWith = (onAssign: Root['onAssign']): Slot[] => {
+    const root = { ...edit.root, isSent: true, onAssign };
+    return slots.map((slot) => ({ ...slot, root }));
+  };
+  return {
+    insertOne(call, data) {
+      const sent = sentWith((path, value) =>
+        value === undefined ? deleteValueAt(data, path) : setValueAt(data, path, value),
+      );
+      if (Object.values(call.options).every((option) => option === undefined || option === null))
+        return SharedInserts.of(call.collection).add({ sequence, slots: sent, counters, data });
+      const write = async (own: Call): Promise<unknown> =>
+        sendNumbered(await numberSlots(sent, own), () =>
+          own.collection.insertOne(data, own.options),
+        );
+      return inOwnTransaction(sequence, call, write, counters);
+    },
+    updateOne(call, filter, update) {
+      const sent = sentWith(edit.root.onAssign);
+      const write = async (own: Call): Promise<unknown> => {
+        const result: Untyped = await sendNumbered(await numberSlots(sent, own), () =>
+          own.collection.updateOne(guardDrafts(filter, sent), edit.update(update), own.options),
+        );
+        if (result.matchedCount === 0) throw new MatchedNothing(result);
+        return result;
+      };
+      return inOwnTransaction(sequence, call, write, counters).catch((error) =>
+        error instanceof MatchedNothing ? error.result : Promise.reject(error),
+      );
+    },
+  };
+}

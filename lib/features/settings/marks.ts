@@ -1,0 +1,212 @@
+/**
+ * Of a scope's counters that can write the same text, only one is marked, and only a marked one is
+ * drawn from. To mark a counter:
+ *
+ * 1. Give it a mark that nobody draws by, and that only this claim knows.
+ * 2. Unmark the others, and read them.
+ * 3. Start past them, and write the real mark if the first is still there.
+ *
+ * Of two claims at once, at least one removes the other's first mark, and that one begins again.
+ */
+import { randomUUID } from 'node:crypto';
+import { isReady, swap, type CounterState } from '../../counter/advance';
+import type { Command } from '../../counter/command';
+import type { Counter, CounterValue } from '../../counter/counter';
+import { keysUnder } from '../../counter/key';
+import { asLong, findCounters, readCounters, type StoredCounter } from '../../counter/store';
+import { collectionOf, type Sequence } from '../../schema/sequences';
+import { numberedBounds } from '../../schema/unique-index';
+import { escapeRegex } from '../../sequence/format';
+import { isPeriodOf } from '../../sequence/period';
+import { furthest, origin } from '../../sequence/steps';
+import { inScopes } from '../../stored/selections';
+import { groupBy } from '../../support/batches';
+import { freshRead } from '../../support/fresh-read';
+import { periodOfKey, scopeKeyOf, Span } from './overlaps';
+
+/** No write takes this long from drawing a number to storing it. */
+const IN_FLIGHT_MS = 60 * 60_000;
+
+/** Steps 1 and 2. The swap of `advance` is step 3. */
+export async function claim(
+  states: readonly CounterState[],
+  command: Command,
+  willWrite: boolean,
+): Promise<CounterState[]> {
+  const { sequence } = command;
+  const { steps } = sequence.definition;
+  const token = `${sequence.mark!.settings} ?${randomUUID()}`;
+  const spans = states.map(({ counter }) => new Span(sequence, counter.id, counter.key));
+  if (willWrite) await unmarkOthers(states, spans, token, command);
+
+  const others = await readOthers(states, spans, command);
+  const claimed: CounterState[] = [];
+  for (const [index, { counter, last }] of states.entries()) {
+    const inScope = others.get(scopeKeyOf(counter.key)) ?? [];
+    const held = inScope.filter(({ key }) => spans[index].holds(periodOfKey(key)));
+    const wider = inScope.filter(
+      (other) =>
+        !held.includes(other) &&
+        hasOtherCalendar(sequence, other) &&
+        spans[index].mayOverlap(periodOfKey(other.key)),
+    );
+    const lasts = [
+      ...held.map((other) => other.last),
+      ...(await pastWider(counter, wider, command)),
+    ];
+    const own = inScope.find(({ key }) => key === counter.key);
+    claimed.push({
+      counter,
+      stored: own && { ...own, settings: token },
+      last: lasts.reduce<bigint>((highest, other) => furthest(steps, highest, other), last),
+    });
+  }
+  return claimed;
+}
+
+/** Seeding marks what it has raised, so that the first save needs no scan. Of one series, it marks one. */
+export async function markRaised(
+  values: readonly CounterValue[],
+
+  command: Command,
+): Promise<void> {
+  const { sequence } = command;
+  if (values.length === 0 || !sequence.mark) return;
+  const stored = await readCounters(
+    values.map(({ counter }) => counter),
+    command,
+  );
+  const open = values.filter(({ counter }) => !isReady(sequence, stored.get(counter.key)));
+  // Without a mark of its own, a raised counter only takes the others' away, so that they start past it.
+  const [current, earlier] = [true, false].map((wanted) =>
+    open.filter(
+      ({ counter }) => isPeriodOf(sequence.definition.reset, counter.id.period) === wanted,
+    ),
+  );
+  if (earlier.length > 0) {
+    const $or = earlier.flatMap(({ counter }) => keysUnder(scopeKeyOf(counter.key)));
+    await command.collection.updateMany(
+      { $or },
+      { $unset: { settings: 1 } },
+      command.writeOptions(),
+    );
+  }
+  const latest = [...new Map(current.map((value) => [value.counter.queueKey, value])).values()];
+  if (latest.length === 0) return;
+  await swap(await claim(latest, command, true), command);
+}
+
+async function unmarkOthers(
+  states: readonly CounterState[],
+  spans: readonly Span[],
+  token: string,
+  command: Command,
+): Promise<void> {
+  const { sequence } = command;
+  const scopeKeys = [...new Set(states.map(({ counter }) => scopeKeyOf(counter.key)))];
+  const first = states.map(({ counter, last }) => ({
+    updateOne: {
+      filter: { _id: counter.key },
+      update: {
+        $setOnInsert: { last: asLong(sequence, last) },
+        $set: { settings: token },
+        $unset: { unmarkedAt: 1 },
+      },
+      upsert: true,
+    },
+  }));
+  // Two transactions don't see each other's new counters. Writing one document makes them conflict.
+  const conflicts = (sequence.definition.gapless ? scopeKeys : []).flatMap((key) => [
+    {
+      updateOne: { filter: { _id: `%claim|${key}` }, update: { $set: { last: 0 } }, upsert: true },
+    },
+    { deleteOne: { filter: { _id: `%claim|${key}` } } },
+  ]);
+  const ofThisCalendar = new RegExp(`^${escapeRegex(sequence.mark!.settings)}( \\?|$)`);
+  const otherCalendars = {
+    filter: {
+      $or: scopeKeys.flatMap(keysUnder),
+      settings: { $exists: true, $not: ofThisCalendar },
+    },
+    update: { $unset: { settings: 1 }, $set: { unmarkedAt: new Date() } },
+  };
+  const sameSeries = states.flatMap(({ counter }, index) =>
+    sequence.series ? { $and: [{ $or: spans[index].keys() }, { _id: { $ne: counter.key } }] } : [],
+  );
+  const operations = [
+    ...first,
+    ...conflicts.filter((_, index) => index % 2 === 0),
+    { updateMany: otherCalendars },
+    ...sameSeries.map((filter) => ({
+      updateMany: {
+        filter: { ...filter, settings: { $exists: true, $ne: token } },
+        update: { $unset: { settings: 1 } },
+      },
+    })),
+    ...conflicts.filter((_, index) => index % 2 === 1),
+  ];
+  await command.collection.bulkWrite(operations, command.writeOptions());
+}
+
+/** The counters that may matter, the claimed ones among them, by scope. */
+async function readOthers(
+  states: readonly CounterState[],
+  spans: readonly Span[],
+  command: Command,
+): Promise<Map<string, StoredCounter[]>> {
+  const { sequence } = command;
+  const ofScopes = [...new Set(states.map(({ counter }) => scopeKeyOf(counter.key)))].flatMap(
+    keysUnder,
+  );
+  const ofOtherCalendars = [
+    { unmarkedAt: { $gt: new Date(Date.now() - IN_FLIGHT_MS) } },
+    { settings: { $exists: true, $ne: sequence.mark!.settings } },
+  ];
+  const found = new Map<string, StoredCounter>();
+  for (const filter of [
+    { $or: spans.flatMap((span) => span.keys()) },
+    { $and: [{ $or: ofScopes }, { $or: ofOtherCalendars }] },
+  ]) {
+    for await (const stored of findCounters(sequence, filter, {
+      ...command.readOptions(),
+      batchSize: 10_000,
+    }))
+      found.set(stored.key, stored);
+  }
+  return groupBy(found.values(), ({ key }) => scopeKeyOf(key));
+}
+
+function hasOtherCalendar({ mark }: Sequence, { settings, unmarkedAt }: StoredCounter): boolean {
+  if (settings !== undefined) return String(settings).split(' ?')[0] !== mark!.settings;
+  return unmarkedAt !== undefined && Date.now() - unmarkedAt.getTime() < IN_FLIGHT_MS;
+}
+
+/**
+ * A counter of the scope's earlier settings may have written this period's texts among others. The
+ * stored values show those, so it matters only if it has issued a number that is not stored yet.
+ */
+async function pastWider(
+  { sequence, id }: Counter,
+  wider: readonly StoredCounter[],
+  command: Command,
+): Promise<(bigint | undefined)[]> {
+  if (wider.length === 0) return [];
+  const { steps, gapless } = sequence.definition;
+  const lasts: (bigint | undefined)[] = [];
+  // A gapless number is stored with its counter.
+  for (const { key, last } of gapless ? [] : wider) {
+    const issued = last === undefined ? 0n : (last - origin(steps)) / steps.step;
+    const filter = {
+      ...inScopes(sequence, [id.scope], false),
+      ...(sequence.periodPath && { [sequence.periodPath.path]: periodOfKey(key) }),
+      [sequence.path]: numberedBounds()[sequence.definition.type === 'string' ? 'text' : 'number'],
+    };
+    const stored = await collectionOf(sequence).countDocuments(filter, {
+      ...freshRead(),
+      maxTimeMS: command.timeLeft(),
+    });
+    if (BigInt(stored) < issued) lasts.push(last);
+  }
+  // What was on its way during the first scan is stored by now.
+  return [...lasts, ...(await sequence.numberer.startsOf(sequence, [id]))];
+}

@@ -1,0 +1,108 @@
+/** Which of a scope's counters can write the same text. */
+import type { Command } from '../../counter/command';
+import type { Counter } from '../../counter/counter';
+import { keysUnder } from '../../counter/key';
+import { findCounters, lastOf, type StoredCounter } from '../../counter/store';
+import type { Sequence } from '../../schema/sequences';
+import { pad } from '../../sequence/calendar';
+import { firstDayOf, periodOfDay } from '../../sequence/period';
+import type { CounterId } from '../../sequence/scope';
+import { furthest } from '../../sequence/steps';
+import { groupBy } from '../../support/batches';
+import type { Data } from '../../support/data';
+
+/** The period of the series that a counter belongs to. */
+export function seriesIdOf({ series, definition }: Sequence, id: CounterId): CounterId {
+  if (!series || id.period === null) return id;
+  const { reset, yearStart } = series.definition;
+  const first = firstDayOf(id.period, definition.yearStart);
+  return { scope: id.scope, period: reset ? periodOfDay(first, reset, yearStart) : null };
+}
+
+/** What all the counter keys of a scope begin with. Without a scope, a key has `{}` only if it has a period too. */
+export function scopeKeyOf(key: string): string {
+  return key.replace(/\|[\d-]+$/, '').replace(/\|\{\}$/, '');
+}
+
+export function periodOfKey(key: string): string | null {
+  return /\}\|([\d-]+)$/.exec(key)?.[1] ?? null;
+}
+
+/** The days of one series: from `from`, up to but not including `to`. */
+export class Span {
+  readonly #period: string | null;
+  readonly #yearStart: string;
+  readonly #scopeKey: string;
+
+  /** `sequence` has one scope's settings, and `key` is that of any counter of the scope. */
+  constructor(sequence: Sequence, id: CounterId, key: string) {
+    this.#period = seriesIdOf(sequence, id).period;
+    this.#yearStart = (sequence.series ?? sequence).definition.yearStart;
+    this.#scopeKey = scopeKeyOf(key);
+  }
+
+  /** Selects at least the counters that it holds. */
+  keys(): Data[] {
+    if (this.#period === null) return keysUnder(this.#scopeKey);
+    const prefix =
+      this.#scopeKey.endsWith('}') && this.#scopeKey.includes('|')
+        ? `${this.#scopeKey}|`
+        : `${this.#scopeKey}|{}|`;
+    return [{ _id: { $gte: prefix + this.#period, $lt: prefix + this.#end(this.#period) } }];
+  }
+
+  /** Whether all of that period lies in it. */
+  holds(period: string | null): boolean {
+    if (this.#period === null || period === null) return this.#period === null;
+    const first = this.#first(period);
+    return (
+      period.length >= this.#period.length &&
+      first >= this.#first(this.#period) &&
+      first < this.#end(this.#period)
+    );
+  }
+
+  /** Whether that period, counted by any calendar, may share a day with it. */
+  mayOverlap(period: string | null): boolean {
+    if (this.#period === null || period === null) return true;
+    const [shorter, longer] = [period, this.#period].sort((a, b) => b.length - a.length);
+    // A fiscal year reaches into the next.
+    if (longer.length > 4) return shorter.startsWith(longer);
+    const distance = Number(shorter.slice(0, 4)) - Number(longer);
+    return distance === 0 || distance === 1 || (distance === -1 && shorter.length === 4);
+  }
+
+  #first(period: string): string {
+    return Object.values(firstDayOf(period, this.#yearStart)).join('-');
+  }
+
+  /** '~' sorts after all that a period can go on with. */
+  #end(period: string): string {
+    return period.length === 4 ? `${pad(Number(period) + 1, 4)}-${this.#yearStart}` : `${period}~`;
+  }
+}
+
+/** For each counter, the furthest that any counter of its series has got. */
+export async function lastsOfSeries(
+  counters: readonly Counter[],
+  command: Command,
+): Promise<(bigint | undefined)[]> {
+  const { sequence } = command;
+  const spans = counters.map(({ id, key }) => new Span(sequence, id, key));
+  const found: StoredCounter[] = [];
+  for await (const stored of findCounters(
+    sequence,
+    { $or: spans.flatMap((span) => span.keys()) },
+    command.readOptions(),
+  ))
+    found.push(stored);
+  const byScope = groupBy(found, ({ key }) => scopeKeyOf(key));
+  return counters.map(({ key }, index) =>
+    (byScope.get(scopeKeyOf(key)) ?? [])
+      .filter((stored) => spans[index].holds(periodOfKey(stored.key)))
+      .reduce<bigint | undefined>(
+        (last, stored) => furthest(sequence.definition.steps, lastOf(sequence, stored), last),
+        undefined,
+      ),
+  );
+}

@@ -1,0 +1,103 @@
+import { types } from 'node:util';
+import type { Feature } from '../core/numberer';
+import type { Root, Slot } from '../core/slot';
+import { descend } from '../core/walk';
+import { anyDeclarationIn, definitionsOf } from '../schema/definitions';
+import { dependsOn, inStages } from '../schema/order';
+import { bind, isOfKind, sequencesOf, type Sequence } from '../schema/sequences';
+import { dataOf } from '../seams/documents';
+import { innerSchemaOf } from '../seams/schemas';
+import type { AnyModel, AnySchema } from '../seams/types';
+import { getOrCreate } from '../support/batches';
+import { hiddenField } from '../support/hidden-field';
+import { isContainer, valueAt, type Segments } from '../support/paths';
+import { RecentMap } from '../support/recent-map';
+import type { WriterFeature } from '../writes/writer';
+
+/** A subdocument's hooks run before its owner's, so a number of the owner's isn't there yet. */
+export const subdocumentOrder: Feature = (inner) => ({
+  ...inner,
+  waits: (slot) =>
+    inner.waits?.(slot) ||
+    sequencesOf(slot.root.model).some(
+      (other) => other.containers.length === 0 && dependsOn(slot.sequence, other),
+    ),
+});
+
+/** Finds the sequences that a model can't list: those in maps, embedded discriminators and recursive schemas. */
+export const subdocuments: WriterFeature = (inner) => ({
+  ...inner,
+  slots(root) {
+    const slots = inner.slots(root);
+    collectInChildren(slots, root, root.model.schema, root.data, []);
+    return slots;
+  },
+});
+
+const numberedChildren = hiddenField<AnySchema, [string, AnySchema[]][]>();
+
+/** The paths whose subdocuments may declare sequences, each with its schema and discriminators. */
+function numberedChildrenOf(schema: AnySchema): [string, AnySchema[]][] {
+  return getOrCreate(numberedChildren, schema, () =>
+    Object.entries(schema.paths).flatMap(([path, type]): [string, AnySchema[]][] => {
+      const child = path.includes('$*') ? undefined : innerSchemaOf(type);
+      const kinds = child ? [child, ...Object.values(child.discriminators ?? {})] : [];
+      return kinds.some(anyDeclarationIn) ? [[path, kinds]] : [];
+    }),
+  );
+}
+
+function collectInChildren(
+  slots: Slot[],
+  root: Root,
+  parentSchema: AnySchema,
+  parent: object,
+  parentPosition: Segments,
+): void {
+  for (const [path, [base, ...kinds]] of numberedChildrenOf(parentSchema)) {
+    const visit = (value: unknown, position: Segments, isMap: boolean): void => {
+      if (!isContainer(value)) return;
+      if (isMap || Array.isArray(value)) {
+        const entries = types.isMap(value) ? value : Object.entries(value);
+        for (const [key, item] of entries) visit(item, [...position, String(key)], false);
+        return;
+      }
+      const schema = kinds.find((kind) => isOfKind(dataOf(value), kind)) ?? base;
+      for (const sequence of unlistedIn(root.model, schema, position))
+        descend(slots, root, sequence, value, position, containersAt(position).length);
+      collectInChildren(slots, root, schema, value, position);
+    };
+    const segments = path.split('.');
+    visit(
+      valueAt(parent, segments),
+      [...parentPosition, ...segments],
+      parentSchema.paths[path].instance === 'Map',
+    );
+  }
+}
+
+function containersAt(position: Segments): string[] {
+  return position
+    .join('.')
+    .split(/(?:\.\d+)+(?:\.|$)/)
+    .filter(Boolean);
+}
+
+/** By a model's list of sequences, a child schema and its place. A map has a place for each key. */
+const unlisted = hiddenField<readonly Sequence[], Map<AnySchema, RecentMap<string, Sequence[]>>>();
+
+function unlistedIn(model: AnyModel, schema: AnySchema, position: Segments): Sequence[] {
+  const listed = sequencesOf(model);
+  const containers = containersAt(position);
+  const byPlace = getOrCreate(
+    getOrCreate(unlisted, listed, () => new Map()),
+    schema,
+    () => new RecentMap(1000),
+  );
+  return getOrCreate(byPlace, JSON.stringify(containers), () => {
+    const own = definitionsOf(schema)
+      .map((definition) => bind(model, { definition, schema, containers }))
+      .filter((sequence) => !listed.some(({ path }) => path === sequence.path));
+    return inStages([...listed, ...own]).slice(listed.length);
+  });
+}

@@ -1,0 +1,107 @@
+/** Imports counters that the application has read itself. */
+import type { CounterValue } from '../counter/counter';
+import { raiseCounters } from '../counter/raise';
+import { problemIn, SequenceError } from '../errors';
+import type { Sequence } from '../schema/sequences';
+import { isPeriodOf } from '../sequence/period';
+import { scopeJson, type CounterId } from '../sequence/scope';
+import { furthest, lastCovering } from '../sequence/steps';
+import { wholeNumberIn } from '../sequence/values';
+import { groupBy, inBatches } from '../support/batches';
+import { isPlainObject } from '../support/data';
+import { anObject, show } from '../support/rules';
+import type { ImportEntry } from './import-sources';
+import { counterValues } from './list';
+import { aPeriod, filterFrom } from './where';
+
+const RULES = {
+  scope: anObject,
+  period: aPeriod,
+  last: {
+    expected: 'the last number issued, as a whole number',
+    // Beyond 2^53, a number has lost digits already.
+    accepts: (last: unknown) =>
+      wholeNumberIn(last) !== undefined && (typeof last !== 'number' || Number.isSafeInteger(last)),
+  },
+};
+
+/** An entry that can't be imported. The command line gives its line in place of its position. */
+export class BadEntry extends SequenceError {
+  constructor(
+    { name }: Sequence,
+    readonly position: number,
+    readonly problem: string,
+  ) {
+    super(
+      'INVALID_ARGUMENT',
+      `Sequence "${name}": in entry ${position} of "from", counting from 1, ${problem} It is safe to import again.`,
+    );
+  }
+}
+
+/** Raises each counter to the greater of its entry and the stored values. Gives how many counters that was. */
+export async function importEntries(
+  sequence: Sequence,
+  entries: Iterable<ImportEntry> | AsyncIterable<ImportEntry>,
+  dryRun = false,
+): Promise<number> {
+  async function* checked(): AsyncGenerator<{ id: CounterId; last: bigint }> {
+    let position = 0;
+    for await (const entry of entries) yield read(sequence, entry, ++position);
+  }
+  let imported = 0;
+  for await (const batch of inBatches(checked(), ({ id }) => scopeJson(id.scope).length)) {
+    const values = await counterValues(sequence, batch, { isReadOnly: dryRun });
+    imported += values.length;
+    if (dryRun) continue;
+    // A scope with `settings` has a sequence of its own.
+    for (const [own, group] of groupBy(values, ({ counter }) => counter.sequence))
+      await raiseCounters(await pastStored(own, group));
+  }
+  return imported;
+}
+
+function read(
+  sequence: Sequence,
+  entry: ImportEntry,
+  position: number,
+): { id: CounterId; last: bigint } {
+  try {
+    if (!isPlainObject(entry) || entry.last === undefined) {
+      throw new SequenceError(
+        'INVALID_ARGUMENT',
+        `${show(entry)} is no counter. Use a plain object, { scope, period, last }.`,
+      );
+    }
+    const { scope } = filterFrom(sequence, entry, RULES, true);
+    return {
+      id: { scope, period: entry.period ?? null },
+      last: lastCovering(sequence.definition.steps, wholeNumberIn(entry.last)),
+    };
+  } catch (error) {
+    throw error instanceof SequenceError
+      ? new BadEntry(sequence, position, problemIn(error))
+      : error;
+  }
+}
+
+/** A counter that exists is never seeded automatically, so stored values count now. Those of an earlier `reset` can't be told. */
+async function pastStored(
+  sequence: Sequence,
+  values: readonly CounterValue[],
+): Promise<CounterValue[]> {
+  const { definition, numberer } = sequence;
+  const current = values.filter(({ counter }) => isPeriodOf(definition.reset, counter.id.period));
+  const seeded = definition.autoSeed
+    ? sequence
+    : { ...sequence, definition: { ...definition, autoSeed: !definition.steps.cycle } };
+  const starts = await numberer.startsOf(
+    seeded,
+    current.map(({ counter }) => counter.id),
+  );
+  const startOf = new Map(current.map((value, index) => [value, starts[index]]));
+  return values.map((value) => ({
+    ...value,
+    last: furthest(definition.steps, value.last, startOf.get(value)),
+  }));
+}

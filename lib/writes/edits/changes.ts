@@ -1,0 +1,76 @@
+import { recordOf } from '../../core/record';
+import { pathOf, type Slot } from '../../core/slot';
+import type { Input } from '../../schema/inputs';
+import { isOnlyAppendedTo, savedPathsOf } from '../../seams/documents';
+import type { AnyDocument } from '../../seams/types';
+import { getOrCreate } from '../../support/batches';
+import { valueAt, type Segments } from '../../support/paths';
+
+/** Which paths saving a stored document writes. */
+export class Changes {
+  // `isDirectModified` takes exponential time in the depth of a recursive schema.
+  readonly #modified = new Map<AnyDocument, Set<string>>();
+
+  /** Whether the field itself, or an object around it, is written. */
+  writesValue(slot: Slot): boolean {
+    return this.sets(slot, slot.sequence.leaf) || this.rewritesAround(slot);
+  }
+
+  /** Whether a path of the slot's own document or subdocument is written. */
+  sets(slot: Slot, leaf: Segments): boolean {
+    return this.#writes(slot, leaf, false);
+  }
+
+  /** Whether an object around the field is written whole, which drops a value that it lacks. */
+  rewritesAround(slot: Slot): boolean {
+    const { root, position, sequence } = slot;
+    if (root.document && recordOf(root.document).isOverwritten) return true;
+    return (
+      this.#writes(slot, position, true) || this.#writes(slot, sequence.leaf.slice(0, -1), false)
+    );
+  }
+
+  writesInput(slot: Slot, { inRoot, segments }: Input): boolean {
+    if (inRoot) return this.#writes(slot, segments, true);
+    return (
+      !slot.document ||
+      slot.document.isNew ||
+      this.#writes(slot, segments, false) ||
+      this.#writes(slot, slot.position, true)
+    );
+  }
+
+  /** False for a subdocument that `pathsToSave` leaves out. */
+  reaches(slot: Slot): boolean {
+    const saved = slot.root.document && savedPathsOf(slot.root.document);
+    const container = `${slot.position.join('.')}.`;
+    return (
+      !saved ||
+      slot.position.length === 0 ||
+      isSaved(saved, pathOf(slot)) ||
+      saved.some((path) => path.startsWith(container))
+    );
+  }
+
+  #writes({ root, document, position }: Slot, path: Segments, inRoot: boolean): boolean {
+    const source = inRoot ? root.document : document;
+    const saved = root.document && savedPathsOf(root.document);
+    if (!source || (saved && !isSaved(saved, inRoot ? path : [...position, ...path]))) return false;
+    const modified = getOrCreate(
+      this.#modified,
+      source,
+      () => new Set(source.directModifiedPaths()),
+    );
+    return path.some((_, index) => {
+      const prefix = path.slice(0, index + 1).join('.');
+      // A push marks the whole array, but leaves the subdocuments that were loaded as they are.
+      if (modified.has(prefix))
+        return document?.isNew || !isOnlyAppendedTo(valueAt(source, path.slice(0, index + 1)));
+      return source.$isDefault(prefix);
+    });
+  }
+}
+
+export function isSaved(saved: readonly string[], path: Segments): boolean {
+  return saved.some((one) => `${path.join('.')}.`.startsWith(`${one}.`));
+}

@@ -1,0 +1,54 @@
+import type { Context } from '../../core/numberer';
+import type { Root, Slot } from '../../core/slot';
+import { modelOf } from '../../seams/documents';
+import type { AnyDocument } from '../../seams/types';
+import type { Data } from '../../support/data';
+import { valueAt } from '../../support/paths';
+import { withValues, type PathValue } from '../update-values';
+import { slotsOf } from '../writer';
+
+/** The save of one document, and what numbering adds to the update that Mongoose builds for it. */
+export class Edit {
+  readonly root: Root;
+  /** The documents and subdocuments whose values numbering has changed. */
+  private changed?: Set<object>;
+  /** The paths that it has emptied. */
+  private removed?: Set<string>;
+
+  constructor(document: AnyDocument, context?: Context) {
+    const onAssign: Root['onAssign'] = document.isNew
+      ? undefined
+      : (path, value, container) => {
+          (this.changed ??= new Set()).add(container);
+          if (value === undefined) (this.removed ??= new Set()).add(path.join('.'));
+        };
+    this.root = { model: modelOf(document), data: document, document, context, onAssign };
+  }
+
+  get hasChanges(): boolean {
+    return this.changed !== undefined;
+  }
+
+  /** Mongoose may have built the update before numbering, or left paths out of it. */
+  update(original: Data): Data {
+    if (!this.changed) return original;
+    // Hooks may have moved subdocuments since they were numbered, so positions are found anew.
+    const values = slotsOf(this.root)
+      .filter(({ container }) => this.changed?.has(container))
+      .flatMap(({ sequence, position, container }) =>
+        sequence.outputs.map(({ leaf }): PathValue => [
+          [...position, ...leaf],
+          valueAt(container, leaf),
+        ]),
+      )
+      .filter(([path, value]) => value !== undefined || this.removed?.has(path.join('.')));
+    return values.length > 0 ? withValues(original, values, '$set', this.root.data) : original;
+  }
+}
+
+/** Makes the save of a draft match nothing if someone else has numbered or moved it meanwhile. */
+export function guardDrafts(filter: Data, slots: readonly Slot[]): Data {
+  const conditions = slots.flatMap(({ unless }) => unless ?? []);
+  if (conditions.length === 0) return filter;
+  return { ...filter, $nor: [filter.$nor ?? [], conditions].flat() };
+}

@@ -1,0 +1,98 @@
+/** A loaded document may be stale or partial. So when in doubt, what is stored is read, and decides. */
+import { assignmentOf } from '../../core/assignments';
+import { prepareSlots } from '../../core/number';
+import { remembered, type Context } from '../../core/numberer';
+import { valueIn, type Root, type Slot } from '../../core/slot';
+import { collectionOf } from '../../schema/sequences';
+import { dataOf, isProjected, savedPathsOf } from '../../seams/documents';
+import { scopeJson } from '../../sequence/scope';
+import { isBlank } from '../../sequence/values';
+import { groupBy, inBatches } from '../../support/batches';
+import { freshRead } from '../../support/fresh-read';
+import type { Maybe } from '../../support/maybe';
+import { Changes } from './changes';
+import { reconcile } from './reconcile';
+import { hasGivenId, isInArray, StoredCopy } from './stored-copy';
+
+/** The slots of documents being saved that need anything, each in its true state. */
+export function resolveStored(slots: readonly Slot[], context: Context): Maybe<readonly Slot[]> {
+  const preparing = prepareSlots(slots, context);
+  if (preparing) return preparing.then(() => resolveEdits(slots, context));
+  return slots.every(isInserted) ? slots : resolveEdits(slots, context);
+}
+
+function isInserted({ root }: Slot): boolean {
+  return root.document !== root.data || Boolean(root.document?.isNew);
+}
+
+async function resolveEdits(slots: readonly Slot[], context: Context): Promise<Slot[]> {
+  const changes = new Changes();
+  const cases = slots.map((slot) => ({ slot, need: needOf(slot, changes) }));
+  const inDoubt = cases.flatMap(({ slot, need }) => (need === 'read' ? slot : []));
+  const copies = await readStored(inDoubt, context);
+  const resolved: Slot[] = [];
+  for (const { slot, need } of cases) {
+    // A deleted document's save fails as it would without the plugin, and uses no number.
+    const stored = need === 'read' ? copies.get(slot.root) : undefined;
+    const own = need === 'new' ? slot : stored && (await reconcile(slot, stored, changes, context));
+    if (own) resolved.push(own);
+  }
+  return resolved;
+}
+
+function needOf(slot: Slot, changes: Changes): 'new' | 'read' | 'nothing' {
+  if (isInserted(slot)) return 'new';
+  if (!changes.reaches(slot)) return 'nothing';
+  if (!slot.document || slot.document.isNew) return isAppended(slot, changes) ? 'new' : 'read';
+  const { scope, outputs } = slot.sequence;
+  const isTouched =
+    changes.rewritesAround(slot) ||
+    outputs.some(({ leaf }) => changes.sets(slot, leaf)) ||
+    scope.some((input) => changes.writesInput(slot, input));
+  return isTouched || mayBeDue(slot) ? 'read' : 'nothing';
+}
+
+/** Setting an array or an object from plain data makes new subdocuments of stored ones. */
+function isAppended(slot: Slot, changes: Changes): boolean {
+  const owner = slot.root.document!;
+  const hasInputs = slot.sequence.inputs.every(
+    (input) =>
+      changes.writesInput(slot, input) || (owner.isSelected(input.path) && !savedPathsOf(owner)),
+  );
+  const isFresh = isBlank(valueIn(slot))
+    ? isInArray(slot) && !hasGivenId(slot)
+    : assignmentOf(slot) !== undefined || slot.sequence.definition.explicit === 'keep';
+  return hasInputs && isFresh;
+}
+
+/** A draft that is not whole in memory can't be judged there. */
+function mayBeDue(slot: Slot): boolean {
+  const owner = slot.root.document!;
+  if (!slot.sequence.definition.when || !isBlank(valueIn(slot))) return false;
+  return (
+    isProjected(owner) || savedPathsOf(owner) !== undefined || slot.sequence.numberer.isDue(slot)
+  );
+}
+
+async function readStored(
+  slots: readonly Slot[],
+  context: Context,
+): Promise<Map<Root, StoredCopy>> {
+  // A save asks in each of its hooks.
+  const copies = remembered(context, StoredCopy, () => new Map<Root, StoredCopy>());
+  const roots = groupBy(
+    new Set(slots.map(({ root }) => root).filter((root) => !copies.has(root))),
+    ({ data }) => scopeJson(dataOf(data)._id),
+  );
+  for await (const batch of inBatches(roots.values())) {
+    const ids = batch.map(([{ data }]) => dataOf(data)._id);
+    const cursor = await collectionOf(slots[0].sequence).find(
+      { _id: { $in: ids } },
+      freshRead(context.session),
+    );
+    for await (const data of cursor)
+      for (const root of roots.get(scopeJson(data._id)) ?? [])
+        copies.set(root, new StoredCopy(root, data));
+  }
+  return copies;
+}

@@ -1,0 +1,182 @@
+/** Gives values to documents that are already stored, a batch at a time. */
+import { fillHelpers } from '../core/assignments';
+import { numberSlots } from '../core/number';
+import type { Context } from '../core/numberer';
+import { planSlot } from '../core/plan';
+import { sendNumbered } from '../core/recovery';
+import { inputIn, setValue, valueIn, type Slot } from '../core/slot';
+import { slotsFor } from '../core/walk';
+import { SequenceError } from '../errors';
+import type { Input } from '../schema/inputs';
+import { collectionOf, modelForData, sequencesOf, type Sequence } from '../schema/sequences';
+import type { AnyModel } from '../seams/types';
+import { isSameValue, scopeJson } from '../sequence/scope';
+import { isBlank } from '../sequence/values';
+import { getOrCreate } from '../support/batches';
+import { copyTree, type Data } from '../support/data';
+import { codeOf } from '../support/driver-errors';
+import { freshRead } from '../support/fresh-read';
+import { settleAll, type Maybe } from '../support/maybe';
+import { deleteValueAt, valueAt } from '../support/paths';
+import { show } from '../support/rules';
+import { writeOutputs } from './write-outputs';
+
+export interface BatchOptions {
+  readonly context: Context;
+  /** What each document must still match when it is written. */
+  readonly filter: Data;
+  /** Keeps concurrent batches' numbers in order. */
+  readonly inOrder?: <T>(draw: () => Promise<T>) => Promise<T>;
+  /** Replace the value, and move the old one to this path. */
+  readonly keepOldIn?: string;
+  /** The date that a document's new value is for, where that is not its own. */
+  readonly dateOf?: (data: Data) => Date | undefined;
+  /** The scope that a document counts for, where it lacks a path. */
+  readonly lackingScopeOf?: (data: Data) => readonly unknown[];
+  /** More options for the write. */
+  readonly writeOptions?: Data;
+}
+
+/** A document as it was read, and the slot of a copy that gets the new values. */
+export interface StoredSlot {
+  readonly data: Data;
+  readonly slot: Slot;
+}
+
+/** A document that changes under each of these tries is left for the next run. */
+const TRIES = 3;
+
+/** What numbering reads of a document. `when` and a discriminator's own sequence may need all of it. */
+export function projectionFor({ definition, model, outputs, inputs }: Sequence): Data | undefined {
+  if (definition.when || model.discriminators) return undefined;
+  const paths = ['_id', ...[...outputs, ...inputs].map(({ path }) => path.split('.')[0])];
+  return Object.fromEntries(paths.map((path) => [path, 1]));
+}
+
+/** The slot at the sequence's path in each document, with the sequence that the document's own model has there. */
+export function storedSlots(
+  sequence: Sequence,
+  documents: readonly Data[],
+  base = sequence.model,
+): StoredSlot[] {
+  const { connection, path } = sequence;
+  const byModel = new Map<AnyModel, Sequence[]>([[sequence.model, [sequence]]]);
+  return documents.flatMap((data) => {
+    const model = modelForData(base, data);
+    const own = getOrCreate(byModel, model, () =>
+      sequencesOf(model)
+        .filter((one) => one.path === path)
+        .map((one) => (one.connection === connection ? one : { ...one, connection })),
+    );
+    return slotsFor({ model, data: copyTree(data) }, own).map((slot) => ({ data, slot }));
+  });
+}
+
+export function isDueStored({ data, slot }: StoredSlot): boolean {
+  const { definition, numberer, model } = slot.sequence;
+  return !definition.when || numberer.isDue({ ...slot, asStored: model.hydrate(copyTree(data)) });
+}
+
+/** Those of these documents that match, in the order of `ids`. */
+export async function readByIds(
+  sequence: Sequence,
+  ids: readonly unknown[],
+  { filter, context }: BatchOptions,
+): Promise<Data[]> {
+  const options = {
+    projection: projectionFor(sequence),
+    ...freshRead(context.session),
+    batchSize: ids.length + 1,
+  };
+  const cursor = await collectionOf(sequence).find(
+    { $and: [{ _id: { $in: ids } }, filter] },
+    options,
+  );
+  const byId = new Map((await cursor.toArray()).map((data) => [scopeJson(data._id), data]));
+  return ids.flatMap((id) => byId.get(scopeJson(id)) ?? []);
+}
+
+/** Numbers, in this order, the documents that `select` picks. It reads again those that changed meanwhile. Gives how many it wrote. */
+export async function numberStored(
+  sequence: Sequence,
+  documents: readonly Data[],
+  select: (documents: readonly Data[]) => Maybe<StoredSlot[]>,
+  options: BatchOptions,
+): Promise<number> {
+  let [open, numbered] = [await select(documents), 0];
+  for (let tries = 1; tries <= TRIES && open.length > 0; tries++) {
+    const written = await numberOnce(open, options);
+    numbered += written;
+    if (written === open.length) break;
+    open = await select(
+      await readByIds(
+        sequence,
+        open.map(({ data }) => data._id),
+        options,
+      ),
+    );
+  }
+  return numbered;
+}
+
+async function numberOnce(open: readonly StoredSlot[], options: BatchOptions): Promise<number> {
+  const { context, inOrder = (draw) => draw(), dateOf, lackingScopeOf } = options;
+  const slots = open.map(({ data, slot }): Slot => {
+    const { scope, outputs } = slot.sequence;
+    for (const { leaf } of outputs) deleteValueAt(slot.container, leaf);
+    const counted = lackingScopeOf?.(data);
+    const readInput =
+      counted &&
+      ((input: Input): unknown =>
+        valueAt(data, input.segments) ?? counted[scope.indexOf(input)] ?? null);
+    return Object.assign(slot, { date: dateOf?.(data), readInput, action: 'generate' });
+  });
+  const assignments = await inOrder(() => numberSlots(slots, context)).catch((error) => {
+    if (codeOf(error) === 'INVALID_ARGUMENT') slots.forEach(requirePlannable);
+    throw error;
+  });
+  return sendNumbered(assignments, () => writeOutputs(open, options));
+}
+
+/** Makes `numberField` and `periodField` agree with the field. Gives how many documents changed. */
+export async function fillStored(
+  stored: readonly StoredSlot[],
+  options: BatchOptions,
+  movesCounters: boolean,
+): Promise<number> {
+  const slots = stored.map(({ slot }): Slot => Object.assign(slot, { state: 'stored' }));
+  if (movesCounters) await numberSlots(slots, options.context);
+  else await settleAll(slots.map((slot) => alignHelpers(slot, options.context)));
+  const changed = stored.filter(({ data, slot }) =>
+    slot.sequence.outputs.some(
+      ({ leaf }) => !isSameValue(valueAt(data, leaf), valueAt(slot.container, leaf)),
+    ),
+  );
+  return writeOutputs(changed, options);
+}
+
+/** The same in memory, for one slot. No counter moves. */
+export async function alignHelpers(slot: Slot, context: Context): Promise<void> {
+  if (isBlank(valueIn(slot))) {
+    for (const { leaf } of slot.sequence.outputs.slice(1)) setValue(slot, undefined, leaf);
+    return;
+  }
+  const plan = await planSlot(slot, 'keep', context, Date.now());
+  fillHelpers(plan, plan.kept);
+}
+
+/** Says which document it is that can't be numbered. */
+function requirePlannable(slot: Slot): void {
+  const { sequence } = slot;
+  try {
+    const date = slot.date ?? (sequence.date && inputIn(slot, sequence.date));
+    sequence.numberer.idAt(sequence, sequence.numberer.scopeOf(slot), date);
+  } catch (error) {
+    if (!(error instanceof SequenceError)) throw error;
+    const id = show(valueAt(slot.container, ['_id']));
+    throw new SequenceError(
+      error.code,
+      `${error.message} The document has _id ${id}. Mend it, or leave it out with a filter.`,
+    );
+  }
+}

@@ -1,0 +1,72 @@
+/** Stores the values that stored documents were given in memory. */
+import { collectionOf } from '../schema/sequences';
+import { isBlank } from '../sequence/values';
+import { cond, isType, literal, withVariables } from '../stored/expressions';
+import { groupBy } from '../support/batches';
+import type { Data } from '../support/data';
+import { valueAt, type Segments } from '../support/paths';
+import type { BatchOptions, StoredSlot } from './stored-documents';
+
+/** Leaves out a document whose scope, date or value is no longer what was read. Gives how many it wrote. */
+export async function writeOutputs(
+  stored: readonly StoredSlot[],
+  options: BatchOptions,
+): Promise<number> {
+  let written = 0;
+  for (const group of groupBy(stored, ({ slot }) => slot.sequence).values())
+    written += await writeGroup(group, options);
+  return written;
+}
+
+/** One pipeline update for the batch, which the server runs about twice as fast as an update for each document. */
+async function writeGroup(
+  stored: readonly StoredSlot[],
+  { filter, context: { session }, keepOldIn, writeOptions }: BatchOptions,
+): Promise<number> {
+  const { sequence } = stored[0].slot;
+  const ids = stored.map(({ data }) => data._id);
+  const forEach = (body: unknown): Data =>
+    withVariables({ index: { $indexOfArray: [literal(ids), '$_id'] } }, body);
+  const itsOwn = (list: readonly unknown[]): Data => ({ $arrayElemAt: [literal(list), '$$index'] });
+  const before = (path: string): unknown[] =>
+    stored.map(({ data }) => valueAt(data, path.split('.')) ?? null);
+  const after = (leaf: Segments): unknown[] =>
+    stored.map(({ slot }) => valueAt(slot.container, leaf) ?? null);
+
+  const hasValues = stored.some(({ data }) => !isBlank(valueAt(data, sequence.leaf)));
+  const checks = [...sequence.inputs, ...(hasValues ? [sequence] : [])].map(({ path }) => ({
+    $eq: [{ $ifNull: [`$${path}`, null] }, itsOwn(before(path))],
+  }));
+  const values = sequence.outputs.map(({ path, leaf }) => [
+    path,
+    forEach({ $ifNull: [itsOwn(after(leaf)), '$$REMOVE'] }),
+  ]);
+  const defaults = sequence.scope
+    .filter(({ segments }) =>
+      stored.some(
+        ({ data, slot }) =>
+          valueAt(data, segments) === undefined && valueAt(slot.container, segments) !== undefined,
+      ),
+    )
+    .map(({ path, segments }) => [
+      path,
+      cond(isType(`$${path}`, 'missing'), forEach(itsOwn(after(segments))), `$${path}`),
+    ]);
+  const old = keepOldIn ? [[keepOldIn, `$${sequence.path}`]] : [];
+
+  // With the connection's `w: 0`, the server wouldn't say how many documents it wrote.
+  const isUnacknowledged =
+    !session?.inTransaction() && sequence.connection.getClient().writeConcern?.w === 0;
+  const { modifiedCount } = await collectionOf(sequence).updateMany(
+    {
+      $and: [
+        { _id: { $in: ids } },
+        filter,
+        ...(checks.length > 0 ? [{ $expr: forEach({ $and: checks }) }] : []),
+      ],
+    },
+    [{ $set: Object.fromEntries([...old, ...defaults, ...values]) }],
+    { session, ...(isUnacknowledged && { writeConcern: { w: 1 } }), ...writeOptions },
+  );
+  return modifiedCount;
+}
