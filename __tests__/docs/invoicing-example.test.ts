@@ -25,6 +25,11 @@ test('the invoicing service', async () => {
       yearStart: '04-01',
       timeZone: 'Asia/Kolkata',
     };
+    expect(await call('POST', 'south/settings/example', { invoice })).toMatchObject({
+      invoice: 'INV/26-27/0001',
+    });
+    expect(await call('POST', 'south/settings/example', { invoice: { reset: 'month' } })).toBe(400);
+    expect(await collection('tenants').countDocuments()).toBe(0);
     expect(await call('PUT', 'south/settings', { invoice })).toEqual({
       invoice: 'INV/26-27/0001',
       creditNote: 'CN-2026-00001',
@@ -62,6 +67,12 @@ test('the invoicing service', async () => {
       { period: '2026', from: 1, to: 1 },
       { period: '2026', from: 4, to: 5 },
     ]);
+
+    expect(await call('DELETE', 'south')).toEqual({ counters: 2 });
+    expect([
+      await call('GET', 'south/next-number'),
+      await call('GET', 'north/next-number'),
+    ]).toEqual(['INV-2026-00001', 'INV-2026-00006']);
   } finally {
     child.kill();
     await ended;

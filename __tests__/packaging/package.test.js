@@ -76,17 +76,27 @@ async function checkAll(t, uri) {
     });
   }
 
-  for (const [name, output] of Object.entries({
-    nestjs: 'ORD-0001 ORD-0002 ORD-0003',
-    typegoose: '100 101 102',
-  })) {
-    await t.test(`the ${name} example compiles and runs`, async () => {
+  for (const [name, output, models] of [
+    ['nestjs', 'ORD-0001 ORD-0002 ORD-0003', 'models.ts'],
+    ['typegoose', '100 101 102', 'ticket.ts'],
+  ]) {
+    await t.test(`the ${name} example runs, and the command reads its models`, async () => {
       const folder = path.join(outside, name);
       const filter = (file) => path.basename(file) !== 'node_modules';
       cpSync(path.join(ROOT, 'examples', name), folder, { recursive: true, filter });
       await run(folder, 'npm', 'pkg', 'set', `dependencies.mongoose-nextval=file:${tarball}`);
       await run(folder, 'npm', ...INSTALL);
       assert.equal(await run(folder, 'npm', 'start', '--silent'), output);
+      const audit = await run(
+        folder,
+        'node_modules/.bin/mongoose-nextval',
+        'audit',
+        '--models',
+        models,
+        '--json',
+      );
+      const { total, unreadable, duplicates } = JSON.parse(audit);
+      assert.deepEqual([total, unreadable, duplicates], [2, 0, 0]);
     });
   }
 }

@@ -1,4 +1,3 @@
-import mongoose from 'mongoose';
 import { sequenceOf } from 'mongoose-nextval';
 import { CreditNote, Invoice, Tenant } from './models';
 
@@ -15,15 +14,43 @@ export interface Call {
 const invoices = sequenceOf(Invoice, 'number');
 const creditNotes = sequenceOf(CreditNote, 'number');
 
+/** What number 1 of each series would look like. It saves nothing. */
+async function examplesOf({ tenant, date, body: { invoice = {}, creditNote = {} } }: Call) {
+  const where = { scope: { tenant }, date };
+  return {
+    invoice: await invoices.format(1, { ...where, settings: invoice }),
+    creditNote: await creditNotes.format(1, { ...where, settings: creditNote }),
+  };
+}
+
 /** Paths are below `/tenants/:tenant`. A result of null is a 404. */
 export const routes: Record<string, (call: Call) => Promise<unknown>> = {
-  // The previews fail on settings that are not valid, and the transaction then undoes the change.
-  'PUT /settings': ({ tenant, date, body: { invoice = {}, creditNote = {} } }) =>
-    mongoose.connection.transaction(async (session) => {
-      await Tenant.updateOne({ _id: tenant }, { invoice, creditNote }, { upsert: true, session });
-      const where = { scope: { tenant }, date, session };
-      return { invoice: await invoices.peek(where), creditNote: await creditNotes.peek(where) };
-    }),
+  // A form calls this as the tenant types. It fails on settings that are not valid.
+  'POST /settings/example': examplesOf,
+
+  async 'PUT /settings'(call) {
+    const {
+      tenant,
+      date,
+      body: { invoice = {}, creditNote = {} },
+    } = call;
+    await examplesOf(call);
+    await Tenant.updateOne({ _id: tenant }, { invoice, creditNote }, { upsert: true });
+    const where = { scope: { tenant }, date };
+    return { invoice: await invoices.peek(where), creditNote: await creditNotes.peek(where) };
+  },
+
+  // The counters go last, so that a removal which stops halfway repeats no number.
+  async 'DELETE /'({ tenant }) {
+    await Promise.all([Invoice.deleteMany({ tenant }), CreditNote.deleteMany({ tenant })]);
+    await Tenant.deleteOne({ _id: tenant });
+    let counters = 0;
+    for (const sequence of [invoices, creditNotes]) {
+      for await (const { scope, period } of sequence.list({ scope: { tenant } }))
+        counters += Number(await sequence.remove({ scope, period }));
+    }
+    return { counters };
+  },
 
   'POST /invoices': ({ tenant, body: { total } }) => Invoice.create({ tenant, total }),
 

@@ -8,10 +8,10 @@ import { routes } from './routes';
 
 async function handle(request: IncomingMessage): Promise<unknown> {
   const { pathname, searchParams } = new URL(request.url ?? '/', 'http://localhost');
-  const [, tenant, path = ''] = /^\/tenants\/([\w-]+)(\/.*)$/.exec(pathname) ?? [];
+  const [, tenant, path = '/'] = /^\/tenants\/([\w-]+)(\/.*)?$/.exec(pathname) ?? [];
   const [id] = /[\da-f]{24}/.exec(path) ?? [];
   const route = routes[`${request.method} ${id ? path.replace(id, ':id') : path}`];
-  if (!route) return null;
+  if (!tenant || !route) return null;
   return route({
     tenant,
     id,

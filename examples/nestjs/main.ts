@@ -1,18 +1,10 @@
 import 'reflect-metadata';
 import { Injectable, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { InjectModel, MongooseModule, Prop, Schema, SchemaFactory } from '@nestjs/mongoose';
+import { InjectModel, MongooseModule } from '@nestjs/mongoose';
 import type { Model } from 'mongoose';
-import { autoIncrement, sequenceOf } from 'mongoose-nextval';
-
-@Schema()
-class Order {
-  @Prop({ required: true })
-  number!: string;
-
-  @Prop()
-  item!: string;
-}
+import { sequenceOf } from 'mongoose-nextval';
+import { Order, OrderSchema } from './order.schema.js';
 
 @Injectable()
 class OrderService {
@@ -30,16 +22,7 @@ class OrderService {
 @Module({
   imports: [
     MongooseModule.forRoot(process.env.MONGODB_URI as string),
-    MongooseModule.forFeatureAsync([
-      {
-        name: Order.name,
-        useFactory: () =>
-          SchemaFactory.createForClass(Order).plugin(autoIncrement, {
-            field: 'number',
-            format: 'ORD-{seq:4}',
-          }),
-      },
-    ]),
+    MongooseModule.forFeature([{ name: Order.name, schema: OrderSchema }]),
   ],
   providers: [OrderService],
 })

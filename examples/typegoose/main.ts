@@ -1,16 +1,6 @@
-import { getModelForClass, mongoose, plugin, prop } from '@typegoose/typegoose';
-import { autoIncrement, sequenceOf } from 'mongoose-nextval';
-
-@plugin(autoIncrement, { field: 'number', start: 100 })
-class Ticket {
-  @prop({ required: true })
-  number!: number;
-
-  @prop()
-  subject?: string;
-}
-
-const TicketModel = getModelForClass(Ticket);
+import { mongoose } from '@typegoose/typegoose';
+import { sequenceOf } from 'mongoose-nextval';
+import { TicketModel } from './ticket';
 
 async function main(): Promise<void> {
   await mongoose.connect(process.env.MONGODB_URI as string);
