@@ -14,6 +14,8 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # Some tests build an earlier release.
       - uses: actions/setup-node@v4
         with:
           node-version: 20

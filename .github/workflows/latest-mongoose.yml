@@ -15,6 +15,8 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # Some tests build an earlier release.
       - uses: actions/setup-node@v4
         with:
           node-version: lts/*

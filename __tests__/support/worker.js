@@ -1,7 +1,7 @@
 // Another process of the application, on the built package. See processes.ts.
 const { once } = require('node:events');
 const mongoose = require('mongoose');
-const { autoIncrement, sequenceOf } = require('mongoose-nextval');
+const { autoIncrement, sequenceOf } = require(process.env.RELEASE ?? 'mongoose-nextval');
 
 const jobs = {
   /** Gives each document's number, or its error's code. */
@@ -14,6 +14,11 @@ const jobs = {
         ),
       ),
     ),
+
+  async saveInWaves(Item, documents) {
+    while (documents.length > 0) await jobs.saveAtOnce(Item, documents.splice(0, 12));
+    return 'done';
+  },
 
   transactions: (Item, aborts) =>
     Promise.all(

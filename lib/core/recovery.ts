@@ -19,12 +19,7 @@ export async function sendNumbered<T>(
   send: () => Promise<T>,
   batch?: Batch,
 ): Promise<T> {
-  const unsent: Assignment[] = [];
-  for (const assignment of assignments) {
-    if (assignment.number === undefined || assignment.mayBeStored) continue;
-    assignment.mayBeStored = true;
-    unsent.push(assignment);
-  }
+  const unsent = markSent(assignments);
   try {
     return await send();
   } catch (error) {
@@ -33,7 +28,19 @@ export async function sendNumbered<T>(
   }
 }
 
-async function recover(error: unknown, unsent: Assignment[], batch?: Batch): Promise<void> {
+/** Gives those that are sent for the first time. */
+export function markSent(assignments: readonly Assignment[]): Assignment[] {
+  const unsent: Assignment[] = [];
+  for (const assignment of assignments) {
+    if (assignment.number === undefined || assignment.mayBeStored) continue;
+    assignment.mayBeStored = true;
+    unsent.push(assignment);
+  }
+  return unsent;
+}
+
+/** `unsent` is what `markSent` gave for the write that has failed. */
+export async function recover(error: unknown, unsent: Assignment[], batch?: Batch): Promise<void> {
   const refusals = refusalsIn(error, batch);
   if (refusals.length === 0) return;
   const unwritten = new Set(

@@ -91,6 +91,7 @@ export function emptySlot(slot: Slot): void {
 /** Puts a value into the field, or into another path beside it, without running setters. */
 export function setValue(slot: Slot, value: unknown, leaf = slot.sequence.leaf): void {
   const { container, document, root, position } = slot;
+  const put = value === undefined ? deleteValueAt : setValueAt;
   put(container, leaf, value);
   if (document && document !== container) put(document, leaf, value);
   // Marking a new subdocument would turn its array's $push into a $set of the whole array.
@@ -98,9 +99,4 @@ export function setValue(slot: Slot, value: unknown, leaf = slot.sequence.leaf):
     document.markModified(leaf.join('.'));
   }
   root.onAssign?.(position.length === 0 ? leaf : [...position, ...leaf], value, container);
-}
-
-function put(target: object, leaf: Segments, value: unknown): void {
-  if (value === undefined) deleteValueAt(target, leaf);
-  else setValueAt(target, leaf, value);
 }

@@ -35,7 +35,6 @@ export function counterOf(sequence: Sequence, id: CounterId): Counter {
 
 /** One request that does the work of several on the same counter. */
 export function combine(requests: readonly CounterRequest[]): CounterRequest {
-  if (requests.length === 1) return requests[0];
   const { counter } = requests[0];
   let count = 0;
   let atLeast: bigint | undefined;

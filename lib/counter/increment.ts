@@ -16,7 +16,7 @@ const WORTH_A_BATCH = 8;
 const JITTER_MS = 10;
 
 /** The queue of the draws that are outside any transaction. */
-export const queueOf = perClient(() => new Queue((jobs) => increment(jobs)));
+export const queueOf = perClient(() => new Queue(increment));
 
 /** Serves jobs of one sequence, each for another counter. */
 export function increment(

@@ -133,7 +133,13 @@ function turnOf(line: Line): Turn {
     line.singles--;
     deadline = performance.now() + served[0].request.counter.sequence.definition.timeoutMS;
   }
-  return { line, served, caller, deadline, request: combine(requests) };
+  return {
+    line,
+    served,
+    caller,
+    deadline,
+    request: served.length === 1 ? requests[0] : combine(requests),
+  };
 }
 
 function batchesOf(turns: readonly Turn[]): Turn[][] {

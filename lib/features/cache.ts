@@ -1,10 +1,12 @@
 import type { Feature } from '../core/numberer';
-import type { Counter, CounterRequest } from '../counter/counter';
+import { peekCounters } from '../counter/advance';
+import { exhausted, type Counter, type CounterRequest } from '../counter/counter';
 import { queueOf } from '../counter/increment';
 import { perClient } from '../counter/per-client';
 import { Queue } from '../counter/queue';
 import { setListenersOf } from '../counter/store';
-import { after, fits, isPast, roomAfter } from '../sequence/steps';
+import { after, furthest, isPast, roomAfter } from '../sequence/steps';
+import { codeOf } from '../support/driver-errors';
 import { RecentMap } from '../support/recent-map';
 
 /** `cache`: each process reserves a block of values at a time. */
@@ -79,13 +81,17 @@ export class BlockCache {
     if (cached !== undefined) return cached;
 
     let size = Math.max(cache, count);
-    let base = await increment({ ...request, count: size });
-    // Near the end, the last block is what remains.
-    while (!fits(steps, base, size) && fits(steps, base, count)) {
-      size = Number(roomAfter(steps, base));
-      base = await increment({ ...request, count: size });
+    let base: bigint | undefined;
+    while (base === undefined) {
+      base = await increment({ ...request, count: size }).catch(async (error) => {
+        if (codeOf(error) !== 'EXHAUSTED') throw error;
+        // Near the end, the last block is what remains.
+        const [last] = await peekCounters([counter]);
+        size = Number(roomAfter(steps, furthest(steps, last, atLeast)));
+        if (size < count) throw exhausted(request);
+        return undefined;
+      });
     }
-    if (!fits(steps, base, size)) return base;
 
     // The rest of the old block is used only if the new one continues it, and no kept value is in it.
     const old = this.#blocks.get(counter.queueKey);

@@ -6,7 +6,7 @@ import { isSetUp, recordSequences, sequencesOf } from '../schema/sequences';
 import { declareIndexes } from '../schema/unique-index';
 import { traceBulkSave, traceBulkWrite, traceInsertMany } from '../seams/bulk-documents';
 import { interceptModelWrites, interceptSaves, unbindInsertMany } from '../seams/collections';
-import { ownHook } from '../seams/compile';
+import { onSaveErrorFirst, ownHook } from '../seams/compile';
 import { onOverwrite, ownerOf, schemaOf } from '../seams/documents';
 import { baseModelOf } from '../seams/schemas';
 import type { AnyDocument, AnyModel, AnySchema } from '../seams/types';
@@ -52,6 +52,10 @@ function addLastHooks(schema: AnySchema): void {
   );
   schema.post('save', function (this: AnyDocument) {
     recordOf(this).isOverwritten = false;
+  });
+  onSaveErrorFirst(schema, async function (error) {
+    await saveOf(this)?.recover(error);
+    throw error;
   });
   schema.post('save', { errorHandler: true }, async function (this: AnyDocument, error: Error) {
     await saveOf(this)?.returnToCounters(error);

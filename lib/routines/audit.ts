@@ -105,7 +105,11 @@ export async function audit(whole: Sequence, filter?: Filter): Promise<AuditResu
     if (result.unreadable > before.unreadable)
       result.shapes = await withShapesOf(scopes, result.shapes);
   }
-  return { ...result, shapes: result.shapes.slice(0, SAMPLE_SIZE) };
+  result.shapes = result.shapes.slice(0, SAMPLE_SIZE);
+  // A report that is printed or compared names only what the sequence can have.
+  for (const part of whole.definition.settings ? [] : [result, result.samples])
+    Object.defineProperty(part, 'invalidSettings', { enumerable: false });
+  return result;
 }
 
 /** How many numbers each gapless counter has issued past its last document. */

@@ -16,8 +16,7 @@ const NATIVE = Symbol('native collection');
 /** Gives the function to call in place of a method of the native collection, if there is one. */
 export type Overrides = (method: string) => ((...args: never[]) => Promise<unknown>) | undefined;
 
-function standIn(native: Collection, overrides: Overrides | undefined): Collection {
-  if (!overrides) return native;
+function standIn(native: Collection, overrides: Overrides): Collection {
   return new Proxy(native, {
     get(_, key) {
       if (key === NATIVE) return native;
@@ -33,14 +32,18 @@ function intercept<Owner>(
   key: PropertyKey,
   overridesFor: (container: Owner, native: Collection) => Overrides | undefined,
 ): void {
-  const current = target[key];
+  // An inherited getter expects a document, and not a prototype.
+  const current =
+    Object.getOwnPropertyDescriptor(target, key)?.value ?? target[NATIVE] ?? target[key];
   Object.defineProperty(target, key, {
     configurable: true,
     set(value) {
       this[NATIVE] = value?.[NATIVE] ?? value;
     },
     get() {
-      return this[NATIVE] && standIn(this[NATIVE], overridesFor(this, this[NATIVE]));
+      const native = this[NATIVE];
+      const overrides = native && overridesFor(this, native);
+      return overrides ? standIn(native, overrides) : native;
     },
   });
   target[key] = current;
@@ -66,9 +69,7 @@ export function interceptSaves(
   model: AnyModel,
   overridesFor: (document: AnyDocument, native: Collection) => Overrides | undefined,
 ): void {
-  const key = Object.getOwnPropertySymbols(model.prototype).find(
-    ({ description }) => description === 'mongoose#Model#collection',
-  );
+  const key = collectionKeyOf(model.prototype);
   if (!key) throw changedInMongoose(model, 'how save() reaches the collection');
   intercept(model.prototype, key, overridesFor);
   // Moving a model deletes that property.
@@ -78,6 +79,16 @@ export function interceptSaves(
     intercept(this.prototype, key, overridesFor);
     return moved;
   };
+}
+
+/** A class that extends a numbered model has set the collection through its parent's property. */
+function collectionKeyOf(prototype: object): symbol | undefined {
+  const own = Object.getOwnPropertySymbols(prototype).find(
+    ({ description }) => description === 'mongoose#Model#collection',
+  );
+  return (
+    own ?? (NATIVE in prototype ? collectionKeyOf(Object.getPrototypeOf(prototype)) : undefined)
+  );
 }
 
 /** With any `insertMany` hook, such as the guard's, 8 sends a subclass's call to the first model. */

@@ -5,7 +5,14 @@
  * everywhere, and `Model.compile` is wrapped.
  */
 import type { Data } from '../support/data';
-import { changedInMongoose, untyped, type AnyModel, type AnySchema, type Untyped } from './types';
+import {
+  changedInMongoose,
+  untyped,
+  type AnyDocument,
+  type AnyModel,
+  type AnySchema,
+  type Untyped,
+} from './types';
 
 // Shared names let a reloaded copy of this package, or the command line's, find the same things.
 const HOOK = '$nextval';
@@ -73,4 +80,14 @@ export function ownHook<Hook extends object>(hook: Hook): Hook {
 
 export function isOwnHook(hook: object): boolean {
   return OWN_HOOK in hook;
+}
+
+/** Adds a handler of failed saves that runs before the application's, which may replace the error. */
+export function onSaveErrorFirst(
+  schema: AnySchema,
+  handler: (this: AnyDocument, error: Error) => Promise<void>,
+): void {
+  // Mongoose 9's `middleware: { post: false }` skips all but its own hooks.
+  Object.assign(handler, { [Symbol.for('mongoose:built-in-middleware')]: true });
+  untyped(schema).post('save', { errorHandler: true }, handler, true);
 }

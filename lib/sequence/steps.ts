@@ -46,7 +46,7 @@ export function roomAfter(steps: Steps, last: bigint): bigint {
 }
 
 export function fits(steps: Steps, last: bigint, count: number): boolean {
-  return steps.cycle || BigInt(count) <= roomAfter(steps, last);
+  return steps.cycle || count === 0 || !isPast(steps, after(steps, last, count), steps.end);
 }
 
 /** The value `count` steps after `last`. */

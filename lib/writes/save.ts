@@ -1,10 +1,11 @@
 import type { ClientSession } from 'mongoose';
 import { assignmentOf, clearNumber, fillHelpers, type Assignment } from '../core/assignments';
 import { numberSlots } from '../core/number';
-import type { Context } from '../core/numberer';
+import { PLAIN, type Context } from '../core/numberer';
+import { numberPlainly } from '../core/plain';
 import { stillHolds } from '../core/plan';
 import { recordOf } from '../core/record';
-import { returnNumber, sendNumbered } from '../core/recovery';
+import { markSent, recover, returnNumber, sendNumbered } from '../core/recovery';
 import { setValue, valueIn, type Slot } from '../core/slot';
 import { slotsFor } from '../core/walk';
 import { sequenceError, type SequenceError } from '../errors';
@@ -18,10 +19,11 @@ import { isBlank } from '../sequence/values';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
 import { isPending } from '../support/maybe';
-import { callOf } from './call';
+import { valueAt } from '../support/paths';
+import { callOf, type Call } from './call';
 import { Edit, guardDrafts } from './edits/edit';
 import { resolveStored } from './edits/resolve';
-import { slotsOf, writerOf, type SaveSender } from './writer';
+import { PLAIN_WRITER, slotsOf, writerOf, type SaveSender } from './writer';
 
 /** One call of `save()`, from its first hook to its last. */
 export class Save implements Context {
@@ -32,6 +34,10 @@ export class Save implements Context {
   private slotsIn?: Map<object, Slot[]>;
   private sender?: SaveSender;
   private isSent = false;
+  /** Mongoose has cleared `isNew` by the time it sends. */
+  private isInsert = false;
+  /** The assignments that this save's insert was the first to send. */
+  private unsent?: Assignment[];
 
   /** Undefined in the hooks of `bulkSave`, which numbers all its documents together. */
   static of(owner: AnyDocument): Save | undefined {
@@ -51,14 +57,28 @@ export class Save implements Context {
 
   /** In a sequence's own pre-save hook, so that later hooks see the value. */
   numberEarly(document: AnyDocument, field: string): Promise<void> | undefined {
+    const { root } = this.edit;
+    let sequence: Sequence | undefined;
+    for (const one of sequencesOf(root.model))
+      if (document === this.owner && one.path === field) sequence = one;
+    // With no feature and no value, a new document leaves nothing to decide.
+    if (
+      sequence?.numberer === PLAIN &&
+      document.isNew &&
+      valueAt(document, sequence.leaf) === undefined &&
+      !writerOf(root.model).defer
+    )
+      return numberPlainly(sequence, root, this, this.assignments);
     const slots =
-      document === this.owner ? this.ownSlots(field) : this.subdocumentSlots(document, field);
+      document === this.owner ? this.ownSlots(sequence) : this.subdocumentSlots(document, field);
     for (const slot of slots) if (slot.sequence.numberer.waits?.(slot)) return undefined;
     return this.number(slots);
   }
 
   /** After all pre-save hooks: refuses what they made wrong, and numbers the rest. */
   numberLast(): Promise<void> | undefined {
+    this.isInsert = this.owner.isNew;
+    if (this.isComplete()) return undefined;
     const moved: Assignment[] = [];
     for (const assignment of this.assignments) {
       const { slot, value, number } = assignment;
@@ -76,21 +96,20 @@ export class Save implements Context {
     });
   }
 
-  /** What stands in for the collection. It sees the driver's error before any handler of the application's. */
+  /** Called as Mongoose sends the write. Gives what must stand in for the collection, if anything must. */
   overrides(collection: Collection): Overrides | undefined {
     this.isSent = true;
     const { assignments, sender, edit } = this;
+    if (this.isInsert && !sender) {
+      this.unsent ??= markSent(assignments);
+      return undefined;
+    }
     if (assignments.length === 0 && !sender && !edit.hasChanges) return undefined;
-    const { model } = edit.root;
+    const callWith = (options: Data): Call => callOf(edit.root.model, collection, options);
     return (method) => {
-      if (method === 'insertOne') {
+      if (method === 'insertOne' && sender)
         return (data: Data, options: Data) =>
-          sendNumbered(assignments, () =>
-            sender
-              ? sender.insertOne(callOf(model, collection, options), data)
-              : collection.insertOne(data, options),
-          );
-      }
+          sendNumbered(assignments, () => sender.insertOne(callWith(options), data));
       if (method !== 'updateOne') return undefined;
       return (filter: Data, update: Data, options: Data) => {
         const guarded = guardDrafts(
@@ -99,11 +118,16 @@ export class Save implements Context {
         );
         return sendNumbered(assignments, () =>
           sender
-            ? sender.updateOne(callOf(model, collection, options), guarded, update)
+            ? sender.updateOne(callWith(options), guarded, update)
             : collection.updateOne(guarded, edit.update(update), options),
         );
       };
     };
+  }
+
+  /** Takes the save's error. If the insert has succeeded, the error is a post hook's, and says nothing of these numbers. */
+  async recover(error: Error): Promise<void> {
+    if (this.unsent && this.owner.isNew) await recover(error, this.unsent);
   }
 
   /** Whether the save stored a new number without passing `overrides`. */
@@ -134,14 +158,26 @@ export class Save implements Context {
     this.assignments = this.assignments.filter((assignment) => !unused.includes(assignment));
   }
 
-  private ownSlots(field: string): Slot[] {
+  /** Whether each of the model's numbers is in place, and depends on nothing that a later hook could change. */
+  private isComplete(): boolean {
+    const { model } = this.edit.root;
+    if (
+      writerOf(model).slots !== PLAIN_WRITER.slots ||
+      this.assignments.length !== sequencesOf(model).length
+    )
+      return false;
+    for (const { slot, value } of this.assignments)
+      if (slot.sequence.numberer !== PLAIN || valueIn(slot) !== value) return false;
+    return true;
+  }
+
+  private ownSlots(sequence: Sequence | undefined): Slot[] {
+    if (!sequence) return [];
     const { root } = this.edit;
-    const all = sequencesOf(root.model);
-    for (const sequence of all) {
-      if (sequence.path === field)
-        return slotsFor(root, sequence.stage === 0 ? [sequence] : withDependencies(sequence, all));
-    }
-    return [];
+    return slotsFor(
+      root,
+      sequence.stage === 0 ? [sequence] : withDependencies(sequence, sequencesOf(root.model)),
+    );
   }
 
   private subdocumentSlots(document: AnyDocument, field: string): Slot[] {
