@@ -2,7 +2,7 @@ import { sequenceError } from '../errors';
 import { isBlank } from '../sequence/values';
 import { show } from '../support/rules';
 import { assignmentOf } from './assignments';
-import { valueIn, type Slot } from './slot';
+import { emptySlot, valueIn, type Slot } from './slot';
 
 /**
  * `generate`: give the slot a number. `keep`: move the counter past the slot's value.
@@ -30,4 +30,11 @@ export function decide(slot: Slot): Action {
 /** Whether the slot has no value, and should have one. */
 export function lacksNumber(slot: Slot): boolean {
   return isBlank(valueIn(slot)) && slot.sequence.numberer.isDue(slot);
+}
+
+/** A value that is dropped goes at once, so that the `when` of a later sequence doesn't see it. */
+export function decideAndClear(slot: Slot): Action {
+  const action = decide(slot);
+  if (action === 'clear') emptySlot(slot);
+  return action;
 }

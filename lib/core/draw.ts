@@ -1,7 +1,7 @@
 /** Draws the numbers of a write, with one request for each counter. */
 import { combine, exhausted, sizeOfKey, type CounterRequest } from '../counter/counter';
 import { after, fits, furthest } from '../sequence/steps';
-import { getOrCreate, groupBy, toBatches } from '../support/batches';
+import { groupBy, toBatches } from '../support/batches';
 import { settleAll } from '../support/maybe';
 import type { Context } from './numberer';
 import type { Plan } from './plan';
@@ -17,15 +17,17 @@ export async function drawAll(
   plans: readonly Plan[],
   context: Context,
 ): Promise<(bigint | undefined)[]> {
-  const groups = new Map<string, number[]>();
-  plans.forEach(({ counter, count, atLeast }, index) => {
-    if (count > 0 || atLeast !== undefined)
-      getOrCreate(groups, counter.queueKey + (counter.id.period ?? ''), () => []).push(index);
+  const asking = plans.filter(({ count, atLeast }) => count > 0 || atLeast !== undefined);
+  // A series has several counters where its periods run together. They are drawn from in turn.
+  const series = [...groupBy(asking, ({ counter }) => counter.queueKey).values()];
+  const draws = series.flatMap((members) => {
+    const { atLeast } = combine(members);
+    const takers = members.filter(({ count }) => count > 0).reverse();
+    return [...groupBy(members, ({ counter }) => counter.key).values()].map((own) => ({
+      takers,
+      request: { ...combine(own), atLeast },
+    }));
   });
-  const draws = [...groups.values()].map((indexes) => ({
-    indexes,
-    request: combine(indexes.map((index) => plans[index])),
-  }));
   const risky = draws.filter(({ request }) => mayRunOut(request));
   if (risky.length > 1)
     await requireRoom(
@@ -33,23 +35,21 @@ export async function drawAll(
       context,
     );
 
-  const bases: (bigint | undefined)[] = [];
+  const bases = new Map<Plan, bigint>();
   for (const some of [risky, draws.filter(({ request }) => !mayRunOut(request))]) {
     // A batch at a time, so that the last requests don't spend their `timeoutMS` waiting.
     for (const batch of toBatches(some, ({ request }) => sizeOfKey(request.counter))) {
-      await settleAll(
-        batch.map(async ({ indexes, request }) => {
-          const { numberer, definition } = request.counter.sequence;
-          let base = await numberer.draw(request, context);
-          for (const index of indexes) {
-            bases[index] = base;
-            if (plans[index].count > 0) base = after(definition.steps, base, 1);
-          }
-        }),
+      const firsts = await settleAll(
+        batch.map(({ request }) => request.counter.sequence.numberer.draw(request, context)),
       );
+      batch.forEach(({ request: { counter, count }, takers }, index) => {
+        const { steps } = counter.sequence.definition;
+        for (let taken = 0; taken < count; taken++)
+          bases.set(takers.pop()!, after(steps, firsts[index], taken));
+      });
     }
   }
-  return bases;
+  return plans.map((plan) => bases.get(plan));
 }
 
 async function requireRoom(requests: readonly CounterRequest[], context: Context): Promise<void> {

@@ -1,11 +1,11 @@
 /** Every write and every routine numbers its slots here: decide, find the counter, draw, write. */
 import { isPending, settleAll, type Maybe } from '../support/maybe';
 import { assign, type Assignment } from './assignments';
-import { decide, type Action } from './decide';
+import { decideAndClear, type Action } from './decide';
 import { drawAll, drawOne } from './draw';
 import type { Context } from './numberer';
 import { planSlot, type Plan } from './plan';
-import { emptySlot, type Slot } from './slot';
+import type { Slot } from './slot';
 
 interface Task {
   readonly slot: Slot;
@@ -43,7 +43,7 @@ export function prepareSlots(slots: readonly Slot[], context: Context): Promise<
 }
 
 function taskFor(slot: Slot, context: Context): Task {
-  const action = decide(slot);
+  const action = decideAndClear(slot);
   if (action === 'generate') slot.sequence.numberer.admit?.(slot, context);
   return { slot, action };
 }
@@ -63,7 +63,6 @@ function planAll(tasks: readonly Task[], context: Context): Maybe<Plan[]> {
   let needsWait = false;
   try {
     for (const { slot, action } of tasks) {
-      if (action === 'clear') emptySlot(slot);
       if (action === 'clear' || action === 'skip') continue;
       const plan = planSlot(slot, action, context, now);
       needsWait ||= isPending(plan);

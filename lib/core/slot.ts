@@ -78,7 +78,9 @@ export function inputIn(slot: Slot, input: Input): unknown {
       : stored;
   }
   // Populating a reference to a deleted document leaves null, but the id is still what is stored.
-  return value ?? (isDocument(source) ? source.populated(input.segments.join('.')) : value);
+  return (
+    value ?? (isDocument(source) ? source.populated(input.segments.join('.')) : undefined) ?? value
+  );
 }
 
 /** Empties the field, and `numberField` and `periodField`. */

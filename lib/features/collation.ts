@@ -17,7 +17,7 @@ import { findCounters, lastOf } from '../counter/store';
 import { collationOf } from '../schema/sequences';
 import { nativeCollection } from '../seams/collections';
 import { escapeRegex } from '../sequence/format';
-import { canonicalScopeValue } from '../sequence/scope';
+import { canonicalScopeValue, isSameValue } from '../sequence/scope';
 import { furthest } from '../sequence/steps';
 import { literal } from '../stored/expressions';
 import { getOrCreate, limited } from '../support/batches';
@@ -45,12 +45,28 @@ async function withFirstSpelling(target: Target, { isReadOnly }: Context): Promi
   const { sequence, counter, id } = target;
   const known = firstSpellingsOf(sequence);
   const lookUp = (): Promise<readonly unknown[]> =>
-    lookUpsOf(sequence)(() => firstSpelling(counter, !isReadOnly));
+    lookUpsOf(sequence)(() => spellingFor(counter, !isReadOnly));
   const first = isReadOnly
     ? (known.get(counter.queueKey) ?? lookUp())
     : getOrCreate(known, counter.queueKey, lookUp);
   first.catch(() => known.delete(counter.queueKey));
   return { ...target, counter: counterOf(sequence, { scope: await first, period: id.period }) };
+}
+
+/** Spellings are recorded for each period. But with `settings` a scope's counters must find each other, so all take one. */
+async function spellingFor(counter: Counter, registers: boolean): Promise<readonly unknown[]> {
+  const { sequence, id } = counter;
+  if (!sequence.definition.settings || id.period === null) return firstSpelling(counter, registers);
+  const scope = await firstSpelling(
+    counterOf(sequence, { scope: id.scope, period: null }),
+    registers,
+  );
+  const inPeriod = counterOf(sequence, { scope, period: id.period });
+  const recorded = await firstSpelling(inPeriod, registers);
+  if (!sequence.series || isSameValue(recorded, scope)) return recorded;
+  // Version 1.1 has recorded another for this period, and periods that run together can't keep two.
+  if (registers) await raisePastOtherSpellings(inPeriod, collationOf(sequence)!);
+  return scope;
 }
 
 async function firstSpelling(counter: Counter, registers: boolean): Promise<readonly unknown[]> {

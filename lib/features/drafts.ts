@@ -2,10 +2,15 @@
 import type { Feature } from '../core/numberer';
 import type { Slot } from '../core/slot';
 import { sequenceError } from '../errors';
+import { sequencesOf } from '../schema/sequences';
+import { isBlank } from '../sequence/values';
+import { setValueAt, valueAt } from '../support/paths';
 
 export const drafts: Feature = (inner) => ({ ...inner, isDue });
 
-function isDue({ sequence, asStored, document, container }: Slot): boolean {
+function isDue(slot: Slot): boolean {
+  const { sequence, asStored, document, container } = slot;
+  if (asStored && sequence.stage > 0) showEarlierNumbers(slot);
   const answer = sequence.definition.when!.call(undefined, asStored ?? document ?? container);
   if (typeof Object(answer).then !== 'function') return Boolean(answer);
   throw sequenceError(
@@ -13,4 +18,16 @@ function isDue({ sequence, asStored, document, container }: Slot): boolean {
     sequence.name,
     '"when" returned a promise. Make it return true or false at once.',
   );
+}
+
+/** Earlier sequences may have drawn since the stored document was read. */
+function showEarlierNumbers({ sequence, asStored, container, root }: Slot): void {
+  const earlier = sequencesOf(root.model).filter(
+    ({ stage, containers }) =>
+      stage < sequence.stage && String(containers) === String(sequence.containers),
+  );
+  for (const { leaf } of earlier.flatMap(({ outputs }) => outputs)) {
+    const value = valueAt(container, leaf);
+    if (!isBlank(value)) setValueAt(Object(asStored), leaf, value);
+  }
 }

@@ -27,9 +27,11 @@ export function duplicateKey(sequence: Sequence): Data {
     : { $or: ['$isLoose', IS_UNREADABLE] };
   return {
     scope: mayCountElsewhere(sequence) ? '$storedScope' : '$scope',
-    ...(definition.reset && {
-      period: repeatsBetweenPeriods(definition) ? '$period' : cond(byText, null, '$period'),
-    }),
+    ...(repeatsBetweenPeriods(definition)
+      ? { period: { $ifNull: ['$apartIn', '$period'] } }
+      : (definition.reset || definition.settings) && {
+          period: cond(byText, { $ifNull: ['$apartIn', null] }, '$period'),
+        }),
     number: cond(byText, null, '$number'),
     ...(definition.template && { dates: cond(byText, null, '$dates') }),
     text: cond(byText, '$value', null),

@@ -39,6 +39,8 @@ export interface Row {
   period?: string;
   /** With `settings`: the period that it was issued in, which may be of an earlier `reset`. */
   issuedIn?: string;
+  /** With `settings`: its `periodField`, where the value shows no period. Earlier settings may have repeated the value. */
+  apartIn?: string;
   /** Nothing stored gives `period`, so it is the current one. */
   isUndated?: boolean;
   /** What the value shows of its date, beyond its period. */
@@ -184,6 +186,10 @@ function rowOf(
         isUndated: { $eq: [{ $ifNull: ['$$read.period', ownPeriod, null] }, null] },
       }),
     ...(series.mark && periodPath && { issuedIn: validPeriod(undefined, `$${periodPath.path}`) }),
+    ...(definition.settings &&
+      periodPath && {
+        apartIn: cond('$$read.period', null, validPeriod(undefined, `$${periodPath.path}`)),
+      }),
     ...(numberPath && {
       fieldNumber,
       ...(reset && { fieldPeriod: period(ownPeriod, '$$read.period') }),

@@ -1,5 +1,5 @@
 /** With `gapless: 'auto'` and no transaction of the caller's, a save is numbered after all its hooks, as it is sent. */
-import { decide } from '../../core/decide';
+import { decideAndClear } from '../../core/decide';
 import { numberSlots } from '../../core/number';
 import type { Context } from '../../core/numberer';
 import { planSlot } from '../../core/plan';
@@ -33,7 +33,7 @@ export function deferSave(
   const isAutomatic = ({ sequence }: Slot): boolean => sequence.definition.gapless === 'auto';
   if (context.session?.inTransaction() || !resolved.some(isAutomatic)) return undefined;
   // By the time of sending, Mongoose has marked the document as saved, and `when` may depend on that.
-  const slots = resolved.map((slot): Slot => ({ ...slot, action: decide(slot) }));
+  const slots = resolved.map((slot): Slot => ({ ...slot, action: decideAndClear(slot) }));
   const drawing = slots.filter((slot) => isAutomatic(slot) && slot.action === 'generate');
   // A draft may become due once another sequence has its number.
   const mayDraw =

@@ -6,6 +6,7 @@ import {
   bulkResultOf,
   codeOf,
   NO_SUCH_TRANSACTION,
+  withoutBulkResult,
   WRITE_CONFLICT,
 } from '../../support/driver-errors';
 import type { Call } from '../../writes/call';
@@ -68,7 +69,7 @@ export function withNothingWritten(
   error: unknown,
 ): unknown {
   const [first] = bulkResultOf(error)?.getWriteErrors() ?? [];
-  if (!first) return error;
+  if (!first) return withoutBulkResult(model.collection.conn, error);
   const { MongoBulkWriteError, MongoServerError } = model.base.mongo;
   const { code, errmsg, errInfo, index } = first;
   const result = {

@@ -3,7 +3,8 @@ import { assignmentOf } from '../../core/assignments';
 import type { Context } from '../../core/numberer';
 import { planSlot } from '../../core/plan';
 import { emptySlot, inputIn, pathOf, setValue, valueIn, type Slot } from '../../core/slot';
-import type { Output } from '../../schema/sequences';
+import type { Input } from '../../schema/inputs';
+import { sequencesOf, type Output } from '../../schema/sequences';
 import { isSameValue } from '../../sequence/scope';
 import { isPast } from '../../sequence/steps';
 import { isBlank, wholeNumberIn } from '../../sequence/values';
@@ -30,9 +31,12 @@ export async function reconcile(
     ...loaded,
     readInput(input) {
       const source = input.inRoot ? stored.data : twin?.container;
-      return source && !changes.writesInput(loaded, input)
-        ? valueAt(source, input.segments)
-        : inputIn(loaded, input);
+      if (!source || changes.writesInput(loaded, input)) return inputIn(loaded, input);
+      // An earlier sequence may fill the path in this very write.
+      return (
+        (isNumbered(loaded, input) ? inputIn(loaded, input) : undefined) ??
+        valueAt(source, input.segments)
+      );
     },
   };
   const { definition, numberer } = slot.sequence;
@@ -86,6 +90,13 @@ export async function reconcile(
     return asStored;
   }
   return asDraft();
+}
+
+function isNumbered({ sequence, root }: Slot, input: Input): boolean {
+  return (
+    sequence.stage > 0 &&
+    sequencesOf(root.model).some(({ outputs }) => outputs.some(({ path }) => path === input.path))
+  );
 }
 
 function broughtIn(slot: Slot, changes: Changes): Brought {

@@ -27,7 +27,12 @@ function isInserted({ root }: Slot): boolean {
 
 async function resolveEdits(slots: readonly Slot[], context: Context): Promise<Slot[]> {
   const changes = new Changes();
-  const cases = slots.map((slot) => ({ slot, need: needOf(slot, changes) }));
+  const changing = new Set<Root>();
+  const cases = slots.map((slot) => {
+    const need = needOf(slot, changes, changing.has(slot.root));
+    if (need !== 'nothing') changing.add(slot.root);
+    return { slot, need };
+  });
   const inDoubt = cases.flatMap(({ slot, need }) => (need === 'read' ? slot : []));
   const copies = await readStored(inDoubt, context);
   const resolved: Slot[] = [];
@@ -40,7 +45,8 @@ async function resolveEdits(slots: readonly Slot[], context: Context): Promise<S
   return resolved;
 }
 
-function needOf(slot: Slot, changes: Changes): 'new' | 'read' | 'nothing' {
+/** `followsOther`: an earlier sequence may number the same document in this write. */
+function needOf(slot: Slot, changes: Changes, followsOther: boolean): 'new' | 'read' | 'nothing' {
   if (isInserted(slot)) return 'new';
   if (!changes.reaches(slot)) return 'nothing';
   if (!slot.document || slot.document.isNew) return isAppended(slot, changes) ? 'new' : 'read';
@@ -49,7 +55,7 @@ function needOf(slot: Slot, changes: Changes): 'new' | 'read' | 'nothing' {
     changes.rewritesAround(slot) ||
     outputs.some(({ leaf }) => changes.sets(slot, leaf)) ||
     scope.some((input) => changes.writesInput(slot, input));
-  return isTouched || mayBeDue(slot) ? 'read' : 'nothing';
+  return isTouched || mayBeDue(slot, followsOther) ? 'read' : 'nothing';
 }
 
 /** Setting an array or an object from plain data makes new subdocuments of stored ones. */
@@ -66,11 +72,14 @@ function isAppended(slot: Slot, changes: Changes): boolean {
 }
 
 /** A draft that is not whole in memory can't be judged there. */
-function mayBeDue(slot: Slot): boolean {
+function mayBeDue(slot: Slot, followsOther: boolean): boolean {
   const owner = slot.root.document!;
   if (!slot.sequence.definition.when || !isBlank(valueIn(slot))) return false;
   return (
-    isProjected(owner) || savedPathsOf(owner) !== undefined || slot.sequence.numberer.isDue(slot)
+    (followsOther && slot.sequence.stage > 0) ||
+    isProjected(owner) ||
+    savedPathsOf(owner) !== undefined ||
+    slot.sequence.numberer.isDue(slot)
   );
 }
 

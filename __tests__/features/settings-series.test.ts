@@ -1,0 +1,128 @@
+// Settings that give half of a pair, and settings that change.
+import { sequenceOf } from '../../lib';
+import {
+  admin,
+  collection,
+  compile,
+  connect,
+  counters,
+  failCommand,
+  modelWith,
+  schemaWith,
+  stored,
+} from '../support/database';
+import { INVOICE, INVOICE_PATHS, invoicesWith, issue } from '../support/invoices';
+import { all, times, warning, warningsOf } from '../support/values';
+
+const DATES = ['2026-01-10', '2026-02-10', '2027-01-10', '2026-01-20'];
+const MONTHLY = { format: 'I-{YYYY}{MM}-{seq}', reset: 'month' };
+
+describe.each([false, 'auto'])('with gapless: %s', (gapless) => {
+  test.each([
+    [{}, { format: 'A-{seq}' }, ['A-1', 'A-2', 'A-3', 'A-4']],
+    [MONTHLY, { format: 'A-{YYYY}-{seq}' }, ['A-2026-1', 'A-2026-2', 'A-2027-1', 'A-2026-3']],
+    [{}, { reset: 'month' }, ['INV-2026-1', 'INV-2026-2', 'INV-2027-1', 'INV-2026-3']],
+    [{}, { format: 'A-{seq}', reset: 'year' }, ['A-1', 'A-2', 'A-1', 'A-3']],
+    [{}, MONTHLY, ['I-202601-1', 'I-202602-1', 'I-202701-1', 'I-202601-2']],
+  ])('the options %j and the settings %j give %j', async (options, settings, expected) => {
+    const Item = await invoicesWith({ one: settings, many: settings }, { ...options, gapless });
+    const warnings = await warningsOf(async () => {
+      expect(await issue(Item, 'one', ...DATES)).toEqual(expected);
+      const many = await Item.insertMany(DATES.map((at) => ({ org: 'many', at })));
+      expect(many.map(({ no }) => no)).toEqual(expected);
+    });
+    expect(warnings).toEqual('format' in settings ? [] : [warning('NEXTVAL_HIDDEN_RESET')]);
+    expect(await sequenceOf(Item).audit()).toMatchObject({ duplicates: 0, gaps: 0, behind: 0 });
+    expect(await all(sequenceOf(Item).gaps({ from: 1 }))).toEqual([]);
+  });
+});
+
+test('periods that run together keep the counter keys and periods of 1.1, and a restart', async () => {
+  const Item = await invoicesWith({ a: { format: 'A-{seq}' } });
+  await sequenceOf(Item).restart({ scope: { org: 'a' }, date: new Date('2026-06-01'), at: 500 });
+  expect(await issue(Item, 'a', '2027-01-01', '2026-12-31')).toEqual(['A-500', 'A-501']);
+  expect(await stored('period')).toEqual(['2027', '2026']);
+  expect(await counters()).toEqual({
+    'items.no|{"org":"a"}|2026': 501,
+    'items.no|{"org":"a"}|2027': 500,
+  });
+});
+
+test('generated values skip past a kept one of another period of the series', async () => {
+  const Item = await invoicesWith({ a: { format: 'A-{seq}' } });
+  await Item.insertMany([
+    { org: 'a', at: '2026-06-01' },
+    { org: 'a', at: '2027-06-01', no: 'A-1' },
+  ]);
+  expect(await stored('no')).toEqual(['A-2', 'A-1']);
+});
+
+test('audit and repair find a text that 1.1 stored in two periods', async () => {
+  const Item = await invoicesWith({ a: { format: 'A-{seq}' } });
+  await collection().insertMany(
+    ['2025', '2026'].map((period) => ({
+      org: 'a',
+      no: 'A-1',
+      seq: 1,
+      period,
+      at: new Date(period),
+    })),
+  );
+  expect(await sequenceOf(Item).audit()).toMatchObject({ duplicates: 1 });
+  await sequenceOf(Item).repair({ keepOldIn: 'old' });
+  expect(await stored('no')).toEqual(['A-1', 'A-2']);
+});
+
+test.each([
+  ['year', 'month', '2026-01-10'],
+  ['month', 'year', '2026-01-10'],
+])(
+  'a change of reset from %s to %s while an insert is on its way gives another text',
+  async (from, to, at) => {
+    const tenants = { a: { reset: from } };
+    const Item = await invoicesWith(tenants, MONTHLY);
+    await issue(Item, 'a', at);
+    const { count } = await failCommand({
+      failCommands: ['insert'],
+      blockConnection: true,
+      blockTimeMS: 1000,
+    });
+    const slow = issue(Item, 'a', at);
+    await admin({ waitForFailPoint: 'failCommand', timesEntered: count + 1, maxTimeMS: 10_000 });
+    tenants.a = { reset: to };
+    expect([await issue(Item, 'a', at), await slow]).toEqual([['I-202601-3'], ['I-202601-2']]);
+    if (to === 'month') expect(await issue(Item, 'a', '2026-03-01')).toEqual(['I-202603-1']);
+  },
+);
+
+test('two clients that backdate their documents never repeat a text', async () => {
+  const options = { ...INVOICE, settings: () => ({ format: 'A-{seq}' }) };
+  const models = [
+    await modelWith(options, INVOICE_PATHS),
+    await compile(schemaWith(options, INVOICE_PATHS), 'Item', await connect()),
+  ];
+  await Promise.all(
+    times(6, (worker) =>
+      issue(
+        models[worker % 2],
+        'a',
+        ...times(15, (turn) => `${2024 + ((worker + turn) % 3)}-06-01`),
+      ),
+    ),
+  );
+  expect(new Set(await stored('no')).size).toBe(90);
+});
+
+test('gaps judges a number in the period that it was issued in', async () => {
+  const tenants = {};
+  const Item = await invoicesWith(tenants);
+  await issue(Item, 'a', '2026-01-10', '2026-02-10', '2026-03-10');
+  Object.assign(tenants, { a: MONTHLY });
+  await Item.deleteOne({ seq: 2 });
+  const gap = { scope: { org: 'a' }, period: '2026', from: 2, to: 2 };
+  expect([
+    await all(sequenceOf(Item).gaps()),
+    await all(sequenceOf(Item).gaps({ from: 1 })),
+  ]).toEqual([[gap], [gap]]);
+  expect(await sequenceOf(Item).audit()).toMatchObject({ gaps: 1 });
+});

@@ -1,0 +1,241 @@
+// A draft is judged as it will be stored, and not by what a call has at hand.
+import { Schema } from 'mongoose';
+import {
+  admin,
+  collection,
+  compile,
+  connect,
+  counters,
+  db,
+  failCommand,
+  modelWith,
+  schemaWith,
+  stored,
+} from '../support/database';
+import { INVOICE, INVOICE_PATHS } from '../support/invoices';
+import { INSERT_PATHS } from '../support/insert-paths';
+import { range, times, warning, warningsOf } from '../support/values';
+
+const DRAFTS = { field: 'no', when: (doc) => doc.status !== 'draft' };
+const PATHS = { key: String, status: String, note: String, org: String };
+const SAVES = [
+  ['save', (doc) => doc.save()],
+  ['bulkSave', (doc) => doc.constructor.bulkSave([doc])],
+] as const;
+
+test.each(SAVES)('%s of a projected draft numbers it only once it is issued', async (_, save) => {
+  const Item = await modelWith(DRAFTS, PATHS);
+  await Item.create({ status: 'draft' });
+  await save((await Item.findOne().select('note')).set({ note: 'edited' }));
+  expect(await stored('no')).toEqual([undefined]);
+  await save((await Item.findOne().select('note')).set({ status: 'issued' }));
+  expect(await stored('no')).toEqual([1]);
+});
+
+test("when still gets the caller's modified paths and locals", async () => {
+  const Item = await modelWith(
+    {
+      field: 'no',
+      when: (doc) => doc.$locals.approved && doc.isModified('note') && doc.status === 'ready',
+    },
+    PATHS,
+  );
+  await Item.create({ status: 'ready' });
+  const doc = await Item.findOne().select('note');
+  doc.$locals.approved = true;
+  await doc.set({ note: 'go' }).save();
+  expect(await stored('no')).toEqual([1]);
+});
+
+describe.each([false, 'auto'])('with updates and gapless: %s', (gapless) => {
+  const [filter, update] = [{ status: 'draft' }, { status: 'issued' }];
+  const unnumbered = () => collection().countDocuments({ status: 'issued', no: null });
+
+  test.each([
+    ['updateMany', (Item) => Item.updateMany(filter, update)],
+    ['bulkWrite', (Item) => Item.bulkWrite([{ updateMany: { filter, update } }])],
+  ])(
+    'a draft that is created while %s is on its way is numbered or left a draft',
+    async (_, call) => {
+      const Item = await modelWith({ ...DRAFTS, updates: true, gapless }, PATHS);
+      for (const earlier of [0, 1]) {
+        if (earlier) await Item.create(filter);
+        const { count } = await failCommand({
+          failCommands: ['update'],
+          namespace: `${db.name}.items`,
+          blockConnection: true,
+          blockTimeMS: 300,
+        });
+        const issuing = call(Item).then(() => {});
+        await admin({
+          waitForFailPoint: 'failCommand',
+          timesEntered: count + 1,
+          maxTimeMS: 10_000,
+        });
+        await collection().insertOne({ ...filter });
+        await issuing;
+        expect(await unnumbered()).toBe(0);
+      }
+    },
+  );
+
+  test('under traffic and changes of settings, no text is stored twice and every issued document has a number', async () => {
+    const choices = [
+      {},
+      { reset: 'month' },
+      { format: 'I-{YYYY}{MM}-{seq}', reset: 'month' },
+      { format: 'I-{YYYY}{MM}-{seq}' },
+      { format: 'A-{seq}' },
+    ];
+    const tenants = {};
+    const options = {
+      ...INVOICE,
+      ...DRAFTS,
+      updates: true,
+      gapless,
+      index: false,
+      timeoutMS: 60_000,
+      settings: async ({ org }) => tenants[org],
+    };
+    // A second client shares nothing with the first, as another process would.
+    const models = [
+      await modelWith(options, INVOICE_PATHS),
+      await compile(schemaWith(options, INVOICE_PATHS), 'Item', await connect()),
+    ];
+    const work = async (worker) => {
+      for (const turn of range(1, 30)) {
+        const [Item, org] = [models[worker % 2], `t${turn % 3}`];
+        const at = new Date(Date.UTC(2025 + (turn % 2), worker % 3));
+        if (turn % 4 === 0) tenants[org] = choices[(turn + worker) % choices.length];
+        await Item.create({ org, at, status: (turn + worker) % 2 ? 'draft' : 'issued' });
+        if (turn % 3 === worker % 3) await Item.updateMany({ org, ...filter }, update);
+      }
+    };
+    await warningsOf(() => Promise.all(times(6, work)));
+    const issued = await collection().find(update).toArray();
+    const texts = issued.map(({ org, no }) => `${org} ${no}`);
+    expect(issued.length).toBeGreaterThan(90);
+    expect([
+      await unnumbered(),
+      texts.filter((text, index) => texts.indexOf(text) < index),
+    ]).toEqual([0, []]);
+  });
+});
+
+test.each([
+  ...SAVES.map(([name, save]) => [
+    name,
+    async (Item, kind) => save((await Item.findOne()).set({ kind, no: undefined })),
+  ]),
+  ['updateOne', (Item, kind) => Item.updateOne({}, { kind, $unset: { no: 1 } })],
+])('a quote that %s empties and makes an invoice gets the number of one', async (_, change) => {
+  const Item = await modelWith(
+    { field: 'no', scope: 'kind', format: '{kind}-{seq}', when: () => true, updates: true },
+    { kind: String },
+  );
+  await Item.create({ kind: 'Q' });
+  await change(Item, 'I');
+  expect(await stored('no')).toEqual(['I-1']);
+});
+
+test('a document that is emptied and stays in its scope keeps its number', async () => {
+  const Item = await modelWith({ field: 'no', scope: 'kind', when: () => true }, { kind: String });
+  await (await Item.create({ kind: 'Q' })).set({ no: undefined }).save();
+  expect([await stored('no'), Object.values(await counters())]).toEqual([[1], [1]]);
+});
+
+test.each(Object.entries(INSERT_PATHS))(
+  "in %s, when sees an earlier sequence's number",
+  async (_, insert) => {
+    const Item = await modelWith(
+      [{ field: 'other' }, { field: 'no', when: (doc) => doc.other != null }],
+      PATHS,
+    );
+    await insert(Item, [{ title: 'a' }, { title: 'b' }]);
+    expect(await stored('no')).toEqual([1, 2]);
+  },
+);
+
+describe.each([false, 'auto'])(
+  'a sequence whose when and scope read an earlier one, with gapless: %s',
+  (gapless) => {
+    const first = {
+      ...DRAFTS,
+      gapless,
+      reset: 'year',
+      dateField: 'at',
+      periodField: 'year',
+      explicit: 'overwrite',
+    };
+    const model = () =>
+      modelWith([first, { field: 'ref', gapless, scope: 'year', when: (doc) => doc.no != null }], {
+        ...PATHS,
+        at: Date,
+      });
+
+    test.each(SAVES)('follows it in the same %s of a stored draft', async (_, save) => {
+      const Item = await model();
+      await Item.create({ at: '2026-06-01' });
+      await save(
+        (await Item.create({ status: 'draft', at: '2026-06-01' })).set({ status: 'issued' }),
+      );
+      expect(await stored('ref')).toEqual([1, 2]);
+    });
+
+    test.each(Object.entries(INSERT_PATHS))(
+      "doesn't see a value that %s drops",
+      async (_, insert) => {
+        await insert(await model(), [{ title: 'a', status: 'draft', no: 7 }]);
+        expect(await stored('ref')).toEqual([undefined]);
+      },
+    );
+  },
+);
+
+test('one bulkWrite may insert a draft and then set the object around its number', async () => {
+  const Item = await modelWith(
+    { ...DRAFTS, field: 'meta.no' },
+    { ...PATHS, meta: { note: String } },
+  );
+  await Item.bulkWrite([
+    { insertOne: { document: { key: 'k', status: 'draft' } } },
+    { updateOne: { filter: { key: 'k' }, update: { meta: { note: 'set' } } } },
+  ]);
+  expect(await stored('meta')).toEqual([{ note: 'set' }]);
+});
+
+test('an update takes its number from the cached block', async () => {
+  const Item = await modelWith({ ...DRAFTS, updates: true, cache: 100 }, PATHS);
+  await Item.create([{}, { status: 'draft' }], { ordered: true });
+  await Item.updateOne({ status: 'draft' }, { status: 'issued' });
+  await Item.create({});
+  expect(await stored('no')).toEqual([1, 2, 3]);
+});
+
+describe('updates of subdocuments', () => {
+  test('$push numbers an embedded discriminator', async () => {
+    const schema = new Schema({ events: [new Schema({}, { discriminatorKey: 'kind' })] });
+    schema.path('events').discriminator('Refund', schemaWith({ field: 'no', updates: true }));
+    const Item = await compile(schema);
+    await Item.create({ events: [{ kind: 'Refund' }] });
+    await Item.updateOne({}, { $push: { events: { kind: 'Refund' } } });
+    expect((await stored('events'))[0].map(({ no }) => no)).toEqual([1, 2]);
+  });
+
+  test.each([
+    [{ $addToSet: { items: { status: 'issued' } } }, 1],
+    [{ $set: { items: [{ status: 'issued' }] } }, 1],
+    [{ $set: { 'items.$.status': 'issued' } }, 1],
+    [{ $set: { 'items.$.note': 'edited' } }, 0],
+    [{ $addToSet: { items: { status: 'draft' } } }, 0],
+  ])('%j gives %i warnings', async (update, count) => {
+    const Item = await modelWith(
+      { ...DRAFTS, field: 'items.no', updates: true },
+      { items: [{ status: String, note: String }] },
+    );
+    await Item.create({ items: [{ status: 'draft' }] });
+    expect(await warningsOf(() => Item.updateOne({ 'items.status': 'draft' }, update))).toEqual(
+      times(count, () => warning('NEXTVAL_UNNUMBERED')),
+    );
+  });
+});
