@@ -1,0 +1,99 @@
+// Random programs over random options, on a real server and on the reference model.
+// RELEASE=1.1 runs them on that release instead.
+import fc from 'fast-check';
+import { releasePath } from '../../dev/release';
+import { collection, db } from '../support/database';
+import { seeded, warningsOf } from '../support/values';
+import { ReferenceModel, Refusal } from './model';
+import { ALL_PAIRS, anyOptions, modelsFor, namesIn, pairsOf, sequencesFor } from './options';
+import { anyProgram, STEPS } from './steps';
+
+const { autoIncrement, sequenceOf } = jest.requireActual(
+  process.env.RELEASE ? releasePath(process.env.RELEASE) : '../../lib',
+);
+
+let programs = 0;
+
+async function worldFor(options) {
+  const [id, { connection }] = [++programs, db];
+  const model = new ReferenceModel(sequencesFor(options));
+  const settingsOf = (org) => model.settingsOf(model.sequencesOf('Item')[0], { org });
+  const models = await modelsFor(options, { connection, plugin: autoIncrement, settingsOf, id });
+  const counters = collection(`counters${id}`);
+  let lastId = 0;
+  const write = async (send) =>
+    void (await (options.gapless === true
+      ? connection.transaction((session) => send({ session }))
+      : send({})));
+  return { options, model, models, counters, sequenceOf, write, nextId: () => ++lastId };
+}
+
+const numbersOf = ({ _id, no, seq, period, ref, lines }) => ({
+  _id,
+  // An upsert that empties a path stores null.
+  ...Object.fromEntries(
+    Object.entries({ no, seq, period, ref }).filter(
+      ([, value]) => (value ?? undefined) !== undefined,
+    ),
+  ),
+  lines: (lines ?? []).map((line) => ({ ...numbersOf(line), _id: undefined })),
+});
+
+async function runStep(world, step) {
+  const { model, models } = world;
+  const { call, expects } = STEPS[step.step](world, step) ?? {};
+  if (!call) return;
+  const actual = await Promise.resolve()
+    .then(call)
+    .then(
+      (result) => ({ result }),
+      (error) => ({ error }),
+    );
+  const read = (Model) => Model?.collection.find().toArray() ?? [];
+  const stored = (await Promise.all([models.Item, models.Other].map(read)))
+    .flat()
+    .sort((a, b) => a._id - b._id);
+  model.observed = ({ sequence, document, holder }, path = sequence.field) => {
+    const data = stored.find(({ _id }) => _id === document._id);
+    return (sequence.inLines ? data?.lines?.[document.lines.indexOf(holder)] : data)?.[path];
+  };
+  let expected;
+  try {
+    expected = { result: expects(actual.result) };
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    expected = { error: { code: expect.stringMatching(error.code) } };
+  }
+  if (actual.error && !expected.error) throw actual.error;
+  expect(actual).toMatchObject(expected);
+  expect(stored.map(numbersOf)).toEqual(model.documents.map(numbersOf));
+}
+
+async function runProgram(options, program) {
+  const world = await worldFor(options);
+  try {
+    for (const step of program) await runStep(world, step);
+  } finally {
+    db.commands = [];
+    db.connection.deleteModel(/./);
+    await Promise.all((await db.connection.db.collections()).map((one) => one.drop()));
+  }
+}
+
+test(
+  'every call stores, returns and refuses what the reference model says, for every pair of options',
+  async () => {
+    const met = new Set();
+    const property = fc.asyncProperty(
+      fc.noBias(anyOptions),
+      fc.noBias(anyProgram),
+      (options, program) => {
+        for (const pair of pairsOf(namesIn(options))) met.add(pair);
+        return runProgram(options, program);
+      },
+    );
+    await warningsOf(() => fc.assert(property, { ...seeded(100), includeErrorInReport: true }));
+    expect(ALL_PAIRS.filter((pair) => !met.has(pair))).toEqual([]);
+  },
+  600_000 * Number(process.env.RUNS ?? 1),
+);

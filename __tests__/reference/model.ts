@@ -1,0 +1,326 @@
+// The judge of numbers: what the manual says, with documents in an array and counters in a map.
+// It shares no code with lib/. A number is known here by its position: 1 is `start`, 2 is the next.
+
+import { formatOf, periodOf, seriesOf, textOf } from './calendar';
+
+export class Refusal extends Error {
+  constructor(readonly code) {
+    super(code);
+  }
+}
+
+export class ReferenceModel {
+  documents = [];
+  /** Each tenant's settings. */
+  tenants = {};
+  /** By name, scope and series: `{ last, atMost }`. The manual lets `last` be anywhere up to `atMost`. */
+  counters = new Map();
+  /** By name and scope: how far the counters of earlier settings had got. */
+  earlier = new Map();
+  /** No counter is past this position. */
+  top = 0;
+  /** What the database gave. It only chooses between numbers that the manual allows. */
+  observed: (place, path?) => unknown = () => undefined;
+
+  /** `sequencesOf(kind)` gives the options of each sequence of a model, in order. */
+  constructor(readonly sequencesOf) {}
+
+  // Finding the counter
+
+  scopeOf(sequence, document) {
+    if (!sequence.scope) return null;
+    const given = document[sequence.scope];
+    const value = given === undefined ? (sequence.scopeDefault ?? null) : given;
+    return sequence.ignoresCase && value ? value.toLowerCase() : value;
+  }
+
+  settingsOf(sequence, document) {
+    return (sequence.settings && this.tenants[this.scopeOf(sequence, document)]) || {};
+  }
+
+  scopeKey(sequence, document) {
+    return JSON.stringify([sequence.name, this.scopeOf(sequence, document)]);
+  }
+
+  keyOf(sequence, document) {
+    return `${this.scopeKey(sequence, document)}|${seriesOf(sequence, this.settingsOf(sequence, document), document.at)}`;
+  }
+
+  /** Each place for a number: a document or one of its lines, with its sequence. */
+  places(documents = this.documents) {
+    return documents.flatMap((document) =>
+      this.sequencesOf(document.kind).flatMap((sequence) =>
+        (sequence.inLines ? (document.lines ?? []) : [document]).map((holder) => ({
+          sequence,
+          document,
+          holder,
+        })),
+      ),
+    );
+  }
+
+  /** The places whose numbers are of this counter. */
+  numberedIn(key) {
+    return this.places().filter(
+      ({ sequence, document, holder }) =>
+        holder.issued?.[sequence.field] && this.keyOf(sequence, document) === key,
+    );
+  }
+
+  positionsIn(key) {
+    return this.numberedIn(key).map(
+      ({ sequence, holder }) => holder.issued[sequence.field].position,
+    );
+  }
+
+  /** A counter that doesn't exist would start past the stored values. */
+  peekCounter(sequence, document) {
+    const key = this.keyOf(sequence, document);
+    return (
+      this.counters.get(key) ?? {
+        last: Math.max(0, ...this.positionsIn(key)),
+        atMost: this.earlier.get(this.scopeKey(sequence, document)) ?? 0,
+      }
+    );
+  }
+
+  raise(sequence, document, position = 0) {
+    const counter = this.peekCounter(sequence, document);
+    this.counters.set(this.keyOf(sequence, document), counter);
+    counter.last = Math.max(counter.last, position);
+    this.top = Math.max(this.top, counter.last);
+    return counter;
+  }
+
+  // Numbers
+
+  numberAt({ start, step }, position) {
+    return start + (position - 1) * step;
+  }
+
+  valueAt(sequence, document, position) {
+    return textOf(
+      sequence,
+      this.settingsOf(sequence, document),
+      document.at,
+      this.numberAt(sequence, position),
+    );
+  }
+
+  nextPosition(sequence, document, observed) {
+    const { last, atMost } = this.peekCounter(sequence, document);
+    for (let position = last + 2; position <= atMost + 1; position++)
+      if (this.valueAt(sequence, document, position) === observed) return position;
+    return last + 1;
+  }
+
+  draw(sequence, document, observed) {
+    const position = this.nextPosition(sequence, document, observed);
+    this.raise(sequence, document, position).atMost = 0;
+    return position;
+  }
+
+  /** The field, `numberField` and `periodField` are one value. */
+  outputsAt(sequence, document, position) {
+    const settings = this.settingsOf(sequence, document);
+    const period = periodOf(sequence, settings.reset ?? sequence.reset, document.at);
+    return {
+      [sequence.field]: this.valueAt(sequence, document, position),
+      ...(sequence.numberField && { seq: this.numberAt(sequence, position) }),
+      ...(sequence.periodField && { period: period ?? undefined }),
+    };
+  }
+
+  put({ sequence, document, holder }, position) {
+    const settings = this.settingsOf(sequence, document);
+    Object.assign(holder, this.outputsAt(sequence, document, position));
+    holder.issued = {
+      ...holder.issued,
+      [sequence.field]: { position, format: formatOf(sequence, settings), reset: settings.reset },
+    };
+  }
+
+  clear({ sequence, holder }) {
+    for (const path of [sequence.field, sequence.numberField, sequence.periodField])
+      delete holder[path];
+    delete holder.issued?.[sequence.field];
+  }
+
+  isDue({ sequence, holder }) {
+    return holder[sequence.field] === undefined && (!sequence.when || sequence.when(holder));
+  }
+
+  /** A later sequence sees the numbers of an earlier one. */
+  numberDue(places) {
+    for (const place of places) {
+      const { sequence, document } = place;
+      if (this.isDue(place)) this.put(place, this.draw(sequence, document, this.observed(place)));
+    }
+  }
+
+  // Writes
+
+  /** One call that inserts these. `own` is the position of a value that the document brings. */
+  insert(documents, { mustReserve = false } = {}) {
+    const places = this.places(documents);
+    const bringing = places.filter(({ sequence, holder }) => holder.own && sequence.field === 'no');
+    const kept = bringing.filter(({ sequence }) => sequence.explicit === 'keep');
+    const codes = [
+      bringing.some(({ sequence }) => sequence.explicit === 'reject') && 'EXPLICIT_VALUE',
+      mustReserve &&
+        places.some((place) => place.sequence.gapless && this.wouldDraw(place, kept)) &&
+        'UNSUPPORTED',
+    ].filter(Boolean);
+    if (codes.length > 0) throw new Refusal(codes.join('|'));
+    // Generated values skip past explicit ones.
+    for (const place of kept) {
+      this.raise(place.sequence, place.document, place.holder.own);
+      this.put(place, place.holder.own);
+    }
+    this.numberDue(places);
+    this.documents.push(...documents);
+  }
+
+  wouldDraw(place, kept) {
+    const bringsOwn = kept.some(({ document }) => document === place.document);
+    return (
+      !kept.includes(place) && (this.isDue(place) || (bringsOwn && place.sequence.field === 'ref'))
+    );
+  }
+
+  /** A stored document is saved. Without `when`, only new lines get numbers. */
+  save(document, { newLine = undefined, hasLines = true } = {}) {
+    const isReached = ({ sequence, holder }) =>
+      holder === newLine || (sequence.when && (hasLines || !sequence.inLines));
+    this.numberDue(this.places([document]).filter(isReached));
+    // A save that had to read the stored document may do a backfill's job on the way.
+    this.fillPeriods(this.places([document]).filter((place) => this.observed(place, 'period')));
+  }
+
+  /** An update query has matched these. */
+  update(documents, newLine = undefined) {
+    const isReached = ({ sequence, holder }) =>
+      sequence.updates && (sequence.inLines ? holder === newLine : sequence.when);
+    this.numberDue(this.places(documents).filter(isReached));
+  }
+
+  /** The counters go on if only the format changes. Otherwise they are seeded again. */
+  changeSettings(tenant, settings) {
+    const sequences = ['Item', 'Other']
+      .flatMap(this.sequencesOf)
+      .filter((sequence) => sequence.settings);
+    const calendarOf = (sequence, own = {}) =>
+      String([own.reset ?? sequence.reset, seriesOf(sequence, own, new Date('2026-07-01'))]);
+    for (const sequence of sequences.filter(
+      (one) => calendarOf(one, this.tenants[tenant]) !== calendarOf(one, settings),
+    )) {
+      const scopeKey = this.scopeKey(sequence, { org: tenant });
+      this.earlier.set(scopeKey, this.top);
+      for (const key of this.counters.keys())
+        if (key.startsWith(scopeKey)) this.counters.delete(key);
+    }
+    this.tenants[tenant] = settings;
+  }
+
+  dropCounters() {
+    this.counters.clear();
+    this.earlier.clear();
+  }
+
+  // The handle and the routines
+
+  /** A process gives up its block when the counter is set, and the rest of it is lost. */
+  loseBlock(sequence, counter) {
+    if (!sequence.cache) return;
+    counter.atMost = Math.max(counter.last, counter.atMost) + 2 * sequence.cache;
+    this.top = Math.max(this.top, counter.atMost);
+  }
+
+  remove(sequence, where) {
+    this.counters.delete(this.keyOf(sequence, where));
+    // Where periods run together, the series may have more counters.
+    if (sequence.settings) this.earlier.set(this.scopeKey(sequence, where), this.top);
+  }
+
+  /** Whether going back to the start would go over a value that the scope would write again. */
+  refusesRestart(sequence, where) {
+    return this.numberedIn(this.keyOf(sequence, where)).some(
+      ({ sequence: own, document, holder }) => {
+        const [issued, settings] = [holder.issued[own.field], this.settingsOf(own, document)];
+        return issued.format === formatOf(own, settings) && issued.reset === settings.reset;
+      },
+    );
+  }
+
+  seed({ name }) {
+    for (const { sequence, document, holder } of this.places())
+      if (sequence.name === name && holder.issued?.[sequence.field])
+        this.raise(sequence, document, holder.issued[sequence.field].position);
+    for (const [key, counter] of this.counters)
+      if (key.startsWith(`["${name}"`))
+        this.loseBlock(
+          this.sequencesOf('Item').find((one) => one.name === name),
+          counter,
+        );
+  }
+
+  /** The places of a handle's field in the base model's collection, whichever discriminator has them. */
+  placesOf({ field, inLines }) {
+    return this.places().filter(
+      ({ sequence, document }) =>
+        document.kind !== 'Other' && sequence.field === field && sequence.inLines === inLines,
+    );
+  }
+
+  /** A value that was issued without `reset` gets its period once the scope has one. */
+  fillPeriods(places) {
+    for (const { sequence, document, holder } of places)
+      if (holder.issued?.no && sequence.periodField)
+        holder.period ??= this.outputsAt(sequence, document, 1).period;
+  }
+
+  backfill(sequence) {
+    this.seed(sequence);
+    const due = this.placesOf(sequence).filter((place) => this.isDue(place));
+    this.numberDue(due);
+    this.fillPeriods(this.placesOf(sequence));
+    return due.length;
+  }
+
+  audit(sequence) {
+    const own = this.placesOf(sequence).filter((place) => place.sequence.name === sequence.name);
+    const series = this.places().filter((place) => place.sequence.name === sequence.name);
+    let gaps = 0;
+    for (const key of new Set(series.map((place) => this.keyOf(place.sequence, place.document)))) {
+      const positions = this.positionsIn(key);
+      if (positions.length === 0) continue;
+      const last = Math.max(...positions, (sequence.gapless && this.counters.get(key)?.last) || 0);
+      gaps += last - Math.min(...positions) + 1 - positions.length;
+    }
+    return {
+      total: own.length,
+      unnumbered: own.filter(({ holder }) => holder[sequence.field] === undefined).length,
+      due: own.filter((place) => this.isDue(place)).length,
+      duplicates: 0,
+      unreadable: 0,
+      // Across a change of calendar, gaps are judged by periods that this model doesn't keep.
+      ...(!this.hasChangedCalendar(series) && { gaps }),
+    };
+  }
+
+  hasChangedCalendar(places) {
+    return (
+      this.earlier.size > 0 ||
+      places.some(({ sequence, document, holder }) => {
+        const [issued, settings] = [
+          holder.issued?.[sequence.field],
+          this.settingsOf(sequence, document),
+        ];
+        return (
+          issued &&
+          (issued.reset !== settings.reset || issued.format !== formatOf(sequence, settings))
+        );
+      })
+    );
+  }
+}

@@ -1,0 +1,204 @@
+// Draws options, and builds from them both the application's models and the reference model's sequences.
+import fc from 'fast-check';
+import { Schema } from 'mongoose';
+
+const sometimes = (...values) => fc.constantFrom(...values.map(() => undefined), ...values);
+
+const CHOICES = {
+  scope: sometimes(true),
+  scopeDefault: sometimes(true),
+  collation: sometimes(true),
+  format: fc.constantFrom(undefined, 'template', 'function'),
+  reset: sometimes('year', 'month'),
+  yearStart: sometimes('04-01'),
+  timeZone: sometimes('Asia/Tokyo'),
+  settings: sometimes(true),
+  numberField: sometimes('seq'),
+  periodField: sometimes('period'),
+  when: sometimes(true),
+  updates: sometimes(true),
+  explicit: sometimes('keep', 'overwrite', 'reject'),
+  cache: sometimes(5),
+  gapless: sometimes(true, 'auto'),
+  step: sometimes(10, -1),
+  sharedName: sometimes(true),
+  discriminator: sometimes('inherits', 'has its own'),
+  subdocuments: sometimes(true),
+  secondSequence: sometimes(true),
+};
+
+const EXCLUSIVE = [
+  ['cache', 'gapless'],
+  ['cache', 'settings'],
+  ['template', 'function'],
+];
+
+export function namesIn({ format, ...options }) {
+  return [...Object.keys(options).filter((name) => options[name]), ...(format ? [format] : [])];
+}
+
+export function pairsOf(names) {
+  return names
+    .flatMap((one) => names.filter((other) => one < other).map((other) => [one, other]))
+    .filter((pair) => !EXCLUSIVE.some((other) => pair.every((name) => other.includes(name))))
+    .map((pair) => pair.join(' with '));
+}
+
+export const ALL_PAIRS = pairsOf([...namesIn({ ...CHOICES, format: 'template' }), 'function']);
+
+/** Adds what an option needs, and drops what it excludes. */
+function allowed([drawn, prefersCache]) {
+  const options = { ...drawn };
+  if (options.cache && prefersCache) options.gapless = options.settings = undefined;
+  if (options.gapless || options.settings) options.cache = undefined;
+  if (options.scopeDefault && options.collation) options.scope = true;
+  if (!options.scope) options.scopeDefault = options.collation = undefined;
+  if (options.yearStart && options.timeZone) options.reset ??= 'year';
+  if (options.settings || options.format === 'function') options.numberField = 'seq';
+  if (options.settings || (options.reset && options.format !== 'template'))
+    options.periodField = 'period';
+  if (!options.settings && !options.reset) options.periodField = undefined;
+  return Object.fromEntries(Object.entries(options).filter(([, value]) => value));
+}
+
+export const anyOptions = fc.tuple(fc.record(CHOICES), fc.boolean()).map(allowed);
+
+const yearToken = ({ yearStart }) => (yearStart ? '{FY}' : '{YYYY}');
+
+export const tenantSettings = (options) => [
+  {},
+  { format: 'A-{seq}' },
+  { format: `B-${yearToken(options)}-{seq}` },
+  { reset: 'month' },
+  { reset: 'year' },
+  { format: 'N-{seq}', reset: 'never' },
+  { format: 'M-{YYYY}{MM}-{seq:2}', reset: 'month' },
+  { format: 'Y-{seq}', reset: 'year' },
+];
+
+function formatFor(options, prefix, kind = options.format) {
+  if (kind === 'function')
+    return ({ number, period }) => `${prefix}/${period}/${number.toString(36)}`;
+  const date = { year: `${yearToken(options)}-`, month: '{YYYY}{MM}-' }[options.reset] ?? '';
+  return kind && `${prefix}-${date}{seq:3}`;
+}
+
+/** The reference model's view: for each kind of document, its sequences in order. */
+export function sequencesFor(options) {
+  const {
+    reset,
+    yearStart,
+    timeZone,
+    settings,
+    numberField,
+    periodField,
+    updates,
+    cache,
+    gapless,
+    step = 1,
+  } = options;
+  const main = {
+    ...{
+      reset,
+      yearStart,
+      timeZone,
+      settings,
+      numberField,
+      periodField,
+      updates,
+      cache,
+      gapless,
+      step,
+    },
+    field: 'no',
+    name: 'main',
+    start: step < 0 ? 9000 : step,
+    scope: options.scope && 'org',
+    scopeDefault: options.scopeDefault && 'main',
+    ignoresCase: options.collation,
+    format: formatFor(options, 'INV'),
+    isText: Boolean(options.format || settings),
+    when: options.when && (({ status }) => status !== 'draft'),
+    explicit: options.explicit ?? (gapless || cache ? 'reject' : 'keep'),
+  };
+  const second = {
+    ...{ updates, gapless, field: 'ref', name: 'second', start: 1, step: 1 },
+    // With settings, backfill may give a document a period, and so move this number.
+    scope: settings ? undefined : periodField,
+    when: options.when && (({ no }) => no !== undefined && no !== null),
+  };
+  const others = [
+    ...(options.secondSequence ? [second] : []),
+    ...(options.subdocuments ? [{ ...main, name: 'lines', inLines: true }] : []),
+  ];
+  // Its values must differ from the base's, whose index covers them too.
+  const credit = {
+    ...main,
+    name: 'credit',
+    start: main.start + 20_000,
+    format: formatFor(options, 'CN', main.isText ? (options.format ?? 'template') : undefined),
+    settings: undefined,
+    periodField: reset && periodField,
+  };
+  const byKind = {
+    Item: [main, ...others],
+    Kind: [options.discriminator === 'has its own' ? credit : main, ...others],
+    Other: [{ ...main, format: formatFor(options, 'OT') }],
+  };
+  return (kind) => byKind[kind];
+}
+
+/** The application's view. `settingsOf(org)` reads a tenant's record. */
+export async function modelsFor(options, { connection, plugin, settingsOf, id }) {
+  const sequencesOf = sequencesFor(options);
+  const optionsOf = (sequence) => {
+    const { name, start, step, format, reset, yearStart, timeZone, when, updates, cache, gapless } =
+      sequence;
+    const own = (path) => path && (sequence.inLines ? `lines.${path}` : path);
+    const parents = (path) => path && (sequence.inLines ? `$parent.${path}` : path);
+    return {
+      ...{ name, start, step, format, reset, yearStart, timeZone, when, updates, cache, gapless },
+      field: own(sequence.field),
+      numberField: own(sequence.numberField),
+      periodField: own(sequence.periodField),
+      scope: parents(sequence.scope),
+      dateField: parents('at'),
+      explicit: options.explicit,
+      settings: sequence.settings && ((scope) => settingsOf(Object.values(scope)[0] ?? null)),
+      counterCollection: `counters${id}`,
+    };
+  };
+  const schemaOf = (sequences, schemaOptions = {}) => {
+    const org = { type: String, ...(options.scopeDefault && { default: 'main' }) };
+    const lines = { type: [new Schema({ status: String })], default: undefined };
+    const paths = {
+      _id: Number,
+      key: String,
+      title: String,
+      note: String,
+      status: String,
+      at: Date,
+      org,
+    };
+    const schema = new Schema(
+      { ...paths, ...(sequences.some(({ inLines }) => inLines) && { lines }) },
+      schemaOptions,
+    );
+    for (const sequence of sequences) schema.plugin(plugin, optionsOf(sequence));
+    return schema;
+  };
+  const collated = options.collation && { collation: { locale: 'en', strength: 2 } };
+  const compile = (kind) =>
+    connection.model(kind, schemaOf(sequencesOf(kind), { ...collated }), `${kind}${id}`);
+  const models = { Item: compile('Item'), ...(options.sharedName && { Other: compile('Other') }) };
+  if (options.discriminator) {
+    const own =
+      options.discriminator === 'inherits'
+        ? new Schema({ _id: Number })
+        : schemaOf(sequencesOf('Kind').slice(0, 1));
+    await models.Item.init();
+    Object.assign(models, { Kind: models.Item.discriminator('Kind', own) });
+  }
+  await Promise.all(Object.values(models).map((Model) => Model.init()));
+  return models;
+}
