@@ -86,8 +86,8 @@ async function startMongod(t, args = []) {
   return startServer(t, await mongodBinary(), (folder) => ['--dbpath', folder, ...limits, ...args]);
 }
 
-/** With `isProxied`, clients and members reach each node through its `proxy`. */
-async function startReplicaSet(t, name, size, { role, isProxied } = {}) {
+/** With `isProxied`, clients and members reach each node through its `proxy`. With `hasArbiter`, the last holds no data. */
+async function startReplicaSet(t, name, size, { role, isProxied, hasArbiter } = {}) {
   const args = ['--replSet', name, ...(role ? [`--${role}`] : [])];
   const nodes = await Promise.all(Array.from({ length: size }, () => startMongod(t, args)));
   if (isProxied)
@@ -96,7 +96,11 @@ async function startReplicaSet(t, name, size, { role, isProxied } = {}) {
     replSetInitiate: {
       _id: name,
       configsvr: role === 'configsvr',
-      members: nodes.map(({ host }, _id) => ({ _id, host })),
+      members: nodes.map(({ host }, _id) => ({
+        _id,
+        host,
+        ...(hasArbiter && _id === size - 1 && { arbiterOnly: true }),
+      })),
       settings: { electionTimeoutMillis: 3000, heartbeatIntervalMillis: 500 },
     },
   });

@@ -37,7 +37,12 @@ export function durabilityFor(
 }
 
 export async function startSession(sequence: Sequence, limitMS: number): Promise<ClientSession> {
-  const starting = sequence.connection.startSession();
+  const { connection } = sequence;
+  // After a network error, Mongoose would hold the call back until the driver's next heartbeat.
+  if (connection.db) return connection.getClient().startSession();
+  const starting = connection.startSession().catch((error) => {
+    throw /buffering timed out/.test(error?.message) ? timedOut(sequence, error) : error;
+  });
   return withTimeLimit(limitMS, () => timedOut(sequence), starting).catch((error) => {
     starting.then((session) => session.endSession()).catch(() => undefined);
     throw error;

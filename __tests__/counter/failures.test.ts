@@ -1,0 +1,70 @@
+// A failure of a counter's command, and input that is too large for the server.
+import { Schema } from 'mongoose';
+import {
+  collection,
+  COUNTERS,
+  counters,
+  failCommand,
+  modelWith,
+  schemaWith,
+  stored,
+} from '../support/database';
+import { failure, times } from '../support/values';
+
+test.each([
+  ['insertMany', (Item, docs) => Item.insertMany(docs)],
+  ['an unordered insertMany', (Item, docs) => Item.insertMany(docs, { ordered: false })],
+  ['bulkSave', (Item, docs) => Item.bulkSave(docs)],
+])("if the counters' write fails, %s leaves its documents new", async (_, insert) => {
+  const Item = await modelWith({ field: 'no', scope: 'title' });
+  const docs = times(10, (index) => new Item({ title: `org ${index}` }));
+  await failCommand({ failCommands: ['update'], errorCode: 11601 });
+  await expect(insert(Item, docs)).rejects.toMatchObject({ name: 'MongoServerError', code: 11601 });
+  expect([docs.filter(({ isNew }) => !isNew), await stored('no')]).toEqual([[], []]);
+  await insert(Item, docs);
+  expect(await stored('no')).toEqual(times(10, () => 1));
+});
+
+test("an update that can't find its document again by its scope stops drawing", async () => {
+  const Item = await modelWith(
+    { field: 'items.no', scope: '$parent.meta', updates: true },
+    { meta: Schema.Types.Mixed, items: [{ text: String }] },
+  );
+  // JavaScript puts the key '1' first.
+  await collection().insertOne({
+    meta: new Map([
+      ['b', 1],
+      ['1', 2],
+    ]),
+    items: [],
+  });
+  await expect(Item.updateOne({}, { $push: { items: { text: 'a' } } })).rejects.toEqual(
+    failure('UNSUPPORTED', /Nothing was written/),
+  );
+  expect(Math.max(...Object.values<number>(await counters()))).toBeLessThanOrEqual(3);
+});
+
+test('long scopes are batched by their size', async () => {
+  const Item = await modelWith({ field: 'no', scope: 'title' });
+  await Item.insertMany(times(2000, (index) => ({ title: `${index}`.padEnd(10_000, 'x') })));
+  expect([
+    await collection().countDocuments({ no: 1 }),
+    await collection(COUNTERS).countDocuments(),
+  ]).toEqual([2000, 2000]);
+});
+
+test('a scope value that is too large for the server is refused', async () => {
+  const Item = await modelWith({ field: 'no', scope: 'title' });
+  await expect(Item.create({ title: 'x'.repeat(15_000_000) })).rejects.toEqual(
+    failure('INVALID_ARGUMENT', /too large/),
+  );
+  expect((await Item.create({ title: 'x'.repeat(100_000) })).no).toBe(1);
+});
+
+test('a format that is too long for the server is refused when it is declared', async () => {
+  expect(() => schemaWith({ field: 'no', format: `${'x'.repeat(40_000)}{seq}` })).toThrow(
+    failure('INVALID_OPTION', /too long/),
+  );
+  const Item = await modelWith({ field: 'no', format: `${'x'.repeat(5000)}{seq}` });
+  expect((await Item.create({})).no).toMatch(/^x{5000}1$/);
+});
