@@ -90,3 +90,17 @@ gives<string | undefined>()(
     .parse('1')
     .then((found) => found?.value),
 );
+
+interface TenantScope {
+  tenant: string;
+}
+declare const scope: TenantScope;
+const numbers = sequenceOf(Inferred, 'number');
+schema.plugin(autoIncrement, { when: (doc: { issuedAt?: Date }) => doc.issuedAt });
+gives<string>()(numbers.format(1, { scope, settings: { format: 'A-{seq}' } }));
+gives<boolean>()(numbers.remove({ scope, period: '2026' }));
+gives<number>()(numbers.audit({ scope }).then(({ invalidSettings }) => invalidSettings));
+numbers.seed({ scope });
+numbers.importCounters({ from: numbers.list() });
+// @ts-expect-error an entry needs its last number
+numbers.importCounters({ from: [{ scope }] });

@@ -1,0 +1,135 @@
+// The files that the command line reads: counters to import, and the application's models.
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import path from 'node:path';
+import mongoose from 'mongoose';
+import { autoIncrement } from '../../lib';
+import { collection, COUNTERS, counters, stored } from '../support/database';
+import { ROOT, runNode, startNode } from '../support/processes';
+
+// Inside the package, so that a models file can import it by name.
+mkdirSync(path.join(ROOT, '.cache'), { recursive: true });
+const folder = mkdtempSync(path.join(ROOT, '.cache/files-'));
+afterAll(() => rmSync(folder, { recursive: true }));
+
+function write(name, text) {
+  const file = path.join(folder, name);
+  mkdirSync(path.dirname(file), { recursive: true });
+  writeFileSync(file, text);
+  return file;
+}
+
+const cli = (...words) => runNode(['dist/cli/main.js', ...words]);
+const IMPORTS =
+  "import mongoose from 'mongoose';\nimport { autoIncrement } from 'mongoose-nextval';\n";
+const TENANTED = write(
+  'tenanted.mjs',
+  `${IMPORTS}mongoose.model('Item', new mongoose.Schema({ org: String }).plugin(autoIncrement, {
+    field: 'no', scope: 'org', format: '{YYYY}-{seq}', reset: 'year', numberField: 'seq', periodField: 'year',
+    settings: ({ org }) => (org === 'bad' ? { format: 'no number' } : {}),
+  }));`,
+);
+
+describe('import --from-file', () => {
+  const [ONE, TWO] = [
+    '{"scope":{"org":"né"},"period":"2026","last":41}',
+    '{"scope":{"org":"b"},"period":"2025","last":{"$numberLong":"7"}}',
+  ];
+  const EXPECTED = { 'items.no|{"org":"né"}|2026': 41, 'items.no|{"org":"b"}|2025': 7 };
+  const importing = (text) =>
+    cli('import', '--models', TENANTED, '--from-file', write('entries.jsonl', text));
+
+  test.each([
+    ['lines', `${ONE}\n${TWO}\n`],
+    ['blank lines, Windows line ends and a byte order mark', `\ufeff${ONE}\r\n\r\n  ${TWO}`],
+  ])('reads %s', async (_, text) => {
+    expect(await importing(text)).toMatchObject({ code: 0, stdout: 'Imported  2\n' });
+    expect(await counters()).toEqual(EXPECTED);
+  });
+
+  test('moves a tenant through a pipe from list --json', async () => {
+    await importing(`${ONE}\n${TWO}`);
+    const { stdout } = await cli('list', '--models', TENANTED, '--where', '{"org":"b"}', '--json');
+    await collection(COUNTERS).deleteMany({});
+    const { child, ended } = startNode([
+      'dist/cli/main.js',
+      'import',
+      '--models',
+      TENANTED,
+      '--from-file',
+      '-',
+    ]);
+    child.stdin.end(stdout);
+    expect([(await ended).code, await counters()]).toEqual([0, { 'items.no|{"org":"b"}|2025': 7 }]);
+  });
+
+  test.each([
+    [`${ONE}\n\n{"scope":`, /line 3 .*not Extended JSON/s],
+    [`[\n${ONE},\n{"scope":{"org":"b"},"last":"many"}\n]`, /line 3 .*"last"/s],
+    [`[\n${ONE},\n`, /cut off/],
+    ['', /no entry/],
+  ])('refuses %j', async (text, message) => {
+    const { code, stderr } = await importing(text);
+    expect([code, stderr.replace(/\s+/g, ' ')]).toEqual([1, expect.stringMatching(message)]);
+  });
+});
+
+test('seed takes --where, and audit exits 1 on settings that are not valid', async () => {
+  await collection().insertMany(['a', 'b', 'bad'].map((org) => ({ org, no: '2026-3' })));
+  expect(await cli('seed', '--models', TENANTED, '--where', '{"org":"a"}')).toMatchObject({
+    code: 0,
+  });
+  expect(await counters()).toEqual({ 'items.no|{"org":"a"}|2026': 3 });
+  expect(await cli('audit', '--models', TENANTED)).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/Invalid settings +1/),
+  });
+});
+
+test("audit's advice stops the old writers and imports their counters before it seeds", async () => {
+  await collection().insertOne({ org: 'a', no: '2026-3' });
+  const { stdout } = await cli('audit', '--models', TENANTED);
+  expect(stdout.replace(/\s+/g, ' ')).toMatch(
+    /Stop the old writers.*import them now.*deleted documents.*mongoose-nextval seed/,
+  );
+});
+
+describe('--models', () => {
+  test("loads decorated classes and tsconfig paths with the application's TypeScript", async () => {
+    const compilerOptions = {
+      experimentalDecorators: true,
+      emitDecoratorMetadata: true,
+      module: 'nodenext',
+      types: [],
+      paths: { '@app/*': ['./src/*'] },
+    };
+    write('app/tsconfig.json', JSON.stringify({ compilerOptions }));
+    write('app/src/status.ts', "export enum Status { Open = 'open' }");
+    const models = write(
+      'app/models.ts',
+      `${IMPORTS}import { Status } from '@app/status';
+      const paths: Record<string, unknown> = {};
+      Object.assign(Reflect, { metadata: (_: string, type: unknown) => (_: object, key: string) => void (paths[key] = type) });
+      const prop = () => (_: object, key: string) => {};
+      class Item {
+        @prop() no!: string;
+        @prop() status!: Status;
+      }
+      if (paths.status !== String || Status.Open !== 'open') throw new Error('the enum has no type');
+      mongoose.model(Item.name, new mongoose.Schema(paths).plugin(autoIncrement, { field: 'no' }));`,
+    );
+    await collection().insertOne({});
+    expect(await cli('backfill', '--models', models)).toMatchObject({ code: 0, stderr: '' });
+    expect(await stored('no')).toEqual(['1']);
+  });
+
+  test('names a file that ends the process, and exits 1', async () => {
+    const models = write(
+      'exits.mjs',
+      `${IMPORTS}mongoose.model('Item', new mongoose.Schema({}).plugin(autoIncrement));\nsetImmediate(() => process.exit(0));`,
+    );
+    expect(await cli('audit', '--models', models)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('exits.mjs'),
+    });
+  });
+});
