@@ -1,8 +1,6 @@
 // The files that the command line reads: counters to import, and the application's models.
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
-import mongoose from 'mongoose';
-import { autoIncrement } from '../../lib';
 import { collection, COUNTERS, counters, stored } from '../support/database';
 import { ROOT, runNode, startNode } from '../support/processes';
 

@@ -96,6 +96,20 @@ describe('a scope with a default', () => {
     ]);
   });
 
+  test.each(['save', 'bulkSave'])(
+    'is stored when %s issues a projected draft that lacks it',
+    async (method) => {
+      const Item = await modelWith(
+        { field: 'no', scope: 'branch', when: ({ title }) => title },
+        { branch: { type: String, default: 'main' } },
+      );
+      await collection().insertOne({});
+      const draft = (await Item.findOne().select('title')).set({ title: 'issued' });
+      await (method === 'save' ? draft.save() : Item.bulkSave([draft]));
+      expect(await collection().findOne()).toMatchObject({ no: 1, branch: 'main' });
+    },
+  );
+
   test.each(PATHS)('leaves an explicit null a scope of its own in %s', async (name, insert) => {
     const Item = await model();
     await Item.create({});

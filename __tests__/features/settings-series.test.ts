@@ -113,6 +113,15 @@ test('two clients that backdate their documents never repeat a text', async () =
   expect(new Set(await stored('no')).size).toBe(90);
 });
 
+test('a month starts past the values of the fiscal year that held it', async () => {
+  const tenants = {};
+  const format = ({ date, number }) => `${date.toISOString().slice(0, 7)}/${number}`;
+  const Item = await invoicesWith(tenants, { format, yearStart: '04-01' });
+  await issue(Item, 'a', '2026-01-10');
+  Object.assign(tenants, { a: { reset: 'month' } });
+  expect(await issue(Item, 'a', '2026-01-20')).toEqual(['2026-01/2']);
+});
+
 test('gaps judges a number in the period that it was issued in', async () => {
   const tenants = {};
   const Item = await invoicesWith(tenants);

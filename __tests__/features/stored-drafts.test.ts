@@ -3,6 +3,8 @@ import { Schema } from 'mongoose';
 import {
   admin,
   collection,
+  commandsOf,
+  COUNTERS,
   compile,
   connect,
   counters,
@@ -30,6 +32,13 @@ test.each(SAVES)('%s of a projected draft numbers it only once it is issued', as
   expect(await stored('no')).toEqual([undefined]);
   await save((await Item.findOne().select('note')).set({ status: 'issued' }));
   expect(await stored('no')).toEqual([1]);
+});
+
+test('the edit of a projected document that is issued already leaves its counter alone', async () => {
+  const Item = await modelWith(DRAFTS, PATHS);
+  await Item.create({});
+  const doc = await Item.findOne().select('note');
+  expect(await commandsOf(() => doc.set({ note: 'edited' }).save(), COUNTERS)).toEqual([]);
 });
 
 test("when still gets the caller's modified paths and locals", async () => {

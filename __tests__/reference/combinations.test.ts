@@ -53,9 +53,11 @@ async function runStep(world, step) {
   const stored = (await Promise.all([models.Item, models.Other].map(read)))
     .flat()
     .sort((a, b) => a._id - b._id);
-  model.observed = ({ sequence, document, holder }, path = sequence.field) => {
+  model.observed = ({ sequence, document, holder }) => {
     const data = stored.find(({ _id }) => _id === document._id);
-    return (sequence.inLines ? data?.lines?.[document.lines.indexOf(holder)] : data)?.[path];
+    return (sequence.inLines ? data?.lines?.[document.lines.indexOf(holder)] : data)?.[
+      sequence.field
+    ];
   };
   let expected;
   try {

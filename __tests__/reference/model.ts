@@ -20,7 +20,7 @@ export class ReferenceModel {
   /** No counter is past this position. */
   top = 0;
   /** What the database gave. It only chooses between numbers that the manual allows. */
-  observed: (place, path?) => unknown = () => undefined;
+  observed: (place) => unknown = () => undefined;
 
   /** `sequencesOf(kind)` gives the options of each sequence of a model, in order. */
   constructor(readonly sequencesOf) {}
@@ -193,8 +193,6 @@ export class ReferenceModel {
     const isReached = ({ sequence, holder }) =>
       holder === newLine || (sequence.when && (hasLines || !sequence.inLines));
     this.numberDue(this.places([document]).filter(isReached));
-    // A save that had to read the stored document may do a backfill's job on the way.
-    this.fillPeriods(this.places([document]).filter((place) => this.observed(place, 'period')));
   }
 
   /** An update query has matched these. */

@@ -164,6 +164,7 @@ function periodConditions(period: string): Data[] {
     .filter((length) => length < period.length)
     .map((length) => period.slice(0, length));
   // A fiscal year reaches into the next. '.' is the character after '-'.
+  if (period.length > 4) wider.push(pad(Number(period.slice(0, 4)) - 1, 4));
   const ends = period.length === 4 ? [period, pad(Number(period) + 1, 4)] : [period];
   return [
     { $eq: period },

@@ -26,7 +26,9 @@ function valueIfLacking(slot: Slot, input: Input, given: unknown): unknown {
     : given === undefined
       ? constantDefaultOf(input)
       : undefined;
-  if (value === undefined || (slot.readInput && !needsId) || slot.state === 'stored') return value;
+  const isWritten =
+    slot.state === 'draft' || (slot.state === 'new' && (needsId || !slot.readInput));
+  if (value === undefined || !isWritten) return value;
   const owner = input.inRoot ? root.data : container;
   setValueAt(owner, input.segments, value);
   root.onAssign?.(input.inRoot ? input.segments : [...position, ...input.segments], value, owner);

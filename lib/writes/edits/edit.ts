@@ -12,15 +12,15 @@ export class Edit {
   readonly root: Root;
   /** The documents and subdocuments whose values numbering has changed. */
   private changed?: Set<object>;
-  /** The paths that it has emptied. */
-  private removed?: Set<string>;
+  /** The paths that it has set or emptied. */
+  private assigned?: Set<string>;
 
   constructor(document: AnyDocument, context?: Context) {
     const onAssign: Root['onAssign'] = document.isNew
       ? undefined
-      : (path, value, container) => {
+      : (path, _value, container) => {
           (this.changed ??= new Set()).add(container);
-          if (value === undefined) (this.removed ??= new Set()).add(path.join('.'));
+          (this.assigned ??= new Set()).add(path.join('.'));
         };
     this.root = { model: modelOf(document), data: document, document, context, onAssign };
   }
@@ -33,7 +33,8 @@ export class Edit {
   update(original: Data): Data {
     if (!this.changed) return original;
     // Hooks may have moved subdocuments since they were numbered, so positions are found anew.
-    const values = slotsOf(this.root)
+    const slots = slotsOf(this.root);
+    const values = slots
       .filter(({ container }) => this.changed?.has(container))
       .flatMap(({ sequence, position, container }) =>
         sequence.outputs.map(({ leaf }): PathValue => [
@@ -41,7 +42,14 @@ export class Edit {
           valueAt(container, leaf),
         ]),
       )
-      .filter(([path, value]) => value !== undefined || this.removed?.has(path.join('.')));
+      .filter(([path, value]) => value !== undefined || this.assigned?.has(path.join('.')));
+    // A scope's default is stored with the number.
+    const defaults = slots
+      .flatMap(({ sequence }) => sequence.scope)
+      .filter(({ inRoot, path }) => inRoot && this.assigned?.has(path));
+    values.push(
+      ...defaults.map(({ segments }): PathValue => [segments, valueAt(this.root.data, segments)]),
+    );
     return values.length > 0 ? withValues(original, values, '$set', this.root.data) : original;
   }
 }

@@ -65,7 +65,11 @@ export async function reconcile(
   if (value !== undefined) {
     switch (brought) {
       case 'nothing':
-        return adopted();
+        adopted();
+        // Its own counter has issued it. Only another scope's must move past it.
+        return slot.sequence.scope.some((input) => changes.writesInput(slot, input))
+          ? asStored
+          : undefined;
       case 'own':
         return isSameValue(assignmentOf(slot)!.slot.replaces, value) ? asDraft(value) : adopted();
       case 'unset':
