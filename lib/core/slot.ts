@@ -2,7 +2,13 @@ import type { Input } from '../schema/inputs';
 import type { Sequence } from '../schema/sequences';
 import { isDocument, modelOf } from '../seams/documents';
 import type { AnyDocument, AnyModel } from '../seams/types';
-import { isPlainObject, serializable, withoutUndefined, type Data } from '../support/data';
+import {
+  copyTree,
+  isPlainObject,
+  serializable,
+  withoutUndefined,
+  type Data,
+} from '../support/data';
 import { deleteValueAt, setValueAt, valueAt, type Segments } from '../support/paths';
 import type { Action } from './decide';
 import type { Context } from './numberer';
@@ -101,4 +107,16 @@ export function setValue(slot: Slot, value: unknown, leaf = slot.sequence.leaf):
     document.markModified(leaf.join('.'));
   }
   root.onAssign?.(position.length === 0 ? leaf : [...position, ...leaf], value, container);
+}
+
+/** Copies plain data as far as these sequences may write into it. */
+export function copyToNumber(data: Data, sequences: Iterable<Sequence>): Data {
+  const copy = { ...data };
+  for (const { outputs, scope } of sequences) {
+    for (const { path } of scope.length === 0 ? outputs : [...outputs, ...scope]) {
+      const top = path.includes('.') && path.split('.')[0];
+      if (top && top in copy && copy[top] === data[top]) copy[top] = copyTree(data[top]);
+    }
+  }
+  return copy;
 }

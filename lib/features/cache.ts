@@ -1,11 +1,11 @@
 import type { Feature } from '../core/numberer';
 import { peekCounters } from '../counter/advance';
-import { exhausted, type Counter, type CounterRequest } from '../counter/counter';
+import type { Counter, CounterRequest } from '../counter/counter';
 import { queueOf } from '../counter/increment';
 import { perClient } from '../counter/per-client';
 import { Queue } from '../counter/queue';
 import { setListenersOf } from '../counter/store';
-import { after, furthest, isPast, roomAfter } from '../sequence/steps';
+import { after, fits, furthest, isPast, roomAfter } from '../sequence/steps';
 import { codeOf } from '../support/driver-errors';
 import { RecentMap } from '../support/recent-map';
 
@@ -83,14 +83,15 @@ export class BlockCache {
     let size = Math.max(cache, count);
     let base: bigint | undefined;
     while (base === undefined) {
-      base = await increment({ ...request, count: size }).catch(async (error) => {
+      try {
+        base = await increment({ ...request, count: size });
+      } catch (error) {
         if (codeOf(error) !== 'EXHAUSTED') throw error;
         // Near the end, the last block is what remains.
-        const [last] = await peekCounters([counter]);
-        size = Number(roomAfter(steps, furthest(steps, last, atLeast)));
-        if (size < count) throw exhausted(request);
-        return undefined;
-      });
+        const last = furthest(steps, (await peekCounters([counter]))[0], atLeast);
+        if (!fits(steps, last, count)) return last;
+        size = Number(roomAfter(steps, last));
+      }
     }
 
     // The rest of the old block is used only if the new one continues it, and no kept value is in it.

@@ -14,6 +14,7 @@ import { counterIdFrom, IS_UNREADABLE } from '../stored/reading';
 import {
   summariesOf,
   summaryStage,
+  SUSPECT,
   UNNUMBERED_COUNT,
   warnIfStoredAsText,
   warnIfUnreadable,
@@ -132,7 +133,7 @@ class Seeding {
     const skippedBefore = result.skipped;
     const pipeline = [
       ...scopes.stages(),
-      summaryStage(sequence, isForBackfill ? UNNUMBERED_COUNT : {}),
+      summaryStage(sequence, isForBackfill ? { ...UNNUMBERED_COUNT, ...SUSPECT } : {}),
     ];
     const inferred: (readonly unknown[])[] = [];
     for await (const groups of inBatches(aggregateRows<Untyped>(sequence, pipeline, { signal }))) {

@@ -2,7 +2,7 @@ import type { mongo } from 'mongoose';
 import { sequenceError } from '../errors';
 import type { Sequence } from '../schema/sequences';
 import type { Untyped } from '../seams/types';
-import { literal, type Expression } from '../stored/expressions';
+import { literal, withVariables, type Expression } from '../stored/expressions';
 import { inBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import { Pages } from './backfill-pages';
@@ -10,8 +10,11 @@ import { aggregateRows } from './rows';
 
 /** Sorts documents by a path with missing values last, and then by `_id`. */
 export function orderBy(sort: string): Expression {
-  const value = { $ifNull: [`$${sort}`, null] };
-  return { isMissing: { $eq: [value, null] }, value, id: '$_id' };
+  // As a bare object in `$project`, it would be mapped over a stored array of the same name.
+  return withVariables(
+    { value: { $ifNull: [`$${sort}`, null] } },
+    { isMissing: { $eq: ['$$value', null] }, value: '$$value', id: '$_id' },
+  );
 }
 
 /** The `_id`s of the matching documents, from one sort on the server. Sorting for each page would take quadratic time. */

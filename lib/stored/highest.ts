@@ -14,7 +14,7 @@ import { literal } from './expressions';
 import { isShown } from './lacking-scope';
 import { seriesStages } from './reading';
 import { rangesOf, scopeIn, selectionsFor } from './selections';
-import { summariesOf, summaryStage, warnOfDoubts, type Summary } from './summaries';
+import { summariesOf, summaryStage, SUSPECT, warnOfDoubts, type Summary } from './summaries';
 
 type Limits = Pick<mongo.AggregateOptions, 'timeoutMS' | 'session'>;
 
@@ -105,7 +105,7 @@ async function aggregate(
       : { isWanted: { $max: { $eq: ['$scope', literal(ids[0].scope)] } } };
   const pipeline = [
     ...seriesStages(sequence, (source) => selectionsFor(source, idsIn(source), !limits.session)),
-    summaryStage(sequence, flags),
+    summaryStage(sequence, { ...flags, ...SUSPECT }),
   ];
   // A transaction can't run the `$unionWith` of a shared series, so that reads what is committed.
   const session = pipeline.some((stage) => '$unionWith' in stage) ? undefined : limits.session;

@@ -101,6 +101,7 @@ export function readingStages(
     { $limit: 1 },
   ];
   const order = series.definition.scope.map((name) => definition.scope.indexOf(name));
+  const row = rowOf(source, selection, order, series);
   return [
     { $match: { ...documentsOf(source), ...selection.match } },
     ...(selection.furthestOnly ? furthest : []),
@@ -110,8 +111,8 @@ export function readingStages(
         .flat()
         .join('.')}`,
     })),
-    { $project: { row: rowOf(source, selection, order, series) } },
-    { $replaceWith: '$row' },
+    // A row without variables needs one stage less, which is a fifth of the time.
+    ...('$let' in row ? [{ $project: { row } }, { $replaceWith: '$row' }] : [{ $project: row }]),
   ];
 }
 
@@ -120,7 +121,7 @@ function rowOf(
   { assumed, extra }: Selection,
   order: readonly number[],
   series: Sequence,
-): Expression {
+): Data {
   const { definition, numberPath, periodPath } = source;
   const { template, formatter, reset } = definition;
   const value = `$${source.path}`;

@@ -22,17 +22,23 @@ export interface Summary {
   readonly value?: unknown;
 }
 
+const IS_TEXT = isType('$value', 'string');
+const HAS_DIGIT = cond(
+  IS_TEXT,
+  { $regexMatch: { input: '$value', regex: '[0-9]' } },
+  { $and: [{ $isNumber: '$value' }, { $eq: ['$value', { $floor: '$value' }] }] },
+);
+
+/** For `warnIfUnreadable`: an unreadable value that looks like a number. */
+export const SUSPECT = {
+  suspect: { $max: cond(IS_UNREADABLE, cond(HAS_DIGIT, '$value', null), null) },
+};
+
 /** The stage that turns rows into groups for `summariesOf`. `more` adds accumulators. */
 export function summaryStage(sequence: Sequence, more?: Data): Data {
   const { definition, numberPath } = sequence;
   const movesScope = mayCountElsewhere(sequence);
   const isLoose = movesScope || numberPath || readableTemplates(definition).length > 0;
-  const isText = isType('$value', 'string');
-  const hasDigit = cond(
-    isText,
-    { $regexMatch: { input: '$value', regex: '[0-9]' } },
-    { $and: [{ $isNumber: '$value' }, { $eq: ['$value', { $floor: '$value' }] }] },
-  );
   const key = {
     ...counterGroup(sequence),
     ...(movesScope && { storedScope: '$storedScope' }),
@@ -48,10 +54,9 @@ export function summaryStage(sequence: Sequence, more?: Data): Data {
       ...(movesScope && { isInferred: { $min: '$isInferred' }, value: { $first: '$value' } }),
       ...(numberPath && { inField: furthestOf(sequence, '$fieldNumber') }),
       ...(definition.isTypeGuessed && {
-        inText: furthestOf(sequence, cond(isText, '$number', null)),
+        inText: furthestOf(sequence, cond(IS_TEXT, '$number', null)),
       }),
       unreadable: countOf(IS_UNREADABLE),
-      suspect: { $max: cond(IS_UNREADABLE, cond(hasDigit, '$value', null), null) },
       ...more,
     },
   };

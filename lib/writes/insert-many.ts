@@ -1,11 +1,11 @@
 import { numberSlots } from '../core/number';
 import { sendNumbered } from '../core/recovery';
-import type { Root } from '../core/slot';
+import { copyToNumber, type Root } from '../core/slot';
 import { modelForData, sequencesOf } from '../schema/sequences';
 import { sourceDocumentOf } from '../seams/bulk-documents';
 import { dataOf, isDocument, modelOf } from '../seams/documents';
 import { changedInMongoose, type AnyModel } from '../seams/types';
-import { copyTree, serializable } from '../support/data';
+import { serializable } from '../support/data';
 import { isContainer } from '../support/paths';
 import type { Call } from './call';
 import { slotsOf, writerOf } from './writer';
@@ -42,14 +42,14 @@ function hydratedRoot(model: AnyModel, data: object): Root {
   return { model: modelOf(document), data, document };
 }
 
-/** The caller's object is copied as far as numbers are written into it. */
+/** The caller's object is left as it is. */
 function leanRoot(called: AnyModel, item: object): Root {
-  const data = { ...Object(serializable(item)) };
-  const model = modelForData(called, data);
-  const tops = slotsOf({ model, data }).flatMap(({ sequence }) =>
-    [...sequence.outputs, ...sequence.scope].map(({ path }) => path.split('.')[0]),
+  const given = Object(serializable(item));
+  const model = modelForData(called, given);
+  const data = copyToNumber(
+    given,
+    new Set(slotsOf({ model, data: given }).map(({ sequence }) => sequence)),
   );
-  for (const top of new Set(tops)) if (top in data) data[top] = copyTree(data[top]);
   return { model, data, document: isDocument(item) ? item : undefined };
 }
 

@@ -4,7 +4,7 @@ import { numberSlots } from '../core/number';
 import type { Context } from '../core/numberer';
 import { planSlot } from '../core/plan';
 import { sendNumbered } from '../core/recovery';
-import { inputIn, setValue, valueIn, type Slot } from '../core/slot';
+import { copyToNumber, inputIn, setValue, valueIn, type Slot } from '../core/slot';
 import { slotsFor } from '../core/walk';
 import { SequenceError } from '../errors';
 import type { Input } from '../schema/inputs';
@@ -12,7 +12,6 @@ import { collectionOf, modelForData, sequencesOf, type Sequence } from '../schem
 import type { AnyModel } from '../seams/types';
 import { isSameValue, scopeJson } from '../sequence/scope';
 import { isBlank } from '../sequence/values';
-import { getOrCreate } from '../support/batches';
 import { copyTree, type Data } from '../support/data';
 import { codeOf } from '../support/driver-errors';
 import { freshRead } from '../support/fresh-read';
@@ -61,15 +60,21 @@ export function storedSlots(
 ): StoredSlot[] {
   const { connection, path } = sequence;
   const byModel = new Map<AnyModel, Sequence[]>([[sequence.model, [sequence]]]);
-  return documents.flatMap((data) => {
+  const stored: StoredSlot[] = [];
+  for (const data of documents) {
     const model = modelForData(base, data);
-    const own = getOrCreate(byModel, model, () =>
-      sequencesOf(model)
-        .filter((one) => one.path === path)
-        .map((one) => (one.connection === connection ? one : { ...one, connection })),
-    );
-    return slotsFor({ model, data: copyTree(data) }, own).map((slot) => ({ data, slot }));
-  });
+    if (!byModel.has(model))
+      byModel.set(
+        model,
+        sequencesOf(model)
+          .filter((one) => one.path === path)
+          .map((one) => (one.connection === connection ? one : { ...one, connection })),
+      );
+    const own = byModel.get(model)!;
+    for (const slot of slotsFor({ model, data: copyToNumber(data, own) }, own))
+      stored.push({ data, slot });
+  }
+  return stored;
 }
 
 export function isDueStored({ data, slot }: StoredSlot): boolean {

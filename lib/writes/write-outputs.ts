@@ -37,10 +37,13 @@ async function writeGroup(
   const checks = [...sequence.inputs, ...(hasValues ? [sequence] : [])].map(({ path }) => ({
     $eq: [{ $ifNull: [`$${path}`, null] }, itsOwn(before(path))],
   }));
-  const values = sequence.outputs.map(({ path, leaf }) => [
-    path,
-    forEach({ $ifNull: [itsOwn(after(leaf)), '$$REMOVE'] }),
-  ]);
+  const values = sequence.outputs.map(({ path, leaf }) => {
+    const list = after(leaf);
+    return [
+      path,
+      forEach(list.includes(null) ? { $ifNull: [itsOwn(list), '$$REMOVE'] } : itsOwn(list)),
+    ];
+  });
   const defaults = sequence.scope
     .filter(({ segments }) =>
       stored.some(
