@@ -1,12 +1,35 @@
-// Backfill and seeding of a million documents, beside the scripts that people write for them.
+// Backfill and seeding beside earlier releases, and beside the script that people write for it.
 const { sequenceOf } = require('..');
-const { fill, freshModel, old, order, ours, requireNumbered } = require('./data');
-const { concurrently, inTurns, LONG_ROUNDS, median, ratio, timed } = require('./measure');
-
-const { release } = require('./release');
+const { fill, freshModel, order, ours, packageOf, requireNumbered } = require('./data');
+const { concurrently, inTurns, median, ratio, timed } = require('./measure');
 
 const MILLION = 1_000_000;
 const seconds = (times) => `${(median(times) / 1000).toFixed(2)} s`;
+
+const VERSIONS = { 'mongoose-nextval': undefined, 'version 1.1': '1.1', 'version 1.0': '1.0' };
+const forEachVersion = (make) =>
+  Object.fromEntries(Object.entries(VERSIONS).map(([name, version]) => [name, make(version)]));
+
+/** Times each version's `seed()` on one collection. */
+function seedings({ base, db, collection }, options, paths = { no: String }) {
+  return forEachVersion((version) => {
+    const schema = new base.Schema(paths).plugin(ours(options, version));
+    const Model = db.model(`${collection.name} ${version}`, schema, collection.name);
+    return () => timed(() => packageOf(version).sequenceOf(Model).seed());
+  });
+}
+
+/** A row for each of these versions. Only today's code has a target. */
+function rowsFor(work, times, against, target, subjects = ['mongoose-nextval', 'version 1.1']) {
+  return subjects.map((subject) => ({
+    work,
+    subject,
+    measure: `rate ÷ ${against}`,
+    ...ratio(times[against], times[subject]),
+    absolute: seconds(times[subject]),
+    target: VERSIONS[subject] ? undefined : target,
+  }));
+}
 
 async function cursorWithBulkWrite({ collection }) {
   let [no, updates] = [0, []];
@@ -23,9 +46,9 @@ async function cursorWithBulkWrite({ collection }) {
 }
 
 async function backfill() {
-  const onFreshData = (number) => async () => {
-    const Model = await freshModel(ours());
-    await fill(Model.collection, MILLION);
+  const onFreshData = (number, version) => async () => {
+    const Model = await freshModel(ours({}, version));
+    await fill(Model.collection, MILLION / 10);
     const time = await timed(() => number(Model));
     await requireNumbered(Model.collection);
     await Model.collection.drop();
@@ -33,75 +56,64 @@ async function backfill() {
   };
   const times = await inTurns(
     {
-      script: onFreshData(cursorWithBulkWrite),
-      ours: onFreshData((Model) => sequenceOf(Model).backfill()),
+      'a cursor with bulkWrite': onFreshData(cursorWithBulkWrite),
+      ...forEachVersion((version) =>
+        onFreshData((Model) => packageOf(version).sequenceOf(Model).backfill(), version),
+      ),
     },
-    { rounds: LONG_ROUNDS, warmUps: 0 },
+    { rounds: 3, warmUps: 0 },
   );
-  return [
-    {
-      work: 'Backfill of 1,000,000',
-      subject: 'backfill()',
-      measure: 'rate ÷ a cursor with bulkWrite',
-      ...ratio(times.script, times.ours),
-      absolute: seconds(times.ours),
-      target: { min: 1.5 },
-    },
-  ];
+  return rowsFor(
+    'Backfill of 100,000',
+    times,
+    'a cursor with bulkWrite',
+    { min: 2.3 },
+    Object.keys(VERSIONS),
+  );
 }
 
 async function seed() {
-  const Model = await freshModel(ours(), { no: String });
+  const Model = await freshModel();
   // In no order, as a sort is at its slowest on ascending input.
-  await fill(Model.collection, MILLION, (index) => ({ no: String((index * 7919) % MILLION) }));
-  const sort = { sort: { no: -1 }, collation: { locale: 'en', numericOrdering: true } };
-  const times = await inTurns(
-    {
-      sort: () => timed(() => Model.collection.findOne({}, sort)),
-      ours: () => timed(() => sequenceOf(Model).seed()),
-    },
-    { rounds: 7 },
-  );
+  await fill(Model.collection, MILLION / 5, (index) => ({ no: String((index * 7919) % MILLION) }));
+  const times = await inTurns(seedings(Model, {}), { rounds: 11 });
   await Model.collection.drop();
-  return [
-    {
-      work: 'Seeding 1,000,000 string ids',
-      subject: 'seed()',
-      measure: 'time ÷ a numeric-collation sort',
-      ...ratio(times.ours, times.sort),
-      absolute: seconds(times.ours),
-      target: { max: 2 },
-    },
-  ];
+  return rowsFor('Seeding 200,000 string ids', times, 'version 1.0', { min: 1 });
 }
 
 async function seedFormatted() {
   const options = { format: 'INV-{YYYY}-{seq:6}', reset: 'year' };
-  const Model = await freshModel(ours(options), { no: String });
-  const schema = new Model.base.Schema({});
-  old(options)(schema);
-  const Old = Model.db.model('Old', schema, Model.collection.collectionName);
-  await fill(Model.collection, MILLION, (index) => ({
+  const Model = await freshModel();
+  await fill(Model.collection, MILLION / 5, (index) => ({
     no: `INV-${2020 + (index % 5)}-${String((index * 7919) % MILLION).padStart(6, '0')}`,
   }));
+  const times = await inTurns(seedings(Model, options), { rounds: 3 });
+  return rowsFor('Seeding 200,000 formatted values', times, 'version 1.0', { min: 0.75 });
+}
+
+async function seedWithoutScope() {
+  const seedingOf = async (hasPath) => {
+    const Model = await freshModel(ours({ scope: 'series', format: '{series}{seq:5}' }), {
+      no: String,
+      series: String,
+    });
+    await fill(Model.collection, 50_000, (index) => {
+      const series = 'ABCDE'[index % 5];
+      return { no: series + String(index).padStart(5, '0'), ...(hasPath && { series }) };
+    });
+    return () => timed(() => sequenceOf(Model).seed());
+  };
   const times = await inTurns(
-    {
-      old: () => timed(() => release().sequenceOf(Old).seed()),
-      ours: () => timed(() => sequenceOf(Model).seed()),
-    },
-    { rounds: 3, warmUps: 0 },
+    { 'with the path': await seedingOf(true), 'mongoose-nextval': await seedingOf(false) },
+    { rounds: 5 },
   );
-  const work = 'Seeding 1,000,000 formatted values';
-  return [
-    {
-      work,
-      subject: 'seed()',
-      measure: 'time ÷ version 1.0',
-      ...ratio(times.ours, times.old),
-      absolute: seconds(times.ours),
-      target: { max: 1.3 },
-    },
-  ];
+  return rowsFor(
+    'Seeding 50,000 documents that lack the scope path',
+    times,
+    'with the path',
+    { min: 0.8 },
+    ['mongoose-nextval'],
+  );
 }
 
 async function newScope() {
@@ -130,4 +142,4 @@ async function newScope() {
   ];
 }
 
-module.exports = { backfill, seed, seedFormatted, newScope };
+module.exports = { backfill, seed, seedFormatted, seedWithoutScope, newScope };

@@ -4,7 +4,10 @@ const mongoose = require('mongoose');
 const cases = {
   ...require('./inserts'),
   ...require('./gapless'),
+  ...require('./client'),
+  ...require('./failures'),
   ...require('./cold'),
+  ...require('./imports'),
   ...require('./adoption'),
   ...require('./scaling'),
 };

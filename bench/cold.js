@@ -1,15 +1,14 @@
 // What new counters cost, counted in commands, index keys and documents.
 const mongoose = require('mongoose');
-const { fill, freshModel, old, ours } = require('./data');
-const { timed } = require('./measure');
+const { fill, freshModel, ours } = require('./data');
+const { exactly, timed } = require('./measure');
 
-const VERSIONS = { 'mongoose-nextval': ours, 'version 1.0': old };
-const exactly = (count) => ({ median: count, low: count, high: count });
+const VERSIONS = { 'mongoose-nextval': undefined, 'version 1.1': '1.1' };
 
 async function newScopes() {
   const rows = [];
-  for (const [subject, plugin] of Object.entries(VERSIONS)) {
-    const Model = await freshModel(plugin({ scope: 'tenant', index: true }));
+  for (const [subject, version] of Object.entries(VERSIONS)) {
+    const Model = await freshModel(ours({ scope: 'tenant', index: true }, version));
     let commands = 0;
     const count = () => commands++;
     const client = mongoose.connection.getClient().on('commandStarted', count);
@@ -17,7 +16,7 @@ async function newScopes() {
       Model.insertMany(Array.from({ length: 10_000 }, (_, tenant) => ({ tenant }))),
     );
     client.off('commandStarted', count);
-    const target = plugin === ours ? { max: 100 } : undefined;
+    const target = version ? undefined : { max: 100 };
     rows.push({
       work: 'insertMany over 10,000 new scopes',
       subject,

@@ -1,6 +1,8 @@
 const mongoose = require('mongoose');
-const { autoIncrement } = require('..');
-const { release } = require('./release');
+const { releasePath } = require('../dev/release');
+
+/** Today's code, or an earlier release. It is loaded only if it is asked for. */
+const packageOf = (version) => require(version ? releasePath(version) : '..');
 
 let models = 0;
 
@@ -23,13 +25,9 @@ async function modelNamed(name, extend = () => {}, paths = {}) {
   return Model;
 }
 
-function ours(options) {
-  return (schema) => schema.plugin(autoIncrement, { field: 'no', index: false, ...options });
-}
-
-function old(options) {
+function ours(options, version) {
   return (schema) =>
-    schema.plugin(release().autoIncrement, { field: 'no', index: false, ...options });
+    schema.plugin(packageOf(version).autoIncrement, { field: 'no', index: false, ...options });
 }
 
 function order(index) {
@@ -55,4 +53,4 @@ async function requireNumbered(collection) {
     throw new Error(`${collection.collectionName} is misnumbered`);
 }
 
-module.exports = { freshModel, modelNamed, ours, old, order, fill, requireNumbered };
+module.exports = { packageOf, freshModel, modelNamed, ours, order, fill, requireNumbered };

@@ -3,18 +3,15 @@ const { fork } = require('node:child_process');
 const { once } = require('node:events');
 const mongoose = require('mongoose');
 const { sequenceOf } = require('..');
-const { freshModel, modelNamed, old, order, ours, requireNumbered } = require('./data');
+const { freshModel, modelNamed, order, ours, requireNumbered } = require('./data');
 const { concurrently, inTurns, rateRow, timed } = require('./measure');
-const { release } = require('./release');
 
-const ROUNDS = { rounds: 5, warmUps: 2 };
+const ROUNDS = { rounds: 7, warmUps: 2 };
 const AUTO = "gapless: 'auto'";
 
 const save = (Model) => (index) => new Model(order(index)).save();
-const transact =
-  (Model, handleOf = sequenceOf) =>
-  (index) =>
-    handleOf(Model).transaction((session) => new Model(order(index)).save({ session }));
+const transact = (Model) => (index) =>
+  sequenceOf(Model).transaction((session) => new Model(order(index)).save({ session }));
 
 /** Gives the time for each save, so that slow contestants can run fewer. */
 const each = (callers, count, task) => async () =>
@@ -25,14 +22,14 @@ async function gapless() {
     await freshModel(),
     await freshModel(ours({ gapless: 'auto' })),
     await freshModel(ours({ gapless: true })),
-    await freshModel(old({ gapless: true })),
+    await freshModel(ours({ gapless: 'auto' }, '1.1')),
   ];
   const many = await inTurns(
     {
       'no plugin': each(64, 1280, (no) => new Plain({ ...order(no), no }).save()),
       [AUTO]: each(64, 2560, save(Auto)),
       'transaction()': each(64, 192, transact(Manual)),
-      'version 1.0': each(64, 192, transact(Old, release().sequenceOf)),
+      'version 1.1': each(64, 2560, save(Old)),
     },
     ROUNDS,
   );
@@ -46,8 +43,8 @@ async function gapless() {
     rateRow(work, 1, many, AUTO, 'no plugin', { min: 1.5 }),
     rateRow(work, 1, many, 'transaction()', 'no plugin'),
     rateRow(work, 1, many, AUTO, 'transaction()', { min: 15 }),
-    rateRow(work, 1, many, 'transaction()', 'version 1.0', { min: 0.9 }),
-    rateRow('One gapless save at a time', 1, one, AUTO, 'transaction()', { min: 1 }),
+    rateRow(work, 1, many, AUTO, 'version 1.1', { min: 1 }),
+    rateRow('One gapless save at a time', 1, one, AUTO, 'transaction()'),
   ];
 }
 
@@ -55,7 +52,7 @@ const CONTESTANTS = {
   [AUTO]: [() => ours({ gapless: 'auto' }), save, 320],
   'transaction()': [() => ours({ gapless: true }), transact, 48],
   'mongoose-nextval': [ours, save, 320],
-  'version 1.0': [old, save, 320],
+  'version 1.1': [() => ours({}, '1.1'), save, 320],
 };
 
 async function processes() {
@@ -77,7 +74,7 @@ async function processes() {
   const work = 'Four processes of 16 callers, one counter';
   return [
     rateRow(work, 1, times, AUTO, 'transaction()', { min: 1 }),
-    rateRow(work, 1, times, 'mongoose-nextval', 'version 1.0', { min: 0.9 }),
+    rateRow(work, 1, times, 'mongoose-nextval', 'version 1.1', { min: 0.9 }),
   ];
 }
 

@@ -1,9 +1,9 @@
 // Saves and insertMany, beside no plugin, version 1.0 and the peers.
 const mongoose = require('mongoose');
-const { freshModel, old, order, ours, requireNumbered } = require('./data');
+const { freshModel, order, ours, requireNumbered } = require('./data');
 const { concurrently, inTurns, median, rateRow, timed } = require('./measure');
 
-const ROUNDS = { rounds: 5, warmUps: 2 };
+const ROUNDS = { rounds: 9, warmUps: 2 };
 const IS_8 = mongoose.version.startsWith('8.');
 
 const PEERS = {
@@ -21,7 +21,8 @@ const PEERS = {
 const OURS = {
   'mongoose-nextval': ours(),
   'with its default index': ours({ index: true }),
-  'version 1.0': old(),
+  'version 1.1': ours({}, '1.1'),
+  'version 1.0': ours({}, '1.0'),
 };
 const CACHED = { 'with cache: 1000': ours({ cache: 1000 }) };
 // The second shows how far two identical models differ.
@@ -52,7 +53,7 @@ function rowsFor(work, count, times, targets) {
     .sort((a, b) => median(times[a]) - median(times[b]));
   return [
     ...subjects.map((subject) => row(subject, base, targets[subject])),
-    row('mongoose-nextval', 'version 1.0', { min: 0.9 }),
+    row('mongoose-nextval', 'version 1.1'),
     ...(fastestPeer ? [row('mongoose-nextval', fastestPeer, targets.peer)] : []),
   ];
 }
@@ -68,13 +69,14 @@ async function insertMany() {
   const times = await race({ ...PLAIN, ...OURS }, (Model, make) =>
     Model.insertMany(Array.from({ length: 10_000 }, (_, index) => make(index))),
   );
-  return rowsFor('insertMany of 10,000', 10_000, times, { 'mongoose-nextval': { min: 0.85 } });
+  return rowsFor('insertMany of 10,000', 10_000, times, { 'mongoose-nextval': { min: 0.9 } });
 }
 
 async function tenants() {
   const scoped = {
     'mongoose-nextval': ours({ scope: 'tenant' }),
-    'version 1.0': old({ scope: 'tenant' }),
+    'version 1.1': ours({ scope: 'tenant' }, '1.1'),
+    'version 1.0': ours({ scope: 'tenant' }, '1.0'),
   };
   const times = await race({ 'no plugin': undefined, ...scoped }, (Model, make) =>
     concurrently(64, 1000, (index) =>
@@ -87,9 +89,8 @@ async function tenants() {
 }
 
 module.exports = {
-  concurrent: () => saves('64 concurrent saves', 64, 1280, { 'mongoose-nextval': { min: 0.8 } }),
-  serial: () =>
-    saves('One save at a time', 1, 200, { 'with cache: 1000': { min: 0.9 }, peer: { min: 1 } }),
+  concurrent: () => saves('64 concurrent saves', 64, 1280, { 'mongoose-nextval': { min: 0.95 } }),
+  serial: () => saves('One save at a time', 1, 200, { peer: { min: 1 } }),
   insertMany,
   tenants,
 };

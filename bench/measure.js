@@ -32,6 +32,9 @@ function ratio(numerators, denominators) {
   return { median: median(ratios), low: Math.min(...ratios), high: Math.max(...ratios) };
 }
 
+/** For a figure that is counted, and has no spread. */
+const exactly = (count) => ({ median: count, low: count, high: count });
+
 /** Makes `count` calls of `task`, from `callers` loops at once. */
 async function concurrently(callers, count, task) {
   let next = 0;
@@ -57,4 +60,4 @@ function rateRow(work, count, times, subject, against, target) {
 /** For the cases that take minutes a round. */
 const LONG_ROUNDS = Number(process.env.LONG_ROUNDS ?? 3);
 
-module.exports = { LONG_ROUNDS, rateRow, timed, inTurns, median, ratio, concurrently };
+module.exports = { LONG_ROUNDS, exactly, rateRow, timed, inTurns, median, ratio, concurrently };

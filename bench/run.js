@@ -11,7 +11,10 @@ const INSERTS = Object.keys({ ...require('./inserts'), ...require('./gapless') }
 const MONGOOSES = process.env.MONGOOSE ? [process.env.MONGOOSE] : ['mongoose', 'mongoose8'];
 const CASES = [
   ...INSERTS,
+  ...Object.keys(require('./client')),
+  ...Object.keys(require('./failures')),
   ...Object.keys(require('./cold')),
+  ...Object.keys(require('./imports')),
   ...Object.keys(require('./adoption')),
   ...Object.keys(require('./scaling')),
 ];

@@ -19,7 +19,7 @@ const ROUTINES = {
   'backfill({ sort })': (sequence) => sequence.backfill({ sort: 'at' }),
   'gaps()': (sequence) => drain(sequence.gaps()),
   'repair()': (sequence) => sequence.repair({ keepOldIn: 'old' }),
-  // What the three above are measured against.
+  // A routine may grow as this does. Beyond 100 MB, the server sorts and groups on disk.
   'a plain sort': () =>
     drain(
       mongoose.connection.db
@@ -63,6 +63,8 @@ async function growth(work, routines, documents, extraAt, isScoped) {
   const rounds = [];
   while (rounds.length < LONG_ROUNDS)
     rounds.push({ small: await at(documents / 10), large: await at(documents) });
+  const sortTimes = (size) => rounds.map((round) => round[size]['a plain sort'].time);
+  const sortGrowth = ratio(sortTimes('large'), sortTimes('small')).median;
   return routines.flatMap((subject) => {
     const column = (size, figure) => rounds.map((round) => round[size][subject][figure]);
     const [times, ones] = [column('large', 'time'), rounds.map(() => 1)];
@@ -74,7 +76,8 @@ async function growth(work, routines, documents, extraAt, isScoped) {
         measure: 'time ÷ at a tenth',
         ...ratio(times, column('small', 'time')),
         absolute,
-        target: { max: 13 },
+        target:
+          subject === 'a plain sort' ? undefined : { max: Math.max(13, Math.round(sortGrowth)) },
       },
       {
         work,
@@ -89,17 +92,17 @@ async function growth(work, routines, documents, extraAt, isScoped) {
 
 if (require.main === module) runRoutine(...process.argv.slice(2));
 
-const BASIC = ['backfill()', 'seed()', 'audit()'];
+const BASIC = ['a plain sort', 'backfill()', 'seed()', 'audit()'];
 const shuffledDates = (size) => (index) => ({ at: new Date((index * 7919) % size) });
 
 module.exports = {
-  documents: () => growth('1,000,000 documents', BASIC, 1_000_000, () => () => ({})),
+  documents: () => growth('1,000,000 documents', BASIC, 1_000_000, shuffledDates),
   scopes: () =>
     growth(
       '100,000 scopes of 3',
       BASIC,
       300_000,
-      (size) => (index) => ({ tenant: index % (size / 3) }),
+      (size) => (index) => ({ ...shuffledDates(size)(index), tenant: index % (size / 3) }),
       true,
     ),
   sorting: () =>
