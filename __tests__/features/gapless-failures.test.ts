@@ -159,6 +159,10 @@ test.each([
     'items',
   );
   expect(codesOf(outcomes)).toEqual(times(400, (index) => (index % 2 ? 11000 : undefined)));
+  // The good saves don't wait for a transaction for each refused one.
+  expect(
+    commands.filter(({ command }) => command.documents?.length > 1).length,
+  ).toBeLessThanOrEqual(5);
   expect(commands.flatMap(({ command }) => command.documents ?? []).length).toBeLessThanOrEqual(
     15 * 400,
   );

@@ -1,5 +1,5 @@
 // A draft is judged as it will be stored, and not by what a call has at hand.
-import { Schema } from 'mongoose';
+import { Schema, Types } from 'mongoose';
 import {
   admin,
   collection,
@@ -219,6 +219,23 @@ test('an update takes its number from the cached block', async () => {
   await Item.updateOne({ status: 'draft' }, { status: 'issued' });
   await Item.create({});
   expect(await stored('no')).toEqual([1, 2, 3]);
+});
+
+describe.each([false, 'auto'])('with gapless: %s', (gapless) => {
+  test.each(SAVES)(
+    '%s numbers an earlier item that is due beside one that it pushes',
+    async (_, save) => {
+      const Item = await modelWith(
+        { ...DRAFTS, field: 'items.no', gapless },
+        { items: [{ status: String }] },
+      );
+      await collection().insertOne({ items: [{ _id: new Types.ObjectId(), status: 'issued' }] });
+      const doc = await Item.findOne();
+      doc.items.push({ status: 'issued' });
+      await save(doc);
+      expect((await stored('items'))[0].map(({ no }) => no)).toEqual([1, 2]);
+    },
+  );
 });
 
 describe('updates of subdocuments', () => {

@@ -125,9 +125,9 @@ export class Save implements Context {
     };
   }
 
-  /** Takes the save's error. If the insert has succeeded, the error is a post hook's, and says nothing of these numbers. */
+  /** Takes the error of the save itself. That of a post hook comes after this handler. */
   async recover(error: Error): Promise<void> {
-    if (this.unsent && this.owner.isNew) await recover(error, this.unsent);
+    if (this.unsent) await recover(error, this.unsent);
   }
 
   /** Whether the save stored a new number without passing `overrides`. */

@@ -12,7 +12,7 @@ import { dataOf } from '../../seams/documents';
 import type { Untyped } from '../../seams/types';
 import { deleteValueAt, setValueAt } from '../../support/paths';
 import type { Call } from '../../writes/call';
-import { guardDrafts, type Edit } from '../../writes/edits/edit';
+import { guardDrafts, needsMarking, type Edit } from '../../writes/edits/edit';
 import type { SaveSender } from '../../writes/writer';
 import { inOwnTransaction } from './own-writes';
 import { requireReplicaSet } from './required';
@@ -70,8 +70,10 @@ async function prepare(
   const owner = edit.root.document!;
   // Mongoose sends no insert without an _id, and no update without a change.
   if (owner.isNew && slots.some((slot) => slot.sequence.path === '_id')) dataOf(owner)._id ??= null;
-  const draft = slots.find(({ state, action }) => state === 'draft' && action === 'generate');
-  if (draft && !owner.isModified()) draft.document?.markModified(draft.sequence.leaf.join('.'));
+  for (const slot of slots) {
+    if (slot.state === 'draft' && slot.action === 'generate' && needsMarking(slot))
+      slot.document?.markModified(slot.sequence.leaf.join('.'));
+  }
 
   const sentWith = (onAssign: Root['onAssign']): Slot[] => {
     const root = { ...edit.root, isSent: true, onAssign };

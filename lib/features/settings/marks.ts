@@ -3,7 +3,7 @@
  * drawn from. To mark a counter:
  *
  * 1. Give it a mark that nobody draws by, and that only this claim knows.
- * 2. Unmark the others, and read them.
+ * 2. Read the others. If any is marked, unmark it and read again.
  * 3. Start past them, and write the real mark if the first is still there.
  *
  * Of two claims at once, at least one removes the other's first mark, and that one begins again.
@@ -16,11 +16,10 @@ import { keysUnder } from '../../counter/key';
 import { asLong, findCounters, readCounters, type StoredCounter } from '../../counter/store';
 import { collectionOf, type Sequence } from '../../schema/sequences';
 import { numberedBounds } from '../../schema/unique-index';
-import { escapeRegex } from '../../sequence/format';
 import { isPeriodOf } from '../../sequence/period';
 import { furthest, origin } from '../../sequence/steps';
 import { inScopes } from '../../stored/selections';
-import { groupBy } from '../../support/batches';
+import { groupBy, inBatches } from '../../support/batches';
 import { freshRead } from '../../support/fresh-read';
 import { periodOfKey, scopeKeyOf, Span } from './overlaps';
 
@@ -37,9 +36,21 @@ export async function claim(
   const { steps } = sequence.definition;
   const token = `${sequence.mark!.settings} ?${randomUUID()}`;
   const spans = states.map(({ counter }) => new Span(sequence, counter.id, counter.key));
-  if (willWrite) await unmarkOthers(states, spans, token, command);
-
-  const others = await readOthers(states, spans, command);
+  if (willWrite) await markAsClaimed(states, token, command);
+  let others = await readOthers(states, spans, command);
+  const rivals = states.flatMap(({ counter }, index) =>
+    (others.get(scopeKeyOf(counter.key)) ?? []).filter(
+      (other) =>
+        other.settings !== undefined &&
+        other.settings !== token &&
+        other.key !== counter.key &&
+        (hasOtherCalendar(sequence, other) || spans[index].holds(periodOfKey(other.key))),
+    ),
+  );
+  if (willWrite && rivals.length > 0) {
+    await unmark(rivals, command);
+    others = await readOthers(states, spans, command);
+  }
   const claimed: CounterState[] = [];
   for (const [index, { counter, last }] of states.entries()) {
     const inScope = others.get(scopeKeyOf(counter.key)) ?? [];
@@ -96,9 +107,8 @@ export async function markRaised(
   await swap(await claim(latest, command, true), command);
 }
 
-async function unmarkOthers(
+async function markAsClaimed(
   states: readonly CounterState[],
-  spans: readonly Span[],
   token: string,
   command: Command,
 ): Promise<void> {
@@ -116,35 +126,26 @@ async function unmarkOthers(
     },
   }));
   // Two transactions don't see each other's new counters. Writing one document makes them conflict.
-  const conflicts = (sequence.definition.gapless ? scopeKeys : []).flatMap((key) => [
-    {
-      updateOne: { filter: { _id: `%claim|${key}` }, update: { $set: { last: 0 } }, upsert: true },
-    },
-    { deleteOne: { filter: { _id: `%claim|${key}` } } },
-  ]);
-  const ofThisCalendar = new RegExp(`^${escapeRegex(sequence.mark!.settings)}( \\?|$)`);
-  const otherCalendars = {
-    filter: {
-      $or: scopeKeys.flatMap(keysUnder),
-      settings: { $exists: true, $not: ofThisCalendar },
-    },
-    update: { $unset: { settings: 1 }, $set: { unmarkedAt: new Date() } },
-  };
-  const sameSeries = states.flatMap(({ counter }, index) =>
-    sequence.series ? { $and: [{ $or: spans[index].keys() }, { _id: { $ne: counter.key } }] } : [],
-  );
+  const shared = (sequence.definition.gapless ? scopeKeys : []).map((key) => ({
+    _id: `%claim|${key}`,
+  }));
   const operations = [
     ...first,
-    ...conflicts.filter((_, index) => index % 2 === 0),
-    { updateMany: otherCalendars },
-    ...sameSeries.map((filter) => ({
-      updateMany: {
-        filter: { ...filter, settings: { $exists: true, $ne: token } },
-        update: { $unset: { settings: 1 } },
-      },
+    ...shared.map((filter) => ({
+      updateOne: { filter, update: { $set: { last: 0 } }, upsert: true },
     })),
-    ...conflicts.filter((_, index) => index % 2 === 1),
+    ...shared.map((filter) => ({ deleteOne: { filter } })),
   ];
+  await command.collection.bulkWrite(operations, command.writeOptions());
+}
+
+async function unmark(rivals: readonly StoredCounter[], command: Command): Promise<void> {
+  const operations = rivals.map((rival) => {
+    const when = hasOtherCalendar(command.sequence, rival) && { $set: { unmarkedAt: new Date() } };
+    return {
+      updateOne: { filter: { _id: rival.key }, update: { $unset: { settings: 1 }, ...when } },
+    };
+  });
   await command.collection.bulkWrite(operations, command.writeOptions());
 }
 
@@ -155,22 +156,23 @@ async function readOthers(
   command: Command,
 ): Promise<Map<string, StoredCounter[]>> {
   const { sequence } = command;
-  const ofScopes = [...new Set(states.map(({ counter }) => scopeKeyOf(counter.key)))].flatMap(
-    keysUnder,
-  );
+  const keys = [...new Set(states.map(({ counter }) => scopeKeyOf(counter.key)))];
   const ofOtherCalendars = [
     { unmarkedAt: { $gt: new Date(Date.now() - IN_FLIGHT_MS) } },
     { settings: { $exists: true, $ne: sequence.mark!.settings } },
   ];
+  // The server's work grows with the square of the branches, so each query has few.
+  const branches = [
+    ...spans.flatMap((span) => span.keys()),
+    ...keys.flatMap(keysUnder).map((key) => ({ ...key, $or: ofOtherCalendars })),
+  ];
   const found = new Map<string, StoredCounter>();
-  for (const filter of [
-    { $or: spans.flatMap((span) => span.keys()) },
-    { $and: [{ $or: ofScopes }, { $or: ofOtherCalendars }] },
-  ]) {
-    for await (const stored of findCounters(sequence, filter, {
-      ...command.readOptions(),
-      batchSize: 10_000,
-    }))
+  for await (const $or of inBatches(branches, undefined, 100)) {
+    for await (const stored of findCounters(
+      sequence,
+      { $or },
+      { ...command.readOptions(), batchSize: 10_000 },
+    ))
       found.set(stored.key, stored);
   }
   return groupBy(found.values(), ({ key }) => scopeKeyOf(key));

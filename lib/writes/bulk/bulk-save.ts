@@ -4,6 +4,7 @@ import { sessionFor } from '../../seams/sessions';
 import type { AnyDocument } from '../../seams/types';
 import { isBlank } from '../../sequence/values';
 import type { Data } from '../../support/data';
+import { needsMarking } from '../edits/edit';
 import { slotsOf } from '../writer';
 
 /**
@@ -17,7 +18,7 @@ export function prepareForBulkSave(document: AnyDocument, options?: Data): boole
   for (const slot of slots) {
     const { definition, leaf, numberer } = slot.sequence;
     if (numberer.dropsVoid?.(slot, context)) isChanged = true;
-    if (document.isModified() || !definition.when || !isBlank(valueIn(slot))) continue;
+    if (!definition.when || !isBlank(valueIn(slot)) || !needsMarking(slot)) continue;
     if (isProjected(document) && !document.isSelected(slot.sequence.path)) continue;
     if (!numberer.isDue(slot)) continue;
     slot.document?.markModified(leaf.join('.'));

@@ -60,3 +60,11 @@ export function guardDrafts(filter: Data, slots: readonly Slot[]): Data {
   if (conditions.length === 0) return filter;
   return { ...filter, $nor: [filter.$nor ?? [], conditions].flat() };
 }
+
+/**
+ * Whether a draft's field must be marked before Mongoose builds the update. Without a change it
+ * builds none, and a `$push` has no place for the number of an earlier item.
+ */
+export function needsMarking({ root, document, position }: Slot): boolean {
+  return !root.document!.isModified() || (position.length > 0 && !document?.isNew);
+}
