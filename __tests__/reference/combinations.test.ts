@@ -2,7 +2,7 @@
 // RELEASE=1.1 runs them on that release instead.
 import fc from 'fast-check';
 import { releasePath } from '../../dev/release';
-import { collection, db } from '../support/database';
+import { collection, COUNTERS, db } from '../support/database';
 import { seeded, warningsOf } from '../support/values';
 import { ReferenceModel, Refusal } from './model';
 import { ALL_PAIRS, anyOptions, modelsFor, namesIn, pairsOf, sequencesFor } from './options';
@@ -19,7 +19,7 @@ async function worldFor(options) {
   const model = new ReferenceModel(sequencesFor(options));
   const settingsOf = (org) => model.settingsOf(model.sequencesOf('Item')[0], { org });
   const models = await modelsFor(options, { connection, plugin: autoIncrement, settingsOf, id });
-  const counters = collection(`counters${id}`);
+  const counters = collection(COUNTERS);
   let lastId = 0;
   const write = async (send) =>
     void (await (options.gapless === true
@@ -78,7 +78,15 @@ async function runProgram(options, program) {
   } finally {
     db.commands = [];
     db.connection.deleteModel(/./);
-    await Promise.all((await db.connection.db.collections()).map((one) => one.drop()));
+    const used = [
+      world.counters,
+      ...['Item', 'Other'].flatMap((kind) => world.models[kind]?.collection ?? []),
+    ];
+    await Promise.all(
+      used.map((one) =>
+        options.index && one !== world.counters ? one.drop() : one.deleteMany({}),
+      ),
+    );
   }
 }
 

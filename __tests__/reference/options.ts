@@ -25,6 +25,8 @@ const CHOICES = {
   discriminator: sometimes('inherits', 'has its own'),
   subdocuments: sometimes(true),
   secondSequence: sometimes(true),
+  // Building an index takes longer than a program does.
+  index: fc.constantFrom(...Array(7).fill(undefined), true),
 };
 
 const EXCLUSIVE = [
@@ -34,7 +36,10 @@ const EXCLUSIVE = [
 ];
 
 export function namesIn({ format, ...options }) {
-  return [...Object.keys(options).filter((name) => options[name]), ...(format ? [format] : [])];
+  return [
+    ...Object.keys(options).filter((name) => options[name] && name !== 'index'),
+    ...(format ? [format] : []),
+  ];
 }
 
 export function pairsOf(names) {
@@ -152,12 +157,12 @@ export function sequencesFor(options) {
 export async function modelsFor(options, { connection, plugin, settingsOf, id }) {
   const sequencesOf = sequencesFor(options);
   const optionsOf = (sequence) => {
-    const { name, start, step, format, reset, yearStart, timeZone, when, updates, cache, gapless } =
+    const { start, step, format, reset, yearStart, timeZone, when, updates, cache, gapless } =
       sequence;
     const own = (path) => path && (sequence.inLines ? `lines.${path}` : path);
     const parents = (path) => path && (sequence.inLines ? `$parent.${path}` : path);
     return {
-      ...{ name, start, step, format, reset, yearStart, timeZone, when, updates, cache, gapless },
+      ...{ start, step, format, reset, yearStart, timeZone, when, updates, cache, gapless },
       field: own(sequence.field),
       numberField: own(sequence.numberField),
       periodField: own(sequence.periodField),
@@ -165,7 +170,9 @@ export async function modelsFor(options, { connection, plugin, settingsOf, id })
       dateField: parents('at'),
       explicit: options.explicit,
       settings: sequence.settings && ((scope) => settingsOf(Object.values(scope)[0] ?? null)),
-      counterCollection: `counters${id}`,
+      // The process remembers blocks and spellings by name.
+      name: `${sequence.name} ${id}`,
+      index: Boolean(options.index),
     };
   };
   const schemaOf = (sequences, schemaOptions = {}) => {
@@ -189,7 +196,11 @@ export async function modelsFor(options, { connection, plugin, settingsOf, id })
   };
   const collated = options.collation && { collation: { locale: 'en', strength: 2 } };
   const compile = (kind) =>
-    connection.model(kind, schemaOf(sequencesOf(kind), { ...collated }), `${kind}${id}`);
+    connection.model(
+      kind,
+      schemaOf(sequencesOf(kind), { ...collated }),
+      `${kind}${options.collation ? ' collated' : ''}`,
+    );
   const models = { Item: compile('Item'), ...(options.sharedName && { Other: compile('Other') }) };
   if (options.discriminator) {
     const own =
