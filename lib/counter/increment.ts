@@ -5,12 +5,9 @@ import { advance, isReady } from './advance';
 import { runCommand, type Command, type CounterTransaction } from './command';
 import { increments, publish } from './monitoring';
 import { perClient } from './per-client';
-import { Queue, type Job } from './queue';
+import { Queue, WORTH_A_BATCH, type Job } from './queue';
 import { readCounters, type StoredCounter } from './store';
 import { take } from './take';
-
-/** For fewer counters than this, a `take` for each is faster than a read and a bulk write. */
-const WORTH_A_BATCH = 8;
 
 /** Spreads out processes that keep moving each other's counter. */
 const JITTER_MS = 10;

@@ -2,8 +2,14 @@ import { AsyncResource } from 'node:async_hooks';
 import { after, fits } from '../sequence/steps';
 import { groupBy, toBatches } from '../support/batches';
 import { codeOf } from '../support/driver-errors';
-import { nextTurn } from '../support/timers';
+import { nextTurn, waitUpTo } from '../support/timers';
 import { combine, exhausted, sizeOfKey, type Counter, type CounterRequest } from './counter';
+
+/** For fewer counters than this, a `take` for each is faster than a read and a bulk write. */
+export const WORTH_A_BATCH = 8;
+
+/** How long requests gather behind such a batch. Without that, batches shrink until each counter goes alone. */
+const LINGER_MS = 20;
 
 /** One increment, for all the requests that were waiting for its counter. */
 export interface Job {
@@ -47,6 +53,8 @@ export class Queue {
   readonly #lines = new Map<string, Line>();
   /** The lines with no increment in flight. */
   #ready: Line[] = [];
+  /** The latest increment of many counters, while it is in flight. */
+  #batch?: Promise<unknown>;
 
   constructor(private readonly increment: Increment) {}
 
@@ -73,14 +81,21 @@ export class Queue {
 
   async #schedule(line: Line): Promise<void> {
     if (this.#ready.push(line) > 1) return;
+    if (this.#batch) await waitUpTo(LINGER_MS, this.#batch);
     await nextTurn();
     const turns = this.#ready.map(turnOf);
     this.#ready = [];
     for (const batch of turns.length === 1 ? [turns] : batchesOf(turns)) {
       const bases = this.increment(batch);
+      if (batch.length >= WORTH_A_BATCH) this.#gatherBehind(Promise.allSettled(bases));
       for (let index = 0; index < batch.length; index++)
         void this.#settle(batch[index], bases[index]);
     }
+  }
+
+  #gatherBehind(batch: Promise<unknown>): void {
+    this.#batch = batch;
+    void batch.then(() => this.#batch === batch && (this.#batch = undefined));
   }
 
   async #settle({ line, served, request, deadline }: Turn, drawn: Promise<bigint>): Promise<void> {

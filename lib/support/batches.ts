@@ -100,3 +100,7 @@ export function limited(limit: number): <T>(task: () => Promise<T>) => Promise<T
     }
   };
 }
+
+export function halvesOf<T>(items: readonly T[]): T[][] {
+  return [items.slice(0, items.length >> 1), items.slice(items.length >> 1)];
+}

@@ -5,18 +5,20 @@
 import type { ClientSession } from 'mongoose';
 import { numberSlots } from '../../core/number';
 import { sendNumbered } from '../../core/recovery';
+import { WORTH_A_BATCH } from '../../counter/queue';
 import type { Sequence } from '../../schema/sequences';
 import type { Collection } from '../../seams/types';
-import { getOrCreate, groupBy } from '../../support/batches';
+import { getOrCreate, groupBy, halvesOf } from '../../support/batches';
 import { bulkResultOf, codeOf, withoutBulkResult } from '../../support/driver-errors';
 import { hiddenField } from '../../support/hidden-field';
 import { waitUpTo } from '../../support/timers';
+import { heldAmong } from './held-counters';
 import { InsertQueue, type Insert, type WaitingInsert } from './insert-queue';
 import { likelyDuplicates } from './likely-duplicates';
 import { locksOf } from './locks';
 import { Held, Transaction, type TransactionPlan } from './transaction';
 
-/** How long a counter that is held elsewhere may keep the saves of other counters waiting. */
+/** How long a counter that is held elsewhere may keep the saves of a few other counters waiting. Many don't wait. */
 const SHARED_WAIT_MS = 50;
 
 const byCollection = hiddenField<Collection, SharedInserts>();
@@ -52,7 +54,10 @@ export class SharedInserts {
     let hasMoved = false;
     const committing = this.#commit(
       group.filter((insert) => !isHeld(insert)),
-      { counter: SHARED_WAIT_MS, document: 0 },
+      {
+        counter: new Set(group.map(countersKeyOf)).size < WORTH_A_BATCH ? SHARED_WAIT_MS : 0,
+        document: 0,
+      },
     );
     await waitUpTo(
       sequence.definition.timeoutMS / 4,
@@ -117,7 +122,12 @@ export class SharedInserts {
         : group.map((insert) => [insert]);
     if (parts.length > 1) {
       const atOnce = what === 'counter' ? { ...limits, counter: 0 } : limits;
-      for (const half of halvesOf(parts)) await this.#commit(half.flat(), atOnce);
+      const held = new Set(
+        what === 'counter' && parts.length >= WORTH_A_BATCH ? await heldAmong(parts) : [],
+      );
+      const rest = held.size > 0 ? [parts.filter((part) => !held.has(part))] : halvesOf(parts);
+      for (const some of rest) await this.#commit(some.flat(), atOnce);
+      this.#setApart([...held].flat());
     } else if (what === 'counter') {
       this.#setApart(group);
     } else {
@@ -166,10 +176,6 @@ function countersKeyOf({ counters }: Insert): string {
   return counters.length === 1
     ? counters[0].queueKey
     : String(counters.map(({ queueKey }) => queueKey));
-}
-
-function halvesOf<T>(items: readonly T[]): T[][] {
-  return [items.slice(0, items.length >> 1), items.slice(items.length >> 1)];
 }
 
 /** Whether any group would have failed in the same way. */

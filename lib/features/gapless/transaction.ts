@@ -26,6 +26,8 @@ export interface TransactionPlan {
   readonly isCallers?: boolean;
   /** For work inside a transaction on another client, which holds locks already. */
   readonly skipsLocks?: boolean;
+  /** Take hold of the counters before the work. */
+  readonly claimsFirst?: boolean;
   /** A session whose later reads must see the result. */
   readonly follows?: ClientSession;
 }
@@ -57,7 +59,7 @@ export class Transaction {
   #failures = 0;
   #expiries = 0;
   #attempt?: Attempt;
-  #claimsFirst = false;
+  #claimsFirst: boolean;
   /** After a failure: whether it had begun to commit, so that the work may be stored. */
   mayHaveCommitted = false;
 
@@ -66,6 +68,7 @@ export class Transaction {
     private readonly plan: TransactionPlan = {},
   ) {
     this.#since = plan.since ?? performance.now();
+    this.#claimsFirst = plan.claimsFirst ?? false;
     for (const counter of plan.counters ?? []) this.#counters.set(counter.queueKey, counter);
   }
 
