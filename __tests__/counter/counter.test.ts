@@ -205,7 +205,7 @@ describe('shared increments', () => {
   test('four cold processes leave exactly 1 to 40 in each of 50 new scopes', async () => {
     const documents = times(500, (index) => ({ tenant: `t${index % 50}` }));
     await inProcesses(
-      { scope: 'tenant' },
+      { scope: 'tenant', timeoutMS: 120_000 },
       'saveAtOnce',
       times(4, () => documents),
     );

@@ -122,6 +122,15 @@ test('a month starts past the values of the fiscal year that held it', async () 
   expect(await issue(Item, 'a', '2026-01-20')).toEqual(['2026-01/2']);
 });
 
+test("overwrite gives a value from before the tenant's reset its period", async () => {
+  const tenants = {};
+  const Item = await invoicesWith(tenants, { format: 'INV-{seq}', reset: undefined });
+  const doc = await Item.create({ org: 'a', at: '2026-01-10' });
+  Object.assign(tenants, { a: { format: 'INV-{seq}', reset: 'year' } });
+  await doc.overwrite({ org: 'a', at: doc.at, no: doc.no }).save();
+  expect(await collection().findOne()).toMatchObject({ no: 'INV-1', seq: 1, period: '2026' });
+});
+
 test('gaps judges a number in the period that it was issued in', async () => {
   const tenants = {};
   const Item = await invoicesWith(tenants);

@@ -181,7 +181,10 @@ export const STEPS = {
       ],
       overwrite: [
         (doc) => doc.overwrite({ ...plainOf(document), org: doc.org, note, no: doc.no }),
-        () => void model.raise(main.sequence, document, document.issued.no.position),
+        () => {
+          model.raise(main.sequence, document, document.issued.no.position);
+          model.fillPeriods([main]);
+        },
       ],
     };
     const Model = baseOf(world, document);
