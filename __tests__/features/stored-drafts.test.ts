@@ -201,6 +201,14 @@ describe.each([false, 'auto'])(
   },
 );
 
+test('a gapless upsert in bulkWrite that only drops a value reserves nothing, and is not refused', async () => {
+  const Item = await modelWith({ ...DRAFTS, gapless: 'auto', explicit: 'overwrite' }, PATHS, {
+    collation: { locale: 'en', strength: 2 },
+  });
+  await INSERT_PATHS['bulkWrite, replaceOne'](Item, [{ status: 'draft', no: 7 }]);
+  expect([await collection().countDocuments({ no: null }), await counters()]).toEqual([1, {}]);
+});
+
 test('one bulkWrite may insert a draft and then set the object around its number', async () => {
   const Item = await modelWith(
     { ...DRAFTS, field: 'meta.no' },

@@ -1,4 +1,4 @@
-import { decide, lacksNumber } from '../../core/decide';
+import { decideAndClear, lacksNumber, type Action } from '../../core/decide';
 import { pathOf, type Slot } from '../../core/slot';
 import { sequenceError } from '../../errors';
 import { modelForData, sequencesOfFamily } from '../../schema/sequences';
@@ -27,8 +27,9 @@ export function planInsert(model: AnyModel, write: Write, risk: MatchRisk): Writ
   const values: PathValue[] = [];
   const slots = predictedSlots(model, write, values);
   for (const slot of slots) {
-    const action = decide(slot);
-    const obstacle = (action === 'generate' || action === 'clear') && obstacleTo(slot, write, risk);
+    const action = decideAndClear(slot);
+    const obstacle =
+      (action === 'generate' || action === 'clear') && obstacleTo(slot, write, risk, action);
     if (obstacle) throw sequenceError('UNSUPPORTED', slot.sequence.name, obstacle);
   }
   return {
@@ -89,13 +90,14 @@ function obstacleTo(
   slot: Slot,
   { filter, update, replacement, many }: Write,
   risk: MatchRisk,
+  action: Action,
 ): string | undefined {
   const { sequence, position } = slot;
   const base = baseOf(filter);
   if (sequence.path === '_id' && '_id' in base) {
     return "an upsert can't replace the _id in its filter. Take _id out of the filter, or give it a value to keep.";
   }
-  if (risk === 'possible' && sequence.definition.gapless) {
+  if (action === 'generate' && risk === 'possible' && sequence.definition.gapless) {
     return 'this upsert in bulkWrite would reserve a number, and a match would leave a gap. Use a plain equality filter, or updateOne().';
   }
   if (position.length > 0 && Array.isArray(update)) {
