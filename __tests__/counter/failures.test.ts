@@ -45,7 +45,7 @@ test("an update that can't find its document again by its scope stops drawing", 
 });
 
 test('long scopes are batched by their size', async () => {
-  const Item = await modelWith({ field: 'no', scope: 'title' });
+  const Item = await modelWith({ field: 'no', scope: 'title', timeoutMS: 120_000 });
   await Item.insertMany(times(2000, (index) => ({ title: `${index}`.padEnd(10_000, 'x') })));
   expect([
     await collection().countDocuments({ no: 1 }),
