@@ -25,6 +25,19 @@ test.each([
   expect(await stored('no')).toEqual(times(10, () => 1));
 });
 
+test.each([
+  ['a dropped connection', { closeConnection: true }, 2],
+  ['an election', { errorCode: 10107 }, 2],
+  // The first try has moved the counters, and nobody may count on its numbers.
+  ['a write that no majority confirms', { writeConcernError: { code: 91, errmsg: 'down' } }, 3],
+])('a write of many counters is tried again after %s', async (_, fault, next) => {
+  const Item = await modelWith({ field: 'no', scope: 'title' });
+  const insert = () => Item.insertMany(times(10, (index) => ({ title: `org ${index}` })));
+  await insert();
+  await failCommand({ failCommands: ['update'], ...fault });
+  expect((await insert()).map(({ no }) => no)).toEqual(times(10, () => next));
+});
+
 test("an update that can't find its document again by its scope stops drawing", async () => {
   const Item = await modelWith(
     { field: 'items.no', scope: '$parent.meta', updates: true },

@@ -75,8 +75,9 @@ export async function statesOf(
 /** Sets each counter to its state's `last`, if it is still as it was read. Says which it set. */
 export async function swap(states: readonly CounterState[], command: Command): Promise<boolean[]> {
   const { sequence, transaction } = command;
-  const operations = states.map(({ counter, stored, last }) => ({
-    updateOne: {
+  const isBatch = states.length > 1 && !transaction;
+  const operations = states.map(({ counter, stored, last }) => {
+    const change = {
       filter: {
         _id: counter.key,
         last: stored ? { $eq: stored.raw ?? null } : { $exists: false },
@@ -85,18 +86,19 @@ export async function swap(states: readonly CounterState[], command: Command): P
       update: { $set: { last: asLong(sequence, last), ...sequence.mark } },
       // So a counter that has moved is a duplicate key, and the error says which it is.
       upsert: true,
-    },
-  }));
+    };
+    // The server records each `updateOne` for the driver's retry, which costs a fifth more. `runCommand` retries anyway.
+    return isBatch ? { updateMany: change } : { updateOne: change };
+  });
   const options = { ...command.writeOptions(), ordered: false };
   // A counter that a transaction holds stops the whole batch. The others then have time to go alone.
-  const mayGiveUp = states.length > 1 && !transaction;
-  if (mayGiveUp)
+  if (isBatch)
     options.maxTimeMS = Math.min(command.timeLeft(), Math.ceil(sequence.definition.timeoutMS / 4));
   try {
     await command.collection.bulkWrite(operations, options);
     return states.map(() => true);
   } catch (error) {
-    if (mayGiveUp && codeOf(error) === MAX_TIME_EXPIRED) return states.map(() => false);
+    if (isBatch && codeOf(error) === MAX_TIME_EXPIRED) return states.map(() => false);
     const result = bulkResultOf(error);
     if (transaction || !result || result.getWriteConcernError()) throw error;
     const moved = result.getWriteErrors().filter(({ code }) => code === DUPLICATE_KEY);

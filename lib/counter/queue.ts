@@ -11,6 +11,9 @@ export const WORTH_A_BATCH = 8;
 /** How long requests gather behind such a batch. Without that, batches shrink until each counter goes alone. */
 const LINGER_MS = 20;
 
+/** This many don't wait for it, so that the server has work while that batch is being made durable. */
+const FULL_BATCH = 32;
+
 /** One increment, for all the requests that were waiting for its counter. */
 export interface Job {
   readonly request: CounterRequest;
@@ -55,6 +58,7 @@ export class Queue {
   #ready: Line[] = [];
   /** The latest increment of many counters, while it is in flight. */
   #batch?: Promise<unknown>;
+  #stopLingering?: () => void;
 
   constructor(private readonly increment: Increment) {}
 
@@ -80,9 +84,10 @@ export class Queue {
   }
 
   async #schedule(line: Line): Promise<void> {
-    if (this.#ready.push(line) > 1) return;
-    if (this.#batch) await waitUpTo(LINGER_MS, this.#batch);
-    await nextTurn();
+    const waiting = this.#ready.push(line);
+    if (waiting === FULL_BATCH) this.#stopLingering?.();
+    if (waiting > 1) return;
+    await (this.#batch ? this.#lingerBehind(this.#batch) : nextTurn());
     const turns = this.#ready.map(turnOf);
     this.#ready = [];
     for (const batch of turns.length === 1 ? [turns] : batchesOf(turns)) {
@@ -91,6 +96,11 @@ export class Queue {
       for (let index = 0; index < batch.length; index++)
         void this.#settle(batch[index], bases[index]);
     }
+  }
+
+  #lingerBehind(batch: Promise<unknown>): Promise<void> {
+    const isFull = new Promise<void>((resolve) => (this.#stopLingering = resolve));
+    return waitUpTo(LINGER_MS, Promise.race([batch, isFull]));
   }
 
   #gatherBehind(batch: Promise<unknown>): void {
@@ -153,7 +163,7 @@ function turnOf(line: Line): Turn {
     served,
     caller,
     deadline,
-    request: served.length === 1 ? requests[0] : combine(requests),
+    request: combine(requests),
   };
 }
 

@@ -32,10 +32,7 @@ export async function take(request: CounterRequest, command: Command): Promise<b
       Object.assign(command.writeOptions(), EXACT_TYPES),
     );
     if (!before) continue;
-    const last: bigint = before.last.toBigInt();
-    return request.atLeast === undefined
-      ? last
-      : furthest(sequence.definition.steps, last, request.atLeast);
+    return furthest(sequence.definition.steps, before.last.toBigInt(), request.atLeast);
   }
   return undefined;
 }
