@@ -1,7 +1,7 @@
 // In the plugin's own transactions, a failure is quick, true and alone.
 import { eventually, startReplicaSet } from '../faults/cluster';
 import mongoose, { Schema } from 'mongoose';
-import { sequenceOf } from '../../lib';
+import { autoIncrement, sequenceOf } from '../../lib';
 import {
   admin,
   collection,
@@ -169,21 +169,47 @@ test.each([
   expect(await collection().distinct('no', { no: { $gt: 0 } })).toEqual(range(1, 200));
 });
 
-test('a held counter costs 300 other tenants few commands', async () => {
+test.each([
+  [[150], 48],
+  [[0, 1, 77, 300], 150],
+])('with the counters %j held, 300 tenants need at most %i commands', async (held, most) => {
   const Item = await modelWith({ ...AUTO, scope: 'title', timeoutMS: 60_000 });
   const titles = times(301, (index) => `org ${index}`);
   await Item.insertMany(titles.map((title) => ({ title })));
-  const _id = 'items.no|{"title":"org 150"}';
+  const _id = { $in: held.map((index) => `items.no|{"title":"org ${index}"}`) };
+  const release = await holding((other, options) =>
+    other.collection(COUNTERS).updateMany({ _id }, { $set: { held: true } }, options),
+  );
+  let saves;
+  const commands = await commandsOf(() => {
+    saves = titles.map((title) => Item.create({ title }));
+    return Promise.all(saves.filter((_, index) => !held.includes(index)));
+  });
+  await release();
+  expect((await Promise.all(saves)).map(({ no }) => no)).toEqual(titles.map(() => 2));
+  expect(commands.length).toBeLessThanOrEqual(most);
+  expect(await collection(COUNTERS).countDocuments({ claimed: true })).toBe(0);
+});
+
+test('a save that waits for its tenant leaves the others a counter that they all share', async () => {
+  const schema = schemaWith({ ...AUTO, scope: 'title', timeoutMS: 60_000 });
+  schema.plugin(autoIncrement, { ...AUTO, field: 'serial', timeoutMS: 60_000 });
+  const Item = await compile(schema);
+  const titles = times(101, (index) => `org ${index}`);
+  await Item.insertMany(titles.map((title) => ({ title })));
+  const _id = 'items.no|{"title":"org 50"}';
   const release = await holding((other, options) =>
     other.collection(COUNTERS).updateOne({ _id }, { $set: { held: true } }, options),
   );
   let saves;
   const commands = await commandsOf(() =>
-    Promise.all((saves = titles.map((title) => Item.create({ title }))).toSpliced(150, 1)),
+    Promise.all((saves = titles.map((title) => Item.create({ title }))).toSpliced(50, 1)),
   );
+  expect(await Item.create({ title: 'org 1' })).toMatchObject({ no: 3, serial: 202 });
   await release();
-  expect((await Promise.all(saves)).map(({ no }) => no)).toEqual(titles.map(() => 2));
-  expect(commands.length).toBeLessThanOrEqual(300);
+  expect(await saves[50]).toMatchObject({ no: 2, serial: 203 });
+  expect(await collection().distinct('serial')).toEqual(range(1, 203));
+  expect(commands.length).toBeLessThanOrEqual(60);
 });
 
 test.each([

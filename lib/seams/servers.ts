@@ -18,6 +18,11 @@ export function knownServer(connection: Connection): Server | undefined {
   return { kind, maxWireVersion: server.maxWireVersion };
 }
 
+/** Mongoose has no code for a call that it held back in vain, until `bufferTimeoutMS`. */
+export function gaveUpBuffering(error: unknown): boolean {
+  return /buffering timed out/.test(Object(error).message);
+}
+
 function serversOf(connection: Connection): Untyped[] | undefined {
   const servers = untyped(connection.getClient())?.topology?.s?.servers;
   return servers && [...servers.values()];

@@ -3,6 +3,7 @@ import type { ClientSession, mongo } from 'mongoose';
 import { timedOut } from '../../counter/failures';
 import { sequenceError, type SequenceError } from '../../errors';
 import type { Sequence } from '../../schema/sequences';
+import { gaveUpBuffering } from '../../seams/servers';
 import type { Untyped } from '../../seams/types';
 import { withoutUndefined } from '../../support/data';
 import { codeOf, MAX_TIME_EXPIRED } from '../../support/driver-errors';
@@ -41,7 +42,7 @@ export async function startSession(sequence: Sequence, limitMS: number): Promise
   // After a network error, Mongoose would hold the call back until the driver's next heartbeat.
   if (connection.db) return connection.getClient().startSession();
   const starting = connection.startSession().catch((error) => {
-    throw /buffering timed out/.test(error?.message) ? timedOut(sequence, error) : error;
+    throw gaveUpBuffering(error) ? timedOut(sequence, error) : error;
   });
   return withTimeLimit(limitMS, () => timedOut(sequence), starting).catch((error) => {
     starting.then((session) => session.endSession()).catch(() => undefined);

@@ -1,26 +1,45 @@
 /** The server doesn't say which counter another transaction holds. Claiming half of them at a time finds it. */
 
+import type { ClientSession } from 'mongoose';
 import { halvesOf } from '../../support/batches';
+import { Attempt } from './attempt';
+import { claimBeforeAbort } from './claims';
+import type { Durability } from './commit';
 import type { Insert } from './insert-queue';
 import { Held, Transaction } from './transaction';
+
+/** A trial always aborts, so it need not wait for a majority. */
+const TRIAL: Durability = { options: { writeConcern: { w: 1 } }, commitsTwice: false };
 
 /** Each part has the inserts of one counter. Gives those whose counter is held. It can't see one that is not stored yet. */
 export async function heldAmong<Part extends readonly Insert[]>(
   parts: readonly Part[],
 ): Promise<Part[]> {
-  if (parts.length === 1) return (await isHeld(parts)) ? [...parts] : [];
-  const [first, second] = halvesOf(parts);
-  if (!(await isHeld(first))) return heldAmong(second);
-  return [...(await heldAmong(first)), ...((await isHeld(second)) ? await heldAmong(second) : [])];
+  if (!(await isHeld(parts))) return [];
+  const untried: Part[][] = [];
+  let suspects = [...parts];
+  while (suspects.length > 1) {
+    const [first, second] = halvesOf(suspects);
+    const isInFirst = await isHeld(first);
+    if (isInFirst) untried.push(second);
+    suspects = isInFirst ? first : second;
+  }
+  // Usually no other is held, and one trial shows that.
+  if (untried.length > 1 && !(await isHeld(untried.flat()))) return suspects;
+  for (const half of untried) suspects.push(...(await heldAmong(half)));
+  return suspects;
 }
 
+/** Any other failure says nothing of the counters. The inserts meet it again, and get it as their own. */
 function isHeld(parts: readonly (readonly Insert[])[]): Promise<boolean> {
   const counters = parts.flatMap(([insert]) => insert.counters);
-  const plan = { counters, claimsFirst: true, giveUpAfterMS: { counter: 0 } };
-  return new Transaction(parts[0][0].sequence, plan)
-    .run((session) => session.abortTransaction())
-    .then(
-      () => false,
-      (error) => error instanceof Held,
-    );
+  const plan = { counters, durability: TRIAL, giveUpAfterMS: { counter: 0 } };
+  const tryClaim = async (session: ClientSession): Promise<void> => {
+    await claimBeforeAbort(counters, Attempt.of(session)!);
+    await session.abortTransaction();
+  };
+  return new Transaction(parts[0][0].sequence, plan).run(tryClaim).then(
+    () => false,
+    (error) => error instanceof Held,
+  );
 }

@@ -5,10 +5,9 @@
 import type { ClientSession } from 'mongoose';
 import { numberSlots } from '../../core/number';
 import { sendNumbered } from '../../core/recovery';
-import { WORTH_A_BATCH } from '../../counter/queue';
 import type { Sequence } from '../../schema/sequences';
 import type { Collection } from '../../seams/types';
-import { getOrCreate, groupBy, halvesOf } from '../../support/batches';
+import { getOrCreate, groupBy, halvesOf, mapConcurrently } from '../../support/batches';
 import { bulkResultOf, codeOf, withoutBulkResult } from '../../support/driver-errors';
 import { hiddenField } from '../../support/hidden-field';
 import { waitUpTo } from '../../support/timers';
@@ -20,6 +19,7 @@ import { Held, Transaction, type TransactionPlan } from './transaction';
 
 /** How long a counter that is held elsewhere may keep the saves of a few other counters waiting. Many don't wait. */
 const SHARED_WAIT_MS = 50;
+const MANY_COUNTERS = 8;
 
 const byCollection = hiddenField<Collection, SharedInserts>();
 
@@ -55,7 +55,7 @@ export class SharedInserts {
     const committing = this.#commit(
       group.filter((insert) => !isHeld(insert)),
       {
-        counter: new Set(group.map(countersKeyOf)).size < WORTH_A_BATCH ? SHARED_WAIT_MS : 0,
+        counter: new Set(group.map(countersKeyOf)).size < MANY_COUNTERS ? SHARED_WAIT_MS : 0,
         document: 0,
       },
     );
@@ -116,23 +116,25 @@ export class SharedInserts {
 
   /** The server doesn't say what it is that another transaction holds, so halving finds it. */
   async #goAround(group: readonly WaitingInsert[], { what }: Held, limits: Limits): Promise<void> {
-    const parts =
-      what === 'counter'
-        ? [...groupBy(group, countersKeyOf).values()]
-        : group.map((insert) => [insert]);
-    if (parts.length > 1) {
-      const atOnce = what === 'counter' ? { ...limits, counter: 0 } : limits;
-      const held = new Set(
-        what === 'counter' && parts.length >= WORTH_A_BATCH ? await heldAmong(parts) : [],
-      );
-      const rest = held.size > 0 ? [parts.filter((part) => !held.has(part))] : halvesOf(parts);
-      for (const some of rest) await this.#commit(some.flat(), atOnce);
-      this.#setApart([...held].flat());
-    } else if (what === 'counter') {
-      this.#setApart(group);
-    } else {
-      void this.#commit(group, undefined);
-    }
+    if (what === 'counter') await this.#goAroundCounters(group, { ...limits, counter: 0 });
+    else if (group.length === 1) void this.#commit(group, undefined);
+    else for (const half of halvesOf(group)) await this.#commit(half, limits);
+  }
+
+  async #goAroundCounters(group: readonly WaitingInsert[], limits: Limits): Promise<void> {
+    const parts = [...groupBy(group, countersKeyOf).values()];
+    if (parts.length === 1) return this.#setApart(group);
+    const quarters = halvesOf(parts)
+      .flatMap(halvesOf)
+      .filter((quarter) => quarter.length > 0);
+    // The others are stored while one is searched, unless they could need the same counter.
+    const areApart = group.every(({ slots }) => slots.length === 1);
+    const held = await mapConcurrently(quarters, areApart ? 4 : 1, async (quarter) => {
+      const found = await heldAmong(quarter);
+      await this.#commit(quarter.filter((part) => !found.includes(part)).flat(), limits);
+      return found;
+    });
+    this.#setApart(held.flat(2));
   }
 
   /** Stores those that the server doesn't refuse. Each that it does goes alone, so that it gets its own error. */

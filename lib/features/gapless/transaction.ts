@@ -1,14 +1,13 @@
 /** The one runner of the transactions that the plugin opens: for a write, a routine or `transaction()`. */
 import type { ClientSession } from 'mongoose';
-import { runCommand } from '../../counter/command';
 import type { Counter } from '../../counter/counter';
 import { timedOut } from '../../counter/failures';
 import type { Sequence } from '../../schema/sequences';
 import { runAsMongooseDoes } from '../../seams/sessions';
-import { groupBy } from '../../support/batches';
 import { codeOf, isTransient, WRITE_CONFLICT } from '../../support/driver-errors';
 import { sleep } from '../../support/timers';
 import { Attempt } from './attempt';
+import { claimCounters } from './claims';
 import { commit, durabilityFor, endSession, startSession, type Durability } from './commit';
 import { expired, explained, hasExpired, keptFailing } from './failures';
 import { locksOf, type Lock } from './locks';
@@ -26,8 +25,6 @@ export interface TransactionPlan {
   readonly isCallers?: boolean;
   /** For work inside a transaction on another client, which holds locks already. */
   readonly skipsLocks?: boolean;
-  /** Take hold of the counters before the work. */
-  readonly claimsFirst?: boolean;
   /** A session whose later reads must see the result. */
   readonly follows?: ClientSession;
 }
@@ -59,7 +56,8 @@ export class Transaction {
   #failures = 0;
   #expiries = 0;
   #attempt?: Attempt;
-  #claimsFirst: boolean;
+  /** Take hold of the counters before the work. */
+  #claimsFirst = false;
   /** After a failure: whether it had begun to commit, so that the work may be stored. */
   mayHaveCommitted = false;
 
@@ -68,7 +66,6 @@ export class Transaction {
     private readonly plan: TransactionPlan = {},
   ) {
     this.#since = plan.since ?? performance.now();
-    this.#claimsFirst = plan.claimsFirst ?? false;
     for (const counter of plan.counters ?? []) this.#counters.set(counter.queueKey, counter);
   }
 
@@ -175,7 +172,10 @@ export class Transaction {
       const isStuck =
         this.#attempt?.isBusy ||
         (failedCommit !== undefined && this.#attempt?.outcome === 'unknown');
-      await endSession(sequence, session, isStuck);
+      const ending = endSession(sequence, session, isStuck);
+      // After a conflict the server has aborted already, so the next attempt need not wait for this.
+      if (!plan.isCallers && this.#attempt?.hasCounterConflict) ending.catch(() => undefined);
+      else await ending;
     }
   }
 
@@ -201,29 +201,12 @@ export class Transaction {
 
     // The server has no queue for what a transaction holds. So the next attempt asks for the counters first, and often.
     this.#claimsFirst ||= what === 'counter';
-    // Others may use the counters while this one waits for something else.
-    if (what === 'document') this.#unlock(true);
+    // Others may use a counter while this one waits for a document, or for another of its counters.
+    if (what === 'document' || (what && this.#locks.size > 1)) this.#unlock(what === 'document');
     const longestMS =
       what === 'counter'
         ? Math.min(POLL_MS + waitedMS / 20, 2.5 * POLL_MS)
         : Math.min(2 ** this.#failures, LONGEST_BACKOFF_MS);
     await sleep(longestMS * (0.5 + Math.random()));
-  }
-}
-
-/** A write that changes nothing takes no lock, so this one changes something and changes it back. */
-async function claimCounters(counters: readonly Counter[], attempt: Attempt): Promise<void> {
-  for (const group of groupBy(
-    counters,
-    ({ sequence }) => sequence.definition.counterCollection,
-  ).values()) {
-    if (!group[0].sequence.definition.gapless) continue;
-    const filter = { _id: { $in: group.map(({ key }) => key) } };
-    const operations = [{ $set: { claimed: true } }, { $unset: { claimed: true } }].map(
-      (update) => ({ updateMany: { filter, update } }),
-    );
-    await runCommand(group[0].sequence, attempt, (command) =>
-      command.collection.bulkWrite(operations, command.writeOptions()),
-    );
   }
 }
