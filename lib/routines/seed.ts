@@ -132,7 +132,8 @@ class Seeding {
     const result = this.#result;
     const skippedBefore = result.skipped;
     const pipeline = [
-      ...scopes.stages(),
+      // Carrying each `_id` along would cost a fifth of the time.
+      ...scopes.stages(true, { _id: '$$REMOVE' }),
       summaryStage(sequence, isForBackfill ? { ...UNNUMBERED_COUNT, ...SUSPECT } : {}),
     ];
     const inferred: (readonly unknown[])[] = [];
