@@ -22,11 +22,11 @@ export async function drawAll(
   const series = [...groupBy(asking, ({ counter }) => counter.queueKey).values()];
   const draws = series.flatMap((members) => {
     const { atLeast } = combine(members);
-    const takers = members.filter(({ count }) => count > 0).reverse();
-    return [...groupBy(members, ({ counter }) => counter.key).values()].map((own) => ({
-      takers,
-      request: { ...combine(own), atLeast },
-    }));
+    const takers = members.filter(({ count }) => count > 0);
+    return [...groupBy(members, ({ counter }) => counter.key).values()].map((own) => {
+      const request = { ...combine(own), atLeast };
+      return { request, takers: takers.splice(0, request.count) };
+    });
   });
   const risky = draws.filter(({ request }) => mayRunOut(request));
   if (risky.length > 1)
@@ -42,10 +42,9 @@ export async function drawAll(
       const firsts = await settleAll(
         batch.map(({ request }) => request.counter.sequence.numberer.draw(request, context)),
       );
-      batch.forEach(({ request: { counter, count }, takers }, index) => {
+      batch.forEach(({ request: { counter }, takers }, index) => {
         const { steps } = counter.sequence.definition;
-        for (let taken = 0; taken < count; taken++)
-          bases.set(takers.pop()!, after(steps, firsts[index], taken));
+        takers.forEach((plan, taken) => bases.set(plan, after(steps, firsts[index], taken)));
       });
     }
   }

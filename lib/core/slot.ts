@@ -83,10 +83,9 @@ export function inputIn(slot: Slot, input: Input): unknown {
       ? withoutUndefined(stored)
       : stored;
   }
+  if (value != null || !isDocument(source)) return value;
   // Populating a reference to a deleted document leaves null, but the id is still what is stored.
-  return (
-    value ?? (isDocument(source) ? source.populated(input.segments.join('.')) : undefined) ?? value
-  );
+  return source.populated(input.segments.join('.')) ?? value;
 }
 
 /** Empties the field, and `numberField` and `periodField`. */

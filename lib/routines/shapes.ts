@@ -15,7 +15,7 @@ export interface Shape {
 
 const MAX_SHAPE_LENGTH = 64;
 
-/** `known`, with this scopes's shapes added: the commonest first. */
+/** `known`, with the shapes of these scopes added: the commonest first. */
 export async function withShapesOf(scopes: ScopeGroup, known: readonly Shape[]): Promise<Shape[]> {
   const text = { $substrCP: [{ $toString: '$value' }, 0, MAX_SHAPE_LENGTH] };
   const nines = [...'012345678'].reduce<Expression>(
@@ -30,7 +30,7 @@ export async function withShapesOf(scopes: ScopeGroup, known: readonly Shape[]):
     { $match: { $expr: IS_UNREADABLE } },
     { $group: { _id: shape, count: { $sum: 1 }, example: { $first: '$value' } } },
     { $sort: { count: -1, _id: 1 } },
-    // More than are shown, since other parts may add to them.
+    // More than are shown, since other scopes may add to them.
     { $limit: 10 * SAMPLE_SIZE },
     { $project: { _id: 0, shape: '$_id', count: 1, example: 1 } },
   ]);

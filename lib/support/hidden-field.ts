@@ -1,13 +1,13 @@
 /** A constructor that returns its argument lets a subclass put a private field on any object. */
 class Existing {
-  constructor(container: object) {
-    return container;
+  constructor(owner: object) {
+    return owner;
   }
 }
 
 export interface HiddenField<Owner, Value> {
-  get(container: Owner): Value | undefined;
-  set(container: Owner, value: Value): void;
+  get(owner: Owner): Value | undefined;
+  set(owner: Owner, value: Value): void;
 }
 
 /**
@@ -18,12 +18,12 @@ export function hiddenField<Owner extends object, Value>(): HiddenField<Owner, V
   return class Field extends Existing {
     #value?: Value;
 
-    static get(container: object): Value | undefined {
-      return #value in container ? container.#value : undefined;
+    static get(owner: object): Value | undefined {
+      return #value in owner ? owner.#value : undefined;
     }
 
-    static set(container: object, value: Value): void {
-      (#value in container ? container : new Field(container)).#value = value;
+    static set(owner: object, value: Value): void {
+      (#value in owner ? owner : new Field(owner)).#value = value;
     }
   };
 }
