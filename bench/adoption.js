@@ -76,7 +76,7 @@ async function seed() {
   const Model = await freshModel();
   // In no order, as a sort is at its slowest on ascending input.
   await fill(Model.collection, MILLION / 5, (index) => ({ no: String((index * 7919) % MILLION) }));
-  const times = await inTurns(seedings(Model, {}), { rounds: 11 });
+  const times = await inTurns(seedings(Model, {}), { rounds: 31 });
   await Model.collection.drop();
   return rowsFor('Seeding 200,000 string ids', times, 'version 1.0', { min: 1 });
 }

@@ -28,7 +28,7 @@ function row(work, measure, times, subject, against, absolute, target) {
 /** Two processes of the same code can differ by a tenth, so each contestant gets several in turn. */
 async function cpu() {
   const [saves, updates] = [{}, {}];
-  for (let generation = 0; generation < 3; generation++) {
+  for (let generation = 0; generation < 7; generation++) {
     const children = Object.keys(PLUGINS).map((name) => [name, fork(__filename, [name])]);
     await Promise.all(children.map(([, child]) => once(child, 'message')));
     for (const [job, all] of [

@@ -61,7 +61,7 @@ async function held() {
   };
   const measured = await inTurns(
     { 'nothing held': saves(false), 'beside a held counter': saves(true) },
-    { rounds: 15, warmUps: 3 },
+    { rounds: 31, warmUps: 3 },
   );
   await other.close();
   return [

@@ -3,7 +3,7 @@ const mongoose = require('mongoose');
 const { freshModel, order, ours, requireNumbered } = require('./data');
 const { concurrently, inTurns, median, rateRow, timed } = require('./measure');
 
-const ROUNDS = { rounds: 9, warmUps: 2 };
+const ROUNDS = { rounds: 21, warmUps: 2 };
 const IS_8 = mongoose.version.startsWith('8.');
 
 const PEERS = {
