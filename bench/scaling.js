@@ -24,7 +24,11 @@ const ROUTINES = {
     drain(
       mongoose.connection.db
         .collection(COLLECTION)
-        .aggregate([{ $sort: { at: 1 } }, { $project: { _id: 1 } }], { allowDiskUse: true }),
+        .aggregate([{ $sort: { at: 1 } }, { $project: { _id: 1 } }], {
+          allowDiskUse: true,
+          // As the routines read. With replies of 16 MB, the client takes longer than the sort.
+          batchSize: 1000,
+        }),
     ),
 };
 
