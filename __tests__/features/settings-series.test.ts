@@ -48,6 +48,24 @@ test('periods that run together keep the counter keys and periods of 1.1, and a 
   });
 });
 
+test("where periods run together, a shared series is read by each model's own format", async () => {
+  const shared = { name: 'ledger', settings: () => ({ reset: 'month' }) };
+  const Item = await invoicesWith({}, shared);
+  const Credit = await compile(
+    schemaWith({ ...INVOICE, ...shared, format: 'CN-{YYYY}-{seq}' }, INVOICE_PATHS),
+    'Credit',
+  );
+  await warningsOf(async () => {
+    expect(await issue(Credit, 'a', '2026-01-10')).toEqual(['CN-2026-1']);
+    await expect(
+      sequenceOf(Item).restart({ scope: { org: 'a' }, date: new Date('2026-02-10') }),
+    ).rejects.toMatchObject({ code: 'INVALID_ARGUMENT' });
+    expect(await issue(Credit, 'a', '2026-02-10')).toEqual(['CN-2026-2']);
+    expect(await issue(Item, 'a', '2026-03-10')).toEqual(['INV-2026-3']);
+    expect(await sequenceOf(Item).audit()).toMatchObject({ gaps: 0, duplicates: 0, behind: 0 });
+  });
+});
+
 test('generated values skip past a kept one of another period of the series', async () => {
   const Item = await invoicesWith({ a: { format: 'A-{seq}' } });
   await Item.insertMany([

@@ -142,7 +142,7 @@ function withSettings(declared: Sequence, settings: Data): Sequence {
   const adapt = (sharer: Sequence): Sequence => adapted(sharer, settings, definition);
   const calendar = reset ? `${reset} ${yearStart} ${timeZone}` : 'never';
   const runsOn = runsPeriodsTogether(declared.definition, settings, definition);
-  const series = runsOn ? { ...declared, declared, ...seriesOf(definition) } : undefined;
+  const series = runsOn ? { ...declared, declared, ...seriesOf(definition, settings) } : undefined;
   // Counters that were marked while each period stood alone are not safe once periods run together.
   const mark = series
     ? `${calendar} within ${series.definition.reset ?? 'all'} ${series.definition.yearStart}`
@@ -168,7 +168,7 @@ function runsPeriodsTogether(declared: Definition, settings: Data, own: Definiti
 }
 
 /** The definition whose periods are the shortest that the format tells apart. */
-function seriesOf(own: Definition): Pick<Sequence, 'definition' | 'adapt'> {
+function seriesOf(own: Definition, { format }: Data): Pick<Sequence, 'definition' | 'adapt'> {
   const tokens = own.template?.dateTokens ?? [];
   const isFiscal = tokens.some((token) => DATE_TOKENS[token].kind !== 'calendar');
   const yearStart = isFiscal ? own.yearStart : CALENDAR_YEAR;
@@ -181,7 +181,8 @@ function seriesOf(own: Definition): Pick<Sequence, 'definition' | 'adapt'> {
   const reset = longer.find((one) => periodRule(tokens, one, yearStart));
   const definition = redefine(own, { reset, yearStart: reset ? yearStart : own.yearStart });
   const settings = {
-    format: own.template?.text,
+    // Only the scope's own: without one, each model that shares the series writes its own format.
+    format,
     reset: reset ?? 'never',
     yearStart: definition.yearStart,
     timeZone: own.timeZone,
