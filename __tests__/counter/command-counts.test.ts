@@ -124,7 +124,8 @@ test('each increment is published, for each counter, failures too', async () => 
   try {
     await Item.insertMany(tenants(10));
     await collection().insertMany(tenants(2));
-    await sequenceOf(Item).backfill();
+    // One at a time, since two counters' increments may answer in either order.
+    await sequenceOf(Item).backfill({ batchSize: 1, concurrency: 1 });
     await sequenceOf(Item)
       .reserve(2, { scope: { tenant: 0 } })
       .catch(() => {});
