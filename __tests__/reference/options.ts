@@ -90,31 +90,10 @@ function formatFor(options, prefix, kind = options.format) {
 
 /** The reference model's view: for each kind of document, its sequences in order. */
 export function sequencesFor(options) {
-  const {
-    reset,
-    yearStart,
-    timeZone,
-    settings,
-    numberField,
-    periodField,
-    updates,
-    cache,
-    gapless,
-    step = 1,
-  } = options;
+  const { reset, settings, periodField, updates, cache, gapless, step = 1 } = options;
   const main = {
-    ...{
-      reset,
-      yearStart,
-      timeZone,
-      settings,
-      numberField,
-      periodField,
-      updates,
-      cache,
-      gapless,
-      step,
-    },
+    ...options,
+    step,
     field: 'no',
     name: 'main',
     start: step < 0 ? 9000 : step,
