@@ -1,6 +1,7 @@
 import { collectionOf, type Sequence } from '../schema/sequences';
 import { baseModelOf } from '../seams/schemas';
-import { inBatches } from '../support/batches';
+import { BLANK, NOT_BLANK } from '../sequence/values';
+import { BATCH_SIZE, inBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import { freshRead } from '../support/fresh-read';
 import { fillStored, projectionFor, storedSlots } from '../writes/stored-documents';
@@ -13,13 +14,13 @@ export async function backfillHelpers(
   valid: ValidScopes,
   shouldStop: () => boolean,
 ): Promise<boolean> {
-  const lacking = sequence.outputs.slice(1).map(({ path }) => ({ [path]: { $in: [null, ''] } }));
+  const lacking = sequence.outputs.slice(1).map(({ path }) => ({ [path]: BLANK }));
   if (lacking.length === 0) return true;
-  const filter = { $and: [within, { [sequence.path]: { $nin: [null, ''] } }, { $or: lacking }] };
+  const filter = { $and: [within, { [sequence.path]: NOT_BLANK }, { $or: lacking }] };
   const cursor = await collectionOf(sequence).find(filter, {
     ...freshRead(),
     projection: projectionFor(sequence),
-    batchSize: 1000,
+    batchSize: BATCH_SIZE,
   });
   for await (const documents of inBatches<Data>(cursor)) {
     const context = { isRoutine: true };

@@ -4,6 +4,7 @@ import { inputIn, rootOf, type Slot } from '../core/slot';
 import { slotsFor } from '../core/walk';
 import { collectionOf, type Sequence } from '../schema/sequences';
 import { documentsOf } from '../schema/series';
+import { BLANK } from '../sequence/values';
 import { BATCH_SIZE } from '../support/batches';
 import type { Data } from '../support/data';
 import { freshRead } from '../support/fresh-read';
@@ -16,7 +17,7 @@ export async function countDue(
   options: mongo.FindOptions = {},
   scopes?: ScopeGroup,
 ): Promise<number> {
-  const blank = sequence.containers.length === 0 ? { [sequence.path]: { $in: [null, ''] } } : {};
+  const blank = sequence.containers.length === 0 ? { [sequence.path]: BLANK } : {};
   const cursor = await collectionOf(sequence).find(
     { $and: [filter, documentsOf(sequence), blank] },
     { ...freshRead(), batchSize: BATCH_SIZE, ...options },

@@ -1,6 +1,6 @@
 import { baseModelOf, discriminatorFilterOf } from '../seams/schemas';
 import { untyped, type AnyModel } from '../seams/types';
-import { repeatsBetweenPeriods } from '../sequence/values';
+import { BLANK, repeatsBetweenPeriods } from '../sequence/values';
 import type { Data } from '../support/data';
 import { ancestorsOf } from '../support/paths';
 import { sequencesOf, type Sequence } from './sequences';
@@ -96,7 +96,7 @@ export function unnumberedFilter(path: string): Data {
     [ancestor]: { $not: { $type: 'array' } },
     $or: [{ [ancestor]: null }, { [ancestor]: { $type: 'object' } }],
   });
-  const empty = { [path]: { $in: [null, ''] } };
+  const empty = { [path]: BLANK };
   return ancestors.length === 0 ? empty : { $and: [empty, ...ancestors.map(canHold)] };
 }
 

@@ -20,6 +20,10 @@ export function isBlank(value: unknown): value is null | undefined | '' {
   return value === undefined || value === null || value === '';
 }
 
+/** `isBlank` as a condition in a query, and its opposite. */
+export const BLANK = { $in: [null, ''] } as const;
+export const NOT_BLANK = { $nin: BLANK.$in } as const;
+
 /** A number as it is stored in the field. */
 export function toValue(
   definition: Definition,

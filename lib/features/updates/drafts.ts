@@ -9,7 +9,7 @@ import {
 import { unnumberedFilter } from '../../schema/unique-index';
 import type { AnyModel, Untyped } from '../../seams/types';
 import { scopeJson } from '../../sequence/scope';
-import { isBlank } from '../../sequence/values';
+import { isBlank, NOT_BLANK } from '../../sequence/values';
 import { inBatches } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { valueAt } from '../../support/paths';
@@ -135,7 +135,7 @@ export class Drafts {
       };
       for await (const ids of inBatches(unique)) {
         if (this.#keeping.has(sequence.path)) {
-          const numbered = batchOptionsFor(call, { [sequence.path]: { $nin: [null, ''] } });
+          const numbered = batchOptionsFor(call, { [sequence.path]: NOT_BLANK });
           if (await fillStored(slotsIn(await readByIds(sequence, ids, numbered)), numbered, true))
             changed.push(sequence);
         }

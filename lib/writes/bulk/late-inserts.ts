@@ -7,7 +7,7 @@ import { modelForData } from '../../schema/sequences';
 import { abortForCaller } from '../../seams/sessions';
 import type { Untyped } from '../../seams/types';
 import { scopeJson } from '../../sequence/scope';
-import { isBlank } from '../../sequence/values';
+import { BLANK, isBlank } from '../../sequence/values';
 import { inBatches } from '../../support/batches';
 import { freshRead } from '../../support/fresh-read';
 import { valueAt } from '../../support/paths';
@@ -60,7 +60,7 @@ export async function numberLateInserts(
         data,
         onAssign(segments, value) {
           const path = segments.join('.');
-          const filter = { _id: data._id, [path]: { $in: [null, ''] } };
+          const filter = { _id: data._id, [path]: BLANK };
           updates.push({ updateOne: { filter, update: { $set: { [path]: value } } } });
         },
       }),

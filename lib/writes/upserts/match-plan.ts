@@ -4,7 +4,7 @@ import { slotsFor } from '../../core/walk';
 import { sequenceError } from '../../errors';
 import { modelForData, sequencesOfFamily } from '../../schema/sequences';
 import type { AnyModel } from '../../seams/types';
-import { isBlank } from '../../sequence/values';
+import { isBlank, NOT_BLANK } from '../../sequence/values';
 import { copyTree, isPlainObject, type Data } from '../../support/data';
 import { freshRead } from '../../support/fresh-read';
 import { setValueAt, valueAt } from '../../support/paths';
@@ -61,7 +61,7 @@ export async function refuseIfManyLoseNumbers(
 ): Promise<void> {
   for (const slot of overwrittenSlots(model, write)) {
     const { path, name } = slot.sequence;
-    const filter = { $and: [write.filter, { [path]: { $nin: [null, ''] } }] };
+    const filter = { $and: [write.filter, { [path]: NOT_BLANK }] };
     if (!(await collection.findOne(filter, { ...write.matching, ...freshRead(session) }))) continue;
     throw sequenceError(
       'UNSUPPORTED',
