@@ -35,6 +35,7 @@ export function nextSteps(
     : [`--type ${typeof result.samples.duplicates[0]?.value === 'string' ? 'string' : 'number'}`];
   const isAdopting = !hasCounters && result.total > result.unnumbered && !definition.steps.cycle;
   const draws = isWritable && result.duplicates + result.lookalikes + result.due > 0;
+  const mayHaveOldWriters = isAdopting || draws || result.behind > 0;
   const steps: Step[] = [
     [
       formats.length > 0,
@@ -46,11 +47,11 @@ export function nextSteps(
       'Mend the settings above, and run audit again. Those scopes were not checked, and the commands below will skip them and fail.',
     ],
     [
-      isAdopting || draws || result.behind > 0,
+      mayHaveOldWriters,
       'Stop the old writers, if any other code still makes these numbers. Do that before the last seed, and before any command below.',
     ],
     [
-      isAdopting || draws || result.behind > 0,
+      mayHaveOldWriters,
       'If that code has counters of its own, import them now (see import --help). Seeding alone issues the numbers of deleted documents again.',
     ],
     [

@@ -45,7 +45,7 @@ export async function advance(
 }
 
 /** Where counters of one sequence stand. Those that are not ready are seeded in memory. */
-export async function statesOf(
+async function statesOf(
   counters: readonly Counter[],
   found: StoredCounters,
   command: Command,

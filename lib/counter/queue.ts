@@ -11,7 +11,7 @@ export const WORTH_A_BATCH = 8;
 /** How long requests gather behind such a batch. Without that, batches shrink until each counter goes alone. */
 const LINGER_MS = 20;
 
-/** This many don't wait for it, so that the server has work while that batch is being made durable. */
+/** Once this many counters have gathered, they go at once. So the server has work while the last batch is made durable. */
 const FULL_BATCH = 32;
 
 /** One increment, for all the requests that were waiting for its counter. */

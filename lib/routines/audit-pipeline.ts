@@ -38,8 +38,8 @@ const firstOf = (...names: string[]): Data =>
   Object.fromEntries(names.map((name) => [name, { $first: `$${name}` }]));
 
 /** Groups the rows by value, then by the number that they look like, and then by counter. */
-export function auditPipeline(part: ScopeGroup): Data[] {
-  const { sequence } = part;
+export function auditPipeline(scopes: ScopeGroup): Data[] {
+  const { sequence } = scopes;
   const isLoose = mayHaveLookalikes(sequence);
   const byValue = {
     _id: {
@@ -86,7 +86,7 @@ export function auditPipeline(part: ScopeGroup): Data[] {
       ];
   const areAlike = { $and: [{ $gt: ['$spellings', 1] }, { $ne: ['$number', null] }] };
   const counter = { scope: '$_id.scope', period: '$_id.period' };
-  const ranks = mayRepeatNumbers(part)
+  const ranks = mayRepeatNumbers(scopes)
     ? [
         {
           $setWindowFields: {
@@ -113,7 +113,7 @@ export function auditPipeline(part: ScopeGroup): Data[] {
     alike: some(areAlike, '$examples'),
   };
   return [
-    ...part.stages(),
+    ...scopes.stages(),
     { $group: byValue },
     ...numbers,
     { $set: { number: '$_id.number' } },

@@ -72,7 +72,7 @@ async function* gapsIn(scopes: ScopeGroup, from: bigint | undefined): AsyncGener
 
   const identity = ({ scope, period }: CounterId): string =>
     (collationOf(sequence) ? looseJson : scopeJson)([scope, period]);
-  const continued = from === undefined ? undefined : await continuedAfter(scopes);
+  const continued = from === undefined ? undefined : await continuedAfter();
   /** A counter that took over from one of another `reset` begins where that one left off. */
   const startOf = (id: CounterId): bigint | undefined => {
     const earlier = continued?.get(identity(id));
@@ -109,7 +109,7 @@ async function* gapsIn(scopes: ScopeGroup, from: bigint | undefined): AsyncGener
     for (const [index, id] of empty.entries()) yield* run(id, startOf(id), lasts[index]);
   }
 
-  async function continuedAfter({ sequence }: ScopeGroup): Promise<Map<string, bigint>> {
+  async function continuedAfter(): Promise<Map<string, bigint>> {
     const highest = new Map<string, bigint>();
     const pipeline = [
       ...scopes.stages(),

@@ -90,7 +90,7 @@ export class ScopeGroup {
     return (this.#period === undefined || period === this.#period) && this.#spelt.has(named(scope));
   }
 
-  /** Whether a document with these inputs would be numbered in this part. */
+  /** Whether a document with these inputs would be numbered in this group. */
   holds(read: (input: Input) => unknown): boolean {
     const { sequence } = this;
     const period = this.#period ? periodAt(sequence, sequence.date && read(sequence.date)) : null;

@@ -17,8 +17,9 @@ import { likelyDuplicates } from './likely-duplicates';
 import { locksOf } from './locks';
 import { Held, Transaction, type TransactionPlan } from './transaction';
 
-/** How long a counter that is held elsewhere may keep the saves of a few other counters waiting. Many don't wait. */
+/** How long a group waits for a counter that is held elsewhere, before it goes on without that one. */
 const SHARED_WAIT_MS = 50;
+/** A group with this many counters doesn't wait at all. */
 const MANY_COUNTERS = 8;
 
 const byCollection = hiddenField<Collection, SharedInserts>();
