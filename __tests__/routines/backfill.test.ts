@@ -40,6 +40,26 @@ describe('backfill', () => {
     expect((await sequence.backfill()).numbered).toBe(0);
   });
 
+  test.each([
+    ['_id order', undefined, (index) => index + 1],
+    ['the opposite order', 'at', (index) => 150 - index],
+    ['no order of _id', 'title', (index) => ((index * 37) % 150) + 1],
+  ])('gives each document of a large batch its own number, in %s', async (_, sort, numberOf) => {
+    const sequence = await handle({ scope: 'tenant', numberField: 'seq' });
+    const kinds = [(nth) => nth, (nth) => `$${100 + nth}`, (nth) => new Date(nth)];
+    const documents = times(150, (index) => ({
+      _id: kinds[Math.floor(index / 50)](index),
+      at: new Date(-index),
+      title: String(100 + ((index * 37) % 150)),
+      tenant: 'a',
+    }));
+    await collection().insertMany(documents);
+    await sequence.backfill({ sort });
+    expect(await collection().find().sort({ _id: 1 }).toArray()).toEqual(
+      documents.map((data, index) => ({ ...data, no: numberOf(index), seq: numberOf(index) })),
+    );
+  });
+
   test.each([{}, { gapless: true }, { cache: 50 }])(
     'honours scope, format, reset and when, with %j',
     async (more) => {

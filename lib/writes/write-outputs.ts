@@ -2,6 +2,7 @@
 import { collectionOf } from '../schema/sequences';
 import { isBlank } from '../sequence/values';
 import { cond, isType, literal, withVariables } from '../stored/expressions';
+import { positionAmong } from '../stored/id-position';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
 import { valueAt, type Segments } from '../support/paths';
@@ -25,8 +26,8 @@ async function writeGroup(
 ): Promise<number> {
   const { sequence } = stored[0].slot;
   const ids = stored.map(({ data }) => data._id);
-  const forEach = (body: unknown): Data =>
-    withVariables({ index: { $indexOfArray: [literal(ids), '$_id'] } }, body);
+  const index = positionAmong(ids);
+  const forEach = (body: unknown): Data => withVariables({ index }, body);
   const itsOwn = (list: readonly unknown[]): Data => ({ $arrayElemAt: [literal(list), '$$index'] });
   const before = (path: string): unknown[] =>
     stored.map(({ data }) => valueAt(data, path.split('.')) ?? null);
