@@ -6,10 +6,11 @@ import {
   counters,
   db,
   failCommand,
+  justBefore,
   modelWith,
   stored,
 } from '../support/database';
-import { ascending, failure, range, times } from '../support/values';
+import { ascending, failure, range, times, warning, warningsOf } from '../support/values';
 
 // A new object each time, since Mongoose writes into the update that it is given.
 const issued = () => ({ status: 'issued' });
@@ -91,6 +92,25 @@ describe.each(Object.entries(WAYS))('%s', (_, update) => {
     ]);
   });
 });
+
+test.each([
+  [2, [1], []],
+  [3, [undefined], [warning('NEXTVAL_UNNUMBERED', /_id 'a'.*backfill/)]],
+])(
+  'a draft that another program moves %i times as it is issued gets %j, or a warning',
+  async (moves, numbers, warnings) => {
+    const Item = await drafts({ scope: 'tenant' });
+    await collection().insertOne({ _id: 'a', title: 'a' });
+    const move = (nth) =>
+      justBefore(Item, 'updateMany', Boolean, async () => {
+        await collection().updateOne({}, { $set: { tenant: `tenant ${nth}` } });
+        if (nth < moves) move(nth + 1);
+      });
+    move(1);
+    expect(await warningsOf(() => Item.updateOne({ title: 'a' }, issued()))).toEqual(warnings);
+    expect(await stored('no')).toEqual(numbers);
+  },
+);
 
 test('an after-image has the number, as far as its projection goes', async () => {
   const Item = await drafts();

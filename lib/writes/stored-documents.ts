@@ -18,6 +18,7 @@ import { freshRead } from '../support/fresh-read';
 import { settleAll, type Maybe } from '../support/maybe';
 import { deleteValueAt, valueAt } from '../support/paths';
 import { show } from '../support/rules';
+import { warnOnce } from '../warnings';
 import { writeOutputs } from './write-outputs';
 
 export interface BatchOptions {
@@ -112,13 +113,21 @@ export async function numberStored(
   for (let tries = 1; tries <= TRIES && open.length > 0; tries++) {
     const written = await numberOnce(open, options);
     numbered += written;
-    if (written === open.length) break;
+    if (written === open.length) return numbered;
     open = await select(
       await readByIds(
         sequence,
         open.map(({ data }) => data._id),
         options,
       ),
+    );
+  }
+  // Not an error: the caller's own write is stored, and whoever keeps changing it may yet number it.
+  if (open.length > 0) {
+    warnOnce(
+      'NEXTVAL_UNNUMBERED',
+      sequence,
+      `the document with _id ${show(open[0].data._id)} got no number, because another writer kept changing it. Run backfill(), or repair() if it is a duplicate.`,
     );
   }
   return numbered;
