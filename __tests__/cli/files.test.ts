@@ -120,6 +120,23 @@ describe('--models', () => {
     expect(await stored('no')).toEqual(['1']);
   });
 
+  test("blames a tsconfig that can't be read, only if the file then fails", async () => {
+    const compilerOptions = { paths: { '@app/*': ['./*'] } };
+    write('slim/tsconfig.json', JSON.stringify({ extends: 'not-installed', compilerOptions }));
+    const plain = write(
+      'slim/plain.ts',
+      `${IMPORTS}mongoose.model('Item', new mongoose.Schema({}).plugin(autoIncrement));`,
+    );
+    await collection().insertOne({});
+    expect(await cli('backfill', '--models', plain)).toMatchObject({ code: 0, stderr: '' });
+    const aliased = write('slim/aliased.ts', "import '@app/plain';");
+    const { code, stderr } = await cli('backfill', '--models', aliased);
+    expect([code, stderr.replace(/\s+/g, ' ')]).toEqual([
+      1,
+      expect.stringMatching(/@app\/plain.*tsconfig.*not-installed/),
+    ]);
+  });
+
   test('names a file that ends the process, and exits 1', async () => {
     const models = write(
       'exits.mjs',

@@ -17,6 +17,10 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
+export function firstLineOf(error: unknown): string {
+  return messageOf(error).split('\n')[0];
+}
+
 /** Reports an error of `work` as wrong usage. */
 export function asUsage<T>(work: () => T): T {
   try {

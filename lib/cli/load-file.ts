@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { dirname, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type TypeScript from 'typescript';
+import { firstLineOf } from './failure';
 
 export async function loadFile(path: string): Promise<unknown> {
   if (!/\.[cm]?tsx?$/.test(path)) return import(pathToFileURL(path).href);
@@ -24,9 +25,15 @@ export async function loadFile(path: string): Promise<unknown> {
   let jiti;
   try {
     jiti = createJiti(path, { ...options, transform, tsconfigPaths: true });
-  } catch {
+  } catch (tsconfigError) {
     // A tsconfig may extend one that a production install lacks. The file may well need neither.
-    jiti = createJiti(path, { ...options, transform });
+    return createJiti(path, { ...options, transform })
+      .import(path)
+      .catch((error) => {
+        throw new Error(
+          `${firstLineOf(error)}. If it needs the tsconfig's paths, mend the tsconfig: ${firstLineOf(tsconfigError)}`,
+        );
+      });
   }
   return jiti.import(path);
 }

@@ -9,7 +9,7 @@ import type { AnyModel } from '../seams/types';
 import { redefine } from '../sequence/resolve-options';
 import { isPlainObject } from '../support/data';
 import { absenceOf, connect } from './connect';
-import { asUsage, isExiting, messageOf, UsageError, warn } from './failure';
+import { asUsage, firstLineOf, isExiting, UsageError, warn } from './failure';
 import type { CommonFlags } from './flags';
 import { loadFile } from './load-file';
 
@@ -54,7 +54,7 @@ async function loadModels(file: string): Promise<AnyModel[]> {
       ...new Set([...connections.flatMap(({ models }) => Object.values(models)), ...exported]),
     ];
   } catch (error) {
-    throw new Error(`can't load "${file}": ${messageOf(error).split('\n')[0]}`);
+    throw new Error(`can't load "${file}": ${firstLineOf(error)}`);
   }
 }
 
