@@ -53,7 +53,7 @@ export interface Slot {
   readonly replaces?: unknown;
   /** The date to use in place of `dateField` and the clock. */
   readonly date?: Date;
-  /** A draft is not written if it meets one of these by then. */
+  /** A stored document is not written if it meets one of these by then. */
   readonly unless?: readonly Data[];
   /** The document as it will be stored, where `document` may be partial or stale. */
   readonly asStored?: unknown;

@@ -26,9 +26,7 @@ function valueIfLacking(slot: Slot, input: Input, given: unknown): unknown {
     : given === undefined
       ? constantDefaultOf(input)
       : undefined;
-  const isWritten =
-    slot.state === 'draft' || (slot.state === 'new' && (needsId || !slot.readInput));
-  if (value === undefined || !isWritten) return value;
+  if (value === undefined || slot.state === 'stored') return value;
   const owner = input.inRoot ? root.data : container;
   setValueAt(owner, input.segments, value);
   root.onAssign?.(input.inRoot ? input.segments : [...position, ...input.segments], value, owner);

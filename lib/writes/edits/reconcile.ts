@@ -3,7 +3,7 @@ import { assignmentOf } from '../../core/assignments';
 import type { Context } from '../../core/numberer';
 import { planSlot } from '../../core/plan';
 import { emptySlot, inputIn, pathOf, setValue, valueIn, type Slot } from '../../core/slot';
-import type { Input } from '../../schema/inputs';
+import { constantDefaultOf, type Input } from '../../schema/inputs';
 import { sequencesOf, type Output } from '../../schema/sequences';
 import { isSameValue } from '../../sequence/scope';
 import { isPast } from '../../sequence/steps';
@@ -41,6 +41,7 @@ export async function reconcile(
   };
   const { definition, numberer } = slot.sequence;
   const asStored: Slot = { ...slot, state: 'stored' };
+  const asNew = (): Slot => ({ ...slot, unless: racesForDefaults(slot, changes) });
   const asDraft = (replaces?: unknown): Slot => ({
     ...slot,
     state: 'draft',
@@ -79,13 +80,14 @@ export async function reconcile(
           : adopted();
       case 'explicit':
         // A subdocument that is replaced with another value follows `explicit`, as a new one does.
-        if (isReplaced) return definition.explicit === 'overwrite' ? adopted() : slot;
+        if (isReplaced) return definition.explicit === 'overwrite' ? adopted() : asNew();
         return changes.writesValue(slot) ? edited(asStored, changes, context) : adopted();
     }
   }
   // An old subdocument without a number stays without, as an old document does.
   const isOld = isInArray(slot) && !isNewSubdocument;
-  if (isReplaced && !isOld && (twin || changes.writesValue(slot) || isNewSubdocument)) return slot;
+  if (isReplaced && !isOld && (twin || changes.writesValue(slot) || isNewSubdocument))
+    return asNew();
   if (!definition.when)
     return isBlank(valueIn(slot)) ? undefined : edited(asStored, changes, context);
   if (brought === 'explicit' && definition.explicit === 'reject' && !definition.options.explicit) {
@@ -163,4 +165,14 @@ function racesOf(slot: Slot, changes: Changes, replaces: unknown): Data[] {
   const numbered =
     replaces === undefined ? [{ $type: 'number' }, { $gt: '' }] : [{ $ne: replaces }];
   return [...numbered.map((condition) => ({ [path]: condition })), ...moved];
+}
+
+/** A scope's default is stored with a new subdocument, and must not replace a value that someone has set meanwhile. */
+function racesForDefaults(slot: Slot, changes: Changes): Data[] {
+  return slot.sequence.scope.flatMap((input): Data[] => {
+    const isLacking =
+      input.inRoot && !changes.writesInput(slot, input) && inputIn(slot, input) === undefined;
+    const constant = isLacking ? constantDefaultOf(input) : undefined;
+    return constant === undefined ? [] : [{ [input.path]: { $exists: true, $ne: constant } }];
+  });
 }

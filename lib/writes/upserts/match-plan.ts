@@ -51,7 +51,25 @@ export function planMatch(model: AnyModel, write: Write, match: Data, canRetry =
     unchanged.length > 0
       ? { ...pinned.filter, $and: [pinned.filter.$and ?? [], unchanged].flat() }
       : pinned.filter;
-  return { slots, finish: () => ({ ...pinned, filter, update }) };
+  return {
+    slots,
+    finish: () => ({
+      ...pinned,
+      filter,
+      update: withValues(update, defaultsOf(slots), '$set', match),
+    }),
+  };
+}
+
+/** The scope values that numbering gave the parent of pushed subdocuments, because the match lacks them. */
+function defaultsOf(slots: readonly Slot[]): PathValue[] {
+  return slots
+    .flatMap(({ sequence, root }) =>
+      sequence.scope
+        .filter(({ inRoot, path }) => inRoot && path !== '_id')
+        .map(({ segments }): PathValue => [segments, valueAt(root.data, segments)]),
+    )
+    .filter(([, value]) => value !== undefined);
 }
 
 /** One update can't give each of many documents its own number back. */
