@@ -12,6 +12,8 @@ const PLUGINS = {
   'mongoose-nextval': () => ours(),
   'version 1.1': () => ours({}, '1.1'),
   'version 1.0': () => ours({}, '1.0'),
+  // Shows how far two identical processes differ.
+  'no plugin, again': () => undefined,
 };
 
 function row(work, measure, times, subject, against, absolute, target) {
@@ -55,6 +57,7 @@ async function cpu() {
       max: 1.05,
     }),
     row('A plain updateOne', 'CPU time', updates, 'version 1.1', 'no plugin', each),
+    row('A plain updateOne', 'CPU time', updates, 'no plugin, again', 'no plugin', each),
   ];
 }
 
