@@ -8,8 +8,11 @@ import type { Plan } from './plan';
 
 /** Gives the value before the one that the plan takes, if it asks its counter for anything. */
 export function drawOne(plan: Plan, context: Context): Promise<bigint> | undefined {
-  const asks = plan.count > 0 || plan.atLeast !== undefined;
-  return asks ? plan.counter.sequence.numberer.draw(plan, context) : undefined;
+  return needsCounter(plan) ? plan.counter.sequence.numberer.draw(plan, context) : undefined;
+}
+
+function needsCounter({ count, atLeast }: Plan): boolean {
+  return count > 0 || atLeast !== undefined;
 }
 
 /** Within a counter, numbers follow the plans' order. If one request doesn't fit before its `end`, none uses anything. */
@@ -17,7 +20,7 @@ export async function drawAll(
   plans: readonly Plan[],
   context: Context,
 ): Promise<(bigint | undefined)[]> {
-  const asking = plans.filter(({ count, atLeast }) => count > 0 || atLeast !== undefined);
+  const asking = plans.filter(needsCounter);
   // A series has several counters where its periods run together. They are drawn from in turn.
   const series = [...groupBy(asking, ({ counter }) => counter.queueKey).values()];
   const draws = series.flatMap((members) => {
