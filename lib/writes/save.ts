@@ -21,7 +21,7 @@ import type { Data } from '../support/data';
 import { isPending } from '../support/maybe';
 import { valueAt } from '../support/paths';
 import { callOf, type Call } from './call';
-import { Edit, guardDrafts } from './edits/edit';
+import { Edit, guardAgainstRaces } from './edits/edit';
 import { resolveStored } from './edits/resolve';
 import { PLAIN_WRITER, slotsOf, writerOf, type SaveSender } from './writer';
 
@@ -112,7 +112,7 @@ export class Save implements Context {
           sendNumbered(assignments, () => sender.insertOne(callWith(options), data));
       if (method !== 'updateOne') return undefined;
       return (filter: Data, update: Data, options: Data) => {
-        const guarded = guardDrafts(
+        const guarded = guardAgainstRaces(
           filter,
           assignments.map(({ slot }) => slot),
         );

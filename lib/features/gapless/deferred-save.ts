@@ -12,7 +12,7 @@ import { dataOf } from '../../seams/documents';
 import type { Untyped } from '../../seams/types';
 import { deleteValueAt, setValueAt } from '../../support/paths';
 import type { Call } from '../../writes/call';
-import { guardDrafts, needsMarking, type Edit } from '../../writes/edits/edit';
+import { guardAgainstRaces, needsMarking, type Edit } from '../../writes/edits/edit';
 import type { SaveSender } from '../../writes/writer';
 import { inOwnTransaction } from './own-writes';
 import { requireReplicaSet } from './required';
@@ -96,7 +96,11 @@ async function prepare(
       const sent = sentWith(edit.root.onAssign);
       const write = async (own: Call): Promise<unknown> => {
         const result: Untyped = await sendNumbered(await numberSlots(sent, own), () =>
-          own.collection.updateOne(guardDrafts(filter, sent), edit.update(update), own.options),
+          own.collection.updateOne(
+            guardAgainstRaces(filter, sent),
+            edit.update(update),
+            own.options,
+          ),
         );
         if (result.matchedCount === 0) throw new MatchedNothing(result);
         return result;

@@ -7,7 +7,7 @@ import { groupBy } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { bulkResultOf } from '../../support/driver-errors';
 import type { Call } from '../call';
-import { guardDrafts } from '../edits/edit';
+import { guardAgainstRaces } from '../edits/edit';
 import { resolveStored } from '../edits/resolve';
 import { admitLateInsert, planInsert, type WritePlan } from '../upserts/insert-plan';
 import { planMatch } from '../upserts/match-plan';
@@ -23,7 +23,7 @@ interface Prepared {
   readonly slots: readonly Slot[];
   /** What an upsert is taken to do. */
   readonly outcome?: 'match' | 'insert';
-  finish(drafts: Map<object, Slot[]>): Data;
+  finish(guarded: Map<object, Slot[]>): Data;
 }
 
 type UpdatePlan = WritePlan & Pick<Prepared, 'outcome'>;
@@ -59,11 +59,11 @@ export async function bulkWrite(call: Call, operations: Untyped[]): Promise<unkn
     call,
   );
   const assignments = await numberSlots(slots, call);
-  const drafts = groupBy(
+  const guarded = groupBy(
     slots.filter(({ unless }) => unless),
     ({ root }): object => root,
   );
-  const finished = prepared.map((one) => one.finish(drafts));
+  const finished = prepared.map((one) => one.finish(guarded));
   const send = (): Promise<Untyped> => untyped(call.collection).bulkWrite(finished, call.options);
   const batch = {
     roots: prepared.map((one) => one.slots[0]?.root),
@@ -109,10 +109,10 @@ function prepare(entry: Entry, planUpdate: (write: Write) => UpdatePlan): Prepar
     }
     case 'save': {
       const { write, edit } = entry;
-      const finish: Prepared['finish'] = (drafts) =>
+      const finish: Prepared['finish'] = (guarded) =>
         operationFor(entry, {
           ...write,
-          filter: guardDrafts(write.filter, drafts.get(edit.root) ?? []),
+          filter: guardAgainstRaces(write.filter, guarded.get(edit.root) ?? []),
           update: edit.update(operation.updateOne.update),
         });
       return { slots: slotsOf(edit.root), finish };

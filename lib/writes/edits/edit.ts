@@ -54,8 +54,8 @@ export class Edit {
   }
 }
 
-/** Makes the save of a draft match nothing if someone else has numbered or moved it meanwhile. */
-export function guardDrafts(filter: Data, slots: readonly Slot[]): Data {
+/** Makes a save match nothing if someone else has meanwhile numbered the draft, or changed what it counts by. */
+export function guardAgainstRaces(filter: Data, slots: readonly Slot[]): Data {
   const conditions = slots.flatMap(({ unless }) => unless ?? []);
   if (conditions.length === 0) return filter;
   return { ...filter, $nor: [filter.$nor ?? [], conditions].flat() };
