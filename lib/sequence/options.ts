@@ -97,7 +97,7 @@ export interface AutoIncrementOptions<Doc = Any, Scope = Doc> {
   timeoutMS?: number;
 }
 
-/** The options that have a plain default, with that. */
+/** The defaults that depend on no other option. */
 export const DEFAULTS = {
   field: 'id',
   yearStart: '01-01',

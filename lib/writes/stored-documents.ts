@@ -43,7 +43,7 @@ export interface StoredSlot {
   readonly slot: Slot;
 }
 
-/** A document that changes under each of these tries is left for the next run. */
+/** A document that changes under each of these tries is left as it is, with a warning. */
 const TRIES = 3;
 
 /** What numbering reads of a document. `when` and a discriminator's own sequence may need all of it. */

@@ -28,7 +28,7 @@ export function periodOfKey(key: string): string | null {
   return /\}\|([\d-]+)$/.exec(key)?.[1] ?? null;
 }
 
-/** The days of one series: from `from`, up to but not including `to`. */
+/** The days that one series covers: those of its period, or all days if it has none. */
 export class Span {
   readonly #period: string | null;
   readonly #yearStart: string;
