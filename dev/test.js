@@ -1,5 +1,5 @@
 // Runs Jest, with this command's arguments, against replica sets of its own.
-// MONGOOSE=mongoose8 or MONGOOSE=mongoose-lowest picks another Mongoose; see package.json.
+// MONGOOSE=mongoose8 or MONGOOSE=mongoose9-lowest picks another Mongoose; see package.json.
 const { spawn } = require('node:child_process');
 const { once } = require('node:events');
 const { withReplicaSet } = require('./replica-set');
