@@ -30,7 +30,7 @@ test('audit, seed and backfill adopt a collection, and build no index', async ()
     done: true,
     resumeFrom: null,
   });
-  expect(await json(`list ${FLAGS}`)).toEqual([{ scope: {}, period: null, last: 9 }]);
+  expect(await json(`list ${FLAGS}`)).toEqual([{ scope: {}, period: null, last: 9, first: 8 }]);
   expect([await stored('no'), (await collection().indexes()).length]).toEqual([
     ['7', '8', 'abc', '9'],
     1,
@@ -44,6 +44,20 @@ test('audit exits 1 on a duplicate, and on a counter that is behind', async () =
   expect(await cli(`audit ${FLAGS}`)).toMatchObject({
     code: 1,
     stdout: expect.stringMatching(/Duplicates +1 +such as 2/),
+  });
+});
+
+test('audit exits 1 on an index from earlier options, and with --strict on a missing one', async () => {
+  await collection().insertOne({ no: 1, tenant: 'north' });
+  const codes = () =>
+    Promise.all(['', '--strict'].map(async (flag) => (await cli(`audit ${FLAGS} ${flag}`)).code));
+  expect(await codes()).toEqual([0, 1]);
+  await json(`index ${FLAGS}`);
+  expect(await codes()).toEqual([0, 0]);
+  await collection().createIndex({ tenant: 1, no: 1 }, { name: 'nextval_tenant_no', unique: true });
+  expect(await cli(`audit ${FLAGS}`)).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('db.getCollection("items").dropIndex("nextval_tenant_no")'),
   });
 });
 

@@ -125,7 +125,7 @@ describe('--models', () => {
     write('slim/tsconfig.json', JSON.stringify({ extends: 'not-installed', compilerOptions }));
     const plain = write(
       'slim/plain.ts',
-      `${IMPORTS}mongoose.model('Item', new mongoose.Schema({}).plugin(autoIncrement));`,
+      `${IMPORTS}mongoose.model('Item', new mongoose.Schema({}).plugin(autoIncrement, { field: 'id' }));`,
     );
     await collection().insertOne({});
     expect(await cli('backfill', '--models', plain)).toMatchObject({ code: 0, stderr: '' });
@@ -140,7 +140,7 @@ describe('--models', () => {
   test('names a file that ends the process, and exits 1', async () => {
     const models = write(
       'exits.mjs',
-      `${IMPORTS}mongoose.model('Item', new mongoose.Schema({}).plugin(autoIncrement));\nsetImmediate(() => process.exit(0));`,
+      `${IMPORTS}mongoose.model('Item', new mongoose.Schema({}).plugin(autoIncrement, { field: 'id' }));\nsetImmediate(() => process.exit(0));`,
     );
     expect(await cli('audit', '--models', models)).toMatchObject({
       code: 1,

@@ -32,7 +32,7 @@ test.each([
 });
 
 test('a stored value beyond 2^53 exhausts a sequence of numbers', async () => {
-  const Item = await modelWith({ field: 'no' });
+  const Item = await modelWith({ field: 'no', type: 'number' });
   await collection().insertOne({ no: '9007199254740993' });
   await expect(Item.create({})).rejects.toEqual(failure('EXHAUSTED'));
 });

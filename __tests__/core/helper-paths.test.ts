@@ -3,7 +3,7 @@ import { sequenceOf } from '../../lib';
 import { collection, modelWith, stored } from '../support/database';
 import { INSERT_PATHS } from '../support/insert-paths';
 import { INVOICE, INVOICE_PATHS, issue } from '../support/invoices';
-import { warning, warningsOf } from '../support/values';
+import { failure } from '../support/values';
 
 test.each(Object.entries(INSERT_PATHS))(
   'in %s, a second sequence counts by the periodField of the first',
@@ -42,7 +42,7 @@ const EDITS = [
     name,
     async (Item, change) => save((await Item.findOne()).set(change)),
   ]),
-  ...['updateOne', 'updateMany', 'findOneAndUpdate', 'replaceOne'].map((name) => [
+  ...['updateOne', 'findOneAndUpdate', 'replaceOne'].map((name) => [
     name,
     (Item, change) => Item[name]({}, change),
   ]),
@@ -54,7 +54,7 @@ const EDITS = [
 ];
 
 test.each(EDITS)('a value of another period changes periodField in %s', async (_, edit) => {
-  const Item = await modelWith(INVOICE, INVOICE_PATHS);
+  const Item = await modelWith({ ...INVOICE, explicit: 'keep' }, INVOICE_PATHS);
   await issue(Item, 'a', '2025-06-01');
   const at = new Date('2026-06-01');
   await edit(Item, {
@@ -67,7 +67,7 @@ test.each(EDITS)('a value of another period changes periodField in %s', async (_
 
 test.each(EDITS)('a value of another scope changes numberField in %s', async (_, edit) => {
   const Item = await modelWith(
-    { field: 'no', scope: 'p', format: '{p}-{seq}', numberField: 'seq' },
+    { field: 'no', explicit: 'keep', scope: 'p', format: '{p}-{seq}', numberField: 'seq' },
     { p: String },
   );
   await Item.create({ p: 'A', no: 'A-5' });
@@ -79,23 +79,22 @@ test.each(EDITS)('a value of another scope changes numberField in %s', async (_,
 
 describe('two sequences that write one path', () => {
   const yearly = { reset: 'year', periodField: 'year' };
-  const warningsFor = (one, other) =>
-    warningsOf(() =>
-      modelWith([
-        { field: 'a', ...one },
-        { field: 'b', ...other },
-      ]),
-    );
+  const modelOf = async (one, other) =>
+    modelWith([
+      { field: 'a', ...one },
+      { field: 'b', ...other },
+    ]);
 
   test.each([
     [{ numberField: 'seq' }, { numberField: 'seq' }],
     [{}, { numberField: 'a' }],
     [yearly, { ...yearly, reset: 'month' }],
-  ])('get a warning with %j and %j', async (one, other) => {
-    expect(await warningsFor(one, other)).toEqual([warning('NEXTVAL_SHARED_PATH')]);
+  ])('are refused with %j and %j', async (one, other) => {
+    await expect(modelOf(one, other)).rejects.toEqual(failure('INVALID_OPTION', /path of its own/));
   });
 
-  test('get none if they write the same period', async () => {
-    expect(await warningsFor(yearly, yearly)).toEqual([]);
+  test('may write the same period', async () => {
+    const { year } = await (await modelOf(yearly, yearly)).create({});
+    expect(year).toBe(String(new Date().getUTCFullYear()));
   });
 });

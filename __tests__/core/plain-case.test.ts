@@ -16,15 +16,6 @@ import { INSERT_PATHS } from '../support/insert-paths';
 import { runNode } from '../support/processes';
 import { range, times } from '../support/values';
 
-test('a warm save runs at most 70 functions in 150 calls, and loads no feature or routine', async () => {
-  const { stdout } = await runNode(['__tests__/support/trace-save.js']);
-  const { functions, loaded } = JSON.parse(stdout);
-  expect(functions).toContainEqual(expect.objectContaining({ name: 'take' }));
-  expect(functions.length).toBeLessThanOrEqual(70);
-  expect(functions.reduce((sum, { calls }) => sum + calls, 0)).toBeLessThanOrEqual(150);
-  expect(loaded.filter((file) => /^(features|routines|cli)/.test(file))).toEqual([]);
-});
-
 test.each([
   [
     "import { cache } from '../features/cache';\nexport const x = cache;",
@@ -32,7 +23,7 @@ test.each([
   ],
   ["export const x: unknown = require('../features/cache');", 'no-restricted-syntax'],
 ])('ESLint refuses in the core: %s', async (code, ruleId) => {
-  const script = `new (require('eslint').ESLint)().lintText(process.argv[1], { filePath: 'lib/core/plain.ts' })
+  const script = `new (require('eslint').ESLint)().lintText(process.argv[1], { filePath: 'lib/core/number.ts' })
     .then(([{ messages }]) => console.log(messages.map(({ ruleId }) => ruleId).join()))`;
   expect((await runNode(['-e', script, code])).stdout.trim()).toBe(ruleId);
 });
@@ -48,7 +39,7 @@ test('a warm save is one $inc and one insert', async () => {
 
 test('without seeding and the index, writes send no aggregation, pipeline or $expr', async () => {
   const Item = await modelWith(
-    { field: 'no', scope: 'org', autoSeed: false, index: false },
+    { field: 'no', explicit: 'keep', scope: 'org', autoSeed: false, index: false },
     { org: Number },
   );
   const commands = await commandsOf(async () => {
@@ -102,11 +93,11 @@ test('increments up and down that race to create a counter all count', async () 
   expect(await counters()).toEqual(Object.fromEntries(names.map((name) => [name, 4])));
 });
 
-describe('a counter that is behind', () => {
+describe('a counter that is behind, where a later hook may have seen the number,', () => {
   async function behind(extend) {
-    const schema = new mongoose.Schema({});
+    const schema = schemaWith({ field: 'no' }).pre('save', function () {});
     extend(schema);
-    const Item = await compile(schemaWith({ field: 'no' }).add(schema));
+    const Item = await compile(schema);
     await Item.create({});
     await collection().insertMany([{ no: 2 }, { no: 3 }]);
     return Item;

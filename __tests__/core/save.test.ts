@@ -135,7 +135,7 @@ describe('stored documents', () => {
   });
 
   test('saving one with another value moves the counter past it', async () => {
-    const Item = await modelWith({ field: 'no' });
+    const Item = await modelWith({ field: 'no', explicit: 'keep' });
     await (await Item.create({})).set('no', 50).save();
     expect((await Item.create({})).no).toBe(51);
   });
@@ -143,7 +143,10 @@ describe('stored documents', () => {
   test.each([undefined, 'tenant'])(
     'moved to another scope, it keeps its number and that counter passes it (select: %s)',
     async (select) => {
-      const Item = await modelWith({ field: 'no', scope: 'tenant' }, { tenant: String });
+      const Item = await modelWith(
+        { field: 'no', explicit: 'keep', scope: 'tenant' },
+        { tenant: String },
+      );
       await Item.create([{ tenant: 'a', no: 7 }, { tenant: 'b' }]);
       await (await Item.findOne({ tenant: 'a' }, select)).set('tenant', 'b').save();
       await Item.create({ tenant: 'b' });
@@ -154,25 +157,25 @@ describe('stored documents', () => {
 
 describe('explicit values', () => {
   test("'keep' keeps it, and goes on from the next step past it", async () => {
-    const Item = await modelWith({ field: 'no', start: 1000, step: 10 });
+    const Item = await modelWith({ field: 'no', explicit: 'keep', start: 1000, step: 10 });
     for (const no of [1234, undefined, 5, undefined]) await Item.create({ no });
     expect(await stored('no')).toEqual([1234, 1240, 5, 1250]);
   });
 
   test("0 is a value; null and '' are not", async () => {
-    const Item = await modelWith({ field: 'no', type: 'string' });
+    const Item = await modelWith({ field: 'no', explicit: 'keep', type: 'string' });
     for (const no of [0, null, '']) await Item.create({ no });
     expect(await stored('no')).toEqual(['0', '1', '2']);
   });
 
   test('an unreadable one is kept and moves nothing', async () => {
-    const Item = await modelWith({ field: 'no', type: 'string' });
+    const Item = await modelWith({ field: 'no', explicit: 'keep', type: 'string' });
     for (const no of ['legacy', undefined]) await Item.create({ no });
     expect(await stored('no')).toEqual(['legacy', '1']);
   });
 
   test('a low one does not stop a new counter from being seeded', async () => {
-    const Item = await modelWith({ field: 'no' });
+    const Item = await modelWith({ field: 'no', explicit: 'keep' });
     await collection().insertOne({ no: 90 });
     for (const no of [3, undefined]) await Item.create({ no });
     expect(await stored('no')).toEqual([90, 3, 91]);
@@ -191,14 +194,18 @@ describe('explicit values', () => {
 
 describe('fields', () => {
   test.each([
-    ['a new schema', () => schemaWith({})],
-    ['a clone', () => schemaWith({}).clone()],
+    ['a new schema', () => schemaWith({ field: 'id' })],
+    ['a clone', () => schemaWith({ field: 'id' }).clone()],
     [
       'a schema that was compiled before',
-      () => db.connection.model('Plain', new Schema({})).schema.clone().plugin(autoIncrement),
+      () =>
+        db.connection
+          .model('Plain', new Schema({}))
+          .schema.clone()
+          .plugin(autoIncrement, { field: 'id' }),
     ],
-    ['a schema that it was added to', () => new Schema({}).add(schemaWith({}))],
-  ])('id is the default, and hides the virtual, on %s', async (_, make) => {
+    ['a schema that it was added to', () => new Schema({}).add(schemaWith({ field: 'id' }))],
+  ])('id hides the virtual, on %s', async (_, make) => {
     const item = await (await compile(make())).create({});
     expect([
       item.id,
@@ -225,7 +232,7 @@ describe('fields', () => {
 
   test('required, immutable and unique keep working', async () => {
     const no = { type: Number, required: [true, 'no is needed'], immutable: true, unique: true };
-    const Item = await modelWith({ field: 'no' }, { no, other: Number });
+    const Item = await modelWith({ field: 'no', explicit: 'keep' }, { no, other: Number });
     const item = await Item.create({});
     await item.set('no', 5).save();
     expect(await stored('no')).toEqual([1]);
@@ -291,9 +298,9 @@ describe('scopes', () => {
 
 describe('models and connections', () => {
   test("discriminators share their base's sequence, on every path", async () => {
-    const Item = await modelWith({});
+    const Item = await modelWith({ field: 'id' });
     const Book = Item.discriminator('Book', new Schema({ isbn: String }));
-    const Film = Item.discriminator('Film', schemaWith({}));
+    const Film = Item.discriminator('Film', schemaWith({ field: 'id' }));
     await Item.create({});
     expect((await Book.create({})).toJSON({ virtuals: true }).id).toBe(2);
     await Film.create({});
@@ -387,8 +394,8 @@ describe('models and connections', () => {
     await Promise.all([Item.create([{}, {}]), Counter.create({})]);
     await sequenceOf(Item).seed();
     expect(await collection(COUNTERS).find().sort('_id').toArray()).toEqual([
-      { _id: 'counters.no', last: 1 },
-      { _id: 'items.no', last: 2 },
+      { _id: 'counters.no', last: 1, first: 1 },
+      { _id: 'items.no', last: 2, first: 1 },
     ]);
   });
 

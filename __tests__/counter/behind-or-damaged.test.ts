@@ -10,6 +10,7 @@ import {
   counters,
   db,
   failCommand,
+  justBefore,
   modelWith,
   schemaWith,
   stored,
@@ -25,32 +26,80 @@ describe('a counter that is 200 behind', () => {
     return Item;
   }
 
-  test.each([{}, { cache: 10 }, { field: '_id' }])(
+  test.each([{}, { cache: 10 }, { field: '_id' }, { gapless: 'auto' }])(
     'is seeded once for 50 saves at once, with %j',
     async (options) => {
       const Item = await behind(options);
       const documents = times(50, () => new Item());
-      let outcomes;
-      const commands = await commandsOf(
-        async () => (outcomes = await Promise.allSettled(documents.map((doc) => doc.save()))),
+      const commands = await commandsOf(() => Promise.all(documents.map((doc) => doc.save())));
+      // One scan: for the highest number, and for the values that are text.
+      expect(commands.filter(({ commandName }) => commandName === 'aggregate')).toHaveLength(2);
+      expect(ascending(documents.map((doc) => doc[options.field ?? 'no']))).toEqual(
+        range(201, 250),
       );
-      expect(outcomes.map(({ reason }) => reason.code)).toEqual(times(50, () => 11000));
-      expect(commands.filter(({ commandName }) => commandName === 'aggregate')).toHaveLength(1);
-      await Promise.all(documents.map((doc) => doc.save()));
       expect(ascending(await stored(options.field ?? 'no'))).toEqual(range(1, 250));
     },
   );
 
-  test.each(Object.entries(INSERT_PATHS))('fails one %s at most', async (name, insert) => {
-    const Item = await behind();
-    const rows = times(2, () =>
-      name in DOCUMENT_PATHS ? new Item({ title: 'new' }) : { title: 'new' },
+  test.each(Object.entries(INSERT_PATHS))(
+    'fails no save, and one other write at most: %s',
+    async (name, insert) => {
+      const Item = await behind();
+      const rows = times(2, () =>
+        name in DOCUMENT_PATHS ? new Item({ title: 'new' }) : { title: 'new' },
+      );
+      if (!['save', 'create', 'insertOne'].includes(name))
+        await expect(insert(Item, rows)).rejects.toMatchObject({ code: 11000 });
+      // Mongoose 8.15 marks the documents after a refused one as saved.
+      if (name === 'bulkSave') rows[1].isNew = true;
+      await insert(Item, rows);
+      expect((await stored('no')).slice(200)).toEqual([201, 202]);
+    },
+  );
+
+  test('gives the subdocuments that count by the number their new counter', async () => {
+    const Item = await modelWith(
+      [
+        { field: '_id' },
+        { field: 'lines.no', scope: '$parent._id', format: '{$parent._id}/{seq}' },
+      ],
+      { lines: [{ text: String }] },
+      { timestamps: true },
     );
-    await expect(insert(Item, rows)).rejects.toMatchObject({ code: 11000 });
-    // Mongoose 8.15 marks the documents after a refused one as saved.
-    if (name === 'bulkSave') rows[1].isNew = true;
-    await insert(Item, rows);
-    expect((await stored('no')).slice(200)).toEqual([201, 202]);
+    await Item.create({});
+    await collection().insertOne({ _id: 2 });
+    const item = await Item.create({ lines: [{}] });
+    expect([item._id, item.lines[0].no, item.isModified()]).toEqual([3, '3/1', false]);
+    expect(await collection().findOne({ _id: 3 })).toMatchObject({ lines: [{ no: '3/1' }] });
+  });
+
+  test('is sent again three times at most', async () => {
+    const Item = await behind();
+    const takeNext = () =>
+      justBefore(Item, 'insertOne', Boolean, async () => {
+        await collection().updateOne(
+          { no: (await counters())['items.no'] },
+          { $set: { taken: true } },
+          { upsert: true },
+        );
+        takeNext();
+      });
+    takeNext();
+    const commands = await commandsOf(() =>
+      expect(Item.create({})).rejects.toMatchObject({ code: 11000 }),
+    );
+    expect(commands.filter(({ commandName }) => commandName === 'insert')).toHaveLength(4);
+  });
+
+  test("is not sent again in the caller's transaction, or for an index with other keys", async () => {
+    const Item = await behind();
+    await expect(
+      db.connection.transaction((session) => new Item().save({ session })),
+    ).rejects.toMatchObject({ code: 11000 });
+    await collection().dropIndex('nextval_no');
+    await collection().createIndex({ no: 1, key: 1 }, { unique: true });
+    await collection().insertOne({ no: 201 });
+    await expect(Item.create({})).rejects.toMatchObject({ code: 11000 });
   });
 
   test('catches up outside the transaction that failed', async () => {

@@ -97,7 +97,7 @@ describe('a cold start', () => {
     const Item = await modelWith({ field: 'no', timeoutMS: 400 });
     await collection().insertOne({ no: 41 });
     await failCommand(
-      { failCommands: ['aggregate'], blockConnection: true, blockTimeMS: 2000 },
+      { failCommands: ['aggregate'], blockConnection: true, blockTimeMS: 1000 },
       100,
     );
     const commands = await commandsOf(async () => {
@@ -105,7 +105,8 @@ describe('a cold start', () => {
         await expect(Item.create({})).rejects.toEqual(failure('TIMEOUT'));
       while (!('items.no' in (await counters())));
     }, 'items');
-    expect([commands.length, (await Item.create({})).no]).toEqual([1, 42]);
+    // One reads the highest number, and one the values that are text.
+    expect([commands.length, (await Item.create({})).no]).toEqual([2, 42]);
   });
 });
 

@@ -9,6 +9,7 @@ const CASES = [
   ['1.1', {}],
   ['1.1', { scope: 'tenant', step: 5, start: 5 }],
   ['1.1', { scope: 'tenant', gapless: 'auto' }],
+  ['1.2', { scope: 'tenant' }],
 ] as const;
 
 (hasRelease('1.0') ? test : test.skip).each(CASES)(

@@ -74,7 +74,7 @@ test('a scope value that is too large for the server is refused', async () => {
   expect((await Item.create({ title: 'x'.repeat(100_000) })).no).toBe(1);
 });
 
-test('a format that is too long for the server is refused when it is declared', async () => {
+test('a format that is too long is refused when it is declared', async () => {
   expect(() => schemaWith({ field: 'no', format: `${'x'.repeat(40_000)}{seq}` })).toThrow(
     failure('INVALID_OPTION', /too long/),
   );

@@ -68,6 +68,10 @@ test.each([...new Set(COMMANDS.map((command) => command.trim()))])(
      mongoose.model('Order', schema.plugin(autoIncrement, { field: 'no', scope: 'tenant' }));`,
     );
     await collection('orders').insertOne({ tenant: 'north', no: 1 });
+    await collection('orders').createIndex(
+      { tenant: 1, no: 1 },
+      { name: 'nextval_tenant_no', unique: true },
+    );
     const words = command
       .split(' ')
       .map((word) => (word === 'models.ts' ? models : word.replaceAll("'", '')));

@@ -2,32 +2,18 @@
 import mongoose from 'mongoose';
 import { autoIncrement, sequenceOf } from '../../lib';
 import {
-  admin,
   collection,
   compile,
   connect,
   counters,
-  failCommand,
+  COUNTERS,
+  db,
   modelWith,
   schemaWith,
   stored,
 } from '../support/database';
-import { warning, warningsOf } from '../support/values';
-
-test.each(['reject', 'overwrite'])(
-  "with explicit: '%s', an edit that raises the counter warns",
-  async (explicit) => {
-    const Item = await modelWith({ field: 'no', explicit });
-    const doc = await Item.create({});
-    expect(
-      await warningsOf(async () => doc.set({ no: await sequenceOf(Item).next() }).save()),
-    ).toEqual([]);
-    expect(await warningsOf(() => doc.set({ no: 5000 }).save())).toEqual([
-      warning('NEXTVAL_EXPLICIT_VALUE', /immutable: true/),
-    ]);
-    expect(await sequenceOf(Item).peek()).toBe(5001);
-  },
-);
+import { INSERT_PATHS } from '../support/insert-paths';
+import { failure } from '../support/values';
 
 describe('the audit of a gapless series', () => {
   test('shows that its last document is lost', async () => {
@@ -37,35 +23,40 @@ describe('the audit of a gapless series', () => {
     expect(await sequenceOf(Item).audit()).toMatchObject({ gaps: 1 });
   });
 
-  test("doesn't take a save during the audit for a gap", async () => {
+  test.each([
+    ['before the documents are read', 'items', 'aggregate', 1, 3],
+    ['after the documents are read', COUNTERS, 'find', 2, 1],
+  ])("doesn't take a save %s for a gap", async (_, name, method, nth, total) => {
     const Item = await modelWith({ field: 'no', gapless: 'auto' });
     await Item.create({});
-    const { count } = await failCommand({
-      failCommands: ['find'],
-      blockConnection: true,
-      blockTimeMS: 500,
+    const { Collection } = db.connection.base.mongo;
+    const original = Collection.prototype[method];
+    let calls = 0;
+    const spy = jest.spyOn(Collection.prototype, method).mockImplementation(function (...args) {
+      const cursor = original.apply(this, args);
+      if (this.collectionName !== name || ++calls !== nth) return cursor;
+      return Item.create([{}, {}]).then(() => cursor);
     });
-    const auditing = sequenceOf(Item).audit();
-    await admin({ waitForFailPoint: 'failCommand', timesEntered: count + 1, maxTimeMS: 10_000 });
-    await Item.create({});
-    expect(await auditing).toMatchObject({ total: 1, gaps: 0 });
+    expect(await sequenceOf(Item).audit()).toMatchObject({ total, gaps: 0 });
+    spy.mockRestore();
+    expect(await counters()).toEqual({ 'items.no': 3 });
   });
 });
 
 test.each([
   ['a save', (Item) => Item.create({})],
   ['seed', (Item) => sequenceOf(Item).seed()],
-])('%s warns if an untyped field is stored as text', async (_, call) => {
+])('%s fails if an untyped field is stored as text', async (_, call) => {
   await collection().insertMany([{ id: '9' }, { id: '10' }]);
   const typed = await compile(
     schemaWith({ field: 'id', type: 'number', name: 'typed', index: false }),
     'item',
   );
-  expect(await warningsOf(() => sequenceOf(typed).peek())).toEqual([]);
-  const Item = await modelWith({ field: 'id' });
-  expect(await warningsOf(() => call(Item))).toEqual([
-    warning('NEXTVAL_TYPE_MISMATCH', /type: 'string'/),
-  ]);
+  expect(await sequenceOf(typed).peek()).toBe(11);
+  await expect(call(await modelWith({ field: 'id' }))).rejects.toEqual(
+    failure('INVALID_OPTION', /type: 'string'/),
+  );
+  expect(await counters()).toEqual({});
 });
 
 test.each([
@@ -75,12 +66,52 @@ test.each([
   [{ type: String, enum: ['a'] }, 'enum'],
   [{ type: Number, max: 5 }, 'max'],
   [{ type: Number, min: 20_000 }, 'min'],
-])('a generated value that breaks %j is stored, with one warning', async (no, rule) => {
+])('a generated value that breaks %j is not stored', async (no, rule) => {
   const Item = await modelWith({ field: 'no', start: 10_000 }, { no });
-  expect(await warningsOf(() => Item.insertMany([{}, {}]))).toEqual([
-    warning('NEXTVAL_INVALID_VALUE', new RegExp(`"${rule}"`)),
-  ]);
-  expect((await stored('no')).map(Number)).toEqual([10_000, 10_001]);
+  await expect(Item.insertMany([{}, {}])).rejects.toEqual(
+    failure('INVALID_OPTION', new RegExp(`"${rule}"`)),
+  );
+  expect(await stored('no')).toEqual([]);
+});
+
+test.each(Object.entries(INSERT_PATHS))(
+  '%s stores no value that a setter would change, or that numberField refuses',
+  async (_, insert) => {
+    const cases = {
+      uppercase: { no: { type: String, uppercase: true } },
+      lowercase: { no: { type: String, lowercase: true } },
+      trim: { no: { type: String, trim: true } },
+      min: { seq: { type: Number, min: 100 } },
+    };
+    for (const [rule, paths] of Object.entries(cases)) {
+      const options = {
+        field: 'no',
+        scope: 'title',
+        format: '{title}-{seq}',
+        numberField: 'seq',
+        index: false,
+      };
+      const Model = await compile(schemaWith(options, { key: String, ...paths }), rule);
+      await expect(insert(Model, [{ title: ' Web' }])).rejects.toEqual(
+        failure('INVALID_OPTION', new RegExp(`"${rule}"`)),
+      );
+      expect(await Model.countDocuments()).toBe(0);
+    }
+  },
+);
+
+test('a gapless number that breaks a rule goes back, even if the caller commits', async () => {
+  const Item = await modelWith(
+    { field: 'no', format: 'T-{seq}', start: 99, gapless: true },
+    { no: { type: String, maxlength: 4 } },
+  );
+  await db.connection.transaction(async (session) => {
+    await new Item().save({ session });
+    const item = new Item();
+    for (let tries = 0; tries < 2; tries++)
+      await expect(item.save({ session })).rejects.toEqual(failure('INVALID_OPTION'));
+  });
+  expect([await stored('no'), await counters()]).toEqual([['T-99'], { 'items.no': 99 }]);
 });
 
 test('parse reads digits as a whole value where the format is all digits', async () => {
@@ -123,16 +154,12 @@ describe('later pre-save hooks', () => {
     expect((await Item.create({})).slug).toBe('ticket-1');
   });
 
-  test('leave a global hook able to set the scope, with a warning', async () => {
+  test('fail each save if they read a number whose scope a global hook sets afterwards', async () => {
     const Item = await withGlobalHook(function () {
       this.org = 'north';
     });
-    expect(await warningsOf(() => Item.create([{}, {}], { ordered: true }))).toEqual([
-      warning('NEXTVAL_LATE_PLUGIN', /global plugin/),
-    ]);
-    expect([await stored('no'), await counters()]).toEqual([
-      [1, 2],
-      { 'items.no|{"org":"north"}': 2 },
-    ]);
+    for (let saves = 0; saves < 3; saves++)
+      await expect(Item.create({})).rejects.toEqual(failure('UNSUPPORTED', /pre\('validate'/));
+    expect(await stored('no')).toEqual([]);
   });
 });

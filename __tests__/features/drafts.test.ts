@@ -75,8 +75,8 @@ describe.each(['save', 'bulkSave'])('%s', (name) => {
   });
 });
 
-test('an update query does not number a stored draft', async () => {
-  const Item = await model();
+test('with updates: false, an update query does not number a stored draft', async () => {
+  const Item = await model({ updates: false });
   await Item.create({});
   await Item.updateOne({}, { issued: true }, { upsert: true });
   expect(await stored('no')).toEqual([undefined]);

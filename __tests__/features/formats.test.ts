@@ -1,9 +1,15 @@
 import fc from 'fast-check';
 import { Schema, Types } from 'mongoose';
 import { sequenceOf } from '../../lib';
-import { compileTemplate, parse, render } from '../../lib/sequence/format';
-import { toBigInt } from '../../lib/stored/expressions';
-import { formattedExpression } from '../../lib/stored/formatted';
+import {
+  compileTemplate,
+  escapeRegex,
+  fixedText,
+  int64From,
+  parse,
+  render,
+} from '../../lib/sequence/format';
+import { DATE_TOKENS } from '../../lib/sequence/period';
 import { collection, compile, counters, modelWith, schemaWith, stored } from '../support/database';
 import { inProcesses } from '../support/processes';
 import { all, failure, seeded } from '../support/values';
@@ -40,33 +46,32 @@ describe('templates', () => {
     fc.assert(property, seeded(2000));
   });
 
-  test('the server reads a value as the client does, whole or damaged', async () => {
-    await collection().insertOne({});
-    const property = fc.asyncProperty(
+  test('a damaged value is read only if it still has the format', () => {
+    const patternOf = (parts, values) =>
+      parts
+        .map((part) =>
+          part.kind === 'date'
+            ? DATE_TOKENS[part.token].pattern
+            : escapeRegex(fixedText(part, values)),
+        )
+        .join('');
+    const property = fc.property(
       template,
       scope,
-      int64,
+      fc.bigInt(-(10n ** 12n), 10n ** 12n),
       fc.nat(),
       awkward,
-      async (compiled, values, number, cut, junk) => {
+      (compiled, values, number, cut, junk) => {
         const whole = render(compiled, number, values, DAY);
-        const damaged = [...whole].toSpliced(cut % whole.length, 1, junk).join('');
-        const literals = values.map(($literal) => ({ $literal }));
-        for (const text of [whole, damaged]) {
-          const read = formattedExpression(compiled, undefined, { $literal: text }, literals);
-          const [row] = await collection()
-            .aggregate([{ $project: { read } }], { useBigInt64: true })
-            .toArray();
-          const trimmed = text.replace(/^[ \n]+|[ \n]+$/g, '');
-          const expected =
-            parse(compiled, undefined, text, values) ?? parse(compiled, undefined, trimmed, values);
-          expect(row.read?.number == null ? undefined : toBigInt(row.read.number)).toBe(
-            expected?.number,
-          );
-        }
+        const text = [...whole].toSpliced(cut % whole.length, 1, junk).join('');
+        const [before, after] = [compiled.before, compiled.after].map((one) =>
+          patternOf(one, values),
+        );
+        const digits = new RegExp(`^${before}(-?[0-9]+)${after}$`).exec(text)?.[1];
+        expect(parse(compiled, undefined, text, values)?.number).toBe(digits && int64From(digits));
       },
     );
-    await fc.assert(property, seeded(200));
+    fc.assert(property, seeded(2000));
   });
 
   test('a number that outgrows its padding is neither cut nor misread', async () => {
@@ -178,13 +183,15 @@ describe('periods', () => {
     expect(await sequence.peek({ date: new Date('2025-05-05') })).toBe('INV-2025-00013');
     expect(await sequence.seed()).toMatchObject({ counters: 2, highest: 12, skipped: 2 });
     expect(await all(sequence.list())).toEqual([
-      { scope: {}, period: '2025', last: 12 },
-      { scope: {}, period: '2026', last: 9 },
+      { scope: {}, period: '2025', last: 12, first: 13 },
+      { scope: {}, period: '2026', last: 9, first: 10 },
     ]);
   });
 
   test('an explicit value moves the counter of its own period', async () => {
-    await (await modelWith(DAILY, { at: Date })).create({ no: '20200101-5', at: '2026-01-01' });
+    await (
+      await modelWith(DAILY, { at: Date })
+    ).create([{ no: '20200101-5', at: '2026-01-01' }], { explicit: 'keep' });
     expect(await counters()).toEqual({ 'items.no|{}|2020-01-01': 5 });
   });
 

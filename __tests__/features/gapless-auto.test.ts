@@ -36,7 +36,7 @@ test('of 200 saves, only those that the server refuses fail, each with its own e
   const [pre, post] = [[], []];
   const schema = schemaWith(AUTO, UNIQUE)
     .pre('save', function () {
-      pre.push(this.no);
+      pre.push(this.toObject().no);
     })
     .post('save', async (doc) => void post.push((await collection().findOne({ _id: doc._id })).no));
   const Item = await compile(schema);
@@ -138,7 +138,7 @@ test('a commit whose result stays unknown fails its saves, and saving again stor
   ]);
 });
 
-test("pre hooks never see the number, in a caller's transaction either, where next() needs one", async () => {
+test("later pre hooks see the number in a caller's transaction, which next() needs", async () => {
   const seen = [];
   const Item = await compile(
     schemaWith(AUTO).pre('save', function () {
@@ -146,7 +146,7 @@ test("pre hooks never see the number, in a caller's transaction either, where ne
     }),
   );
   await db.connection.transaction((session) => new Item().save({ session }));
-  expect([seen, await stored('no')]).toEqual([[undefined], [1]]);
+  expect([seen, await stored('no')]).toEqual([[1], [1]]);
   await expect(sequenceOf(Item).next()).rejects.toEqual(failure('TRANSACTION_REQUIRED'));
 });
 

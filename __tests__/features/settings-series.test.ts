@@ -67,7 +67,7 @@ test("where periods run together, a shared series is read by each model's own fo
 });
 
 test('generated values skip past a kept one of another period of the series', async () => {
-  const Item = await invoicesWith({ a: { format: 'A-{seq}' } });
+  const Item = await invoicesWith({ a: { format: 'A-{seq}' } }, { explicit: 'keep' });
   await Item.insertMany([
     { org: 'a', at: '2026-06-01' },
     { org: 'a', at: '2027-06-01', no: 'A-1' },
@@ -140,13 +140,17 @@ test('a month starts past the values of the fiscal year that held it', async () 
   expect(await issue(Item, 'a', '2026-01-20')).toEqual(['2026-01/2']);
 });
 
-test("overwrite gives a value from before the tenant's reset its period", async () => {
+test("overwrite leaves a value from before the tenant's reset without a period", async () => {
   const tenants = {};
   const Item = await invoicesWith(tenants, { format: 'INV-{seq}', reset: undefined });
   const doc = await Item.create({ org: 'a', at: '2026-01-10' });
   Object.assign(tenants, { a: { format: 'INV-{seq}', reset: 'year' } });
   await doc.overwrite({ org: 'a', at: doc.at, no: doc.no }).save();
-  expect(await collection().findOne()).toMatchObject({ no: 'INV-1', seq: 1, period: '2026' });
+  expect([await stored('no'), await stored('seq'), await stored('period')]).toEqual([
+    ['INV-1'],
+    [1],
+    [undefined],
+  ]);
 });
 
 test('gaps judges a number in the period that it was issued in', async () => {

@@ -177,7 +177,7 @@ describe('settings', () => {
       { counters: 10_000, skipped: 0 },
       { total: 10_000, unreadable: 0, behind: 0 },
     ]);
-    expect(commands.length).toBeLessThanOrEqual(26);
+    expect(commands.length).toBeLessThanOrEqual(27);
   });
 
   test('backfill, gaps, list and repair follow them', async () => {

@@ -16,7 +16,7 @@ import {
 } from '../support/database';
 import { INVOICE, INVOICE_PATHS } from '../support/invoices';
 import { INSERT_PATHS } from '../support/insert-paths';
-import { range, times, warning, warningsOf } from '../support/values';
+import { range, times, warningsOf } from '../support/values';
 
 const DRAFTS = { field: 'no', when: (doc) => doc.status !== 'draft' };
 const PATHS = { key: String, status: String, note: String, org: String };
@@ -256,20 +256,40 @@ describe('updates of subdocuments', () => {
     expect((await stored('events'))[0].map(({ no }) => no)).toEqual([1, 2]);
   });
 
-  test.each([
-    [{ $addToSet: { items: { status: 'issued' } } }, 1],
-    [{ $set: { items: [{ status: 'issued' }] } }, 1],
-    [{ $set: { 'items.$.status': 'issued' } }, 1],
-    [{ $set: { 'items.$.note': 'edited' } }, 0],
-    [{ $addToSet: { items: { status: 'draft' } } }, 0],
-  ])('%j gives %i warnings', async (update, count) => {
-    const Item = await modelWith(
-      { ...DRAFTS, field: 'items.no', updates: true },
-      { items: [{ status: String, note: String }] },
-    );
-    await Item.create({ items: [{ status: 'draft' }] });
-    expect(await warningsOf(() => Item.updateOne({ 'items.status': 'draft' }, update))).toEqual(
-      times(count, () => warning('NEXTVAL_UNNUMBERED')),
-    );
+  describe.each([false, 'auto'])('with gapless: %s', (gapless) => {
+    test.each([
+      [{ $addToSet: { items: { status: 'issued' } } }, [undefined, 1]],
+      [{ $set: { items: [{ status: 'issued' }] } }, [1]],
+      [{ $set: { 'items.$.status': 'issued' } }, [1]],
+      [{ $set: { 'items.0.status': 'issued' } }, [1]],
+      [{ $set: { 'items.$[].status': 'issued' } }, [1]],
+      [{ $set: { 'items.$.note': 'edited' } }, [undefined]],
+      [{ $addToSet: { items: { status: 'draft' } } }, [undefined, undefined]],
+    ])('%j leaves the numbers %j', async (update, numbers) => {
+      const Item = await modelWith(
+        { ...DRAFTS, field: 'items.no', gapless },
+        { items: [{ status: String, note: String }] },
+      );
+      await Item.create({ items: [{ status: 'draft' }] });
+      const { items } = await Item.findOneAndUpdate({ 'items.status': 'draft' }, update, {
+        returnDocument: 'after',
+      });
+      expect([...items].map(({ no }) => no)).toEqual(numbers);
+      expect((await stored('items'))[0].map(({ no }) => no)).toEqual(numbers);
+    });
+
+    test('updateMany numbers the subdocuments that it makes due', async () => {
+      const Item = await modelWith(
+        { ...DRAFTS, field: 'items.no', scope: '$parent._id', gapless },
+        { items: [{ status: String }] },
+      );
+      const items = [{ status: 'draft' }, {}, { status: 'draft' }];
+      await Item.insertMany([{ items }, { items }]);
+      await Item.updateMany({}, { 'items.$[].status': 'issued' });
+      expect((await stored('items')).map((all) => all.map(({ no }) => no))).toEqual([
+        [2, 1, 3],
+        [2, 1, 3],
+      ]);
+    });
   });
 });

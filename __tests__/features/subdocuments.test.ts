@@ -100,7 +100,10 @@ test('arrays within arrays, scoped by a path of the subdocument', async () => {
 });
 
 test('declared on the child schema, save and create number them', async () => {
-  const comment = new Schema({ text: String }).plugin(autoIncrement, { scope: '$parent._id' });
+  const comment = new Schema({ text: String }).plugin(autoIncrement, {
+    field: 'id',
+    scope: '$parent._id',
+  });
   const Post = await compile(new Schema({ comments: [comment] }));
   const doc = await Post.create(post(2));
   doc.comments.push({ text: 'pushed' });
@@ -110,7 +113,7 @@ test('declared on the child schema, save and create number them', async () => {
 });
 
 test('seeding reads them, automatically too', async () => {
-  const Post = await postModel();
+  const Post = await postModel({ ...PER_POST, type: 'number' });
   await collection().insertMany([
     { comments: [{ no: 9 }, { no: '12' }, { no: 'x' }] },
     { comments: [{ no: 3 }] },

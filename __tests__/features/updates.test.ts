@@ -1,4 +1,4 @@
-// updates: true
+// What update queries number.
 import { Schema } from 'mongoose';
 import {
   collection,
@@ -10,7 +10,7 @@ import {
   modelWith,
   stored,
 } from '../support/database';
-import { ascending, failure, range, times, warning, warningsOf } from '../support/values';
+import { ascending, errorOf, failure, range, times } from '../support/values';
 
 // A new object each time, since Mongoose writes into the update that it is given.
 const issued = () => ({ status: 'issued' });
@@ -80,7 +80,11 @@ describe.each(Object.entries(WAYS))('%s', (_, update) => {
   ])('applies explicit: %s to a value that it gives a draft', async (explicit, expected) => {
     const Item = await drafts({ explicit });
     await Item.create({ title: 'a' });
-    const error = await update(Item, { title: 'a' }, { ...issued(), no: 7 }).then(
+    const error = await update(
+      Item,
+      { title: 'a' },
+      { ...issued(), no: 7, ...(_ === 'updateMany' && { seq: 7 }) },
+    ).then(
       () => undefined,
       ({ code }) => code,
     );
@@ -94,11 +98,11 @@ describe.each(Object.entries(WAYS))('%s', (_, update) => {
 });
 
 test.each([
-  [2, [1], []],
-  [3, [undefined], [warning('NEXTVAL_UNNUMBERED', /_id 'a'.*backfill/)]],
+  [2, [1], undefined],
+  [3, [undefined], failure('UNSUPPORTED', /_id 'a'.*update itself is stored.*backfill/)],
 ])(
-  'a draft that another program moves %i times as it is issued gets %j, or a warning',
-  async (moves, numbers, warnings) => {
+  'a draft that another program moves %i times as it is issued gets %j, or the call fails',
+  async (moves, numbers, error) => {
     const Item = await drafts({ scope: 'tenant' });
     await collection().insertOne({ _id: 'a', title: 'a' });
     const move = (nth) =>
@@ -107,8 +111,8 @@ test.each([
         if (nth < moves) move(nth + 1);
       });
     move(1);
-    expect(await warningsOf(() => Item.updateOne({ title: 'a' }, issued()))).toEqual(warnings);
-    expect(await stored('no')).toEqual(numbers);
+    expect(await errorOf(Item.updateOne({ title: 'a' }, issued()))).toEqual(error);
+    expect([await stored('no'), await stored('status')]).toEqual([numbers, ['issued']]);
   },
 );
 
@@ -217,8 +221,12 @@ describe('$push', () => {
   });
 });
 
-test('without the new options, each write sends the commands that it sent in 1.0', async () => {
-  const Item = await modelWith({ field: 'no', when: (doc) => doc.title !== 'draft' });
+test('with updates: false, no update looks for drafts', async () => {
+  const Item = await modelWith({
+    field: 'no',
+    when: (doc) => doc.title !== 'draft',
+    updates: false,
+  });
   const [, draft] = await Item.create([{}, { title: 'draft' }]);
   const namesOf = async (work) =>
     (await commandsOf(work)).map(({ commandName }) => commandName).join(' ');

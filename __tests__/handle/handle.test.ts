@@ -70,10 +70,12 @@ test('list and remove reach only their own counters', async () => {
   expect(await sequence.remove(where('a', 2021))).toBe(true);
   expect(await sequence.remove(where('a', 2021))).toBe(false);
   expect(await all(sequence.list())).toEqual([
-    { scope: { tenant: 'a' }, period: '2020', last: 3 },
-    { scope: { tenant: null }, period: '2021', last: 1 },
+    { scope: { tenant: 'a' }, period: '2020', last: 3, first: 1 },
+    { scope: { tenant: null }, period: '2021', last: 1, first: 1 },
   ]);
-  expect(await all(sequenceOf(Item, 'no2').list())).toEqual([{ scope: {}, period: null, last: 1 }]);
+  expect(await all(sequenceOf(Item, 'no2').list())).toEqual([
+    { scope: {}, period: null, last: 1, first: 1 },
+  ]);
 });
 
 describe('restart', () => {

@@ -46,7 +46,9 @@ test('a tenant moves in, changes its format, is refused a bad setting, moves on 
   await Moved.collection.insertMany(await collection().find({ org: 'a' }).toArray());
   await there.importCounters({ from: here.list({ scope: { org: 'a' } }) });
   expect(await issue(Moved, 'a', AT)).toEqual(['A/26/0503']);
-  expect(await all(there.list())).toEqual([{ scope: { org: 'a' }, period: '2026', last: 503 }]);
+  expect(await all(there.list())).toEqual([
+    { scope: { org: 'a' }, period: '2026', last: 503, first: 500 },
+  ]);
 
   Object.assign(tenants, { a: 'gone' });
   await Item.deleteMany({ org: 'a' });
@@ -119,9 +121,10 @@ describe("one tenant's settings are not valid", () => {
     expect(result.samples.invalidSettings).toEqual([
       { scope: { org: 'bad' }, message: expect.stringContaining('{seq}') },
     ]);
-    expect((await sequenceOf(await compile(schemaWith({}), 'Plain')).audit()).invalidSettings).toBe(
-      0,
-    );
+    expect(
+      (await sequenceOf(await compile(schemaWith({ field: 'id' }), 'Plain')).audit())
+        .invalidSettings,
+    ).toBe(0);
   });
 
   test('seed finishes the others', async () => {

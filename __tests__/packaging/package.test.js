@@ -72,7 +72,7 @@ async function checkAll(t, uri) {
         'id',
         '--json',
       );
-      assert.deepEqual(JSON.parse(listed), [{ scope: {}, period: null, last: 2 }]);
+      assert.deepEqual(JSON.parse(listed), [{ scope: {}, period: null, last: 2, first: 1 }]);
     });
   }
 

@@ -1,4 +1,4 @@
-import { Schema } from 'mongoose';
+import { model, Schema } from 'mongoose';
 import * as library from '../../lib';
 import { failure } from '../support/values';
 
@@ -16,6 +16,7 @@ const paths = {
 
 test.each([
   [{ feild: 'no' }, /"feild" is not an option. Use one of: field/],
+  [{ field: undefined }, /"field" is missing.*\{ field: 'id' \}/],
   [{ field: '' }, /"field".*Use a path/],
   [{ field: '$no' }, /"field".*Use a path/],
   [{ field: '__proto__.no' }, /"field".*Use a path/],
@@ -37,7 +38,6 @@ test.each([
   [{ cache: 10, gapless: true }, /"gapless" excludes "cache"/],
   [{ cache: 0 }, /"cache".*from 1 to/],
   [{ scope: 5 }, /"scope".*Use a path or a list/],
-  [{ scope: 'tenent' }, /"scope" names "tenent".*Declare it/],
   [{ scope: 'tags' }, /"scope".*holds a list/],
   [{ scope: 'meta' }, /"scope".*List the paths/],
   [{ field: 'count', scope: 'count' }, /Remove it from "scope"/],
@@ -84,10 +84,25 @@ test.each([
   [{ alsoRead: ['{*}{*}{*}{seq}'] }, /at most 2/],
   [{ alsoRead: ['C{seq}'], format: '{YY}{seq}', reset: 'year' }, /Set "dateField"/],
   ['no', /Pass an object/],
-])('%o fails at schema.plugin()', (options, message) => {
+])('%o fails at schema.plugin()', (given, message) => {
+  const options = typeof given === 'object' ? { field: 'id', ...given } : given;
   expect(() => new Schema(paths).plugin(autoIncrement, options)).toThrow(
     failure('INVALID_OPTION', message),
   );
+});
+
+test('there must be options', () => {
+  expect(() => new Schema(paths).plugin(autoIncrement)).toThrow(
+    failure('INVALID_OPTION', /"field" is missing/),
+  );
+});
+
+test('a scope path that is never declared fails when the model is compiled, in a child schema too', () => {
+  const misspelt = () => new Schema(paths).plugin(autoIncrement, { field: 'no', scope: 'tenent' });
+  for (const schema of [misspelt(), new Schema({ lines: [misspelt()] })])
+    expect(() => model('Item', schema)).toThrow(
+      failure('INVALID_OPTION', /"scope" names "tenent".*Declare it/),
+    );
 });
 
 test('a field takes one sequence', () => {

@@ -15,22 +15,44 @@ import {
   stored,
 } from '../support/database';
 import { runNode } from '../support/processes';
-import { failure, times, warning, warningsOf } from '../support/values';
+import { failure, times } from '../support/values';
 
-test.each([false, true])(
-  'applied after compiling, it warns, and sequenceOf refuses (recompiled: %s)',
-  async (recompiles) => {
-    const Item = await compile(new Schema({ title: String }));
-    expect(await warningsOf(() => Item.schema.plugin(autoIncrement, { field: 'no' }))).toEqual([
-      warning('NEXTVAL_LATE_PLUGIN', /"Item".*before mongoose.model/),
-    ]);
-    if (recompiles) Item.recompileSchema();
-    expect(() => sequenceOf(Item)).toThrow(failure('INVALID_ARGUMENT', /before compiling/));
-    await Item.create({});
-    await Item.bulkSave([new Item()]);
-    expect(await stored('no')).toEqual([undefined, undefined]);
-  },
-);
+test('applied after compiling, to the schema or to one that it embeds, it fails', async () => {
+  const line = new Schema({});
+  const Item = await compile(new Schema({ lines: [line] }));
+  for (const schema of [Item.schema, line])
+    expect(() => schema.plugin(autoIncrement, { field: 'no' })).toThrow(
+      failure('INVALID_OPTION', /"Item".*before mongoose.model\('Item'/),
+    );
+  expect(() => sequenceOf(Item)).toThrow(failure('INVALID_ARGUMENT', /before compiling/));
+});
+
+test('two models with one name need the same scope', async () => {
+  const named = (scope) => schemaWith({ field: 'no', name: 'ledger', scope }, { org: String });
+  await compile(named(['org', 'title']));
+  await compile(named(['title', 'org']), 'Same');
+  expect(() => db.connection.model('Other', named('org'))).toThrow(
+    failure('INVALID_OPTION', /"Item" has this "name".*scope: \[ 'org', 'title' \]/),
+  );
+  await compile(named('org'), 'Other', await connect());
+});
+
+test("a discriminator's sequence may count by the paths of its base", async () => {
+  const Base = await compile(new Schema({ org: String, at: Date }));
+  const options = {
+    field: 'no',
+    scope: 'org',
+    dateField: 'at',
+    format: '{org}{YY}-{seq}',
+    reset: 'year',
+  };
+  const Kind = Base.discriminator('Kind', schemaWith(options));
+  await Kind.create(
+    ['a', 'a', 'b'].map((org) => ({ org, at: '2026-06-01' })),
+    { ordered: true },
+  );
+  expect(await stored('no')).toEqual(['a26-1', 'a26-2', 'b26-1']);
+});
 
 test('after recompileSchema(), a scope that a later hook changes still fails the save', async () => {
   const schema = schemaWith({ field: 'no', scope: 'title' }).pre('save', function () {
@@ -57,7 +79,7 @@ describe.each(['global', 'connection'])('a %s plugin that sets the scope in pre-
     });
     const schema = new base.Schema({ title: String, seen: Number, ...paths });
     schema.plugin(autoIncrement, { field: 'no', scope: 'tenant' }).pre('save', function () {
-      this.seen = this.no;
+      if (this.title === undefined) this.seen = this.no;
     });
     return compile(schema, 'Item', connection);
   }
@@ -95,7 +117,7 @@ test('every command and reply can be logged with JSON.stringify', async () => {
   });
   const Item = await compile(schema, 'Item', connection);
   const [sequence, where] = [sequenceOf(Item), { scope: { title: null } }];
-  await Item.create([{}, { no: 7 }], { ordered: true });
+  await Item.create([{}, { no: 7 }], { ordered: true, explicit: 'keep' });
   await collection().insertMany([{ title: 'a' }, { title: 'b' }]);
   await sequence.backfill();
   await sequence.restart({ at: 99, ...where });
@@ -115,7 +137,7 @@ test.each(['before', 'after'])(
     mongoose.connect(process.env.MONGODB_URI).then(async () => {
       const fake = () => mock.timers.enable();
       if (${order === 'before'}) fake();
-      const Item = mongoose.model('Item', new mongoose.Schema({}).plugin(require('mongoose-nextval').autoIncrement));
+      const Item = mongoose.model('Item', new mongoose.Schema({}).plugin(require('mongoose-nextval').autoIncrement, { field: 'id' }));
       if (${order === 'after'}) fake();
       const first = await Item.create({});
       mock.timers.reset();

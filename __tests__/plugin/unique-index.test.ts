@@ -1,4 +1,7 @@
-import { collection, compile, modelWith, schemaWith } from '../support/database';
+import { sequenceOf } from '../../lib';
+import { collection, compile, connect, db, modelWith, schemaWith } from '../support/database';
+import { INSERT_PATHS } from '../support/insert-paths';
+import { warning, warningsOf } from '../support/values';
 
 const indexNames = async () => (await collection().indexes()).map(({ name }) => name);
 
@@ -42,3 +45,45 @@ test('syncIndexes leaves it in place', async () => {
   expect(await Item.syncIndexes()).toEqual([]);
   expect(await indexNames()).toEqual(['_id_', 'nextval_no']);
 });
+
+const indexStateOf = async (Model) => (await sequenceOf(Model).audit()).index;
+
+test('a build that fails warns once, with the command that mends it, and audit shows it', async () => {
+  await collection().insertMany([{ no: 1 }, { no: 1 }]);
+  let Item;
+  const warnings = await warningsOf(async () => {
+    Item = db.connection.model('Item', schemaWith({ field: 'no' }));
+    await expect(Item.init()).rejects.toMatchObject({ code: 11000 });
+    await expect(Item.createIndexes()).rejects.toMatchObject({ code: 11000 });
+  });
+  expect(warnings).toEqual([warning('NEXTVAL_NO_INDEX', /E11000.*mongoose-nextval index/)]);
+  expect(await indexStateOf(Item)).toBe('missing');
+  await sequenceOf(Item).repair({ keepOldIn: 'old' });
+  await Item.createIndexes();
+  expect(await indexStateOf(Item)).toBe('ok');
+});
+
+test('audit shows an index that secondaryPreferred kept from being built', async () => {
+  const connection = await connect({ readPreference: 'secondaryPreferred' });
+  expect(await indexStateOf(await compile(schemaWith({ field: 'no' }), 'Item', connection))).toBe(
+    'missing',
+  );
+});
+
+test.each(['create', 'insertMany', 'updateOne', 'bulkWrite'])(
+  'an index from before a scope was added is named in the error of %s, and audit shows it',
+  async (name) => {
+    await (await modelWith({ field: 'no' })).create({});
+    const Item = await compile(
+      schemaWith({ field: 'no', scope: 'title' }, { key: String }),
+      'item',
+    );
+    await expect(INSERT_PATHS[name](Item, [{ title: 'new' }])).rejects.toMatchObject({
+      code: 11000,
+      message: expect.stringMatching(/lacks "title".*item\.collection\.dropIndex\('nextval_no'\)/),
+    });
+    expect(await indexStateOf(Item)).toBe('stale');
+    await collection().dropIndex('nextval_no');
+    expect(await indexStateOf(Item)).toBe('ok');
+  },
+);

@@ -30,11 +30,9 @@ async function worldFor(options) {
 
 const numbersOf = ({ _id, no, seq, period, ref, lines }) => ({
   _id,
-  // An upsert that empties a path stores null.
+  // A blank that is written into a draft is stored as it is given.
   ...Object.fromEntries(
-    Object.entries({ no, seq, period, ref }).filter(
-      ([, value]) => (value ?? undefined) !== undefined,
-    ),
+    Object.entries({ no, seq, period, ref }).filter(([, value]) => (value ?? '') !== ''),
   ),
   lines: (lines ?? []).map((line) => ({ ...numbersOf(line), _id: undefined })),
 });

@@ -161,12 +161,13 @@ export class ReferenceModel {
   // Writes
 
   /** One call that inserts these. `own` is the position of a value that the document brings. */
-  insert(documents, { mustReserve = false } = {}) {
+  insert(documents, { mustReserve = false, explicit = undefined } = {}) {
     const places = this.places(documents);
     const bringing = places.filter(({ sequence, holder }) => holder.own && sequence.field === 'no');
-    const kept = bringing.filter(({ sequence }) => sequence.explicit === 'keep');
+    const kept = bringing.filter(({ sequence }) => (explicit ?? sequence.explicit) === 'keep');
     const codes = [
-      bringing.some(({ sequence }) => sequence.explicit === 'reject') && 'EXPLICIT_VALUE',
+      bringing.some(({ sequence }) => (explicit ?? sequence.explicit) === 'reject') &&
+        'EXPLICIT_VALUE',
       mustReserve &&
         places.some((place) => place.sequence.gapless && this.wouldDraw(place, kept)) &&
         'UNSUPPORTED',
@@ -188,6 +189,41 @@ export class ReferenceModel {
     );
   }
 
+  /**
+   * The manual's table. `given` is what a write gives a place: 'nothing', 'another value', 'a move',
+   * 'an unset in place', 'an unset' or 'another numberField'. `after`: its holder after that write.
+   */
+  outcomeOf({ sequence, holder }, given, after, { explicit = sequence.explicit, isBlind }) {
+    const [rejects, keeps] = [explicit === 'reject', explicit === 'keep'];
+    if (given === 'another value') {
+      if (rejects) return 'EXPLICIT_VALUE';
+      if (keeps) return 'changes';
+      return holder.issued?.no || sequence.when ? 'stays' : 'draws';
+    }
+    if (given === 'nothing' || (!holder.issued?.no && !isBlind)) return 'stays';
+    if (given === 'another numberField')
+      return explicit === 'overwrite' ? 'stays' : 'EXPLICIT_VALUE';
+    if (given === 'an unset') {
+      if (keeps && sequence.when)
+        return isBlind ? 'UNSUPPORTED' : sequence.when(after) ? 'stays' : 'goes';
+      return keeps ? 'goes' : rejects && !sequence.when ? 'EXPLICIT_VALUE' : 'stays';
+    }
+    if (sequence.gapless && explicit === 'overwrite') return 'stays';
+    if (isBlind) return 'UNSUPPORTED';
+    if (given === 'an unset in place') return 'stays';
+    return sequence.gapless && rejects ? 'EXPLICIT_VALUE' : 'draws';
+  }
+
+  /** `position`: that of the value which the write brings. */
+  apply(outcome, place, position) {
+    if (outcome === 'stays') return;
+    this.clear(place);
+    if (outcome === 'draws') this.numberDue([place]);
+    if (outcome !== 'changes') return;
+    this.raise(place.sequence, place.document, position);
+    this.put(place, position);
+  }
+
   /** A stored document is saved. Without `when`, only new lines get numbers. */
   save(document, { newLine = undefined, hasLines = true } = {}) {
     const isReached = ({ sequence, holder }) =>
@@ -195,10 +231,11 @@ export class ReferenceModel {
     this.numberDue(this.places([document]).filter(isReached));
   }
 
-  /** An update query has matched these. */
-  update(documents, newLine = undefined) {
+  /** An update query has matched these. `editsLines`: it names a path inside a line. */
+  update(documents, { newLine = undefined, editsLines = false } = {}) {
     const isReached = ({ sequence, holder }) =>
-      sequence.updates && (sequence.inLines ? holder === newLine : sequence.when);
+      sequence.updates &&
+      (sequence.inLines ? holder === newLine || (editsLines && sequence.when) : sequence.when);
     this.numberDue(this.places(documents).filter(isReached));
   }
 
@@ -288,13 +325,20 @@ export class ReferenceModel {
   audit(sequence) {
     const own = this.placesOf(sequence).filter((place) => place.sequence.name === sequence.name);
     const series = this.places().filter((place) => place.sequence.name === sequence.name);
-    let gaps = 0;
-    for (const key of new Set(series.map((place) => this.keyOf(place.sequence, place.document)))) {
+    const keys = new Set([
+      ...series.map((place) => this.keyOf(place.sequence, place.document)),
+      ...[...this.counters.keys()].filter((key) => key.startsWith(`["${sequence.name}"`)),
+    ]);
+    // A gapless series counts from its counter's first number, which lies between 1 and the lowest stored.
+    let [fewest, most] = [0, 0];
+    for (const key of keys) {
       const positions = this.positionsIn(key);
-      if (positions.length === 0) continue;
       const last = Math.max(...positions, (sequence.gapless && this.counters.get(key)?.last) || 0);
-      gaps += last - Math.min(...positions) + 1 - positions.length;
+      if (positions.length > 0) fewest += last - Math.min(...positions) + 1 - positions.length;
+      most += last - positions.length;
     }
+    const isInRange = (count) => count >= fewest && count <= most;
+    const gaps = sequence.gapless ? { asymmetricMatch: isInRange, fewest, most } : fewest;
     return {
       total: own.length,
       unnumbered: own.filter(({ holder }) => holder[sequence.field] === undefined).length,

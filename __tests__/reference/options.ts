@@ -16,7 +16,7 @@ const CHOICES = {
   numberField: sometimes('seq'),
   periodField: sometimes('period'),
   when: sometimes(true),
-  updates: sometimes(true),
+  withoutUpdates: sometimes(true),
   explicit: sometimes('keep', 'overwrite', 'reject'),
   cache: sometimes(5),
   gapless: sometimes(true, 'auto'),
@@ -90,7 +90,8 @@ function formatFor(options, prefix, kind = options.format) {
 
 /** The reference model's view: for each kind of document, its sequences in order. */
 export function sequencesFor(options) {
-  const { reset, settings, periodField, updates, cache, gapless, step = 1 } = options;
+  const { reset, settings, periodField, gapless, step = 1 } = options;
+  const [updates, explicit] = [!options.withoutUpdates, options.explicit ?? 'reject'];
   const main = {
     ...options,
     step,
@@ -103,13 +104,14 @@ export function sequencesFor(options) {
     format: formatFor(options, 'INV'),
     isText: Boolean(options.format || settings),
     when: options.when && (({ status }) => status !== 'draft'),
-    explicit: options.explicit ?? (gapless || cache ? 'reject' : 'keep'),
+    updates,
+    explicit,
   };
   const second = {
     ...{ updates, gapless, field: 'ref', name: 'second', start: 1, step: 1 },
     // With settings, backfill may give a document a period, and so move this number.
     scope: settings ? undefined : periodField,
-    when: options.when && (({ no }) => no !== undefined && no !== null),
+    when: options.when && (({ no }) => (no ?? '') !== ''),
   };
   const others = [
     ...(options.secondSequence ? [second] : []),
@@ -136,18 +138,18 @@ export function sequencesFor(options) {
 export async function modelsFor(options, { connection, plugin, settingsOf, id }) {
   const sequencesOf = sequencesFor(options);
   const optionsOf = (sequence) => {
-    const { start, step, format, reset, yearStart, timeZone, when, updates, cache, gapless } =
-      sequence;
+    const { start, step, format, reset, yearStart, timeZone, when, cache, gapless } = sequence;
     const own = (path) => path && (sequence.inLines ? `lines.${path}` : path);
     const parents = (path) => path && (sequence.inLines ? `$parent.${path}` : path);
     return {
-      ...{ start, step, format, reset, yearStart, timeZone, when, updates, cache, gapless },
+      ...{ start, step, format, reset, yearStart, timeZone, when, cache, gapless },
       field: own(sequence.field),
       numberField: own(sequence.numberField),
       periodField: own(sequence.periodField),
       scope: parents(sequence.scope),
       dateField: parents('at'),
       explicit: options.explicit,
+      updates: options.withoutUpdates && false,
       settings: sequence.settings && ((scope) => settingsOf(Object.values(scope)[0] ?? null)),
       // The process remembers blocks and spellings by name.
       name: `${sequence.name} ${id}`,

@@ -6,6 +6,7 @@ import { all } from '../support/values';
 import { periodOf } from './calendar';
 import { Refusal } from './model';
 import { tenantSettings } from './options';
+import { GIFTS, rewrite, REWRITE_PATHS } from './rewrite';
 
 // In Tokyo, the first is in 2026 and the third in April.
 const DATES = ['2025-12-31T20:00Z', '2026-03-10', '2026-03-31T20:00Z', '2026-07-01'];
@@ -16,6 +17,7 @@ const kind = fc.constantFrom('Item', 'Item', 'Kind', 'Other');
 const nth = fc.nat(20);
 const step = (name, fields = {}) =>
   fc.record({ step: fc.constant(name), ...fields }, { noNullPrototype: true });
+const explicit = fc.constantFrom(undefined, undefined, 'reject', 'overwrite', 'keep', 'keep');
 const where = { org, at, inLines: fc.constantFrom(false, false, true) };
 const row = fc.record(
   {
@@ -30,6 +32,7 @@ const row = fc.record(
 const insert = step('insert', {
   path: fc.constantFrom(...Object.keys(INSERT_PATHS)),
   kind,
+  explicit,
   rows: fc.array(row, { minLength: 1, maxLength: 3 }),
 });
 
@@ -39,7 +42,7 @@ const anyStep = fc.oneof(
     weight: 4,
     arbitrary: step('edit', {
       nth,
-      change: fc.constantFrom('note', 'issue', 'issue', 'add a line', 'move', 'overwrite'),
+      change: fc.constantFrom('note', 'issue', 'issue', 'add a line'),
       isProjected: fc.boolean(),
       inBulk: fc.boolean(),
     }),
@@ -50,6 +53,17 @@ const anyStep = fc.oneof(
       nth,
       change: fc.constantFrom('note', 'issue', 'issue', 'push', 'replace'),
       method: fc.constantFrom('updateOne', 'findOneAndUpdate', 'updateMany', 'bulkWrite'),
+    }),
+  },
+  {
+    weight: 8,
+    arbitrary: step('rewrite', {
+      nth,
+      at,
+      explicit,
+      inLine: fc.constantFrom(false, false, true),
+      gives: fc.constantFrom(...GIFTS),
+      path: fc.constantFrom(...Object.keys(REWRITE_PATHS)),
     }),
   },
   { weight: 2, arbitrary: step('delete', { nth }) },
@@ -89,7 +103,9 @@ const hasLines = ({ options }, document) => options.subdocuments && document.kin
 const plainOf = ({ _id, org, at, status }) => defined({ _id, org, at, status });
 
 export const STEPS = {
-  insert(world, { path, kind: wanted, rows }) {
+  rewrite,
+
+  insert(world, { path, kind: wanted, rows, explicit }) {
     const { model, models, options } = world;
     const kind = models[wanted] ? wanted : 'Item';
     const [sequence] = model.sequencesOf(kind);
@@ -123,11 +139,12 @@ export const STEPS = {
             INSERT_PATHS[path](
               models[kind],
               group.map((one) => ({ ...one })),
-              session,
+              { ...session, explicit },
             ),
           );
       },
-      expects: () => groups(documents).forEach((group) => model.insert(group, { mustReserve })),
+      expects: () =>
+        groups(documents).forEach((group) => model.insert(group, { mustReserve, explicit })),
     };
   },
 
@@ -140,24 +157,13 @@ export const STEPS = {
   },
 
   edit(world, { nth, change, isProjected, inBulk }) {
-    const { model, options } = world;
+    const { model } = world;
     const document = pick(world, nth);
     if (!document || (change === 'add a line' && !hasLines(world, document))) return;
-    const isWhole = ['move', 'overwrite'].includes(change);
-    // Other numbers would move with the document, and might be taken there.
-    if (isWhole && (options.subdocuments || options.secondSequence || document.no === undefined))
-      return;
-    if (
-      change === 'move' &&
-      !(options.when && options.scope && document.org !== 'bolt' && document.status === 'issued')
-    )
-      return;
-    const projection =
-      isProjected && !isWhole
-        ? { note: 'note', issue: 'status', 'add a line': 'lines' }[change]
-        : undefined;
+    const projection = isProjected
+      ? { note: 'note', issue: 'status', 'add a line': 'lines' }[change]
+      : undefined;
     const note = `edit ${world.nextId()}`;
-    const [main] = model.places([document]);
     const CHANGES = {
       note: [(doc) => doc.set({ note }), () => {}],
       issue: [
@@ -174,17 +180,6 @@ export const STEPS = {
             ? doc.lines.push({ status: 'issued' })
             : doc.set({ lines: [{ status: 'issued' }] }),
         () => (document.lines ??= [])[document.lines.push({ status: 'issued' }) - 1],
-      ],
-      move: [
-        (doc) => doc.set({ org: 'bolt', no: undefined }),
-        () => void (model.clear(main), (document.org = 'bolt')),
-      ],
-      overwrite: [
-        (doc) => doc.overwrite({ ...plainOf(document), org: doc.org, note, no: doc.no }),
-        () => {
-          model.raise(main.sequence, document, document.issued.no.position);
-          model.fillPeriods([main]);
-        },
       ],
     };
     const Model = baseOf(world, document);
@@ -229,7 +224,11 @@ export const STEPS = {
     return {
       call: () => world.write(send),
       expects() {
-        if (change === 'push' && options.updates && ['updateMany', 'bulkWrite'].includes(method))
+        if (
+          change === 'push' &&
+          !options.withoutUpdates &&
+          ['updateMany', 'bulkWrite'].includes(method)
+        )
           throw new Refusal('UNSUPPORTED');
         const matched = isMany
           ? model.documents.filter((one) => baseOf(world, one) === Model && one.status === 'draft')
@@ -238,7 +237,7 @@ export const STEPS = {
         if (newLine) (document.lines ??= []).push(newLine);
         if (change === 'replace') delete document.lines;
         if (change === 'issue') for (const one of matched) one.status = 'issued';
-        model.update(matched, newLine);
+        model.update(matched, { newLine });
       },
     };
   },

@@ -10,7 +10,7 @@ import {
   stored,
 } from '../support/database';
 import { startWorker } from '../support/processes';
-import { all, ascending, failure, range, times, warning, warningsOf } from '../support/values';
+import { all, ascending, errorOf, failure, range, times } from '../support/values';
 
 const model = (options = {}) =>
   modelWith(
@@ -70,15 +70,18 @@ test('audit, list and gaps take some of the scope paths, and a date', async () =
     3, 9,
   ]);
   expect(await all(sequence.list({ date }))).toEqual([
-    { scope: { tenant: 'a', branch: 2 }, period: '2026', last: 1 },
+    { scope: { tenant: 'a', branch: 2 }, period: '2026', last: 1, first: 2 },
   ]);
   expect(await all(sequence.gaps({ scope }))).toEqual([
     { scope: { tenant: 'a', branch: 1 }, period: '2025', from: 2, to: 2 },
   ]);
-  expect(await warningsOf(() => sequence.audit({ tenant: 'a' }))).toEqual([
-    warning('NEXTVAL_UNKNOWN_KEY', /"tenant".*scope/),
-  ]);
-  await expect(all(sequence.gaps({ tenant: 'a' }))).rejects.toEqual(failure('INVALID_ARGUMENT'));
+  for (const where of [{ tenant: 'a' }, { scope: { tenent: 'a' } }, 'a'])
+    for (const call of [
+      sequence.audit(where),
+      all(sequence.list(where)),
+      all(sequence.gaps(where)),
+    ].map(errorOf))
+      expect(await call).toEqual(failure('INVALID_ARGUMENT'));
 });
 
 test.each([

@@ -22,11 +22,15 @@ test('counts each kind of finding, with samples, and writes nothing', async () =
     lookalikes: 0,
     shapes: [{ shape: 'abc', count: 1, example: 'abc' }],
     unreadable: 1,
+    unscoped: 0,
     duplicates: 1,
     gaps: 2,
     behind: 1,
+    invalidSettings: 0,
+    index: 'none',
   });
   expect(samples).toEqual({
+    invalidSettings: [],
     unnumbered: [5, 6, 7],
     unreadable: [4],
     lookalikes: [],

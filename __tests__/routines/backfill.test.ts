@@ -19,7 +19,7 @@ const fill = (count, make = () => ({})) =>
 
 describe('backfill', () => {
   test('goes in _id order across types, after the stored values, and writes only the field', async () => {
-    const sequence = await handle();
+    const sequence = await handle({ type: 'number' });
     const ids = [-1, 2.5, 10, '$a', 'b', { a: 1 }, new Types.ObjectId(), true, new Date(0)];
     const blanks = [{}, { no: null }, { no: '' }];
     await collection().insertMany([

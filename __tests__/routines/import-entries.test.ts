@@ -75,8 +75,8 @@ test('a period of an earlier reset is imported under its own key, with no mark',
     from: ['2024-03', null].map((period) => ({ scope: { org: 'a' }, period, last: 5 })),
   });
   expect(await collection(COUNTERS).find().sort('_id').toArray()).toEqual([
-    { _id: 'items.no|{"org":"a"}', last: 5 },
-    { _id: 'items.no|{"org":"a"}|2024-03', last: 5 },
+    { _id: 'items.no|{"org":"a"}', last: 5, first: 6 },
+    { _id: 'items.no|{"org":"a"}|2024-03', last: 5, first: 6 },
   ]);
 });
 

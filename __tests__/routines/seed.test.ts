@@ -59,7 +59,7 @@ describe('reading stored values', () => {
   test.each(readable)(
     '%p is 42 to seeding, automatic or not, and as an explicit value',
     async (value) => {
-      const Item = await modelWith({ field: 'no', index: false });
+      const Item = await modelWith({ field: 'no', type: 'number', explicit: 'keep', index: false });
       await store([7, value]);
       expect(await sequenceOf(Item).peek()).toBe(43);
       expect(await sequenceOf(Item).seed()).toEqual({
@@ -76,7 +76,7 @@ describe('reading stored values', () => {
   );
 
   test('anything else is skipped and reported, and blanks are neither', async () => {
-    const Item = await modelWith({ field: 'no', index: false });
+    const Item = await modelWith({ field: 'no', explicit: 'keep', index: false });
     await store([7, null, '', undefined]);
     const { insertedIds } = await store(unreadable);
     expect(await sequenceOf(Item).peek()).toBe(8);
@@ -125,7 +125,7 @@ describe('reading stored values', () => {
 
 describe('seed()', () => {
   test('finds nothing in an empty collection', async () => {
-    expect(await sequenceOf(await modelWith({})).seed()).toEqual({
+    expect(await sequenceOf(await modelWith({ field: 'no' })).seed()).toEqual({
       counters: 0,
       raised: 0,
       highest: null,
@@ -192,8 +192,11 @@ describe('automatic seeding', () => {
   });
 
   test('reads every model of a shared series', async () => {
-    const Item = await modelWith({ field: 'no', name: 'series' });
-    const Note = await compile(schemaWith({ field: 'ref', name: 'series' }), 'Note');
+    const Item = await modelWith({ field: 'no', type: 'number', name: 'series' });
+    const Note = await compile(
+      schemaWith({ field: 'ref', name: 'series', type: 'number' }),
+      'Note',
+    );
     await store([5]);
     await collection('notes').insertOne({ ref: '70' });
     expect([(await Item.create({})).no, (await Note.create({})).ref]).toEqual([71, 72]);

@@ -58,7 +58,7 @@ describe('compiling', () => {
   ])('the plugin fails without %s', (_, change) => {
     const schema = new Schema({});
     change(schema);
-    expect(() => schema.plugin(autoIncrement)).toThrow(CHANGED);
+    expect(() => schema.plugin(autoIncrement, { field: 'id' })).toThrow(CHANGED);
   });
 
   test.each(Object.entries(INSERT_PATHS))(
@@ -104,7 +104,7 @@ test('without the ambient session, a gapless save fails', async () => {
   const base = new mongoose.Mongoose().set('transactionAsyncLocalStorage', true);
   const connection = await connect({}, base);
   const Item = await compile(
-    new base.Schema({}).plugin(autoIncrement, { gapless: true }),
+    new base.Schema({}).plugin(autoIncrement, { field: 'id', gapless: true }),
     'Item',
     connection,
   );

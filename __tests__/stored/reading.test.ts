@@ -4,7 +4,6 @@ import { sequenceOf } from '../../lib';
 import { findSequence } from '../../lib/handle/sequence-of';
 import { rangesOfPeriod } from '../../lib/sequence/period-ranges';
 import { readValue } from '../../lib/sequence/values';
-import { readingStages } from '../../lib/stored/reading';
 import {
   collection,
   COUNTERS,
@@ -43,7 +42,7 @@ test.each([
   ],
   [{ format: 'A.{seq}' }, 'AX7', 'A.1'],
 ])('with %j, %j is followed by %j, however it gets there', async (options, value, next) => {
-  const Item = await modelWith({ field: 'no', index: false, ...options }, PATHS);
+  const Item = await modelWith({ field: 'no', explicit: 'keep', index: false, ...options }, PATHS);
   const sequence = sequenceOf(Item);
   await Item.insertMany([{ no: value, at: date }], { lean: true });
   const asExplicit = await collection(COUNTERS).find().toArray();
@@ -56,7 +55,7 @@ test.each([
   ]);
 });
 
-test('the server reads any value as the client does, and seeding leaves none of a period out', async () => {
+test('the ranges that seeding reads leave no value of a period out', () => {
   const text = fc.string({ unit: fc.constantFrom(...'019-/ _‐$.\\EQ(aZé\0'), maxLength: 3 });
   const piece = fc.oneof(
     text,
@@ -90,11 +89,11 @@ test('the server reads any value as the client does, and seeding leaves none of 
     Number,
   ];
   let readable = 0;
-  const property = fc.asyncProperty(
+  const property = fc.property(
     settings,
     text,
     fc.constantFrom('03', '04', '11'),
-    async (options, tenant, month) => {
+    (options, tenant, month) => {
       let schema;
       try {
         schema = schemaWith(
@@ -126,22 +125,11 @@ test('the server reads any value as the client does, and seeding leaves none of 
       const values = [options.format, ...options.alsoRead]
         .map((format) => format.replace(/\{(\w+|\*)(:\d)?\}/g, (_, token) => tokens[token]))
         .flatMap((value) => damage.map((change) => change(value)));
-      const documents = {
-        $documents: { $literal: values.map((no) => ({ no, tenant, at: new Date('1990-06-01') })) },
-      };
-      const rows = await db.connection.db
-        .aggregate([documents, ...readingStages(sequence)])
-        .toArray();
-      values.forEach((value, index) => {
+      values.forEach((value) => {
         const reading = readValue(sequence.definition, value, [tenant]);
-        const { number, period } = rows[index];
-        expect([value, number === null ? undefined : BigInt(number)]).toEqual([
-          value,
-          reading?.number,
-        ]);
         if (reading) readable++;
         if (!reading || !options.reset) return;
-        expect(period).toBe(reading.period ?? (options.reset === 'year' ? '1990' : '1990-06'));
+        const period = reading.period ?? (options.reset === 'year' ? '1990' : '1990-06');
         const ranges =
           typeof value === 'string' && rangesOfPeriod(sequence.definition, [tenant], period);
         if (ranges)
@@ -152,7 +140,7 @@ test('the server reads any value as the client does, and seeding leaves none of 
       });
     },
   );
-  await fc.assert(property, seeded(300));
+  fc.assert(property, seeded(300));
   expect(readable).toBeGreaterThan(500);
 });
 

@@ -81,12 +81,12 @@ export async function commandsOf(work, name?) {
   return db.commands.filter(({ command, commandName }) => !name || command[commandName] === name);
 }
 
-/** The result of `work`, and how many documents and index keys its reads of `items` examined. */
-export async function workOf(work) {
+/** The result of `work`, and how many documents and index keys its reads of a collection examined. */
+export async function workOf(work, name = 'items') {
   await db.connection.db.command({ profile: 2 });
   const result = await work().finally(() => db.connection.db.command({ profile: 0 }));
   const reads = await collection('system.profile')
-    .find({ ns: `${db.name}.items` })
+    .find({ ns: `${db.name}.${name}` })
     .toArray();
   await collection('system.profile').drop();
   const total = (key) => reads.reduce((sum, read) => sum + (read[key] ?? 0), 0);

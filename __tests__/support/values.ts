@@ -32,6 +32,14 @@ export function failure(code, message = /./) {
   });
 }
 
+/** What the call fails with, or undefined. */
+export function errorOf(call) {
+  return Promise.resolve(call).then(
+    () => undefined,
+    (error) => error,
+  );
+}
+
 /** Settings for fast-check that make a run repeatable. */
 export function seeded(numRuns) {
   return { seed: Number(process.env.SEED ?? 1), numRuns: numRuns * Number(process.env.RUNS ?? 1) };

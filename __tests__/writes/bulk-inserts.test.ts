@@ -31,7 +31,12 @@ describe.each(BATCHED)('%s', (name) => {
   });
 
   test('generated values skip past explicit ones later in the batch', async () => {
-    await insert(await modelWith({ field: 'no' }), [{}, { no: 1 }, {}, { no: 5 }]);
+    await insert(await modelWith({ field: 'no', explicit: 'keep' }), [
+      {},
+      { no: 1 },
+      {},
+      { no: 5 },
+    ]);
     expect(await stored('no')).toEqual([6, 1, 7, 5]);
   });
 

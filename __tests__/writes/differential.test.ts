@@ -68,9 +68,8 @@ function checkNumbers({ sequences, variant, given }, step, before, after) {
       expect({ id, value }).toEqual({ id, value: was.value });
     } else if (value === undefined) {
       const isDraft = sequence.when && !sequence.when(document);
-      // The documented limits: without `updates`, an update query numbers no draft and no $push.
-      const isByUpdate =
-        isQuery && !sequence.updates && (sequence.when ? isBulk || was : text.includes('$push'));
+      // The documented limit: with `updates: false`, an update query numbers no draft.
+      const isByUpdate = isQuery && sequence.updates === false && (isBulk || was);
       const wasLeftOut = was && (!sequence.when || sequence.when(was.document));
       expect({ id, isNumbered: Boolean(isDraft || isByUpdate || wasLeftOut) }).toEqual({
         id,

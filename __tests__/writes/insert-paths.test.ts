@@ -107,7 +107,10 @@ describe.each(Object.entries(INSERT_PATHS))('%s', (name, insert) => {
   });
 
   test('an explicit value fills numberField and periodField, or brings its number', async () => {
-    const Item = await modelWith({ ...PARTS, format: '{YYYY}-{seq}' }, { ...PATHS, at: Date });
+    const Item = await modelWith(
+      { ...PARTS, explicit: 'keep', format: '{YYYY}-{seq}' },
+      { ...PATHS, at: Date },
+    );
     const [row] = dated('2026-01-01');
     await insert(Item, [
       { ...row, no: '2025-7' },
@@ -145,7 +148,7 @@ describe.each(Object.entries(INSERT_PATHS))('%s', (name, insert) => {
   });
 
   test('a collection that holds data, up to the end', async () => {
-    const Item = await modelWith({ field: 'no', end: 42 }, PATHS);
+    const Item = await modelWith({ field: 'no', type: 'number', end: 42 }, PATHS);
     await collection().insertOne({ no: '41' });
     await insert(Item, [{ title: 'a' }]);
     await expect(insert(Item, [{ title: 'b' }])).rejects.toEqual(failure('EXHAUSTED'));

@@ -12,7 +12,7 @@ import {
   stored,
 } from '../support/database';
 import { INSERT_PATHS } from '../support/insert-paths';
-import { failure, warning, warningsOf } from '../support/values';
+import { failure } from '../support/values';
 
 const DRAFTS = { field: 'no', when: (doc) => doc.status === 'issued' };
 
@@ -49,7 +49,9 @@ describe.each(['save', 'bulkSave'])('%s', (name) => {
   });
 
   test('overwrite() and setting the object around a number keep it; unsetting it does not', async () => {
-    const Item = await modelWith([{ field: 'no' }, { field: 'meta.no' }], { meta: { by: String } });
+    const Item = await modelWith([{ field: 'no', explicit: 'keep' }, { field: 'meta.no' }], {
+      meta: { by: String },
+    });
     const item = await Item.create({});
     await save(item.overwrite({ title: 'a' }));
     item.meta = { by: 'b' };
@@ -71,10 +73,8 @@ describe.each(['save', 'bulkSave'])('%s', (name) => {
     await expect(issue({ explicit: 'reject' }, 'Rejected')).rejects.toEqual(
       failure('EXPLICIT_VALUE'),
     );
-    const warnings = await warningsOf(async () =>
-      expect(await issue({ cache: 5 }, 'Kept')).toBe(777),
-    );
-    expect(warnings).toEqual([warning('NEXTVAL_EXPLICIT_VALUE', /"explicit"/)]);
+    await expect(issue({ cache: 5 }, 'Cached')).rejects.toEqual(failure('EXPLICIT_VALUE'));
+    expect(await issue({ explicit: 'keep' }, 'Kept')).toBe(777);
   });
 });
 

@@ -139,7 +139,7 @@ describe('one upsert', () => {
   });
 
   test('a value in the filter is explicit, and a null there is not', async () => {
-    const Item = await model();
+    const Item = await model({ explicit: 'keep' });
     await Item.updateOne({ no: 7 }, { hits: 1 }, UPSERT);
     await Item.updateOne({ no: null, key: 'a' }, { hits: 1 }, UPSERT);
     await Item.updateOne({ key: 'b' }, { no: null }, UPSERT);
@@ -171,7 +171,7 @@ describe('one upsert', () => {
 
   test.each([
     ['a scope from $inc', { scope: 'hits' }, { $inc: { hits: 1 } }],
-    ['the field from $inc', {}, { $inc: { no: 1 } }],
+    ['the field from $inc', { explicit: 'keep' }, { $inc: { no: 1 } }],
     ['a computed scope', { scope: 'tenant' }, [{ $set: { tenant: { $toUpper: '$key' } } }]],
     ['a computed document', {}, [{ $replaceWith: { $arrayToObject: [[['a', 1]]] } }]],
     ['what when reads', { when: (doc) => doc.hits > 0 }, { $inc: { hits: 1 } }],

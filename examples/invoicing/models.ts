@@ -32,7 +32,6 @@ function billingSchema(kind: 'invoice' | 'creditNote', format: string) {
     settings: async ({ tenant }, { session }) =>
       (await Tenant.findById(tenant, null, { session }).lean())?.[kind],
     when: ({ status }) => status === 'issued',
-    updates: true,
     gapless: 'auto',
   } satisfies AutoIncrementOptions<InferSchemaType<typeof schema>>);
   return schema;

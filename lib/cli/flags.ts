@@ -97,7 +97,7 @@ export function dateFlag(byDefault: string): Option {
   ).argParser(checked(anInstant, instant));
 }
 
-export function optionsFrom(flags: CommonFlags): AutoIncrementOptions {
+export function optionsFrom(flags: CommonFlags): Partial<AutoIncrementOptions> {
   return Object.fromEntries(
     OPTION_FLAGS.map(({ name, flag }) => {
       const value = flags[flag.attributeName()];

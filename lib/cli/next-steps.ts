@@ -5,13 +5,13 @@ import { suggestFormats } from './suggest-format';
 import { continued, wrap } from './wrap';
 
 /** The flags of `audit` that other commands don't take, and the URI, which may hold a password. */
-const AUDIT_ONLY = /^--(strict|json|uri|where|date)(=|$)/;
+const AUDIT_ONLY = /^--(strict|json|uri|where|date|period)(=|$)/;
 
 /** The commands to run after an audit, each with its reason. */
 export function nextSteps(
   sequence: Sequence,
   result: AuditResult,
-  { lacksIndex, hasCounters }: { lacksIndex: boolean; hasCounters: boolean },
+  { isMissing, stale, hasCounters }: { isMissing: boolean; stale: string[]; hasCounters: boolean },
 ): string {
   const { own, where } = flagsGiven();
   const command = (name: string, ...flags: string[]): string =>
@@ -76,7 +76,12 @@ export function nextSteps(
       'Number the documents that are due.',
       command('backfill', ...type, ...sort),
     ],
-    [lacksIndex, 'Build the unique index.', command('index')],
+    [isMissing, 'Build the unique index.', command('index')],
+    ...stale.map((name): Step => [
+      true,
+      'An index from earlier options refuses good numbers. Drop it in mongosh:',
+      `    db.getCollection(${JSON.stringify(model.collection.collectionName)}).dropIndex(${JSON.stringify(name)})`,
+    ]),
     [result.gaps > 0, 'List the missing numbers.', command('gaps', ...where)],
   ];
   const due = steps.filter(([applies]) => applies);
@@ -112,6 +117,6 @@ function flagsGiven(): { own: string[]; where: string[] } {
   const nameOf = (flag: string): string => flag.replace(/^'/, '').split(' ')[0];
   return {
     own: flags.filter((flag) => !AUDIT_ONLY.test(nameOf(flag))),
-    where: flags.filter((flag) => /^--(where|date)(=|$)/.test(nameOf(flag))),
+    where: flags.filter((flag) => /^--(where|date|period)(=|$)/.test(nameOf(flag))),
   };
 }

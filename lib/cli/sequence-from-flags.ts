@@ -22,14 +22,14 @@ export async function sequenceFromFlags(
 ): Promise<Sequence> {
   const { field } = flags;
   if (!field) throw new UsageError('--collection needs --field, the numbered path.');
-  const options = optionsFrom(flags);
+  const options = { ...optionsFrom(flags), field };
   asUsage(() => resolveOptions(options, () => undefined));
 
   const connection = await connect(mongoose, flags.uri);
   const absence = await absenceOf(connection, collection);
   if (absence) throw new Error(absence);
   const sample = await connection.collection(collection).findOne({ [field]: { $exists: true } });
-  const sequence = asUsage(() => compile(connection, collection, { ...options, field }, sample));
+  const sequence = asUsage(() => compile(connection, collection, options, sample));
 
   const documents = collectionOf(sequence);
   if (!sample && !(await documents.findOne())) return sequence;
@@ -49,7 +49,7 @@ export async function sequenceFromFlags(
 function compile(
   connection: Connection,
   collection: string,
-  options: AutoIncrementOptions & { field: string },
+  options: AutoIncrementOptions,
   sample: Data | null,
 ): Sequence {
   const readsParent = [options.scope, options.dateField]
@@ -57,7 +57,7 @@ function compile(
     .some((path) => path?.startsWith(PARENT));
   const schema = schemaAround(options.field, sample, readsParent).plugin(autoIncrement, options);
   const sequence = findSequence(connection.model(collection, schema, collection), options.field);
-  // A command that writes values asks for --type, so no other need warn of it.
+  // A command that writes values asks for --type, so no other need fail without it.
   const { definition } = sequence;
   return {
     ...sequence,

@@ -24,7 +24,7 @@ function reads({ definition }: Sequence, format: string, value: unknown): boolea
       readValue(
         redefine(definition, { alsoRead: [format] }),
         value,
-        definition.scope.map(() => null),
+        definition.scope.map(() => ''),
       ) !== undefined
     );
   } catch {

@@ -1,25 +1,38 @@
 import { Option } from 'commander';
-import { filterFrom, WHERE_RULES, type Filter, type Where } from '../routines/where';
+import {
+  aPeriod,
+  filterFrom,
+  PERIOD_RULES,
+  type Filter,
+  type PeriodWhere,
+} from '../routines/where';
 import type { Sequence } from '../schema/sequences';
 import { fromJson, objectFlag } from './extended-json';
 import { UsageError } from './failure';
-import { dateFlag, type CommonFlags } from './flags';
+import { checked, dateFlag, type CommonFlags } from './flags';
 
 /** The flags that pick some of a sequence's counters. */
 export interface WhereFlags extends CommonFlags {
   where?: string;
   date?: Date;
+  period?: string;
 }
 
 export function whereFlags(): Option[] {
-  return [whereFlag(), dateFlag('all periods')];
+  return [whereFlag(), dateFlag('all periods'), periodFlag()];
+}
+
+export function periodFlag(): Option {
+  return new Option('--period <period>', 'or the period as list prints it, such as 2026')
+    .argParser(checked({ ...aPeriod, expected: 'a period such as 2026, 2026-03 or 2026-03-31' }))
+    .conflicts('date');
 }
 
 export function whereFlag(): Option {
   return new Option('--where <json>', 'only these values of scope paths').argParser(objectFlag);
 }
 
-export function whereFrom(sequence: Sequence, { where, date }: WhereFlags): Where {
+export function whereFrom(sequence: Sequence, { where, date, period }: WhereFlags): PeriodWhere {
   const scope = Object(fromJson(sequence, where));
   const paths = sequence.definition.scope;
   const unknown = Object.keys(scope).find((path) => !paths.includes(path));
@@ -27,9 +40,9 @@ export function whereFrom(sequence: Sequence, { where, date }: WhereFlags): Wher
     throw new UsageError(
       `--where names "${unknown}". Use only the sequence's scope paths: [${paths.join(', ')}].`,
     );
-  return { scope, date };
+  return { scope, date, period };
 }
 
 export function filterOf(sequence: Sequence, flags: WhereFlags): Filter {
-  return filterFrom(sequence, whereFrom(sequence, flags), WHERE_RULES);
+  return filterFrom(sequence, whereFrom(sequence, flags), PERIOD_RULES);
 }

@@ -1,7 +1,8 @@
-import { sequenceError } from '../errors';
 import { isBlank } from '../sequence/values';
-import { show } from '../support/rules';
 import { assignmentOf } from './assignments';
+import { bringsOwnValue, explicitFor } from './explicit';
+import type { Context } from './numberer';
+import { requireUnread } from './reads';
 import { emptySlot, valueIn, type Slot } from './slot';
 
 /**
@@ -10,21 +11,17 @@ import { emptySlot, valueIn, type Slot } from './slot';
  */
 export type Action = 'generate' | 'keep' | 'clear' | 'skip';
 
-export function decide(slot: Slot): Action {
+export function decide(slot: Slot, context: Context): Action {
   if (slot.action) return slot.action;
-  const { definition, name, path, numberer } = slot.sequence;
+  const { sequence, root } = slot;
   const value = valueIn(slot);
   if (slot.state === 'stored') return isBlank(value) ? 'skip' : 'keep';
-  if (isBlank(value)) return numberer.isDue(slot) ? 'generate' : 'skip';
-  const earlier = assignmentOf(slot);
-  if (earlier) return earlier.number === undefined ? 'keep' : 'generate';
-  if (definition.explicit === 'keep') return 'keep';
-  if (definition.explicit === 'overwrite') return numberer.isDue(slot) ? 'generate' : 'clear';
-  throw sequenceError(
-    'EXPLICIT_VALUE',
-    name,
-    `a document brings its own "${path}", ${show(value)}. Leave it out, or set "explicit" to 'keep' or 'overwrite'.`,
-  );
+  if (isBlank(value)) return sequence.numberer.isDue(slot) ? 'generate' : 'skip';
+  if (assignmentOf(slot)?.number !== undefined) return 'generate';
+  const explicit = explicitFor(sequence, root.context ?? context);
+  if (explicit === 'keep') return 'keep';
+  if (explicit === 'overwrite') return sequence.numberer.isDue(slot) ? 'generate' : 'clear';
+  throw bringsOwnValue(sequence, value);
 }
 
 /** Whether the slot has no value, and should have one. */
@@ -33,8 +30,9 @@ export function lacksNumber(slot: Slot): boolean {
 }
 
 /** A value that is dropped goes at once, so that the `when` of a later sequence doesn't see it. */
-export function decideAndClear(slot: Slot): Action {
-  const action = decide(slot);
+export function decideAndClear(slot: Slot, context: Context): Action {
+  const action = decide(slot, context);
+  if (action === 'generate' && !assignmentOf(slot)) requireUnread(slot);
   if (action === 'clear') emptySlot(slot);
   return action;
 }

@@ -1,6 +1,9 @@
 /** Every write and every routine numbers its slots here: decide, find the counter, draw, write. */
+import { sequenceError } from '../errors';
+import { problemWithValue } from '../schema/value-rules';
 import { isPending, settleAll, type Maybe } from '../support/maybe';
-import { assign, type Assignment } from './assignments';
+import { valueAt } from '../support/paths';
+import { assign, clearNumber, type Assignment } from './assignments';
 import { decideAndClear, type Action } from './decide';
 import { drawAll, drawOne } from './draw';
 import type { Context } from './numberer';
@@ -12,7 +15,12 @@ interface Task {
   readonly action: Action;
 }
 
-export async function numberSlots(slots: readonly Slot[], context: Context): Promise<Assignment[]> {
+/** Adds to `assignments` as it goes, so that a caller who passes them can give numbers back after a failure. */
+export async function numberSlots(
+  slots: readonly Slot[],
+  context: Context,
+  assignments: Assignment[] = [],
+): Promise<Assignment[]> {
   const preparing = prepareSlots(slots, context);
   if (preparing) await preparing;
 
@@ -20,10 +28,13 @@ export async function numberSlots(slots: readonly Slot[], context: Context): Pro
   const stages: Task[][] = [];
   for (const slot of slots) (stages[slot.sequence.stage] ??= []).push(taskFor(slot, context));
 
-  const assignments: Assignment[] = [];
+  const before = assignments.length;
   for (const tasks of stages) {
     if (!tasks) continue;
-    const planning = planAll(assignments.length > 0 ? decideAgain(tasks, context) : tasks, context);
+    const planning = planAll(
+      assignments.length > before ? decideAgain(tasks, context) : tasks,
+      context,
+    );
     const plans = isPending(planning) ? await planning : planning;
     const drawnAt = performance.now();
     const bases =
@@ -31,7 +42,24 @@ export async function numberSlots(slots: readonly Slot[], context: Context): Pro
     for (let index = 0; index < plans.length; index++)
       assignments.push(assign(plans[index], bases[index], drawnAt, context));
   }
+  requireValid(assignments.slice(before));
   return assignments;
+}
+
+function requireValid(assignments: readonly Assignment[]): void {
+  let refusal: Error | undefined;
+  for (const { slot, number } of assignments) {
+    for (const output of number === undefined ? [] : slot.sequence.outputs) {
+      const value = valueAt(slot.container, output.leaf);
+      const problem = value !== undefined && problemWithValue(output, value);
+      if (!problem) continue;
+      const fix =
+        'It was not stored. Remove that rule from the schema, or change "format" or "start" to fit it.';
+      refusal ??= sequenceError('INVALID_OPTION', slot.sequence.name, `${problem} ${fix}`);
+      clearNumber(slot);
+    }
+  }
+  if (refusal) throw refusal;
 }
 
 export function prepareSlots(slots: readonly Slot[], context: Context): Promise<void> | undefined {
@@ -43,7 +71,7 @@ export function prepareSlots(slots: readonly Slot[], context: Context): Promise<
 }
 
 function taskFor(slot: Slot, context: Context): Task {
-  const action = decideAndClear(slot);
+  const action = decideAndClear(slot, context);
   if (action === 'generate') slot.sequence.numberer.admit?.(slot, context);
   return { slot, action };
 }

@@ -5,6 +5,7 @@ import type { Command, CounterTransaction } from '../counter/command';
 import type { Counter, CounterRequest, CounterValue } from '../counter/counter';
 import { queueOf } from '../counter/increment';
 import type { Sequence } from '../schema/sequences';
+import type { Explicit } from '../sequence/options';
 import type { CounterId, DatedCounterId } from '../sequence/scope';
 import { lastCovering } from '../sequence/steps';
 import { getOrCreate } from '../support/batches';
@@ -16,6 +17,8 @@ import { ownTarget, type PickId, type Target } from './target';
 /** What the numbering of one write shares. */
 export interface Context {
   readonly session?: ClientSession;
+  /** The call's own, in place of each sequence's. */
+  readonly explicit?: Explicit;
   /** The call only looks, so finding a counter must write nothing. */
   readonly isReadOnly?: boolean;
   /** A routine draws exactly what it needs, and reserves nothing ahead. */
@@ -26,7 +29,7 @@ export interface Context {
 
 export interface Numberer {
   /** Whether the slot must be numbered after all pre-save hooks, and not in the plugin's own. */
-  waits?(slot: Slot): boolean;
+  waits?(slot: Slot, context: Context): boolean;
   /** Brings the slot up to date before anything is decided. */
   prepare?(slot: Slot, context: Context): Maybe<void>;
   /** Empties a slot whose number a transaction has taken back. Says whether it did. */
@@ -55,7 +58,7 @@ export interface Numberer {
   peek(counters: readonly Counter[], context: Context): Promise<bigint[]>;
   /** Told of each value that is put into a document. */
   assigned?(assignment: Assignment, context: Context): void;
-  /** Whether a save may draw again, where a later hook has changed its scope. */
+  /** Whether a save may draw again, where a later hook has set its scope and none has read the number. */
   forgivesMove?(assignment: Assignment): boolean;
   /** What new counters hold. */
   startsOf(sequence: Sequence, ids: readonly CounterId[]): Promise<bigint[]>;

@@ -3,10 +3,17 @@ import type { CounterRequest } from '../counter/counter';
 import { sequenceError } from '../errors';
 import { periodAt } from '../schema/dates';
 import type { Sequence } from '../schema/sequences';
-import { PERIOD_PATTERNS } from '../sequence/period';
+import { asPeriod } from '../sequence/period';
 import { isSameValue } from '../sequence/scope';
 import { lastCovering } from '../sequence/steps';
-import { isBlank, readValue, toValue, wholeNumberIn } from '../sequence/values';
+import {
+  isBlank,
+  readValue,
+  scopeTexts,
+  showsOtherScope,
+  toValue,
+  wholeNumberIn,
+} from '../sequence/values';
 import { andThen, type Maybe } from '../support/maybe';
 import { valueAt } from '../support/paths';
 import { show } from '../support/rules';
@@ -82,18 +89,18 @@ function readKept(
 ): { number?: bigint; period: string | null } {
   const { container, state } = slot;
   const { definition, numberPath, periodPath } = sequence;
-  const reading = readValue(definition, valueIn(slot), scope);
+  const reading = readValue(definition, valueIn(slot), scopeTexts(scope));
   const inField = numberPath && wholeNumberIn(valueAt(container, numberPath.leaf));
   const number = reading?.number ?? inField;
   if (number === undefined && numberPath && state !== 'stored') {
     const problem = `no number can be read from ${show(valueIn(slot))}. Give "${numberPath.path}" too, or add that format to "alsoRead".`;
     throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
   }
+  // WEB-50 in the project API takes no text that API's counter could write.
+  if (!reading && showsOtherScope(definition, valueIn(slot))) return { period: null };
   if (number === undefined || !definition.reset) return { number, period: null };
-  const given = periodPath && valueAt(container, periodPath.leaf);
-  const isValid =
-    typeof given === 'string' && new RegExp(PERIOD_PATTERNS[definition.reset]).test(given);
-  return { number, period: reading?.period ?? (isValid ? given : periodAt(sequence, date)) };
+  const given = asPeriod(periodPath && valueAt(container, periodPath.leaf), definition.reset);
+  return { number, period: reading?.period ?? given ?? periodAt(sequence, date) };
 }
 
 /** Whether the slot's scope and date still give the counter and the value that it was assigned. */

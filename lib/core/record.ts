@@ -2,6 +2,7 @@ import { stateOf } from '../seams/documents';
 import type { AnyDocument } from '../seams/types';
 import type { Data } from '../support/data';
 import type { Assignment } from './assignments';
+import type { Reads } from './reads';
 
 /** All that the plugin remembers about one Mongoose document or subdocument. */
 export interface DocumentRecord {
@@ -13,6 +14,9 @@ export interface DocumentRecord {
   awaitsBulkWrite?: boolean;
   /** `overwrite()` leaves the same changes as unsetting each path on purpose. */
   isOverwritten?: boolean;
+  /** The scope and date paths that were set since the last save, here or in a subdocument. An equal value modifies nothing. */
+  inputsSet?: Map<AnyDocument, Set<string>>;
+  reads?: Reads;
 }
 
 // A shared name, so that a part of this package that a test runner loads anew finds the same record.
@@ -24,5 +28,12 @@ export function recordOf(document: AnyDocument): DocumentRecord {
     save: undefined,
     awaitsBulkWrite: false,
     isOverwritten: false,
+    inputsSet: undefined,
+    reads: undefined,
   });
+}
+
+/** Most documents are only read, and get none. */
+export function existingRecordOf(document: AnyDocument): DocumentRecord | undefined {
+  return stateOf(document)?.[RECORD];
 }

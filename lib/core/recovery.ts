@@ -2,8 +2,10 @@
 import { runCommand } from '../counter/command';
 import { catchUp } from '../counter/seeding';
 import { asLong } from '../counter/store';
+import { keysOf } from '../schema/unique-index';
 import { escapeRegex } from '../sequence/format';
 import { bulkResultOf, codeOf, DOCUMENT_INVALID, DUPLICATE_KEY } from '../support/driver-errors';
+import { show } from '../support/rules';
 import { clearNumber, type Assignment } from './assignments';
 import type { Root } from './slot';
 
@@ -13,7 +15,7 @@ export interface Batch {
   readonly isOrdered: boolean;
 }
 
-/** Sends a write that holds these values. Its error, if any, reaches the caller unchanged. */
+/** Sends a write that holds these values. Its error, if any, reaches the caller with its code. */
 export async function sendNumbered<T>(
   assignments: readonly Assignment[],
   send: () => Promise<T>,
@@ -24,12 +26,13 @@ export async function sendNumbered<T>(
     return await send();
   } catch (error) {
     await recover(error, unsent, batch);
+    explainOtherIndex(error, assignments);
     throw error;
   }
 }
 
 /** Gives those that are sent for the first time. */
-export function markSent(assignments: readonly Assignment[]): Assignment[] {
+function markSent(assignments: readonly Assignment[]): Assignment[] {
   const unsent: Assignment[] = [];
   for (const assignment of assignments) {
     if (assignment.number === undefined || assignment.mayBeStored) continue;
@@ -40,7 +43,7 @@ export function markSent(assignments: readonly Assignment[]): Assignment[] {
 }
 
 /** `unsent` is what `markSent` gave for the write that has failed. */
-export async function recover(error: unknown, unsent: Assignment[], batch?: Batch): Promise<void> {
+async function recover(error: unknown, unsent: Assignment[], batch?: Batch): Promise<void> {
   const refusals = refusalsIn(error, batch);
   if (refusals.length === 0) return;
   const unwritten = new Set(
@@ -60,9 +63,7 @@ export async function recover(error: unknown, unsent: Assignment[], batch?: Batc
   const behind = new Set<string>();
   for (const { slot } of refused) {
     const { root, sequence } = slot;
-    // A bulk write's errors name the index's keys only in their message.
-    const key = duplicates.get(batch && root)?.split('dup key:')[1] ?? '';
-    const collided = new RegExp(`[{,] ${escapeRegex(sequence.path)}: `).test(key);
+    const collided = namesKey(duplicates.get(batch && root), sequence.path);
     if (collided && sequence.definition.autoSeed) behind.add(sequence.name);
   }
   const stale = refused.filter(({ slot }) => behind.has(slot.sequence.name));
@@ -71,12 +72,41 @@ export async function recover(error: unknown, unsent: Assignment[], batch?: Batc
   for (const { slot } of stale) clearNumber(slot);
 }
 
+/** A bulk write's errors name the index's keys only in their message. */
+function namesKey(message: string | undefined, path: string): boolean {
+  return new RegExp(`[{,] ${escapeRegex(path)}: `).test(message?.split('dup key:')[1] ?? '');
+}
+
+/** An index from before a change of `scope` or `reset` refuses good numbers, and the server's message doesn't say why. */
+function explainOtherIndex(error: unknown, assignments: readonly Assignment[]): void {
+  if (codeOf(error) !== DUPLICATE_KEY) return;
+  const failure = error as Error;
+  const { message } = failure;
+  for (const sequence of new Set(assignments.map(({ slot }) => slot.sequence))) {
+    const lacking = keysOf(sequence).find((path) => !namesKey(message, path));
+    if (!lacking || !namesKey(message, sequence.path) || sequence.path === '_id') continue;
+    const [, index] = /index: (.*?) (collation|dup key):/.exec(message) ?? [];
+    const advice =
+      `. That index lacks "${lacking}", which the sequence "${sequence.name}" counts by. ` +
+      `If it is left from earlier options, drop it: ${sequence.model.modelName}.collection.dropIndex(${show(index)}).`;
+    // A save that has shared a transaction passes here twice.
+    if (!message.includes(advice)) failure.message += advice;
+  }
+}
+
 /** The operations that the server is known to have refused. After any other error, they may be stored. */
 function refusalsIn(
   error: unknown,
   batch?: Batch,
 ): { index: number; code: unknown; errmsg?: string }[] {
-  if (batch) return bulkResultOf(error)?.getWriteErrors() ?? [];
+  if (batch) {
+    const refused = bulkResultOf(error)?.getWriteErrors() ?? [];
+    return refused.map((one) => ({
+      index: Number(one.index),
+      code: codeOf(one),
+      errmsg: one.errmsg,
+    }));
+  }
   const code = codeOf(error);
   return code === DUPLICATE_KEY || code === DOCUMENT_INVALID
     ? [{ index: 0, code, errmsg: Object(error).message }]

@@ -22,8 +22,12 @@ export interface Root {
   readonly document?: AnyDocument;
   /** That of the document's own save, which may be numbered together with others. */
   readonly context?: Context;
+  /** Whether this part of `data` has only what an update names, so that it may be of any discriminator. */
+  readonly isSketched?: (container: object) => boolean;
   /** Mongoose has built the write already, so a change must not mark the document. */
   readonly isSent?: boolean;
+  /** The save of a stored document writes nothing if that meets one of these by then. */
+  readonly unless?: Data[];
   /** Told of each value that is put into `data`. */
   readonly onAssign?: (path: Segments, value: unknown, container: object) => void;
 }

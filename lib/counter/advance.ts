@@ -1,15 +1,26 @@
 /** The general way to draw: read, seed, compute, then compare and swap. It serves many counters at once. */
 import type { Sequence } from '../schema/sequences';
-import { after, fits, furthest } from '../sequence/steps';
+import { after, fits, furthest, isPast } from '../sequence/steps';
+import type { Data } from '../support/data';
 import { bulkResultOf, codeOf, DUPLICATE_KEY, MAX_TIME_EXPIRED } from '../support/driver-errors';
 import { runCommand, type Command, type CounterTransaction } from './command';
 import type { Counter, CounterRequest, CounterValue } from './counter';
 import { startsOf } from './seeding';
-import { asLong, lastOf, readCounters, type StoredCounter, type StoredCounters } from './store';
+import {
+  asLong,
+  firstAfter,
+  hasIssuedNothing,
+  lastOf,
+  readCounters,
+  type StoredCounter,
+  type StoredCounters,
+} from './store';
 
 /** A counter as it was read, and the value that its next one follows. */
 export interface CounterState extends CounterValue {
   readonly stored?: StoredCounter;
+  /** Where `last` includes numbers that are being drawn: the value before them. */
+  readonly base?: bigint;
 }
 
 /** Whether a counter can be drawn from without being seeded first. */
@@ -37,7 +48,7 @@ export async function advance(
   const swapped = await swap(
     states.map((state, index) => {
       const [base, { count }] = [bases[index], requests[index]];
-      return fits(steps, base, count) ? { ...state, last: after(steps, base, count) } : state;
+      return fits(steps, base, count) ? { ...state, base, last: after(steps, base, count) } : state;
     }),
     command,
   );
@@ -76,14 +87,15 @@ async function statesOf(
 export async function swap(states: readonly CounterState[], command: Command): Promise<boolean[]> {
   const { sequence, transaction } = command;
   const isBatch = states.length > 1 && !transaction;
-  const operations = states.map(({ counter, stored, last }) => {
+  const operations = states.map((state) => {
+    const { counter, stored } = state;
     const change = {
       filter: {
         _id: counter.key,
         last: stored ? { $eq: stored.raw ?? null } : { $exists: false },
         ...(sequence.mark && { settings: stored?.settings ?? { $exists: false } }),
       },
-      update: { $set: { last: asLong(sequence, last), ...sequence.mark } },
+      update: updateTo(state),
       // So a counter that has moved is a duplicate key, and the error says which it is.
       upsert: true,
     };
@@ -101,11 +113,25 @@ export async function swap(states: readonly CounterState[], command: Command): P
     if (isBatch && codeOf(error) === MAX_TIME_EXPIRED) return states.map(() => false);
     const result = bulkResultOf(error);
     if (transaction || !result || result.getWriteConcernError()) throw error;
-    const moved = result.getWriteErrors().filter(({ code }) => code === DUPLICATE_KEY);
+    const moved = result.getWriteErrors().filter((one) => codeOf(one) === DUPLICATE_KEY);
     if (result.matchedCount + result.upsertedCount + moved.length !== states.length) throw error;
-    const lost = new Set(moved.map(({ index }) => index));
+    const lost = new Set(moved.map(({ index }) => Number(index)));
     return states.map((_, index) => !lost.has(index));
   }
+}
+
+/** Where a counter is opened or restarted, and not only drawn from, it records which numbers are not its own. */
+export function updateTo({ counter: { sequence }, stored, last, base }: CounterState): Data {
+  const { steps } = sequence.definition;
+  const $set = { last: asLong(sequence, last), ...sequence.mark };
+  if (base !== undefined && isReady(sequence, stored)) return { $set };
+  const [start, paused] = [base ?? last, stored?.issuedUpTo];
+  const resumed = paused === undefined ? {} : { $unset: { issuedUpTo: 1 } };
+  if (hasIssuedNothing(sequence, stored))
+    return { $set: { ...$set, ...firstAfter(sequence, start) }, ...resumed };
+  if (paused === undefined || !isPast(steps, start, paused)) return { $set, ...resumed };
+  const skipped = [paused + steps.step, start].map((number) => asLong(sequence, number));
+  return { $set, ...resumed, $push: { skipped } };
 }
 
 /** What counters of one sequence hold, or would start from. Writes nothing. */

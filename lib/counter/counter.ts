@@ -25,6 +25,8 @@ export interface CounterRequest {
 export interface CounterValue {
   readonly counter: Counter;
   readonly last: bigint;
+  /** From an import: the first number that it issued. */
+  readonly first?: bigint;
 }
 
 /** Only `core/target.ts` and the features that wrap it call this. ESLint checks that. */

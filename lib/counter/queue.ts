@@ -37,8 +37,8 @@ interface Waiter {
 interface Line {
   waiters: Waiter[];
   caller: AsyncResource;
-  /** How many at the front go one by one, because together they didn't fit before `end`. */
-  singles: number;
+  /** After a request that didn't fit before `end`: how many of the waiters to try next. */
+  limit?: number;
 }
 
 interface Turn extends Job {
@@ -71,7 +71,7 @@ export class Queue {
     const { queueKey, sequence } = request.counter;
     let line = this.#lines.get(queueKey);
     if (!line) {
-      line = { waiters: [], caller: new AsyncResource('nextval'), singles: 0 };
+      line = { waiters: [], caller: new AsyncResource('nextval') };
       this.#lines.set(queueKey, line);
       void this.#schedule(line);
     } else if (line.waiters.length === 0) {
@@ -118,11 +118,8 @@ export class Queue {
           waiter.resolve(base);
           if (served.length > 1) base = after(steps, base, waiter.request.count);
         }
-      } else if (served.length === 1) {
-        served[0].reject(exhausted(request));
       } else {
-        line.waiters = [...served, ...line.waiters];
-        line.singles = served.length;
+        shareOutRest(line, served, request, base);
       }
     } catch (error) {
       // The increment had the deadline of the first. Those who came much later still have time.
@@ -137,11 +134,36 @@ export class Queue {
   }
 }
 
+/** The answer says how many values are left. Those who want more fail now, and as many as fit go next. */
+function shareOutRest(
+  line: Line,
+  served: readonly Waiter[],
+  { counter, atLeast }: CounterRequest,
+  base: bigint,
+): void {
+  const { steps } = counter.sequence.definition;
+  // One waiter's kept value has raised `base`, so it says nothing of the others.
+  const isRaised = served.length > 1 && atLeast !== undefined;
+  const open: Waiter[] = [];
+  let [wanted, fitting] = [0, 0];
+  for (const waiter of served) {
+    const { count } = waiter.request;
+    if (!isRaised && !fits(steps, base, count)) {
+      waiter.reject(exhausted(waiter.request));
+      continue;
+    }
+    open.push(waiter);
+    if (fits(steps, base, (wanted += count))) fitting++;
+  }
+  line.waiters = [...open, ...line.waiters];
+  line.limit = isRaised ? open.length >> 1 : fitting || undefined;
+}
+
 /** Takes the next increment's waiters out of the line. */
 function turnOf(line: Line): Turn {
   const { waiters, caller } = line;
   const { key } = waiters[0].request.counter;
-  const limit = line.singles > 0 ? 1 : Infinity;
+  const limit = line.limit ?? Infinity;
   const [served, requests, rest]: [Waiter[], CounterRequest[], Waiter[]] = [[], [], []];
   let deadline = Infinity;
   for (const waiter of waiters) {
@@ -154,8 +176,8 @@ function turnOf(line: Line): Turn {
     }
   }
   line.waiters = rest;
-  if (line.singles > 0) {
-    line.singles--;
+  if (line.limit) {
+    line.limit = undefined;
     deadline = performance.now() + served[0].request.counter.sequence.definition.timeoutMS;
   }
   return {

@@ -2,12 +2,12 @@
 import type { Sequence } from '../schema/sequences';
 import { origin } from '../sequence/steps';
 import { literal } from '../stored/expressions';
-import { wholeNumberExpression } from '../stored/whole-number';
+import { untidyNumberExpression, wholeNumberExpression } from '../stored/whole-number';
 import { toBatches } from '../support/batches';
 import { runCommand, type Command } from './command';
 import { sizeOfKey, type CounterValue } from './counter';
 import { keysUnder, nameKey } from './key';
-import { announceSet, asLong } from './store';
+import { announceSet, asLong, firstAfter } from './store';
 
 /** The counters are of one sequence. Gives how many it moved or created. */
 export async function raiseCounters(
@@ -47,18 +47,22 @@ async function raise(
       { $indexOfArray: [literal(keys), '$_id'] },
     ],
   };
+  const held = wholeNumberExpression('$last', untidyNumberExpression('$last'));
   const mend = {
     filter: {
       ...(mendsRest ? { $or: keysUnder(nameKey(sequence.name)) } : { _id: { $in: keys } }),
       last: { $not: { $type: ['long', 'int'] } },
     },
-    update: [
-      { $set: { last: { $toLong: { [operator]: [wholeNumberExpression('$last'), atLeast] } } } },
-    ],
+    update: [{ $set: { last: { $toLong: { [operator]: [held, atLeast] } } } }],
   };
-  const moves = keys.map((_id, index) => ({
-    updateOne: { filter: { _id }, update: { [operator]: { last: lasts[index] } }, upsert: true },
-  }));
+  const moves = values.map(({ counter, last, first }, index) => {
+    const opening =
+      first === undefined
+        ? { $setOnInsert: firstAfter(sequence, last) }
+        : { [steps.step > 0n ? '$min' : '$max']: { first: asLong(sequence, first) } };
+    const update = { [operator]: { last: lasts[index] }, ...opening };
+    return { updateOne: { filter: { _id: counter.key }, update, upsert: true } };
+  });
   const result = await command.collection.bulkWrite([{ updateMany: mend }, ...moves], {
     ...command.writeOptions(),
     ordered: false,

@@ -3,6 +3,7 @@ import type { mongo } from 'mongoose';
 import { sequenceError } from '../errors';
 import type { Sequence } from '../schema/sequences';
 import type { Untyped } from '../seams/types';
+import { INT64, within } from '../sequence/steps';
 import { wholeNumberIn } from '../sequence/values';
 import { bsonTypeOf, type Data } from '../support/data';
 import { freshRead } from '../support/fresh-read';
@@ -18,6 +19,12 @@ export interface StoredCounter {
   readonly last?: bigint;
   /** `last` as it is stored. After an edit by hand or a JSON import, that is no int64. */
   readonly raw: unknown;
+  /** The first number that it issues. Counters from before 2.0 don't know. */
+  readonly first?: bigint;
+  /** What `last` was when another calendar took its mark. */
+  readonly issuedUpTo?: bigint;
+  /** The first and last of each run of numbers that it left to another calendar. */
+  readonly skipped: readonly (readonly bigint[])[];
   readonly settings?: unknown;
   readonly unmarkedAt?: Date;
 }
@@ -79,9 +86,25 @@ function cursorOver(
   });
 }
 
-function storedCounter({ _id, last: raw, settings, unmarkedAt }: Untyped): StoredCounter {
-  const last = bsonTypeOf(raw) === 'Long' ? raw.toBigInt() : wholeNumberIn(raw);
-  return { key: String(_id), last, raw, settings, unmarkedAt };
+function storedCounter(data: Untyped): StoredCounter {
+  const { _id, last: raw, settings, unmarkedAt } = data;
+  const numberIn = (value: Untyped | undefined): bigint | undefined =>
+    bsonTypeOf(value) === 'Long' ? value!.toBigInt() : wholeNumberIn(value);
+  const [last, first, issuedUpTo] = [raw, data.first, data.issuedUpTo].map(numberIn);
+  const skipped = (data.skipped ?? []).map((run: Untyped[]) => run.map(numberIn));
+  return { key: String(_id), last, raw, first, issuedUpTo, skipped, settings, unmarkedAt };
+}
+
+/** The `first` of a counter that begins after `last`. One that begins at the end of the int64s has none. */
+export function firstAfter(sequence: Sequence, last: bigint): { first?: mongo.Long } {
+  const first = last + sequence.definition.steps.step;
+  return within(INT64, first) ? { first: asLong(sequence, first) } : {};
+}
+
+export function hasIssuedNothing({ definition }: Sequence, stored?: StoredCounter): boolean {
+  return (
+    !stored || (stored.last !== undefined && stored.first === stored.last + definition.steps.step)
+  );
 }
 
 /** Says whether it existed. */

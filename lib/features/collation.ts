@@ -7,23 +7,22 @@ import { createHash } from 'node:crypto';
 import type { mongo } from 'mongoose';
 import type { Context, Feature } from '../core/numberer';
 import type { Target } from '../core/target';
-import { runCommand } from '../counter/command';
+import { runCommand, type Command } from '../counter/command';
 import { counterOf, type Counter } from '../counter/counter';
 import { nameKey } from '../counter/key';
 import { perClient } from '../counter/per-client';
 import { raiseCounters } from '../counter/raise';
 import { startsOf } from '../counter/seeding';
 import { findCounters, lastOf } from '../counter/store';
-import { collationOf } from '../schema/sequences';
+import { collationOf, type Sequence } from '../schema/sequences';
 import { nativeCollection } from '../seams/collections';
-import { escapeRegex } from '../sequence/format';
 import { canonicalScopeValue, isSameValue } from '../sequence/scope';
 import { furthest } from '../sequence/steps';
-import { literal } from '../stored/expressions';
 import { getOrCreate, limited } from '../support/batches';
 import { codeOf, COLLECTION_EXISTS, DUPLICATE_KEY } from '../support/driver-errors';
 import { andThen } from '../support/maybe';
 import { RecentMap } from '../support/recent-map';
+import { waitUpTo } from '../support/timers';
 
 export const collation: Feature = (inner) => ({
   ...inner,
@@ -39,6 +38,7 @@ export const collation: Feature = (inner) => ({
 const firstSpellingsOf = perClient(
   () => new RecentMap<string, Promise<readonly unknown[]>>(10_000),
 );
+const preparationsOf = perClient(() => new Map<string, Promise<void>>());
 const lookUpsOf = perClient(() => limited(16));
 
 async function withFirstSpelling(target: Target, { isReadOnly }: Context): Promise<Target> {
@@ -75,10 +75,11 @@ async function firstSpelling(counter: Counter, registers: boolean): Promise<read
   const collation = collationOf(sequence)!;
   const digest = createHash('sha256')
     .update(JSON.stringify(Object.entries(collation).sort()))
-    .digest('hex');
+    .digest('hex')
+    .slice(0, 8);
   const spellings = nativeCollection(
     connection,
-    `${definition.counterCollection}_spellings_${digest.slice(0, 8)}`,
+    `${definition.counterCollection}_spellings_${digest}`,
   );
   // Binary data is compared exactly under any collation.
   const filter = {
@@ -87,49 +88,64 @@ async function firstSpelling(counter: Counter, registers: boolean): Promise<read
       scope: id.scope,
     },
   };
-  const find = (): Promise<mongo.Document | null> =>
-    runCommand(sequence, undefined, (command) => spellings.findOne(filter, command.readOptions()));
-  let first = await find();
+  let first = await runCommand(sequence, undefined, (command) =>
+    spellings.findOne(filter, command.readOptions()),
+  );
   if (!first && registers) {
-    await runCommand(sequence, undefined, () =>
-      connection.createCollection(spellings.collectionName, { collation }).catch((error) => {
-        // Before 7.0, the server refuses even if the options are the same.
-        if (codeOf(error) !== COLLECTION_EXISTS) throw error;
-      }),
-    );
+    await prepare(sequence, spellings.collectionName, digest);
     await raisePastOtherSpellings(counter, collation);
     const update = { $setOnInsert: { createdAt: new Date() } };
-    await runCommand(sequence, undefined, (command) =>
-      spellings
-        .updateOne(filter, update, { ...command.writeOptions(), upsert: true })
-        .catch((error) => {
-          // Another process was first.
-          if (codeOf(error) !== DUPLICATE_KEY) throw error;
-        }),
+    const register = (command: Command): Promise<mongo.Document | null> =>
+      spellings.findOneAndUpdate(filter, update, {
+        ...command.writeOptions(),
+        upsert: true,
+        returnDocument: 'after',
+      });
+    first = await runCommand(sequence, undefined, (command) =>
+      // Another process was first.
+      register(command).catch((error) =>
+        codeOf(error) === DUPLICATE_KEY ? register(command) : Promise.reject(error),
+      ),
     );
-    first = await find();
   }
   return first ? first._id.scope.map(canonicalScopeValue) : id.scope;
 }
 
-/** Version 1.0 gave each spelling a counter of its own. */
+/** Creates the collection of spellings, and an index that finds counters under the collation. New scopes share the work. */
+function prepare(sequence: Sequence, name: string, digest: string): Promise<void> {
+  const { connection } = sequence;
+  const collation = collationOf(sequence);
+  const [running, key] = [preparationsOf(sequence), `${connection.name}.${name}`];
+  const work = async (command: Command): Promise<void> => {
+    await connection.createCollection(name, { collation }).catch((error) => {
+      // Before 7.0, the server refuses even if the options are the same.
+      if (codeOf(error) !== COLLECTION_EXISTS) throw error;
+    });
+    // `_id` alone can't have a second index. This one only saves time, and its build waits for open transactions.
+    const options = { collation, name: `spellings_${digest}` };
+    const indexing = command.collection.createIndex({ _id: 1, spelling: 1 }, options);
+    await waitUpTo(command.timeLeft() / 10, indexing);
+  };
+  return getOrCreate(running, key, () =>
+    runCommand(sequence, undefined, work).finally(() => running.delete(key)),
+  );
+}
+
+/** Seeding and version 1.0 may have given another spelling a counter of its own. */
 async function raisePastOtherSpellings(
   counter: Counter,
   collation: mongo.CollationOptions,
 ): Promise<void> {
   const { sequence, key } = counter;
-  const filter = {
-    _id: { $regex: `^${escapeRegex(nameKey(sequence.name))}\\|` },
-    $expr: { $eq: ['$_id', literal(key)] },
-  };
   const last = await runCommand(sequence, undefined, async (command) => {
     const { steps } = sequence.definition;
+    const options = { ...command.readOptions(), collation };
     let highest: bigint | undefined;
-    for await (const stored of findCounters(sequence, filter, {
-      ...command.readOptions(),
-      collation,
-    }))
-      highest = furthest(steps, lastOf(sequence, stored), highest);
+    for await (const stored of findCounters(sequence, { _id: key }, options)) {
+      // The collation applies to the name too, but another name is another sequence.
+      if (stored.key.startsWith(`${nameKey(sequence.name)}|`))
+        highest = furthest(steps, lastOf(sequence, stored), highest);
+    }
     return highest === undefined
       ? highest
       : furthest(steps, (await startsOf([counter], command, false))[0], highest);

@@ -1,17 +1,21 @@
 /** `when`: a document stays without a number until the application says that it is due. */
 import type { Feature } from '../core/numberer';
+import { Reads } from '../core/reads';
 import type { Slot } from '../core/slot';
 import { sequenceError } from '../errors';
 import { sequencesOf } from '../schema/sequences';
 import { isBlank } from '../sequence/values';
-import { setValueAt, valueAt } from '../support/paths';
+import { deleteValueAt, setValueAt, valueAt } from '../support/paths';
 
 export const drafts: Feature = (inner) => ({ ...inner, isDue });
 
 function isDue(slot: Slot): boolean {
   const { sequence, asStored, document, container } = slot;
   if (asStored && sequence.stage > 0) showEarlierNumbers(slot);
-  const answer = sequence.definition.when!.call(undefined, asStored ?? document ?? container);
+  const ask = (): unknown =>
+    sequence.definition.when!.call(undefined, asStored ?? document ?? container);
+  const reads = Reads.of(document);
+  const answer = reads ? reads.exempt(ask) : ask();
   if (typeof Object(answer).then !== 'function') return Boolean(answer);
   throw sequenceError(
     'INVALID_OPTION',
@@ -20,8 +24,8 @@ function isDue(slot: Slot): boolean {
   );
 }
 
-/** Earlier sequences may have drawn since the stored document was read. */
-function showEarlierNumbers({ sequence, asStored, container, root }: Slot): void {
+/** Earlier sequences may have drawn, or dropped a value that was brought, since the stored document was read. */
+function showEarlierNumbers({ sequence, asStored, container, document, root }: Slot): void {
   const earlier = sequencesOf(root.model).filter(
     ({ stage, containers }) =>
       stage < sequence.stage && String(containers) === String(sequence.containers),
@@ -29,5 +33,6 @@ function showEarlierNumbers({ sequence, asStored, container, root }: Slot): void
   for (const { leaf } of earlier.flatMap(({ outputs }) => outputs)) {
     const value = valueAt(container, leaf);
     if (!isBlank(value)) setValueAt(Object(asStored), leaf, value);
+    else if (document?.isModified(leaf.join('.'))) deleteValueAt(Object(asStored), leaf);
   }
 }

@@ -17,8 +17,8 @@ import type { WriterFeature } from '../writes/writer';
 /** A subdocument's hooks run before its owner's, so a number of the owner's isn't there yet. */
 export const subdocumentOrder: Feature = (inner) => ({
   ...inner,
-  waits: (slot) =>
-    inner.waits?.(slot) ||
+  waits: (slot, context) =>
+    inner.waits?.(slot, context) ||
     sequencesOf(slot.root.model).some(
       (other) => other.containers.length === 0 && dependsOn(slot.sequence, other),
     ),
@@ -62,10 +62,12 @@ function collectInChildren(
         for (const [key, item] of entries) visit(item, [...position, String(key)], false);
         return;
       }
-      const schema = kinds.find((kind) => isOfKind(dataOf(value), kind)) ?? base;
-      for (const sequence of unlistedIn(root.model, schema, position))
-        descend(slots, root, sequence, value, position, containersAt(position).length);
-      collectInChildren(slots, root, schema, value, position);
+      const own = kinds.find((kind) => isOfKind(dataOf(value), kind));
+      for (const schema of own ? [own] : [base, ...(root.isSketched?.(value) ? kinds : [])]) {
+        for (const sequence of unlistedIn(root.model, schema, position))
+          descend(slots, root, sequence, value, position, containersAt(position).length);
+        collectInChildren(slots, root, schema, value, position);
+      }
     };
     const segments = path.split('.');
     visit(

@@ -19,6 +19,8 @@ export interface CounterDocument {
   _id: string;
   /** The last value issued. */
   last: bigint;
+  /** The first value that it issued, or will issue. */
+  first?: bigint;
 }
 
 /** The options of `Counter.increment`. */
@@ -72,7 +74,7 @@ export function counterModel(
 
 function compile(connection: Connection, collection: string): CounterModel {
   const schema = new connection.base.Schema(
-    { _id: String, last: BigInt },
+    { _id: String, last: BigInt, first: BigInt },
     {
       versionKey: false,
       autoCreate: false,

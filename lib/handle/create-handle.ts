@@ -6,8 +6,9 @@ import { features } from '../plugin/features';
 import { checkArgument } from '../routines/arguments';
 import { routines } from '../routines/load';
 import { resolveWhere } from '../routines/resolve-where';
-import { aPeriod, filterFrom, lenientFilterFrom, WHERE_RULES, type Where } from '../routines/where';
+import { filterFrom, PERIOD_RULES, WHERE_RULES, type Where } from '../routines/where';
 import type { Sequence } from '../schema/sequences';
+import { problemWithValue } from '../schema/value-rules';
 import { sessionFor } from '../seams/sessions';
 import { MAX_RESERVE, type SequenceValue } from '../sequence/options';
 import { after, fits } from '../sequence/steps';
@@ -31,8 +32,8 @@ export function createHandle(current: () => Sequence): SequenceHandle {
       return parse(await resolveWhere(current(), where), text);
     },
     restart: async (options) => void (await routines.restart().restart(current(), options)),
-    async *list(where) {
-      yield* routines.list().list(current(), lenientFilterFrom(current(), where));
+    async *list(where = {}) {
+      yield* routines.list().list(current(), filterFrom(current(), where, PERIOD_RULES));
     },
     remove: (options) => remove(current(), options),
     async transaction(work, where, options) {
@@ -43,7 +44,8 @@ export function createHandle(current: () => Sequence): SequenceHandle {
     seed: (options) => routines.seed().seed(current(), options),
     backfill: (options) => routines.backfill().backfill(current(), options),
     split: (parts) => routines.split().split(current(), parts),
-    audit: async (where) => routines.audit().audit(current(), lenientFilterFrom(current(), where)),
+    audit: async (where = {}) =>
+      routines.audit().audit(current(), filterFrom(current(), where, PERIOD_RULES)),
     gaps: (options) => routines.gaps().gaps(current(), options),
     repair: (options) => routines.repair().repair(current(), options),
     importCounters: (options) => routines.importCounters().importCounters(current(), options),
@@ -61,7 +63,12 @@ async function reserve(declared: Sequence, count: number, where?: Where): Promis
 }
 
 async function peek(declared: Sequence, where?: Where): Promise<SequenceValue> {
-  const { sequence, id, counter, context } = await resolveWhere(declared, where);
+  const { sequence, id, counter, context } = await resolveWhere(
+    declared,
+    where,
+    true,
+    PERIOD_RULES,
+  );
   const { definition, numberer } = sequence;
   const [last] = await numberer.peek([counter], context);
   if (!fits(definition.steps, last, 1)) throw exhausted({ counter, count: 1 });
@@ -87,7 +94,7 @@ async function format(
     accepts: () => number >= min && number <= max,
   });
   const value = toValue(sequence.definition, BigInt(number), id);
-  const problem = isPreview && features.validators().problemWithValue(sequence, value);
+  const problem = isPreview && problemWithValue(sequence.outputs[0], value);
   if (problem)
     throw sequenceError(
       'INVALID_OPTION',
@@ -98,19 +105,11 @@ async function format(
 }
 
 async function remove(declared: Sequence, options: RemoveOptions = {}): Promise<boolean> {
-  const rules = { ...WHERE_RULES, period: aPeriod };
-  const { scope, date } = filterFrom(declared, options, rules, true);
-  const { period } = options;
+  const { scope, period } = filterFrom(declared, options, PERIOD_RULES, true);
   if (period === undefined) {
-    const { counter, transaction } = await resolveWhere(declared, options, true, rules);
+    const { counter, transaction } = await resolveWhere(declared, options, true, PERIOD_RULES);
     return removeCounter(counter, transaction);
   }
-  if (date)
-    throw sequenceError(
-      'INVALID_ARGUMENT',
-      declared.name,
-      '"period" and "date" both name a period. Give one of them.',
-    );
   const context = { session: sessionFor(declared.model, options), isReadOnly: true };
   const transaction = declared.numberer.transactionIn?.(context);
   const [counter] = await countersFor(withoutSettings(declared), [{ scope, period }], context);

@@ -9,7 +9,7 @@ import type { CounterInfo } from '../routines/list';
 import type { RepairOptions, RepairResult } from '../routines/repair';
 import type { RestartOptions } from '../routines/restart';
 import type { SeedOptions, SeedResult } from '../routines/seed';
-import type { Where } from '../routines/where';
+import type { PeriodWhere, Where } from '../routines/where';
 import type { SequenceSettings, SequenceValue } from '../sequence/options';
 import type { ParsedValue } from './parse';
 
@@ -32,7 +32,7 @@ export interface SequenceHandle<Value = SequenceValue> {
   /** Takes `count` consecutive values with one increment; at most 1,000,000. */
   reserve(count: number, where?: Where): Promise<Value[]>;
   /** What `next` would give. Writes nothing. */
-  peek(where?: Where): Promise<Value>;
+  peek(where?: PeriodWhere): Promise<Value>;
   /** The value that this number has. Reads no documents, and uses no number. */
   format(number: number | bigint, options?: FormatOptions): Promise<Value>;
   /** Reads what a user typed into a search box, or gives null. Bare digits are a number in `where`'s period. */
@@ -40,7 +40,7 @@ export interface SequenceHandle<Value = SequenceValue> {
   /** Makes the number `at` the next. Refuses, without `force`, to go back over stored values. */
   restart(options?: RestartOptions): Promise<void>;
   /** The sequence's stored counters. */
-  list(where?: Where): AsyncIterable<CounterInfo>;
+  list(where?: PeriodWhere): AsyncIterable<CounterInfo>;
   /** Deletes one counter, as for a tenant that is gone. Says whether it existed. */
   remove(options?: RemoveOptions): Promise<boolean>;
   /**
@@ -59,7 +59,7 @@ export interface SequenceHandle<Value = SequenceValue> {
   /** Seeds, and gives at most `parts` ranges of `_id`s of about equal size, for parallel backfills. */
   split(parts: number): Promise<IdRange[]>;
   /** Counts missing, unreadable and duplicate values, gaps, and counters that are behind. Writes nothing. */
-  audit(where?: Where): Promise<AuditResult>;
+  audit(where?: PeriodWhere): Promise<AuditResult>;
   /** Every run of missing numbers, up to the counter. Writes nothing. */
   gaps(options?: GapsOptions): AsyncIterable<Gap>;
   /** Gives duplicates new numbers, and keeps their old values. Safe to stop and to run again. */

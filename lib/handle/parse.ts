@@ -52,9 +52,9 @@ export function parse({ sequence, id }: Target, given: string): ParsedValue | nu
     ? int64From(text)
     : template
       ? undefined
-      : readValue({ ...definition, alsoRead: [] }, text, id.scope)?.number;
+      : readValue({ ...definition, alsoRead: [] }, text, scope)?.number;
   if (number !== undefined)
     return result({ number, period: null }, toValue(definition, number, id));
-  const other = readValue(definition, text, id.scope);
+  const other = readValue(definition, text, scope);
   return other ? result(other, text) : null;
 }

@@ -1,17 +1,18 @@
 import { isDeepStrictEqual } from 'node:util';
+import { Reads } from '../core/reads';
 import { SequenceError } from '../errors';
-import { anyDeclarationIn, declare, definitionsOf } from '../schema/definitions';
+import { anyDeclarationIn, childSchemasOf, declare, definitionsOf } from '../schema/definitions';
 import { declaredField, prepareField } from '../schema/field';
-import { checkInputs } from '../schema/inputs';
+import { checkDeclaredInputs } from '../schema/inputs';
 import { isSetUp, recordSequences } from '../schema/sequences';
 import { aroundCompile, ownHook, traceSaveHooks } from '../seams/compile';
 import { ownerOf } from '../seams/documents';
-import { checkSchemaSeams, globalPluginsOf, modelsOf } from '../seams/schemas';
-import type { AnyDocument, AnySchema } from '../seams/types';
+import { checkSchemaSeams, modelsBeside } from '../seams/schemas';
+import type { AnyDocument, AnyModel, AnySchema } from '../seams/types';
 import type { AutoIncrementOptions, Definition } from '../sequence/options';
 import { invalidOption, resolveOptions } from '../sequence/resolve-options';
+import { getOrCreate } from '../support/batches';
 import type { Data } from '../support/data';
-import { warnOnce } from '../warnings';
 import { Save } from '../writes/save';
 import { numbererFor } from './features';
 import { addGuard } from './guard';
@@ -35,9 +36,9 @@ interface ExactOptions extends AutoIncrementOptions {
  * schema.plugin(autoIncrement, { field: 'id' }); // 1, 2, 3
  * schema.plugin(autoIncrement, { field: 'number', format: 'INV-{YYYY}-{seq:5}', reset: 'year' });
  */
-export function autoIncrement(schema: AnySchema, options?: AutoIncrementOptions): void;
+export function autoIncrement(schema: AnySchema, options: AutoIncrementOptions): void;
 export function autoIncrement(schema: AnySchema, options: ExactOptions): void;
-export function autoIncrement(schema: AnySchema, options: AutoIncrementOptions = {}): void {
+export function autoIncrement(schema: AnySchema, options = {} as AutoIncrementOptions): void {
   if (typeof schema?.eachPath !== 'function') {
     throw new SequenceError(
       'INVALID_ARGUMENT',
@@ -51,15 +52,13 @@ export function autoIncrement(schema: AnySchema, options: AutoIncrementOptions =
   const existing = earlier.find(({ field }) => field === definition.field);
   if (existing) return redeclare(schema, existing, definition);
   checkSchemaSeams(schema);
-  checkInputs(schema, definition, () =>
-    globalPluginsOf(schema).applications.some((one) => one !== autoIncrement),
-  );
-  const compiled = modelsOf(schema);
-  if (compiled.length > 0) {
-    warnOnce(
-      'NEXTVAL_LATE_PLUGIN',
-      { name: definition.field, definition },
-      `the plugin was applied after "${compiled.map(({ modelName }) => modelName).join('", "')}" was compiled, so that model is not numbered. Call schema.plugin() before mongoose.model().`,
+  checkDeclaredInputs(schema, definition);
+  const [compiled] = modelsUsing(schema);
+  if (compiled) {
+    invalidOption(
+      options,
+      `the plugin was applied after "${compiled.modelName}" was compiled, so that model would not be numbered. ` +
+        `Call schema.plugin(autoIncrement, …) before mongoose.model('${compiled.modelName}', schema).`,
     );
   }
 
@@ -70,12 +69,13 @@ export function autoIncrement(schema: AnySchema, options: AutoIncrementOptions =
     schema,
     (next, compile) => anyDeclarationIn(next)?.compile(next, compile) ?? compile(),
   );
-  if (earlier.length === 0 && compiled.length === 0) addGuard(schema);
+  if (earlier.length === 0) addGuard(schema);
   const { field } = definition;
   schema.pre(
     'save',
     ownHook(function (this: AnyDocument) {
-      return Save.of(ownerOf(this))?.numberEarly(this, field);
+      const save = Save.of(ownerOf(this));
+      return save ? save.numberEarly(this, field) : Reads.watch(this, field);
     }),
   );
 }
@@ -94,5 +94,16 @@ function redeclare(schema: AnySchema, existing: Definition, definition: Definiti
     );
   }
   declare(schema, { definition, compile: compileModel });
-  for (const model of modelsOf(schema).filter(isSetUp)) recordSequences(model, numbererFor);
+  for (const model of modelsUsing(schema).filter(isSetUp)) recordSequences(model, numbererFor);
+}
+
+const schemasOf = new WeakMap<AnyModel, AnySchema[]>();
+
+/** The models that were compiled from this very schema, or that embed it. */
+function modelsUsing(schema: AnySchema): AnyModel[] {
+  return modelsBeside(schema).filter((model) =>
+    getOrCreate(schemasOf, model, () => [model.schema, ...childSchemasOf(model.schema)]).includes(
+      schema,
+    ),
+  );
 }

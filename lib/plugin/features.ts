@@ -1,6 +1,6 @@
 /** Binds features to a sequence and to a model. One that is off is not even loaded. */
 import { PLAIN, type Feature, type Numberer } from '../core/numberer';
-import { childSchemasOf, definitionsOf } from '../schema/definitions';
+import { childSchemasOf, definitionsOf, numberedPathsOf } from '../schema/definitions';
 import { collationOf, type Sequence } from '../schema/sequences';
 import type { AnySchema } from '../seams/types';
 import type { Definition } from '../sequence/options';
@@ -17,15 +17,11 @@ export const features = {
   callersWork: (): typeof import('../features/gapless/callers-work') =>
     require('../features/gapless/callers-work'),
   drafts: (): typeof import('../features/drafts') => require('../features/drafts'),
-  validators: (): typeof import('../features/validators') => require('../features/validators'),
   subdocuments: (): typeof import('../features/subdocuments') =>
     require('../features/subdocuments'),
   cache: (): typeof import('../features/cache') => require('../features/cache'),
   gapless: (): typeof import('../features/gapless/gapless') =>
     require('../features/gapless/gapless'),
-  pushes: (): typeof import('../features/updates/pushes') => require('../features/updates/pushes'),
-  followUps: (): typeof import('../features/updates/follow-up') =>
-    require('../features/updates/follow-up'),
 };
 
 /** When a feature is on, and how to load it. Each wraps those above it. */
@@ -46,7 +42,6 @@ const OF_SEQUENCE: Table<Sequence, Feature> = [
   ],
   [({ definition }) => definition.settings, () => features.settings().settings],
   [({ definition }) => definition.when, () => features.drafts().drafts],
-  [({ rules }) => rules.length > 0, () => features.validators().validators],
   [({ containers }) => containers.length > 0, () => features.subdocuments().subdocumentOrder],
   [({ definition }) => definition.cache > 1, () => features.cache().cache],
   [({ definition }) => definition.gapless, () => features.gapless().gapless],
@@ -60,16 +55,6 @@ interface Reachable {
 
 const OF_MODEL: Table<Reachable, WriterFeature> = [
   [({ isOfChild }) => isOfChild, () => features.subdocuments().subdocuments],
-  [
-    ({ definition, isOfChild }) =>
-      definition.updates && (isOfChild || definition.field.includes('.')),
-    () => features.pushes().pushes,
-  ],
-  [
-    ({ definition: { updates, when, numberField, periodField } }) =>
-      (updates && when) || numberField || periodField,
-    () => features.followUps().followUps,
-  ],
   [({ definition }) => definition.gapless, () => features.gapless().ownTransactions],
 ];
 
@@ -88,12 +73,8 @@ export function writerFor(schemas: readonly AnySchema[]): Writer {
       .flatMap(definitionsOf)
       .map((definition) => ({ definition, isOfChild: true })),
   ]);
-  // An update can set an object around such a number.
-  const seesUpdates = reachable.some(
-    ({ definition, isOfChild }) => isOfChild || definition.field.includes('.'),
-  );
   return OF_MODEL.reduce<Writer>(
     (inner, [isOn, load]) => (reachable.some(isOn) ? load()(inner) : inner),
-    { ...PLAIN_WRITER, seesUpdates },
+    { ...PLAIN_WRITER, numberedPaths: new Set(schemas.flatMap(numberedPathsOf)) },
   );
 }

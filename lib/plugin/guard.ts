@@ -4,7 +4,7 @@
  */
 import { lacksNumber } from '../core/decide';
 import { recordOf } from '../core/record';
-import { isSetUp, sequencesOf } from '../schema/sequences';
+import { isSetUp } from '../schema/sequences';
 import { sourceDocumentOf } from '../seams/bulk-documents';
 import { ownHook } from '../seams/compile';
 import { modelOf, ownerOf, saveOptionsOf } from '../seams/documents';
@@ -18,7 +18,9 @@ import {
 } from '../seams/types';
 import { isContainer } from '../support/paths';
 import { QUERY_METHODS } from '../writes/call';
-import { slotsOf, writerOf } from '../writes/writer';
+import { draftSequencesOf } from '../writes/updates/drafts';
+import { mayReachNumbers } from '../writes/updates/reach';
+import { slotsOf } from '../writes/writer';
 
 const QUERIES = Object.keys(QUERY_METHODS);
 
@@ -57,9 +59,11 @@ export function addGuard(schema: AnySchema): void {
   });
   hooks.post(QUERIES, function (this: Untyped, result: Untyped | null) {
     const { upsert } = this.options;
-    if ((!upsert && !writerOf(this.model).seesUpdates) || seen.has(this)) return;
-    const numbersUpdates = sequencesOf(this.model).some(({ definition }) => definition.updates);
-    if (numbersUpdates && result?.modifiedCount > 0) throw unseenWrite(this.model);
+    if (seen.has(this)) return;
+    const mayNumber =
+      draftSequencesOf(this.model).length > 0 ||
+      mayReachNumbers(this.model, this.getUpdate() ?? {});
+    if (mayNumber && result?.modifiedCount > 0) throw unseenWrite(this.model);
     if (!upsert) return;
     const mayHaveInserted = this.op.startsWith('findOne')
       ? !result || isUnnumberedIn(this.model, result)

@@ -1,21 +1,23 @@
+import { Reads } from '../core/reads';
 import { recordOf } from '../core/record';
-import { definitionsOf } from '../schema/definitions';
+import { childSchemasOf, definitionsOf } from '../schema/definitions';
 import { prepareField } from '../schema/field';
 import { checkInputs, checkParentInputs } from '../schema/inputs';
 import { isSetUp, recordSequences, sequencesOf } from '../schema/sequences';
 import { declareIndexes } from '../schema/unique-index';
 import { traceBulkSave, traceBulkWrite, traceInsertMany } from '../seams/bulk-documents';
 import { interceptModelWrites, interceptSaves, unbindInsertMany } from '../seams/collections';
-import { onSaveErrorFirst, ownHook } from '../seams/compile';
+import { ownHook } from '../seams/compile';
 import { onOverwrite, ownerOf, schemaOf } from '../seams/documents';
 import { baseModelOf } from '../seams/schemas';
 import type { AnyDocument, AnyModel, AnySchema } from '../seams/types';
 import { prepareForBulkSave } from '../writes/bulk/bulk-save';
 import { Save } from '../writes/save';
 import { setWriter } from '../writes/writer';
+import { refuseConflicts } from './conflicts';
 import { numbererFor, writerFor } from './features';
 import { numberedWrites } from './numbered-writes';
-import { warnOfSharedPaths } from './shared-paths';
+import { exemptCopies, watchInputs, watchOutputs } from './watched-paths';
 
 /** Compiles a model whose schema, or one that it embeds, has a sequence. */
 export function compileModel(schema: AnySchema, compile: () => AnyModel): AnyModel {
@@ -24,9 +26,13 @@ export function compileModel(schema: AnySchema, compile: () => AnyModel): AnyMod
     checkParentInputs(schema, definition);
     prepareField(schema, definition);
   }
+  for (const child of childSchemasOf(schema))
+    for (const definition of definitionsOf(child)) checkInputs(child, definition);
   // A schema that was compiled before has these hooks, and its own `indexes`.
   if (!Object.hasOwn(schema, 'indexes')) addLastHooks(schema);
   const model = compile();
+  for (const one of [schema, ...childSchemasOf(schema)])
+    for (const definition of definitionsOf(one)) watchOutputs(one, definition);
   // A base model inserts its discriminators' documents too, without running their hooks.
   const base = baseModelOf(model);
   if (base) {
@@ -35,30 +41,33 @@ export function compileModel(schema: AnySchema, compile: () => AnyModel): AnyMod
     setWriter(base, writerFor([base.schema, ...kinds, schema]));
   }
   setUp(model);
-  warnOfSharedPaths(sequencesOf(model));
+  refuseConflicts(model);
+  sequencesOf(model).forEach(watchInputs);
   declareIndexes(model);
   return model;
 }
 
 function addLastHooks(schema: AnySchema): void {
   // A schema that is made from this one inherits the hooks, but they are not the last there.
-  const saveOf = (document: AnyDocument): Save | undefined =>
-    schemaOf(document) === schema && ownerOf(document) === document ? Save.of(document) : undefined;
+  const isLast = (document: AnyDocument): boolean =>
+    schemaOf(document) === schema && ownerOf(document) === document;
   schema.pre(
     'save',
     ownHook(function (this: AnyDocument) {
-      return saveOf(this)?.numberLast();
+      if (!isLast(this)) return undefined;
+      const reads = Reads.of(this);
+      if (reads) reads.isClosed = true;
+      return Save.of(this)?.numberLast();
     }),
   );
   schema.post('save', function (this: AnyDocument) {
-    recordOf(this).isOverwritten = false;
-  });
-  onSaveErrorFirst(schema, async function (error) {
-    await saveOf(this)?.recover(error);
-    throw error;
+    const record = recordOf(this);
+    record.isOverwritten = false;
+    record.inputsSet = record.reads = undefined;
   });
   schema.post('save', { errorHandler: true }, async function (this: AnyDocument, error: Error) {
-    await saveOf(this)?.returnToCounters(error);
+    recordOf(this).reads = undefined;
+    if (isLast(this)) await Save.of(this)?.returnToCounters(error);
     throw error;
   });
 }
@@ -67,6 +76,7 @@ function setUp(model: AnyModel): void {
   interceptModelWrites(model, numberedWrites);
   interceptSaves(model, (document, collection) => Save.of(document)?.overrides(collection));
   unbindInsertMany(model);
+  exemptCopies(model);
   traceInsertMany(model);
   traceBulkWrite(model);
   traceBulkSave(

@@ -32,7 +32,8 @@ export function numberedWrites(
   collection: Collection,
   query?: Untyped,
 ): Overrides | undefined {
-  if (query && !mayReachNumbers(model, query)) return undefined;
+  // A query that doesn't write gets the native collection.
+  if (query && !Object.hasOwn(QUERY_METHODS, query.op)) return undefined;
   return (method) => {
     if (!Object.hasOwn(ADAPTERS, method)) return undefined;
     return async (...args) => {
@@ -45,12 +46,6 @@ export function numberedWrites(
       return result;
     };
   };
-}
-
-/** Any other query gets the native collection. */
-function mayReachNumbers(model: AnyModel, { op, options }: Untyped): boolean {
-  const sentAs: string | undefined = QUERY_METHODS[op as QueryMethod];
-  return sentAs !== undefined && (sentAs !== op || options.upsert || writerOf(model).seesUpdates);
 }
 
 /** `middleware: false` came with Mongoose 9. */

@@ -1,17 +1,18 @@
+import { inputIn, type Slot } from '../core/slot';
+import { periodOfStored } from '../schema/dates';
+import { constantDefaultOf, scopeFrom } from '../schema/inputs';
 import type { Sequence } from '../schema/sequences';
-import type { CounterId } from '../sequence/scope';
-import { furthest, isPast, lastCovering, origin, type Steps } from '../sequence/steps';
-import { namedScope, reportedNumber } from '../sequence/values';
-import { toBigInt } from '../stored/expressions';
-import { summarize } from '../stored/highest';
-import { counterIdFrom } from '../stored/reading';
-import { inBatches } from '../support/batches';
-import { auditPipeline, type CounterFindings } from './audit-pipeline';
+import { isPast, origin } from '../sequence/steps';
+import { isBlank, namedScope, reportedNumber } from '../sequence/values';
+import { scopeKeysOf, type Row } from '../stored/rows';
+import { getOrCreate } from '../support/batches';
+import { Census, expectsDocuments, type Series } from './census';
 import { countDue } from './due';
-import { lastsOfIds, nameOf, type CounterName } from './list';
-import { aggregateRows, SAMPLE_SIZE } from './rows';
-import { scopeGroupsOf, type GroupingOptions } from './scope-groups';
-import { withShapesOf, type Shape } from './shapes';
+import { Duplicates } from './duplicates';
+import { indexesOf, type IndexState } from './index-state';
+import { nameOf, type CounterName } from './list';
+import { Shapes, type Shape } from './shapes';
+import { addSample, SAMPLE_SIZE, Survey } from './survey';
 import type { Filter } from './where';
 
 /** What `audit` found. */
@@ -24,16 +25,20 @@ export interface AuditResult {
   due: number;
   /** Those whose value can't be read as a number of this sequence. */
   unreadable: number;
+  /** Numbered ones that lack a scope path with no default. */
+  unscoped: number;
   /** Values that are held more than once in a scope. */
   duplicates: number;
   /** Numbers that are written in more than one way, such as `INV/1` and `INV-1`. */
   lookalikes: number;
-  /** Values that are missing between a counter's lowest and highest, or with `gapless` up to the counter. */
+  /** Values that are missing between a counter's lowest and highest, or with `gapless` from its first number to its last. */
   gaps: number;
   /** Counters that would issue a stored value. `seed()` mends them. */
   behind: number;
   /** Scopes whose `settings` are not valid. The other counts leave their documents out. */
   invalidSettings: number;
+  /** Whether the collection has the sequence's unique index, and none from earlier options. */
+  index: IndexState;
   /** The ten commonest patterns among unreadable values. */
   shapes: Shape[];
   /** Up to ten examples of each finding. */
@@ -55,157 +60,146 @@ export interface AuditResult {
   };
 }
 
-export async function audit(whole: Sequence, filter?: Filter): Promise<AuditResult> {
-  const samples = {
-    unnumbered: [],
-    unreadable: [],
-    duplicates: [],
-    lookalikes: [],
-    gaps: [],
-    behind: [],
-    invalidSettings: [],
-  };
-  const counts = {
+export async function audit(sequence: Sequence, filter?: Filter): Promise<AuditResult> {
+  const { definition } = sequence;
+  const result = emptyResult((await indexesOf(sequence)).state);
+  const survey = new Survey(sequence, filter);
+  const census = await Census.begin(survey);
+  const [duplicates, shapes] = [new Duplicates(survey), new Shapes()];
+  const needed = scopeKeysOf(sequence).filter(
+    (_, index) => constantDefaultOf(sequence.scope[index]) === undefined,
+  );
+  for await (const rows of survey.rows()) {
+    for (const row of rows) {
+      census.add(row);
+      if (!survey.selectsRow(row)) continue;
+      duplicates.add(row);
+      if (row.isShared) continue;
+      countRow(result, row, shapes);
+      const { stored } = row;
+      if (!isBlank(stored.value) && needed.some((key) => !(key in stored))) result.unscoped++;
+    }
+  }
+  for (const series of await census.finish(
+    (stored) => Boolean(definition.gapless) && expectsDocuments(sequence, stored),
+  )) {
+    countGaps(result, sequence, census, series);
+    countIfBehind(result, sequence, series);
+  }
+  await countCopies(result, sequence, duplicates);
+  result.due =
+    result.unnumbered > 0 && definition.when
+      ? await countDue(sequence, survey.matchIn(sequence), {}, (slot) => isSelected(survey, slot))
+      : result.unnumbered;
+  result.shapes = shapes.commonest();
+  result.invalidSettings = survey.invalid.length;
+  result.samples.invalidSettings = survey.invalid
+    .slice(0, SAMPLE_SIZE)
+    .map(({ scope, error }) => ({ scope: namedScope(definition, scope), message: error.message }));
+  return result;
+}
+
+function emptyResult(index: IndexState): AuditResult {
+  return {
     total: 0,
     unnumbered: 0,
     due: 0,
     unreadable: 0,
+    unscoped: 0,
     duplicates: 0,
     lookalikes: 0,
     gaps: 0,
     behind: 0,
     invalidSettings: 0,
+    index,
+    shapes: [],
+    samples: {
+      unnumbered: [],
+      unreadable: [],
+      duplicates: [],
+      lookalikes: [],
+      gaps: [],
+      behind: [],
+      invalidSettings: [],
+    },
   };
-  const result: AuditResult = { ...counts, shapes: [], samples };
-  const onInvalid: GroupingOptions['onInvalid'] = (scope, { message }) => {
-    result.invalidSettings++;
-    sample(result.samples.invalidSettings, [
-      { scope: namedScope(whole.definition, scope), message },
-    ]);
-  };
-  for await (const scopes of scopeGroupsOf(whole, filter, { onInvalid })) {
-    const { sequence } = scopes;
-    const before = { ...result };
-    for await (const batch of inBatches(
-      aggregateRows<CounterFindings>(sequence, auditPipeline(scopes)),
-    )) {
-      const ids = batch.map(({ _id }) => counterIdFrom(sequence, _id));
-      // Read after the documents, so that live saves don't make a counter look behind.
-      const lasts = await lastsOfIds(scopes, ids);
-      const lost = await lostAtEnd(sequence, ids, batch, lasts);
-      batch.forEach((findings, index) =>
-        add(result, sequence, ids[index], findings, lasts[index], lost[index]),
-      );
-    }
-    const unnumbered = result.unnumbered - before.unnumbered;
-    result.due +=
-      unnumbered > 0 && sequence.definition.when
-        ? await countDue(sequence, scopes.match, {}, scopes)
-        : unnumbered;
-    if (result.unreadable > before.unreadable)
-      result.shapes = await withShapesOf(scopes, result.shapes);
-  }
-  result.shapes = result.shapes.slice(0, SAMPLE_SIZE);
-  // A report that is printed or compared names only what the sequence can have.
-  for (const part of whole.definition.settings ? [] : [result, result.samples])
-    Object.defineProperty(part, 'invalidSettings', { enumerable: false });
-  return result;
 }
 
-/** How many numbers each gapless counter has issued past its last document. */
-async function lostAtEnd(
-  sequence: Sequence,
-  ids: readonly CounterId[],
-  findings: readonly CounterFindings[],
-  lasts: readonly (bigint | undefined)[],
-): Promise<bigint[]> {
+function countRow(result: AuditResult, { stored, number }: Row, shapes: Shapes): void {
+  result.total++;
+  if (number !== undefined) return;
+  const finding = isBlank(stored.value) ? 'unnumbered' : 'unreadable';
+  result[finding]++;
+  addSample(result.samples[finding], stored._id);
+  if (finding === 'unreadable') shapes.add(stored.value);
+}
+
+function countGaps(result: AuditResult, sequence: Sequence, census: Census, series: Series): void {
   const { steps, gapless } = sequence.definition;
-  const lostAfter = (highest: bigint, last: bigint | undefined): bigint =>
-    last !== undefined && isPast(steps, last, highest)
-      ? (last - lastCovering(steps, highest)) / steps.step
-      : 0n;
-  const ends = findings.map((found) => (steps.step > 0n ? found.max : found.min));
-  const open = [...ids.keys()].filter(
-    (index) =>
-      gapless && ends[index] !== null && lostAfter(toBigInt(ends[index]), lasts[index]) > 0n,
-  );
-  // A save commits its number with its document, so one that came during the audit is stored by now.
-  const now = await summarize(
-    sequence,
-    open.map((index) => ids[index]),
-    {},
-  );
-  const lost = ids.map(() => 0n);
-  open.forEach(
-    (index, at) =>
-      (lost[index] = lostAfter(
-        furthest(steps, toBigInt(ends[index]), now[at].highest),
-        lasts[index],
-      )),
-  );
-  return lost;
+  const [start, end] = gapless
+    ? [census.startOf(series), census.endOf(series)]
+    : [series.lowest, series.highest];
+  let missing = 0;
+  for (const [from, to] of census.missing(series, start, end))
+    missing += Number((to - from) / steps.step) + 1;
+  result.gaps += missing;
+  if (missing > 0) addSample(result.samples.gaps, { ...nameOf(sequence, series.id), missing });
 }
 
-function add(
+function countIfBehind(result: AuditResult, sequence: Sequence, { id, exact, last }: Series): void {
+  const { definition } = sequence;
+  const { steps, autoSeed } = definition;
+  if (exact === undefined || steps.cycle || (last === undefined && autoSeed)) return;
+  if (isPast(steps, (last ?? origin(steps)) + steps.step, exact)) return;
+  result.behind++;
+  addSample(result.samples.behind, {
+    ...nameOf(sequence, id),
+    last: last === undefined ? null : reportedNumber(definition, last),
+    highest: reportedNumber(definition, exact),
+  });
+}
+
+/** One value, and the `_id`s of some documents that hold it. */
+interface Copies {
+  readonly value: unknown;
+  readonly ids: unknown[];
+}
+
+async function countCopies(
   result: AuditResult,
   sequence: Sequence,
-  id: CounterId,
-  found: CounterFindings,
-  last: bigint | undefined,
-  lostAtEnd: bigint,
-): void {
-  const { definition } = sequence;
-  const { samples } = result;
-  const counter = nameOf(sequence, id);
-  for (const count of ['total', 'unnumbered', 'unreadable', 'duplicates', 'lookalikes'] as const)
-    result[count] += Number(found[count]);
-  sample(samples.unnumbered, found.unnumberedIds.flat());
-  sample(samples.unreadable, found.unreadableIds.flat());
-  sample(
-    samples.duplicates,
-    found.duplicated.flat().map(({ value, ids, isRead }) => ({
-      ...counter,
-      ...(!isRead && { period: null }),
-      value,
-      ids,
-    })),
-  );
-  sample(
-    samples.lookalikes,
-    found.alike.map((all) => ({
-      ...counter,
-      values: all.map(({ value }) => value),
-      ids: all.flatMap(({ ids }) => ids).slice(0, SAMPLE_SIZE),
-    })),
-  );
-  if (found.min === null) return;
-
-  const { steps, autoSeed } = definition;
-  const missing = Number(
-    stepsBetween(steps, toBigInt(found.min), toBigInt(found.max)) -
-      toBigInt(found.onSteps) +
-      lostAtEnd,
-  );
-  result.gaps += missing;
-  if (missing > 0) sample(samples.gaps, [{ ...counter, missing }]);
-
-  if (found.exact === null || steps.cycle || (last === undefined && autoSeed)) return;
-  const highest = toBigInt(found.exact);
-  if (isPast(steps, (last ?? origin(steps)) + steps.step, highest)) return;
-  result.behind++;
-  const lastReported = last === undefined ? null : reportedNumber(definition, last);
-  sample(samples.behind, [
-    { ...counter, last: lastReported, highest: reportedNumber(definition, highest) },
-  ]);
+  duplicates: Duplicates,
+): Promise<void> {
+  const byValue = new Map<string, Copies>();
+  const byNumber = new Map<string, Copies[]>();
+  const alike: [CounterName, Copies[]][] = [];
+  for await (const { row, value, number } of duplicates.suspects()) {
+    const name = nameOf(sequence, row.scope.counterIn(number ? row.issuedIn : null));
+    const copies = getOrCreate(byValue, value, () => ({ value: row.stored.value, ids: [] }));
+    addSample(copies.ids, row.stored._id);
+    if (copies.ids.length === 2) {
+      result.duplicates++;
+      addSample(result.samples.duplicates, { ...name, ...copies });
+    }
+    if (copies.ids.length > 1 || !number) continue;
+    const spellings = getOrCreate(byNumber, number, () => []);
+    addSample(spellings, copies);
+    if (spellings.length !== 2) continue;
+    result.lookalikes++;
+    addSample(alike, [name, spellings]);
+  }
+  result.samples.lookalikes = alike.map(([name, spellings]) => ({
+    ...name,
+    values: spellings.map(({ value }) => value),
+    ids: spellings.flatMap(({ ids }) => ids).slice(0, SAMPLE_SIZE),
+  }));
 }
 
-function sample<T>(samples: T[], found: readonly T[]): void {
-  samples.push(...found.slice(0, SAMPLE_SIZE - samples.length));
-}
-
-/** How many values of the form `start + k * step` lie from `min` to `max`. */
-function stepsBetween({ start, step }: Steps, min: bigint, max: bigint): bigint {
-  const stride = step < 0n ? -step : step;
-  const first = min + ((((start - min) % stride) + stride) % stride);
-  return first > max ? 0n : (max - first) / stride + 1n;
+/** Whether the slot would be numbered by a counter that the survey selects. */
+function isSelected(survey: Survey, slot: Slot): boolean {
+  const scope = survey.scopes.find(scopeFrom(survey.sequence, (input) => inputIn(slot, input)));
+  const counted = scope?.first.sequence;
+  if (!counted) return false;
+  const date = counted.date && inputIn(slot, counted.date);
+  return survey.selects(scope, periodOfStored(counted.series ?? counted, date));
 }

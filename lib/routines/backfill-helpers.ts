@@ -29,7 +29,7 @@ export async function backfillHelpers(
       context,
     );
     // A call that only meets values that it can't fill must go on, or the next would meet the same.
-    if ((await fillStored(stored, { filter: {}, context }, true)) > 0 && shouldStop()) return false;
+    if ((await fillStored(stored, { filter: {}, context })) > 0 && shouldStop()) return false;
   }
   return true;
 }

@@ -1,8 +1,8 @@
 import type { ClientSession } from 'mongoose';
 import type { Context } from '../core/numberer';
 import { Transaction } from '../features/gapless/transaction';
-import { hasSettings, InvalidSettings } from '../features/settings/variants';
-import type { Sequence } from '../schema/sequences';
+import { InvalidSettings, variantOrError } from '../features/settings/variants';
+import { hasSettings, type Sequence } from '../schema/sequences';
 import type { Data } from '../support/data';
 import { settleAll, type Maybe } from '../support/maybe';
 import {
@@ -11,7 +11,6 @@ import {
   type BatchOptions,
   type StoredSlot,
 } from '../writes/stored-documents';
-import { variantOrError } from './scope-groups';
 
 /**
  * Numbers those of the page that `select` picks, and gives how many that was. `isWhole`: the page

@@ -1,15 +1,13 @@
 import { raiseCounters } from '../counter/raise';
 import { sequenceError } from '../errors';
+import { scopeFrom } from '../schema/inputs';
 import type { Sequence } from '../schema/sequences';
 import { nativeCollection } from '../seams/collections';
-import type { CounterId } from '../sequence/scope';
-import { lastCovering } from '../sequence/steps';
-import { countOf, literal, toBigInt } from '../stored/expressions';
-import { counterIdFrom, furthestOf } from '../stored/reading';
-import { scopeExpression } from '../stored/scope-spellings';
-import { wholeNumberExpression } from '../stored/whole-number';
+import { scopeJson, type CounterId } from '../sequence/scope';
+import { furthest, lastCovering } from '../sequence/steps';
+import { wholeNumberIn } from '../sequence/values';
 import { inBatches } from '../support/batches';
-import type { Data } from '../support/data';
+import { freshRead } from '../support/fresh-read';
 import { isContainer } from '../support/paths';
 import { aBoolean, anything } from '../support/rules';
 import { checkArguments } from './arguments';
@@ -21,7 +19,6 @@ import {
   type ImportSource,
 } from './import-sources';
 import { counterValues } from './list';
-import { aggregateRows } from './rows';
 import { seedFirst } from './seed';
 
 /** What `importCounters` did. */
@@ -40,81 +37,53 @@ export async function importCounters(
     return { imported: await importEntries(sequence, Object(from), options.dryRun) };
   }
   const source = importSource(sequence, options as ImportOptions);
-  const { steps, reset } = sequence.definition;
-  if (reset || sequence.definition.settings) {
+  if (sequence.definition.reset || sequence.definition.settings) {
     throw sequenceError(
       'UNSUPPORTED',
       sequence.name,
       'an old counter doesn\'t say which period of "reset" or "settings" it is for. Pass the counters themselves, as from: [{ scope, period, last }].',
     );
   }
-  const old = nativeCollection(sequence.connection, source.collection);
-  const read = <Row>(group: Data): AsyncGenerator<Row> => {
-    const scope = sequence.scope.map((input, index) =>
-      scopeExpression(input, source.scope[index] ?? null),
-    );
-    const fields = {
-      number: wholeNumberExpression(source.value),
-      size: { $add: [source.scopeSize] },
-      scope: scope.length > 0 ? scope : literal([]),
-    };
-    return aggregateRows<Row>(
-      sequence,
-      [{ $match: source.filter }, { $project: fields }, { $group: group }],
-      undefined,
-      old,
-    );
-  };
-  const { value: summary } = await read<Summary>({
-    _id: null,
-    unreadable: countOf({ $eq: ['$number', null] }),
-    foreign: countOf({ $eq: ['$size', -1] }),
-    widest: { $max: '$size' },
-  }).next();
-  requireImportable(sequence, source, summary);
+  const counters = await oldCounters(sequence, source);
 
   // Stored values come first: a counter that exists is never seeded automatically.
   if (!options.dryRun) await seedFirst(sequence);
   let imported = 0;
-  const counters = read<{ _id: CounterId; last: unknown }>({
-    _id: { scope: '$scope' },
-    last: furthestOf(sequence, '$number'),
-  });
   for await (const batch of inBatches(counters)) {
-    const lasts = batch.map(({ _id, last }) => ({
-      id: counterIdFrom(sequence, _id),
-      last: lastCovering(steps, toBigInt(last)),
-    }));
-    const values = await counterValues(sequence, lasts, { isReadOnly: options.dryRun });
+    const values = await counterValues(sequence, batch, { isReadOnly: options.dryRun });
     if (!options.dryRun) await raiseCounters(values);
     imported += values.length;
   }
   return { imported };
 }
 
-interface Summary {
-  readonly unreadable: number;
-  readonly foreign: number;
-  readonly widest: number;
-}
-
-function requireImportable(
-  { name, definition }: Sequence,
-  { collection, filter }: ImportSource,
-  summary: Summary | undefined,
-): void {
+/** Each of them once. All are checked before any is imported. */
+async function oldCounters(
+  sequence: Sequence,
+  { collection, filter, read }: ImportSource,
+): Promise<Iterable<{ id: CounterId; last: bigint }>> {
+  const { steps, scope: names } = sequence.definition;
   const refuse = (problem: string): never => {
-    throw sequenceError('INVALID_ARGUMENT', name, problem);
+    throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
   };
-  if (!summary)
-    return refuse(
+  const otherScope = `the counters in "${collection}" are not scoped by [${names.join(', ')}]. Give "scope" the paths that the old tool counted by.`;
+  const noNumber = `a counter in "${collection}" holds no whole number. Mend it, or check "valueField".`;
+  const found = new Map<string, { id: CounterId; last: bigint }>();
+  let widest = 0;
+  const old = nativeCollection(sequence.connection, collection);
+  for await (const counter of await old.find(filter, freshRead())) {
+    const { last, scope: given = refuse(otherScope) } = read(counter);
+    const number = lastCovering(steps, wholeNumberIn(last) ?? refuse(noNumber));
+    const paths = Object.keys(given);
+    if (!paths.every((path) => sequence.scope.some((one) => one.path === path))) refuse(otherScope);
+    widest = Math.max(widest, paths.length);
+    const id = { scope: scopeFrom(sequence, ({ path }) => given[path]), period: null };
+    const key = scopeJson(id.scope);
+    found.set(key, { id, last: furthest(steps, number, found.get(key)?.last) });
+  }
+  if (found.size === 0)
+    refuse(
       `no counter in "${collection}" matches ${JSON.stringify(filter)}. Check "collection", and "id" or "model".`,
     );
-  if (Number(summary.unreadable) > 0)
-    refuse(`a counter in "${collection}" holds no whole number. Mend it, or check "valueField".`);
-  if (Number(summary.foreign) > 0 || Number(summary.widest) !== definition.scope.length) {
-    refuse(
-      `the counters in "${collection}" are not scoped by [${definition.scope.join(', ')}]. Give "scope" the paths that the old tool counted by.`,
-    );
-  }
+  return widest === names.length ? found.values() : refuse(otherScope);
 }

@@ -1,7 +1,9 @@
 /** Imports counters that the application has read itself. */
+import type { Context } from '../core/numberer';
 import type { CounterValue } from '../counter/counter';
 import { raiseCounters } from '../counter/raise';
 import { problemIn, SequenceError } from '../errors';
+import { sequenceFor } from '../features/settings/variants';
 import type { Sequence } from '../schema/sequences';
 import { isPeriodOf } from '../sequence/period';
 import { scopeJson, type CounterId } from '../sequence/scope';
@@ -9,21 +11,28 @@ import { furthest, lastCovering } from '../sequence/steps';
 import { wholeNumberIn } from '../sequence/values';
 import { groupBy, inBatches } from '../support/batches';
 import { isPlainObject } from '../support/data';
+import { codeOf } from '../support/driver-errors';
 import { anObject, show } from '../support/rules';
 import type { ImportEntry } from './import-sources';
 import { counterValues } from './list';
 import { aPeriod, filterFrom } from './where';
 
+// Beyond 2^53, a number has lost digits already.
+const isExact = (value: unknown): boolean =>
+  wholeNumberIn(value) !== undefined && (typeof value !== 'number' || Number.isSafeInteger(value));
+
 const RULES = {
   scope: anObject,
   period: aPeriod,
-  last: {
-    expected: 'the last number issued, as a whole number',
-    // Beyond 2^53, a number has lost digits already.
-    accepts: (last: unknown) =>
-      wholeNumberIn(last) !== undefined && (typeof last !== 'number' || Number.isSafeInteger(last)),
-  },
+  last: { expected: 'the last number issued, as a whole number', accepts: isExact },
+  first: { expected: 'the first number issued, as a whole number', accepts: isExact },
 };
+
+interface Entry {
+  readonly id: CounterId;
+  readonly last: bigint;
+  readonly first?: bigint;
+}
 
 /** An entry that can't be imported. The command line gives its line in place of its position. */
 export class BadEntry extends SequenceError {
@@ -45,13 +54,16 @@ export async function importEntries(
   entries: Iterable<ImportEntry> | AsyncIterable<ImportEntry>,
   dryRun = false,
 ): Promise<number> {
-  async function* checked(): AsyncGenerator<{ id: CounterId; last: bigint }> {
+  // It remembers each scope's settings for one batch.
+  let context: Context = { isReadOnly: dryRun };
+  async function* checked(): AsyncGenerator<Entry> {
     let position = 0;
-    for await (const entry of entries) yield read(sequence, entry, ++position);
+    for await (const entry of entries) yield read(sequence, entry, ++position, context);
   }
   let imported = 0;
   for await (const batch of inBatches(checked(), ({ id }) => scopeJson(id.scope).length)) {
-    const values = await counterValues(sequence, batch, { isReadOnly: dryRun });
+    const values = await counterValues(sequence, batch, context);
+    context = { isReadOnly: dryRun };
     imported += values.length;
     if (dryRun) continue;
     // A scope with `settings` has a sequence of its own.
@@ -61,11 +73,12 @@ export async function importEntries(
   return imported;
 }
 
-function read(
+async function read(
   sequence: Sequence,
   entry: ImportEntry,
   position: number,
-): { id: CounterId; last: bigint } {
+  context: Context,
+): Promise<Entry> {
   try {
     if (!isPlainObject(entry) || entry.last === undefined) {
       throw new SequenceError(
@@ -74,12 +87,22 @@ function read(
       );
     }
     const { scope } = filterFrom(sequence, entry, RULES, true);
+    if (
+      entry.period === undefined &&
+      (await sequenceFor(sequence, scope, context)).definition.reset
+    ) {
+      throw new SequenceError(
+        'INVALID_ARGUMENT',
+        `"period" is missing, and with "reset" each period has its own counter. Add one, such as period: '2026'.`,
+      );
+    }
     return {
       id: { scope, period: entry.period ?? null },
+      first: wholeNumberIn(entry.first),
       last: lastCovering(sequence.definition.steps, wholeNumberIn(entry.last)),
     };
   } catch (error) {
-    throw error instanceof SequenceError
+    throw codeOf(error) === 'INVALID_ARGUMENT' && error instanceof SequenceError
       ? new BadEntry(sequence, position, problemIn(error))
       : error;
   }

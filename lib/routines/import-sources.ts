@@ -2,8 +2,9 @@
 import { sequenceError } from '../errors';
 import type { Sequence } from '../schema/sequences';
 import { aCollectionName, aPath } from '../sequence/option-table';
-import { cond, isType, literal, type Expression } from '../stored/expressions';
-import type { Data } from '../support/data';
+import { isBlank } from '../sequence/values';
+import { isPlainObject, type Data } from '../support/data';
+import { valueAt } from '../support/paths';
 import { aBoolean, anything, aText, oneOf, problemWith, type Rule } from '../support/rules';
 import { checkArguments } from './arguments';
 import type { Where } from './where';
@@ -12,10 +13,12 @@ import type { Where } from './where';
 export interface ImportEntry {
   /** The value of each scope path. */
   scope?: Where['scope'];
-  /** `'2026'`, `'2026-03'` or `'2026-03-31'`. */
+  /** `'2026'`, `'2026-03'`, `'2026-03-31'` or null. Required with `reset`. */
   period?: string | null;
   /** The last number that it has issued. */
   last: number | bigint;
+  /** The first number that it issued, from which `gaps` counts. */
+  first?: number | bigint;
 }
 
 /** The counters to import, where the application reads them itself. */
@@ -62,11 +65,8 @@ export type ImportOptions = {
 export interface ImportSource {
   readonly collection: string;
   readonly filter: Data;
-  readonly value: Expression;
-  /** How many paths the old counter is scoped by; -1 if they are not the sequence's. */
-  readonly scopeSize: Expression;
-  /** The old counter's value for each of the sequence's scope paths. */
-  readonly scope: readonly Expression[];
+  /** An old counter's last value, and its scope by path. Without `scope`, it has none that can be read. */
+  read(counter: Data): { last: unknown; scope?: Data };
 }
 
 export function importSource(sequence: Sequence, options: ImportOptions): ImportSource {
@@ -93,11 +93,7 @@ export function importSource(sequence: Sequence, options: ImportOptions): Import
   switch (options?.from) {
     case 'mongoose-sequence':
       check({ id: aText });
-      return mongooseSequence(
-        sequence,
-        options.id ?? sequence.path,
-        options.collection ?? 'counters',
-      );
+      return mongooseSequence(options.id ?? sequence.path, options.collection ?? 'counters');
     case 'identitycounters':
       check({ model: aText });
       return identityCounters(sequence, options.model, options.collection ?? 'identitycounters');
@@ -106,9 +102,7 @@ export function importSource(sequence: Sequence, options: ImportOptions): Import
       return {
         collection: options.collection,
         filter: { _id: { $eq: options.id } },
-        value: `$${options.valueField}`,
-        scopeSize: 0,
-        scope: [],
+        read: (counter) => ({ last: valueAt(counter, options.valueField.split('.')), scope: {} }),
       };
     default:
       throw sequenceError(
@@ -120,26 +114,17 @@ export function importSource(sequence: Sequence, options: ImportOptions): Import
 }
 
 /** `{ id, reference_value, seq }`. The reference is keyed by dotted path, and holds a populated document whole. */
-function mongooseSequence({ scope }: Sequence, id: string, collection: string): ImportSource {
-  const reference = cond(isType('$reference_value', 'object'), '$reference_value', {});
-  const paths = { $map: { input: { $objectToArray: reference }, in: '$$this.k' } };
-  const isReadable = { $in: [{ $type: '$reference_value' }, ['object', 'null', 'missing']] };
-  const isOurs = { $setIsSubset: [paths, literal(scope.map(({ path }) => path))] };
-  return {
-    collection,
-    filter: { id },
-    value: '$seq',
-    scopeSize: cond({ $and: [isReadable, isOurs] }, { $size: paths }, -1),
-    scope: scope.map(({ path }) => {
-      const value = { $getField: { field: literal(path), input: reference } };
-      return {
-        $ifNull: [
-          cond(isType(value, 'object'), { $getField: { field: '_id', input: value } }, null),
-          value,
-        ],
-      };
-    }),
+function mongooseSequence(id: string, collection: string): ImportSource {
+  const read: ImportSource['read'] = ({ seq: last, reference_value: given }) => {
+    const reference = given ?? {};
+    if (!isPlainObject(reference)) return { last };
+    const values = Object.entries(reference).map(([path, value]) => [
+      path,
+      (isPlainObject(value) ? value._id : undefined) ?? value,
+    ]);
+    return { last, scope: Object.fromEntries(values) };
   };
+  return { collection, filter: { id }, read };
 }
 
 /** `{ model or modelName, field, count }`, and in one fork `groupingField`: the scope's value as text, or ''. */
@@ -150,12 +135,12 @@ function identityCounters(
 ): ImportSource {
   const family = [model.modelName, model.baseModelName, ...Object.keys(model.discriminators ?? {})];
   const names = { $in: name ? [name] : family.filter(Boolean) };
-  const isGrouped = { $ne: [{ $ifNull: ['$groupingField', ''] }, ''] };
   return {
     collection,
     filter: { field: path, $or: [{ model: names }, { modelName: names }] },
-    value: '$count',
-    scopeSize: cond(isGrouped, scope.length === 1 ? 1 : -1, 0),
-    scope: scope.map(() => cond(isGrouped, '$groupingField', null)),
+    read: ({ count: last, groupingField: group }) => {
+      if (isBlank(group)) return { last, scope: {} };
+      return { last, scope: scope.length === 1 ? { [scope[0].path]: group } : undefined };
+    },
   };
 }

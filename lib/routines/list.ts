@@ -1,18 +1,16 @@
 import type { Context } from '../core/numberer';
 import { countersFor } from '../core/target';
-import { runCommand } from '../counter/command';
 import type { CounterValue } from '../counter/counter';
-import { keysUnder, nameKey, parseKey } from '../counter/key';
-import { findCounters, lastOf, readCounters, type StoredCounter } from '../counter/store';
-import { lastsOfSeries } from '../features/settings/overlaps';
+import { keysUnder, nameKey } from '../counter/key';
+import { findCounters, lastOf } from '../counter/store';
 import { sequenceFor } from '../features/settings/variants';
 import { periodAt } from '../schema/dates';
-import type { Sequence } from '../schema/sequences';
-import { isPeriodOf } from '../sequence/period';
-import type { CounterId } from '../sequence/scope';
+import { collationOf, type Sequence } from '../schema/sequences';
+import { scopeJson, type CounterId } from '../sequence/scope';
 import { furthest } from '../sequence/steps';
 import { namedScope, reportedNumber } from '../sequence/values';
-import { ScopeGroup } from './scope-groups';
+import { looseJson } from '../writes/upserts/filters';
+import { nameIn } from './survey';
 import type { Filter } from './where';
 
 /** Names one counter in a report. */
@@ -27,70 +25,41 @@ export interface CounterName {
 export interface CounterInfo extends CounterName {
   /** The last number issued or reserved: a bigint for that type, and beyond 2^53. */
   last: number | bigint;
+  /** The first number that it issued, or will issue. Counters from before 2.0 have none. */
+  first?: number | bigint;
 }
 
 export function nameOf({ definition }: Sequence, { scope, period }: CounterId): CounterName {
   return { scope: namedScope(definition, scope), period };
 }
 
-export function idOf({ definition }: Sequence, { scope, period }: CounterName): CounterId {
-  return { scope: definition.scope.map((path) => scope[path]), period };
-}
-
-/** The last number of each of these series, or undefined where it has no counter. */
-export async function lastsOfIds(
-  { counted }: ScopeGroup,
-  ids: readonly CounterId[],
-): Promise<(bigint | undefined)[]> {
-  if (ids.length === 0) return [];
-  const counters = await countersFor(counted, ids, { isReadOnly: true });
-  return runCommand(counted, undefined, async (command) => {
-    if (counted.series) return lastsOfSeries(counters, command);
-    const stored = await readCounters(counters, command);
-    return counters.map(({ key }) => stored.get(key)).map((one) => one && lastOf(counted, one));
-  });
-}
-
-/** The stored counters of a sequence, in key order. */
-export async function* storedCounters(
-  sequence: Sequence,
-): AsyncGenerator<CounterName & { stored: StoredCounter }> {
-  const { EJSON } = sequence.connection.base.mongo.BSON;
-  const filter = { $or: keysUnder(nameKey(sequence.name)) };
-  for await (const stored of findCounters(sequence, filter, { sort: { _id: 1 } }))
-    yield {
-      ...parseKey(stored.key, (json) => EJSON.deserialize(json, { relaxed: false })),
-      stored,
-    };
-}
-
 export async function* list(sequence: Sequence, filter?: Filter): AsyncGenerator<CounterInfo> {
-  const inScope = filter && new ScopeGroup(sequence, [filter.scope]);
+  const spell = collationOf(sequence) ? looseJson : scopeJson;
+  const wanted = Object.entries(namedScope(sequence.definition, filter?.scope ?? []));
   const context = {};
-  for await (const { stored, ...name } of storedCounters(sequence)) {
-    const id = idOf(sequence, name);
-    if (inScope && !inScope.has(id)) continue;
+  const keys = { $or: keysUnder(nameKey(sequence.name)) };
+  for await (const stored of findCounters(sequence, keys, { sort: { _id: 1 } })) {
+    const name = nameIn(sequence, stored);
+    if (wanted.some(([path, one]) => one !== undefined && spell(one) !== spell(name.scope[path])))
+      continue;
+    if (filter?.period !== undefined && name.period !== filter.period) continue;
+    const scope = sequence.definition.scope.map((path) => name.scope[path]);
     if (
       filter?.date &&
-      id.period !== periodAt(await sequenceFor(sequence, id.scope, context), filter.date)
+      name.period !== periodAt(await sequenceFor(sequence, scope, context), filter.date)
     )
       continue;
-    yield { ...name, last: reportedNumber(sequence.definition, lastOf(sequence, stored)) };
+    const reported = (number: bigint): number | bigint =>
+      reportedNumber(sequence.definition, number);
+    const last = reported(lastOf(sequence, stored));
+    yield { ...name, last, ...(stored.first !== undefined && { first: reported(stored.first) }) };
   }
-}
-
-/** Whether the counter belongs to the sequence as it is declared now, and not to an earlier `scope` or `reset`. */
-export function isCurrent({ definition }: Sequence, { scope, period }: CounterName): boolean {
-  return (
-    String(Object.keys(scope).sort()) === String(definition.scope.toSorted()) &&
-    isPeriodOf(definition.reset, period)
-  );
 }
 
 /** The counter of each id, once, with the furthest of the values that are given for it. */
 export async function counterValues(
   sequence: Sequence,
-  lasts: readonly { id: CounterId; last: bigint }[],
+  lasts: readonly { id: CounterId; last: bigint; first?: bigint }[],
   context: Context,
 ): Promise<CounterValue[]> {
   const counters = await countersFor(
@@ -105,7 +74,11 @@ export async function counterValues(
       lasts[index].last,
       values.get(counter.key)?.last,
     );
-    values.set(counter.key, { counter, last });
+    values.set(counter.key, {
+      counter,
+      last,
+      first: values.get(counter.key)?.first ?? lasts[index].first,
+    });
   });
   return [...values.values()];
 }

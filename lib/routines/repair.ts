@@ -1,15 +1,12 @@
 import { sequenceError } from '../errors';
 import { periodAt } from '../schema/dates';
-import { scopeFrom } from '../schema/inputs';
 import type { Sequence } from '../schema/sequences';
-import type { Untyped } from '../seams/types';
 import { momentOn } from '../sequence/calendar';
 import { aPath } from '../sequence/option-table';
 import { firstDayOf } from '../sequence/period';
 import { scopeJson } from '../sequence/scope';
-import { readValue } from '../sequence/values';
-import { IS_READABLE, IS_UNNUMBERED, type Row } from '../stored/reading';
-import { inBatches } from '../support/batches';
+import type { Row } from '../stored/rows';
+import { groupBy, toBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import { valueAt } from '../support/paths';
 import { aBoolean, aFunction, aSignal, show } from '../support/rules';
@@ -17,15 +14,14 @@ import { storedSlots } from '../writes/stored-documents';
 import { checkArgument } from './arguments';
 import { requireWritable } from './backfill-limits';
 import { numberBatch } from './batches';
-import { duplicateKey, lookalikeKey } from './duplicates';
-import { aggregateRows, allRows } from './rows';
-import { scopeGroupsOf, type ScopeGroup } from './scope-groups';
+import { bsonOrder } from './bson-order';
+import { Duplicates, type Suspect } from './duplicates';
 import { seedFirst } from './seed';
-import { orderBy } from './sorted-pages';
-import { filterFrom, WHERE_RULES, type Filter, type Where } from './where';
+import { Survey } from './survey';
+import { filterFrom, PERIOD_RULES, type PeriodWhere } from './where';
 
 /** The options of `repair`. */
-export interface RepairOptions extends Where {
+export interface RepairOptions extends PeriodWhere {
   /** The path that gets a renumbered document's old value. It need not be in the schema. */
   keepOldIn: string;
   /** Also renumber values that only look alike, such as `INV/1` and `INV-1`. Default: false. */
@@ -49,7 +45,7 @@ export interface RepairResult {
 }
 
 export const REPAIR_RULES = {
-  ...WHERE_RULES,
+  ...PERIOD_RULES,
   keepOldIn: aPath,
   lookalikes: aBoolean,
   sort: aPath,
@@ -63,25 +59,26 @@ export async function repair(whole: Sequence, options: RepairOptions): Promise<R
   const { keepOldIn, dryRun, onProgress, signal } = options;
   await requireRepairable(whole, keepOldIn);
   const isFiltered = filter.scope.some((value) => value !== undefined);
-  if (!whole.date) await requirePeriods(whole, filter, options);
+  const survey = new Survey(whole, filter, signal);
+  const copies = await laterCopies(survey, options);
+  requirePeriods(whole, copies);
   if (!dryRun)
     await seedFirst(whole, { signal, filter: isFiltered ? { scope: filter.scope } : undefined });
 
   const result = { renumbered: 0, skipped: 0 };
-  for await (const scopes of scopeGroupsOf(whole, filter)) {
-    const earlier = result.renumbered + result.skipped;
-    for await (const rows of inBatches(
-      aggregateRows<Untyped>(scopes.sequence, laterCopies(scopes, options), { signal }),
-    )) {
-      const total = earlier + Number(rows[0].total);
-      if (result.renumbered + result.skipped === 0) onProgress?.({ ...result, total });
-      const open = rows.filter(({ canKeep }) => canKeep);
-      const renumbered = dryRun ? open.length : await renumber(scopes, open, keepOldIn);
+  const total = copies.length;
+  if (total > 0) onProgress?.({ ...result, total });
+  for (const [counted, group] of groupBy(copies, ({ scope }) => scope.first.sequence!)) {
+    for (const rows of toBatches(group, () => 0)) {
+      signal?.throwIfAborted();
+      const open = rows.filter(({ stored }) => stored.canKeep);
+      const renumbered = dryRun ? open.length : await renumber(counted, open, keepOldIn);
       result.renumbered += renumbered;
       result.skipped += rows.length - renumbered;
       onProgress?.({ ...result, total });
     }
   }
+  survey.throwIfInvalid();
   return result;
 }
 
@@ -108,41 +105,25 @@ async function requireRepairable(sequence: Sequence, keepOldIn: string): Promise
 }
 
 /** Without `dateField`, a duplicate that shows no period and has none stored would move into the current one. */
-async function requirePeriods(
-  whole: Sequence,
-  filter: Filter,
-  options: RepairOptions,
-): Promise<void> {
-  if (!whole.periodPath) return;
-  for await (const scopes of scopeGroupsOf(whole, filter, { onInvalid: () => undefined })) {
-    if (!scopes.sequence.definition.reset) continue;
-    const undated = [
-      ...laterCopies(scopes, options),
-      { $match: { isUndated: true } },
-      { $limit: 1 },
-    ];
-    const [row] = await allRows<Row>(scopes.sequence, undated, options.signal);
-    if (!row) continue;
-    throw sequenceError(
-      'UNSUPPORTED',
-      whole.name,
-      `with "reset", a stored document's period must come from its date, and the one with _id ${show(row._id)} has no "${whole.periodPath.path}". Set "dateField", or fill that path.`,
-    );
-  }
+function requirePeriods({ name, periodPath }: Sequence, copies: readonly Row[]): void {
+  const undated = copies.find(({ isUndated }) => isUndated);
+  if (!undated || !periodPath) return;
+  throw sequenceError(
+    'UNSUPPORTED',
+    name,
+    `with "reset", a stored document's period must come from its date, and the one with _id ${show(undated.stored._id)} has no "${periodPath.path}". Set "dateField", or fill that path.`,
+  );
 }
 
 /** The rows that have the value of an earlier one, in order. */
-function laterCopies(
-  scopes: ScopeGroup,
+async function laterCopies(
+  survey: Survey,
   { keepOldIn, lookalikes, sort = '_id' }: RepairOptions,
-): Data[] {
-  const rank = (name: string, partitionBy: Data): Data => ({
-    $setWindowFields: {
-      partitionBy,
-      sortBy: { order: 1 },
-      output: { [name]: { $documentNumber: {} } },
-    },
-  });
+): Promise<Row[]> {
+  const duplicates = new Duplicates(survey);
+  for await (const rows of survey.rows())
+    for (const row of rows) if (survey.selectsRow(row)) duplicates.add(row);
+
   // The old value must not overwrite anything, there or on the way there.
   const segments = keepOldIn.split('.');
   const isFree = segments.map((_, index) => ({
@@ -151,57 +132,56 @@ function laterCopies(
       ['missing', 'null', ...(index < segments.length - 1 ? ['object'] : [])],
     ],
   }));
-  return [
-    ...scopes.stages(true, { order: orderBy(sort), canKeep: { $and: isFree } }),
-    { $match: { $expr: { $not: [IS_UNNUMBERED] } } },
-    rank('copy', duplicateKey(scopes.sequence)),
-    ...(lookalikes ? [rank('alike', lookalikeKey())] : []),
-    {
-      $match: {
-        shared: { $ne: true },
-        $expr: { $or: [{ $gt: ['$copy', 1] }, { $and: [IS_READABLE, { $gt: ['$alike', 1] }] }] },
-      },
-    },
-    { $project: { value: 1, scope: 1, period: 1, isUndated: 1, order: 1, canKeep: 1 } },
-    { $setWindowFields: { sortBy: { order: 1 }, output: { total: { $count: {} } } } },
+  const suspects: Suspect[] = [];
+  for await (const one of duplicates.suspects({ order: `$${sort}`, canKeep: { $and: isFree } }))
+    suspects.push(one);
+
+  const compare = bsonOrder(survey.sequence);
+  const orderOf = ({ row: { stored } }: Suspect): unknown[] => [
+    stored.order == null,
+    stored.order,
+    stored._id,
   ];
+  const [values, numbers] = [new Set<string>(), new Set<string | undefined>()];
+  return suspects
+    .sort((a, b) => compare(orderOf(a), orderOf(b)))
+    .flatMap(({ row, value, number }) => {
+      const isCopy = values.has(value) || (lookalikes && number && numbers.has(number));
+      values.add(value);
+      numbers.add(number);
+      return isCopy && !row.isShared ? row : [];
+    });
 }
 
-function renumber(
-  { sequence, counted }: ScopeGroup,
-  rows: readonly Untyped[],
-  keepOldIn: string,
-): Promise<number> {
-  const byId = new Map(rows.map((row) => [scopeJson(row._id), row]));
-  const rowOf = (data: Data): Untyped => byId.get(scopeJson(data._id))!;
+function renumber(counted: Sequence, rows: readonly Row[], keepOldIn: string): Promise<number> {
+  const byId = new Map(rows.map((row) => [scopeJson(row.stored._id), row]));
+  const rowOf = (data: Data): Row => byId.get(scopeJson(data._id))!;
   const isUnchanged = (data: Data): boolean =>
-    scopeJson(valueAt(data, sequence.leaf)) === scopeJson(rowOf(data).value);
+    scopeJson(valueAt(data, counted.leaf)) === scopeJson(rowOf(data).stored.value);
   return numberBatch(
     counted,
-    rows,
+    rows.map(({ stored }) => stored),
     (documents) => storedSlots(counted, documents.filter(isUnchanged)),
     {
       isWhole: false,
       filter: { [keepOldIn]: null },
       keepOldIn,
-      dateOf: (data) => dateFor(sequence, data, rowOf(data).period),
-      lackingScopeOf: (data) => rowOf(data).scope,
+      dateOf: (data) => dateFor(rowOf(data)),
+      lackingScopeOf: (data) => rowOf(data).scope.values,
     },
   );
 }
 
 /** The document's own date if it lies in the period; else the date that its value shows, or the period's first day. */
-function dateFor(sequence: Sequence, data: Data, period: string | undefined): Date | undefined {
-  const { definition, date, leaf } = sequence;
-  const own = date && valueAt(data, date.segments);
-  if (!period || (own && periodAt(sequence, own) === period)) return undefined;
+function dateFor({ source: sequence, stored, period, reading }: Row): Date | undefined {
+  const { definition } = sequence;
+  if (!period || (stored.date && periodAt(sequence, stored.date) === period)) return undefined;
   const first = firstDayOf(period, definition.yearStart);
-  const scope = scopeFrom(sequence, ({ segments }) => valueAt(data, segments));
   const {
     YYYY: year = first.year,
     MM: month = first.month,
     DD: day = first.day,
-  } = readValue(definition, valueAt(data, leaf), scope)?.dates ?? {};
+  } = reading?.dates ?? {};
   const shown = momentOn({ year, month, day }, definition.timeZone);
   return !Number.isNaN(shown.getTime()) && periodAt(sequence, shown) === period
     ? shown

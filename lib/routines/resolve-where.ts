@@ -1,19 +1,39 @@
 import type { Context } from '../core/numberer';
-import { targetAt, type Target } from '../core/target';
+import type { PickId, Target } from '../core/target';
 import type { CounterTransaction } from '../counter/command';
+import { sequenceError } from '../errors';
+import { periodAt } from '../schema/dates';
 import type { Sequence } from '../schema/sequences';
 import { sessionFor } from '../seams/sessions';
-import { filterFrom, WHERE_RULES, type Where } from './where';
+import { momentOn } from '../sequence/calendar';
+import { firstDayOf } from '../sequence/period';
+import { show } from '../support/rules';
+import { filterFrom, WHERE_RULES, type PeriodWhere } from './where';
 
 /** The counter that a `where` picks, and the caller's session, explicit or ambient. */
 export async function resolveWhere(
   declared: Sequence,
-  where: Where = {},
+  where: PeriodWhere = {},
   isReadOnly = true,
   rules = WHERE_RULES,
 ): Promise<Target & { context: Context; transaction?: CounterTransaction }> {
-  const { scope, date } = filterFrom(declared, where, rules, true);
+  const { scope, date, period } = filterFrom(declared, where, rules, true);
   const context = { session: sessionFor(declared.model, where), isReadOnly };
   const transaction = declared.numberer.transactionIn?.(context);
-  return { ...(await targetAt(declared, scope, date, context)), context, transaction };
+  const { numberer } = declared;
+  const pick: PickId = (own) =>
+    numberer.idAt(own, scope, period === undefined ? date : momentIn(own, period));
+  return { ...(await numberer.target(declared, scope, pick, context)), context, transaction };
+}
+
+/** Now, if that is in the period, and else a time on its first day. */
+function momentIn(sequence: Sequence, period: string | null): Date {
+  const { yearStart, timeZone } = sequence.definition;
+  const now = new Date();
+  const current = periodAt(sequence, now);
+  if (period === current) return now;
+  const first = period === null ? now : momentOn(firstDayOf(period, yearStart), timeZone);
+  if (!Number.isNaN(first.getTime()) && periodAt(sequence, first) === period) return first;
+  const problem = `"period" is ${show(period)}, which this counter's "reset" doesn't give. Use one such as ${show(current)}.`;
+  throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
 }

@@ -1,7 +1,7 @@
-import { isReady, swap, type CounterState } from '../counter/advance';
+import { isReady, swap, updateTo, type CounterState } from '../counter/advance';
 import { runCommand, type Command } from '../counter/command';
 import type { CounterValue } from '../counter/counter';
-import { announceSet, asLong, readCounters } from '../counter/store';
+import { announceSet, hasIssuedNothing, readCounters } from '../counter/store';
 import { sequenceError } from '../errors';
 import { seriesIdOf } from '../features/settings/overlaps';
 import type { Sequence } from '../schema/sequences';
@@ -9,17 +9,17 @@ import { INT64, isPast, within } from '../sequence/steps';
 import { summarize } from '../stored/highest';
 import { aBoolean, aWholeNumber } from '../support/rules';
 import { resolveWhere } from './resolve-where';
-import { WHERE_RULES, type Where } from './where';
+import { PERIOD_RULES, type PeriodWhere } from './where';
 
 /** The options of `restart`. */
-export interface RestartOptions extends Where {
+export interface RestartOptions extends PeriodWhere {
   /** The next number. Default: `start`. */
   at?: number | bigint;
   /** Go back even over stored values, which can then be issued again. */
   force?: boolean;
 }
 
-const RULES = { ...WHERE_RULES, at: aWholeNumber, force: aBoolean };
+const RULES = { ...PERIOD_RULES, at: aWholeNumber, force: aBoolean };
 
 /** Under live saves, the counter can move between the check and the write. */
 const ATTEMPTS = 3;
@@ -70,7 +70,8 @@ export async function restart(
     }
     if (dryRun) return at;
     // Going forward is safe however far live saves have got.
-    if (stored?.last !== undefined && isPast(steps, last, stored.last))
+    const isUsed = stored?.last !== undefined && !hasIssuedNothing(sequence, stored);
+    if (isUsed && isPast(steps, last, stored.last!))
       return sequence.numberer
         .draw({ counter, count: 0, atLeast: last }, { ...context, isRoutine: true })
         .then(done);
@@ -93,9 +94,8 @@ async function claimed(state: CounterState, command: Command): Promise<CounterSt
 }
 
 async function force({ counter, last }: CounterValue, command: Command): Promise<void> {
-  const { sequence } = command;
-  await claimed({ counter, last }, command);
-  const update = { $set: { last: asLong(sequence, last), ...sequence.mark } };
+  const stored = (await readCounters([counter], command)).get(counter.key);
+  const update = updateTo(await claimed({ counter, stored, last }, command));
   await command.collection.updateOne({ _id: counter.key }, update, {
     ...command.writeOptions(),
     upsert: true,

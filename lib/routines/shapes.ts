@@ -1,7 +1,7 @@
-import { cond, isType, literal, type Expression } from '../stored/expressions';
-import { IS_UNREADABLE } from '../stored/reading';
-import { allRows, SAMPLE_SIZE } from './rows';
-import type { ScopeGroup } from './scope-groups';
+import { types } from 'node:util';
+import { getOrCreate } from '../support/batches';
+import { bsonTypeOf } from '../support/data';
+import { SAMPLE_SIZE } from './survey';
 
 /** A pattern among unreadable values. */
 export interface Shape {
@@ -15,33 +15,38 @@ export interface Shape {
 
 const MAX_SHAPE_LENGTH = 64;
 
-/** `known`, with the shapes of these scopes added: the commonest first. */
-export async function withShapesOf(scopes: ScopeGroup, known: readonly Shape[]): Promise<Shape[]> {
-  const text = { $substrCP: [{ $toString: '$value' }, 0, MAX_SHAPE_LENGTH] };
-  const nines = [...'012345678'].reduce<Expression>(
-    (input, find) => ({ $replaceAll: { input, find, replacement: '9' } }),
-    text,
-  );
-  const shape = cond({ $or: [isType('$value', 'string'), { $isNumber: '$value' }] }, nines, {
-    $concat: [literal('<'), { $type: '$value' }, '>'],
-  });
-  const found = await allRows<Shape>(scopes.sequence, [
-    ...scopes.stages(false),
-    { $match: { $expr: IS_UNREADABLE } },
-    { $group: { _id: shape, count: { $sum: 1 }, example: { $first: '$value' } } },
-    { $sort: { count: -1, _id: 1 } },
-    // More than are shown, since other scopes may add to them.
-    { $limit: 10 * SAMPLE_SIZE },
-    { $project: { _id: 0, shape: '$_id', count: 1, example: 1 } },
-  ]);
-  const merged = new Map<string, Shape>();
-  for (const { shape: name, count, example } of [...known, ...found]) {
-    const earlier = merged.get(name);
-    merged.set(name, {
-      shape: name,
-      count: Number(count) + (earlier?.count ?? 0),
-      example: earlier?.example ?? example,
-    });
+/** Random text has a shape for each value. Beyond this many, the rarest are forgotten. */
+const MAX_SHAPES = 10_000;
+
+export class Shapes {
+  #byShape = new Map<string, Shape>();
+
+  add(example: unknown): void {
+    const shape = shapeOf(example);
+    getOrCreate(this.#byShape, shape, () => ({ shape, count: 0, example })).count++;
+    if (this.#byShape.size > MAX_SHAPES)
+      this.#byShape = new Map(this.commonest(MAX_SHAPES / 2).map((one) => [one.shape, one]));
   }
-  return [...merged.values()].sort((a, b) => b.count - a.count).slice(0, 10 * SAMPLE_SIZE);
+
+  commonest(count = SAMPLE_SIZE): Shape[] {
+    return [...this.#byShape.values()]
+      .sort((a, b) => b.count - a.count || (a.shape < b.shape ? -1 : 1))
+      .slice(0, count);
+  }
+}
+
+const TYPE_NAMES: Readonly<Record<string, string | undefined>> = {
+  ObjectId: 'objectId',
+  Binary: 'binData',
+  boolean: 'bool',
+};
+
+function shapeOf(value: unknown): string {
+  const type = bsonTypeOf(value) ?? typeof value;
+  if (['string', 'number', 'bigint', 'Long', 'Int32', 'Double', 'Decimal128'].includes(type)) {
+    const characters = [...String(value).slice(0, 2 * MAX_SHAPE_LENGTH)];
+    return characters.slice(0, MAX_SHAPE_LENGTH).join('').replace(/[0-8]/g, '9');
+  }
+  if (Array.isArray(value)) return '<array>';
+  return types.isDate(value) ? '<date>' : `<${TYPE_NAMES[type] ?? type}>`;
 }

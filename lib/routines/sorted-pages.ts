@@ -2,14 +2,14 @@ import type { mongo } from 'mongoose';
 import { sequenceError } from '../errors';
 import type { Sequence } from '../schema/sequences';
 import type { Untyped } from '../seams/types';
+import { batchesFrom } from '../stored/cursor';
 import { literal, withVariables, type Expression } from '../stored/expressions';
 import { inBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import { Pages } from './backfill-pages';
-import { aggregateRows } from './rows';
 
 /** Sorts documents by a path with missing values last, and then by `_id`. */
-export function orderBy(sort: string): Expression {
+function orderBy(sort: string): Expression {
   // As a bare object in `$project`, it would be mapped over a stored array of the same name.
   return withVariables(
     { value: { $ifNull: [`$${sort}`, null] } },
@@ -39,8 +39,11 @@ export function sortedPages(
     ...start,
     { $sort: { order: 1 } },
   ];
-  const rows = aggregateRows<Data>(sequence, pipeline, { readPreference, batchSize });
-  const batches = inBatches(rows, undefined, batchSize);
+  async function* rows(): AsyncGenerator<Data> {
+    for await (const some of batchesFrom<Data>(sequence, pipeline, { readPreference, batchSize }))
+      yield* some;
+  }
+  const batches = inBatches(rows(), undefined, batchSize);
   return new Pages({
     read: async () => (await batches.next()).value ?? [],
     resumeFrom: ({ order }) => Buffer.from(BSON.serialize({ sort, order })).toString('base64url'),

@@ -5,10 +5,9 @@ import { castScopeValue, type Input } from '../schema/inputs';
 import type { Sequence } from '../schema/sequences';
 import { isDocument } from '../seams/documents';
 import { castAsInQuery } from '../seams/schemas';
-import { PERIOD_PATTERNS } from '../sequence/period';
+import { asPeriod } from '../sequence/period';
 import { isPlainObject } from '../support/data';
 import { anObject, aSession, show, type Rule } from '../support/rules';
-import { warnOnce } from '../warnings';
 import { checkArguments } from './arguments';
 
 /** Which of a sequence's counters a call means. */
@@ -25,6 +24,12 @@ export interface Where {
   session?: ClientSession | null;
 }
 
+/** `Where`, for the calls that also take a period by its name. */
+export interface PeriodWhere extends Where {
+  /** The period as `list` gives it, in place of `date`. */
+  period?: string | null;
+}
+
 export const WHERE_RULES: Readonly<Record<keyof Where, Rule>> = {
   scope: anObject,
   date: {
@@ -36,27 +41,32 @@ export const WHERE_RULES: Readonly<Record<keyof Where, Rule>> = {
 
 export const aPeriod: Rule = {
   expected: "a period such as '2026', '2026-03' or '2026-03-31', or null",
-  accepts: (period) =>
-    period === null ||
-    (typeof period === 'string' &&
-      Object.values(PERIOD_PATTERNS).some((pattern) => new RegExp(pattern).test(period))),
+  accepts: (period) => period === null || asPeriod(period) !== undefined,
 };
+
+export const PERIOD_RULES = { ...WHERE_RULES, period: aPeriod };
 
 /** Some of a sequence's counters. */
 export interface Filter {
   /** A value for each scope path. Undefined stands for any. */
   readonly scope: readonly unknown[];
   readonly date?: Date;
+  readonly period?: string | null;
 }
 
 /** `isWhole`: every scope path needs a value. */
 export function filterFrom(
   sequence: Sequence,
-  where: Where,
+  where: PeriodWhere,
   rules: Readonly<Record<string, Rule>>,
   isWhole = false,
 ): Filter {
   checkArguments(sequence, where, rules);
+  const { date, period } = where;
+  if (date && period !== undefined) {
+    const problem = '"period" and "date" both name a period. Give one of them.';
+    throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
+  }
   const given = where.scope ?? {};
   const paths = sequence.definition.scope;
   const missing = paths.find((path) => given[path] === undefined && (isWhole || path in given));
@@ -76,33 +86,7 @@ export function filterFrom(
       ? undefined
       : castScopeValue(input, cast(sequence, input, given[input.name])),
   );
-  return { scope, date: where.date };
-}
-
-/** For `audit` and `list`. In 1.0 they ignored their argument, so a key that they don't know only warns. */
-export function lenientFilterFrom(sequence: Sequence, where: unknown): Filter {
-  const given = isPlainObject(where) ? where : {};
-  const known = (object: object, keys: readonly string[]): [string, unknown][] =>
-    Object.entries(object).filter(([key]) => keys.includes(key));
-  const paths = sequence.definition.scope;
-  const scope = isPlainObject(given.scope) ? given.scope : {};
-  const unknown = [
-    ...Object.keys(given).filter((key) => !Object.hasOwn(WHERE_RULES, key)),
-    ...Object.keys(scope).filter((key) => !paths.includes(key)),
-  ];
-  if (unknown.length > 0) {
-    const example = paths.length > 0 ? `{ scope: { '${paths[0]}': … } }` : '{ date }';
-    warnOnce(
-      'NEXTVAL_UNKNOWN_KEY',
-      sequence,
-      `audit() and list() ignore "${unknown[0]}". To filter, pass ${example}.`,
-    );
-  }
-  const cleaned = {
-    ...Object.fromEntries(known(given, Object.keys(WHERE_RULES))),
-    ...(scope === given.scope && { scope: Object.fromEntries(known(scope, paths)) }),
-  };
-  return filterFrom(sequence, cleaned, WHERE_RULES);
+  return { scope, date, period };
 }
 
 function cast({ name }: Sequence, { type, name: path }: Input, given: unknown): unknown {

@@ -44,3 +44,13 @@ export function dayFrom(
     `"${input?.name ?? 'date'}" is ${show(given)}. Use a Date in the years 1 to 9999, or ISO text with its zone.`,
   );
 }
+
+/** The period of a date as old data holds it. If it is missing or no date, the current time is used. */
+export function periodOfStored(sequence: Sequence, stored: unknown): string | null {
+  const { reset, timeZone } = sequence.definition;
+  if (!reset) return null;
+  // Without a zone it is UTC, wherever this process runs.
+  const given = typeof stored === 'string' ? stored.replace(/[T ][\d:.]+$/, '$&Z') : stored;
+  const date = new Date(typeof given === 'string' ? given : Number(given ?? NaN));
+  return periodOn(sequence, dayOf(date, timeZone) ?? dayOf(new Date(), timeZone)!);
+}

@@ -37,3 +37,15 @@ export function anyDeclarationIn(schema: AnySchema): Declaration | undefined {
       .at(0)
   );
 }
+
+/** The top-level paths that have a number in them. */
+export function numberedPathsOf(schema: AnySchema): string[] {
+  const own = definitionsOf(schema).flatMap(({ field, numberField, periodField }) =>
+    [field, numberField, periodField].filter((path) => path !== undefined),
+  );
+  const children = Object.keys(schema.paths).filter((path) => {
+    const child = innerSchemaOf(schema.paths[path]);
+    return child && [child, ...Object.values(child.discriminators ?? {})].some(anyDeclarationIn);
+  });
+  return [...own, ...children].map((path) => path.split('.')[0]);
+}

@@ -1,12 +1,12 @@
 import type { SchemaType } from 'mongoose';
-import { isDocument, ownerOf, positionOf } from '../seams/documents';
+import { isDocument, ownerOf, positionOf, saveOptionsOf } from '../seams/documents';
 import { defaultValueOf, dropIdVirtual, requirementOf } from '../seams/schemas';
-import type { AnyDocument, AnySchema } from '../seams/types';
+import { untyped, type AnyDocument, type AnySchema } from '../seams/types';
 import type { AutoIncrementOptions, Definition } from '../sequence/options';
 import { invalidOption, type DeclaredField } from '../sequence/resolve-options';
 import { INT32 } from '../sequence/steps';
 import { isBlank } from '../sequence/values';
-import { ancestorsOf } from '../support/paths';
+import { ancestorsOf, valueAt } from '../support/paths';
 import { definitionsOf } from './definitions';
 import { locate } from './locate';
 
@@ -46,7 +46,7 @@ export function declaredField(
   ) {
     refuse(`names the ${schema.pathType(path)} path "${field}". Name a path that holds one value.`);
   }
-  if (String(containers) !== String(locate(root, options.field ?? 'id').containers)) {
+  if (String(containers) !== String(locate(root, options.field).containers)) {
     refuse('must be in the same document or subdocument as "field". Write its full path.');
   }
   const type = userDeclared(schema, path);
@@ -89,18 +89,39 @@ function latestOf(schema: AnySchema, definition: Definition): Definition {
   );
 }
 
-/** Validation comes before numbering, so that a failed one uses no number. */
+/** Validation comes before numbering, so that a failed one uses no number. The plugin then fills or restores a blank. */
 function exemptUntilNumbered(type: SchemaType, path: string, current: () => Definition): void {
   const { condition, message } = requirementOf(type);
   if (Object(condition).name === isRequiredOnceNumbered.name) return;
   function isRequiredOnceNumbered(this: unknown): boolean {
-    if (isDocument(this) && (this.isNew || isReplaced(this))) return false;
-    const { when } = current();
-    if (isDocument(this) && when && (!this.isDirectModified(path) || when(this))) return false;
-    return typeof condition === 'function' ? condition.call(this) : true;
+    const isLeftBlank = isDocument(this)
+      ? leavesBlank(this, path, current())
+      : unsetsOnPurpose(this, path, current());
+    return isLeftBlank && (typeof condition === 'function' ? condition.call(this) : true);
   }
   type.required(false);
   type.required(Object(isRequiredOnceNumbered), message);
+}
+
+/** Whether this is an old document without a number, or one whose number is removed on purpose. */
+function leavesBlank(document: AnyDocument, path: string, definition: Definition): boolean {
+  const { when, scope, dateField } = definition;
+  if (document.isNew || isReplaced(document)) return false;
+  if (!document.isModified(path)) return !when;
+  const { explicit = definition.explicit } = saveOptionsOf(ownerOf(document)) ?? {};
+  const isUnset =
+    document.isDirectModified(path) && valueAt(document, path.split('.')) === undefined;
+  const mayMove = document.isModified([...scope, ...(dateField ? [dateField] : [])]);
+  return explicit === 'keep' && isUnset && !mayMove && !when?.(document);
+}
+
+/** With `runValidators`, Mongoose asks with the query. */
+function unsetsOnPurpose(query: unknown, path: string, definition: Definition): boolean {
+  const { when, scope, dateField } = definition;
+  const { explicit = definition.explicit } = untyped(query)?.getOptions?.() ?? {};
+  const { $unset = {}, $set = {} } = untyped(query)?.getUpdate?.() ?? {};
+  const mayMove = [...scope, dateField].some((input) => input !== undefined && input in $set);
+  return explicit === 'keep' && path in $unset && !mayMove && !when;
 }
 
 /** Mongoose leaves `isNew` false on a subdocument that is set on a stored document. */

@@ -43,11 +43,16 @@ export function inputAt(
 }
 
 /** Refuses a path that would read as null for every document, as a misspelt one would. */
-export function checkInputs(
-  root: AnySchema,
-  definition: Definition,
-  mayBeAdded = (): boolean => false,
-): void {
+export function checkInputs(root: AnySchema, definition: Definition): void {
+  check(root, definition, false);
+}
+
+/** Before compiling, a path may still come from a global plugin, or from the base of a discriminator. */
+export function checkDeclaredInputs(root: AnySchema, definition: Definition): void {
+  check(root, definition, true);
+}
+
+function check(root: AnySchema, definition: Definition, mayBeAdded: boolean): void {
   const { containers, schema: container } = locate(root, definition.field);
   const inputs = definition.scope.map((name) => ['scope', name]);
   if (definition.dateField) inputs.push(['dateField', definition.dateField]);
@@ -58,7 +63,7 @@ export function checkInputs(
     const problem = inParent
       ? problemWithInput(root, name.slice(PARENT.length), option)
       : problemWithInput(container, name, option);
-    if (!problem || (problem === UNDECLARED && mayBeAdded())) continue;
+    if (!problem || (problem === UNDECLARED && mayBeAdded)) continue;
     invalidOption(definition, `"${option}" names "${name}", which ${problem}`);
   }
 }
@@ -75,7 +80,7 @@ export function checkParentInputs(root: AnySchema, definition: Definition): void
 }
 
 const UNDECLARED =
-  'is not in the schema. Declare it before the plugin. In a subdocument, write its own paths bare and its owner\'s as "$parent.x".';
+  'is not in the schema. Declare it. In a subdocument, write its own paths bare and its owner\'s as "$parent.x".';
 
 function problemWithInput(schema: AnySchema, path: string, option: string): string | undefined {
   const type = declaredType(schema, path);

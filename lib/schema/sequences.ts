@@ -1,13 +1,7 @@
-import type { Connection, mongo } from 'mongoose';
+import type { Connection, mongo, SchemaType } from 'mongoose';
 import type { Numberer } from '../core/numberer';
 import { nativeCollection } from '../seams/collections';
-import {
-  baseModelOf,
-  builtInRulesOf,
-  discriminatorFilterOf,
-  subdocumentSchemaOf,
-  type BuiltInRule,
-} from '../seams/schemas';
+import { baseModelOf, discriminatorFilterOf, subdocumentSchemaOf } from '../seams/schemas';
 import {
   untyped,
   type AnyModel,
@@ -46,8 +40,6 @@ export interface Sequence {
   /** Sequences are numbered in this order, since one may read another's value. */
   readonly stage: number;
   readonly numberer: Numberer;
-  /** Mongoose's own validators of the field, such as `maxlength`. */
-  readonly rules: readonly BuiltInRule[];
   /** Equal for sequences whose requests one increment can serve. */
   readonly queuePrefix: string;
   /** What a stored counter must hold beside `last`. Without it, the counter is seeded again. */
@@ -63,7 +55,9 @@ export interface Sequence {
 }
 
 /** A path that numbering fills. */
-export type Output = Pick<Sequence, 'path' | 'leaf'>;
+export interface Output extends Pick<Sequence, 'path' | 'leaf'> {
+  readonly type: SchemaType;
+}
 
 /** A definition, the schema that it is declared on, and the subdocument paths that lead there. */
 export interface Declared {
@@ -133,7 +127,9 @@ export function bind(
     inputAt(name, model.schema, location.schema, containers.join('.'));
   const output = (name: string | undefined): Output | undefined => {
     const leaf = name && locate(declared.schema, name).path;
-    return leaf ? { path: [...containers, leaf].join('.'), leaf: leaf.split('.') } : undefined;
+    if (!leaf) return undefined;
+    const type = location.schema.paths[leaf];
+    return { path: [...containers, leaf].join('.'), leaf: leaf.split('.'), type };
   };
   // A discriminator shares its base's sequence, or else has one for its own documents.
   const base = baseModelOf(model);
@@ -142,8 +138,8 @@ export function bind(
     sequencesOf(base).some(
       (other) => other.path === path && other.definition.name === definition.name,
     );
-  const leaf = location.path.split('.');
-  const [numberPath, periodPath] = [definition.numberField, definition.periodField].map(output);
+  const { field, numberField, periodField } = definition;
+  const [own, numberPath, periodPath] = [field, numberField, periodField].map(output);
   const scope = definition.scope.map(input);
   const date = definition.dateField === undefined ? undefined : input(definition.dateField);
   const { counterCollection, steps, gapless } = definition;
@@ -155,19 +151,23 @@ export function bind(
     connection: model.collection.conn,
     path,
     containers: containers.map((container) => container.split('.')),
-    leaf,
+    leaf: own!.leaf,
     numberPath,
     periodPath,
-    outputs: [{ path, leaf }, numberPath, periodPath].filter((one) => one !== undefined),
+    outputs: [own, numberPath, periodPath].filter((one) => one !== undefined),
     scope,
     date,
     inputs: date ? [...scope, date] : scope,
     filter: isInherited ? {} : discriminatorFilterOf(model.schema),
     stage: 0,
-    rules: builtInRulesOf(location.schema.paths[location.path]),
     queuePrefix: ['', counterCollection, Object.values(steps), Boolean(gapless), ''].join('\0'),
   };
   return Object.assign(sequence, { numberer: numbererFor?.(sequence as Sequence) });
+}
+
+/** Whether each scope's `settings` are still to be applied. */
+export function hasSettings({ definition, declared }: Sequence): boolean {
+  return definition.settings !== undefined && !declared;
 }
 
 export function collectionOf({ connection, model }: Sequence): Collection {

@@ -18,19 +18,22 @@ export function sequencesNamed(
     );
 }
 
-/** The other sequences that draw from this one's counters, one for each place that values are stored. */
+/** The other sequences that may draw from this one's counters, one for each place that values are stored. */
 export function sharersOf(sequence: Sequence): Sequence[] {
-  const declared = sequence.declared ?? sequence;
   const seen = new Set([storageOf(sequence)]);
   return sequencesNamed(
     sequence.model.collection.conn,
     sequence.name,
     sequence.definition.counterCollection,
   )
-    .filter((other) => shapeOf(other) === shapeOf(declared))
-    .filter((other) => !seen.has(storageOf(other)) && seen.add(storageOf(other)))
-    .map((other) => sequence.adapt?.(other) ?? other)
-    .filter(({ definition }) => definition.reset === sequence.definition.reset);
+    .filter((other) => shapeOf(other) === shapeOf(sequence))
+    .filter((other) => !seen.has(storageOf(other)) && seen.add(storageOf(other)));
+}
+
+/** A sharer with the settings that the sequence has. Undefined if its periods differ, so that it has other counters. */
+export function adaptedTo(sequence: Sequence, sharer: Sequence): Sequence | undefined {
+  const adapted = sequence.adapt?.(sharer) ?? sharer;
+  return adapted.definition.reset === sequence.definition.reset ? adapted : undefined;
 }
 
 /** Other scope paths give other counter keys. */

@@ -2,7 +2,9 @@ import { baseModelOf, discriminatorFilterOf } from '../seams/schemas';
 import { untyped, type AnyModel } from '../seams/types';
 import { BLANK, repeatsBetweenPeriods } from '../sequence/values';
 import type { Data } from '../support/data';
+import { DUPLICATE_KEY } from '../support/driver-errors';
 import { ancestorsOf } from '../support/paths';
+import { warnOnce } from '../warnings';
 import { sequencesOf, type Sequence } from './sequences';
 
 type Index = [keys: Data, options: Data];
@@ -34,6 +36,17 @@ export function declareIndexes(model: AnyModel): void {
     return [...own, ...sequences.flatMap((sequence) => indexesFor(sequence, own))];
   }
   Object.defineProperty(schema, 'indexes', { value: indexes, configurable: true, writable: true });
+  // Mongoose shows a failed build only to those who await `Model.init()`.
+  model.on('index-single-done', (error: Error | null, keys: Data, options: Data) => {
+    const sequence = error && sequences.find((one) => guards([keys, options], one));
+    if (!sequence) return;
+    warnOnce(
+      'NEXTVAL_NO_INDEX',
+      sequence,
+      `its unique index could not be built, so nothing refuses a duplicate that other code writes. ${error.message}. ` +
+        'Run "npx mongoose-nextval audit --models <file>", mend what it shows, and then run "npx mongoose-nextval index --models <file>".',
+    );
+  });
 }
 
 /** Whether two periods may hold the same value, so that the index must tell them apart. */
@@ -52,7 +65,7 @@ export function uniqueIndexOf(sequence: Sequence): Index | undefined {
   return indexes.find((index) => guards(index, sequence));
 }
 
-function keysOf(sequence: Sequence): string[] {
+export function keysOf(sequence: Sequence): string[] {
   const { scope, periodPath } = sequence;
   return [...scope, ...(indexesPeriod(sequence) ? [periodPath!] : []), sequence].map(
     ({ path }) => path,
@@ -66,6 +79,12 @@ export function guards([keys, { unique }]: Index, sequence: Sequence): boolean {
     Object.keys(keys).length === paths.length &&
     paths.every((key) => key in keys)
   );
+}
+
+/** Whether this is a duplicate key in an index with exactly the sequence's keys. */
+export function isRefusedByOwnIndex(sequence: Sequence, error: unknown): boolean {
+  const { code, keyPattern = {} } = untyped(error) ?? {};
+  return code === DUPLICATE_KEY && guards([keyPattern, { unique: true }], sequence);
 }
 
 /** The sequence's index, unless one of the application's does its job. */

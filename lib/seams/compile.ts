@@ -5,14 +5,7 @@
  * everywhere, and `Model.compile` is wrapped.
  */
 import type { Data } from '../support/data';
-import {
-  changedInMongoose,
-  untyped,
-  type AnyDocument,
-  type AnyModel,
-  type AnySchema,
-  type Untyped,
-} from './types';
+import { changedInMongoose, untyped, type AnyModel, type AnySchema, type Untyped } from './types';
 
 // Shared names let a reloaded copy of this package, or the command line's, find the same things.
 const HOOK = '$nextval';
@@ -82,12 +75,21 @@ export function isOwnHook(hook: object): boolean {
   return OWN_HOOK in hook;
 }
 
-/** Adds a handler of failed saves that runs before the application's, which may replace the error. */
-export function onSaveErrorFirst(
-  schema: AnySchema,
-  handler: (this: AnyDocument, error: Error) => Promise<void>,
-): void {
-  // Mongoose 9's `middleware: { post: false }` skips all but its own hooks.
-  Object.assign(handler, { [Symbol.for('mongoose:built-in-middleware')]: true });
-  untyped(schema).post('save', { errorHandler: true }, handler, true);
+let builtInHooks: Set<string> | undefined;
+
+/** Whether a pre-save hook of the application, or of one of its plugins, runs after one of this package's. */
+export function hasLaterHooks(schema: AnySchema): boolean {
+  const hooks = saveHooksOf(schema).map(({ hook }) => hook);
+  const known = (builtInHooks ??= hooksOfMongoose(schema));
+  return hooks
+    .slice(hooks.findIndex(isOwnHook) + 1)
+    .some((hook) => !isOwnHook(hook) && !known.has(String(hook)));
+}
+
+/** As source text, since Mongoose 8 makes them anew for each schema. */
+function hooksOfMongoose(schema: AnySchema): Set<string> {
+  const { base } = untyped(schema);
+  const bare = new base.Schema({}, { timestamps: true });
+  for (const [plugin] of new base.Mongoose().plugins) plugin(bare);
+  return new Set(saveHooksOf(bare).map(({ hook }) => String(hook)));
 }

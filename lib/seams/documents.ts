@@ -21,9 +21,10 @@ export function schemaOf(document: AnyDocument): AnySchema {
   return (document as Untyped).$__schema;
 }
 
-/** The top-level document. */
+/** The top-level document. `ownerDocument()` would remember its answer, also for a subdocument that has no parent yet. */
 export function ownerOf(document: AnyDocument): AnyDocument {
-  return (document as Untyped).$isSubdocument ? (document as Untyped).ownerDocument() : document;
+  const parent = (document as Untyped).$isSubdocument && document.$parent();
+  return parent ? ownerOf(parent) : document;
 }
 
 /** Where a subdocument is in its owner, with array positions: ['comments', '2']. */
@@ -68,10 +69,19 @@ export function populatedPathsOf(document: AnyDocument): string[] {
   return Object.keys(stateOf(document).populated ?? {});
 }
 
-/** Whether this is an array that saving only adds items to. */
-export function isOnlyAppendedTo(value: unknown): boolean {
-  const operators = Object.keys(untyped(value)?.$atomics?.() ?? {});
-  return operators.length > 0 && operators.every((one) => one === '$push' || one === '$addToSet');
+/** For an array that saving only adds items to: those items. */
+export function appendedTo(value: unknown): unknown[] | undefined {
+  const atomics: Untyped = untyped(value)?.$atomics?.() ?? {};
+  const { $push, $addToSet } = atomics;
+  const operators = Object.keys(atomics);
+  if (operators.length === 0 || operators.some((one) => one !== '$push' && one !== '$addToSet'))
+    return undefined;
+  // Building an update turns the listed items into plain data, so only their number and place tell.
+  const count = ($push?.$each?.length ?? 0) + ($addToSet?.length ?? 0);
+  const items = [...(value as unknown[])];
+  const [before, at] = [items.length - count, $push?.$position ?? Infinity];
+  const first = Math.max(0, at < 0 ? before + at : Math.min(at, before));
+  return items.slice(first, first + count);
 }
 
 export function onOverwrite({ prototype }: AnyModel, note: (document: AnyDocument) => void): void {
@@ -81,4 +91,20 @@ export function onOverwrite({ prototype }: AnyModel, note: (document: AnyDocumen
     note(this);
     return overwrite.apply(this, args);
   };
+}
+
+const AROUND_COPIES = Symbol.for('mongoose-nextval.aroundCopies');
+
+/** Puts `around` around `toObject` and `toJSON`, for every document and subdocument of this model's Mongoose. */
+export function aroundCopies(
+  { base }: AnyModel,
+  around: (document: AnyDocument, copy: () => unknown) => unknown,
+): void {
+  const prototype = untyped(base.Document.prototype);
+  const { $toObject } = prototype;
+  if ($toObject[AROUND_COPIES]) return;
+  prototype.$toObject = function (this: AnyDocument, ...args: unknown[]) {
+    return around(this, () => $toObject.apply(this, args));
+  };
+  prototype.$toObject[AROUND_COPIES] = true;
 }

@@ -1,5 +1,5 @@
 /** What a schema knows and doesn't tell through public methods. */
-import type { SchemaType } from 'mongoose';
+import type { Connection, SchemaType, VirtualType } from 'mongoose';
 import type { Data } from '../support/data';
 import { changedInMongoose, untyped, type AnyModel, type AnySchema } from './types';
 
@@ -39,11 +39,11 @@ export function checkSchemaSeams(schema: AnySchema): void {
   isChecked = true;
 }
 
-/** The models that were compiled from this very schema. */
-export function modelsOf(schema: AnySchema): AnyModel[] {
-  return untyped(schema)
-    .base.connections.flatMap(({ models }: { models: object }) => Object.values(models))
-    .filter((model: AnyModel) => model.schema === schema);
+/** All models of the schema's Mongoose, on any connection. */
+export function modelsBeside(schema: AnySchema): AnyModel[] {
+  return untyped(schema).base.connections.flatMap(({ models }: Connection) =>
+    Object.values(models),
+  );
 }
 
 /** `removeVirtual` would also remove a path of the same name. */
@@ -100,4 +100,14 @@ export function builtInRulesOf(type: SchemaType | undefined): BuiltInRule[] {
       name: one.type === 'regexp' ? 'match' : one.type!,
       validator: untyped(one).validator,
     }));
+}
+
+/** A schema may be compiled, cloned or embedded many times. The function's name tells that it is there. */
+export function addOnce(
+  type: SchemaType | VirtualType<unknown>,
+  kind: 'get' | 'set',
+  accessor: (value: unknown) => unknown,
+): void {
+  const present: { name: string }[] = untyped(type)[`${kind}ters`];
+  if (!present.some(({ name }) => name === accessor.name)) untyped(type)[kind](accessor);
 }

@@ -2,10 +2,15 @@ import mongoose, { type ClientSession } from 'mongoose';
 import type { Connection } from 'mongoose';
 import { changedInMongoose, untyped, type AnyModel, type Untyped } from './types';
 
-/** The session that a Model call with these options runs in. Hooks can't see an ambient one. */
-export function sessionFor(model: AnyModel, options?: object): ClientSession | undefined {
-  const session = (options as Untyped | undefined)?.session;
-  if (session !== undefined) return session ?? undefined;
+/**
+ * The session that a Model call with these options runs in. Hooks can't see an ambient one. To
+ * Mongoose the key alone turns that off, even if it holds `undefined`.
+ */
+export function sessionFor(
+  model: AnyModel,
+  options: { session?: ClientSession | null } = {},
+): ClientSession | undefined {
+  if (Object.hasOwn(options, 'session')) return options.session ?? undefined;
   return (model.base as Untyped).transactionAsyncLocalStorage?.getStore()?.session;
 }
 

@@ -6,19 +6,14 @@ type Check = [holds: unknown, problem: string];
 
 /** The cause and the fix, if two options can't stand together. */
 export function contradictionIn(options: AutoIncrementOptions): string | undefined {
-  const {
-    field = 'id',
-    cycle,
-    gapless,
-    cache = 1,
-    format,
-    reset,
-    numberField,
-    periodField,
-  } = options;
+  const { field, cycle, gapless, cache = 1, format, reset, numberField, periodField } = options;
   const inputs = [options.scope, options.dateField].flat();
   const isFunction = typeof format === 'function';
   const checks: Check[] = [
+    [
+      field === undefined,
+      `"field" is missing. Name the path to number, as in schema.plugin(autoIncrement, { field: 'id' }).`,
+    ],
     [
       cycle && options.end === undefined,
       '"cycle" needs "end". Set the last value before it starts again.',

@@ -1,8 +1,12 @@
+import { getOrCreate } from '../support/batches';
+import { RecentMap } from '../support/recent-map';
 import type { Day } from './calendar';
 import {
   CALENDAR_YEAR,
   DATE_TOKENS,
+  fullYear,
   isDateToken,
+  PERIOD_PARTS,
   periodFromTokens,
   periodRule,
   tokenText,
@@ -41,7 +45,24 @@ export interface Reading {
   readonly period: string | null;
   /** The text of each date token. */
   readonly dates?: Readonly<Partial<Record<DateToken, string>>>;
+  /** What the value shows of its date, beyond its period. */
+  readonly otherDates?: string;
+  /** It doesn't have the exact format. */
+  readonly isLoose?: boolean;
+  /** It needed `{*}`. */
+  readonly isPartial?: boolean;
+  /** For a loose reading: the text of each scope path in the value. */
+  readonly shown?: readonly (string | undefined)[];
 }
+
+type ShownDates = Pick<Reading, 'period' | 'dates' | 'otherDates'>;
+
+const DATE_PATTERNS = Object.fromEntries(
+  Object.entries(DATE_TOKENS).map(([token, { pattern }]) => [token, new RegExp(`^${pattern}$`)]),
+);
+
+/** A scan meets the same few dates in value after value. */
+const datesSeen = new WeakMap<Template, RecentMap<string, ShownDates>>();
 
 const MAX_PADDING = 64;
 
@@ -131,18 +152,23 @@ export function parse(
   value: string,
   scope: readonly string[],
 ): Reading | undefined {
-  const patternOf = (part: Part): string =>
-    part.kind === 'date'
-      ? `(${DATE_TOKENS[part.token].pattern})`
-      : escapeRegex(fixedText(part, scope));
-  const [before, after] = [template.before, template.after].map((side) =>
-    side.map(patternOf).join(''),
-  );
-  const match = new RegExp(`^${before}(${digitsPattern(template)})${after}$`).exec(value);
-  if (!match) return undefined;
-  const texts = match.slice(1);
-  const [digits] = texts.splice(template.before.filter((part) => part.kind === 'date').length, 1);
-  return readingOf(template, reset, digits, texts);
+  const widthOf = (part: Part): number =>
+    part.kind === 'date' ? DATE_TOKENS[part.token].width : fixedText(part, scope).length;
+  const texts: string[] = [];
+  let at = 0;
+  const comesNext = (part: Part): boolean => {
+    const text = value.slice(at, (at += widthOf(part)));
+    if (part.kind !== 'date') return text === fixedText(part, scope);
+    texts.push(text);
+    return DATE_PATTERNS[part.token].test(text);
+  };
+  const digitsEnd = template.after.reduce((end, part) => end - widthOf(part), value.length);
+  if (!template.before.every(comesNext) || digitsEnd <= at) return undefined;
+  const digits = value.slice(at, (at = digitsEnd));
+  const isNumber = /^-?[0-9]+$/.test(digits) && (template.isSigned || digits[0] !== '-');
+  return isNumber && template.after.every(comesNext)
+    ? readingOf(template, reset, digits, texts)
+    : undefined;
 }
 
 /** `texts` has the text of each of the template's date tokens. */
@@ -153,16 +179,31 @@ export function readingOf(
   texts: readonly string[],
 ): Reading | undefined {
   const number = int64From(digits);
-  const textOf = (token: DateToken): string =>
-    texts[template.dateTokens.indexOf(token)].padStart(2, '0');
-  const dates = Object.fromEntries(template.dateTokens.map((token) => [token, textOf(token)]));
-  return number === undefined
-    ? undefined
-    : { number, period: periodShown(template, reset, textOf), dates };
+  if (number === undefined) return undefined;
+  const seen = getOrCreate(datesSeen, template, () => new RecentMap(10_000));
+  const { period, dates, otherDates } = getOrCreate(seen, `${reset} ${texts.join()}`, () =>
+    datesIn(template, reset, texts),
+  );
+  return { number, period, dates, otherDates };
 }
 
-export function digitsPattern({ isSigned }: Template): string {
-  return isSigned ? '-?[0-9]+' : '[0-9]+';
+function datesIn(
+  template: Template,
+  reset: Reset | undefined,
+  texts: readonly string[],
+): ShownDates {
+  const { dateTokens } = template;
+  const textOf = (token: DateToken): string => texts[dateTokens.indexOf(token)].padStart(2, '0');
+  const period = periodShown(template, reset, textOf);
+  const otherDates = PERIOD_PARTS.day
+    .slice(period ? PERIOD_PARTS[reset!].length : 0)
+    .flatMap((part) => {
+      const token = dateTokens.find((one) => DATE_TOKENS[one].part === part);
+      return !token ? [] : part === 'year' ? fullYear(textOf(token)) : textOf(token);
+    })
+    .join('');
+  const dates = Object.fromEntries(dateTokens.map((token) => [token, textOf(token)]));
+  return { period, dates, otherDates };
 }
 
 export function fixedText(part: Part, scope: readonly string[]): string {
@@ -171,12 +212,13 @@ export function fixedText(part: Part, scope: readonly string[]): string {
 
 /** Reads signed digits, if they fit an int64. */
 export function int64From(digits: string): bigint | undefined {
+  if (digits.length < 19) return BigInt(digits);
   // BigInt takes quadratic time over long input.
   if (digits.replace(/^[+-]?0*/, '').length > 19) return undefined;
   return within(INT64, BigInt(digits)) ? BigInt(digits) : undefined;
 }
 
-/** Makes text match only itself, in JavaScript and on the server. */
+/** Makes text match only itself. */
 export function escapeRegex(text: string): string {
   return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&').replaceAll('\0', '\\x00');
 }

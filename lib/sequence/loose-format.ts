@@ -1,13 +1,7 @@
-/** Reading a value as a person would. The client and the server run the same pattern. */
-import {
-  digitsPattern,
-  escapeRegex,
-  partsOf,
-  readingOf,
-  type Part,
-  type Reading,
-  type Template,
-} from './format';
+/** Reading a value as a person would. */
+import { getOrCreate } from '../support/batches';
+import { RecentMap } from '../support/recent-map';
+import { escapeRegex, partsOf, readingOf, type Part, type Reading, type Template } from './format';
 import { DATE_TOKENS, type Reset } from './period';
 
 /** `- / . _`, spaces, and Unicode's dashes and minus signs. */
@@ -16,35 +10,33 @@ const SEPARATOR = '[-/._ \t\u00a0\u2000-\u200a\u202f\u3000\u2010-\u2015\u2212\uf
 /** A longer value is read exactly, or not at all. This bounds the time that a pattern can take. */
 export const MAX_LOOSE_LENGTH = 256;
 
-export const LOOSE_FLAGS = 'is';
+/** By template, and then by the patterns of the scope paths that it shows. */
+const compiled = new WeakMap<Template, RecentMap<string, RegExp>>();
 
-export interface LoosePattern {
-  /** Regex source. Each number is the index of a scope path, whose pattern goes there. */
-  readonly pieces: readonly (string | number)[];
-  /** What each group holds. */
-  readonly groups: readonly (Part | { readonly kind: 'seq' })[];
-}
-
-export function loosePattern(template: Template): LoosePattern {
-  const parts = [...template.before, { kind: 'seq' } as const, ...template.after];
-  const pieces = parts.flatMap((part, index): (string | number)[] => {
-    if (part.kind === 'seq') return [`(${digitsPattern(template)})`];
-    if (part.kind === 'any') return ['(.*?)'];
-    if (part.kind === 'scope') return ['(', part.index, ')'];
+/** It has a group for each part that is not text. `scope` has a pattern for each path. */
+function looseRegex(template: Template, scope: readonly string[]): RegExp {
+  const patternOf = (part: Part, index: number): string => {
+    if (part.kind === 'any') return '(.*?)';
+    if (part.kind === 'scope') return `(${scope[part.index]})`;
+    if (part.kind === 'date')
+      return `(${DATE_TOKENS[part.token].pattern}${mayLackZero(template, index) ? '|[1-9]' : ''})`;
     // A run is lazy, so that it leaves a minus sign to the number.
-    if (part.kind === 'text')
-      return [
-        part.text
-          .split(new RegExp(`${SEPARATOR}+`))
-          .map(escapeRegex)
-          .join(`${SEPARATOR}+?`),
-      ];
-    const unpadded = mayLackZero(template, index < template.before.length ? index : index - 1)
-      ? '|[1-9]'
-      : '';
-    return [`(${DATE_TOKENS[part.token].pattern}${unpadded})`];
-  });
-  return { pieces: ['^', ...pieces, '$'], groups: parts.filter(({ kind }) => kind !== 'text') };
+    return part.text
+      .split(new RegExp(`${SEPARATOR}+`))
+      .map(escapeRegex)
+      .join(`${SEPARATOR}+?`);
+  };
+  const parts = partsOf(template);
+  const key = parts.map((part) => (part.kind === 'scope' ? scope[part.index] : '')).join('\0');
+  return getOrCreate(
+    getOrCreate(compiled, template, () => new RecentMap(1000)),
+    key,
+    () => {
+      const digits = template.isSigned ? '(-?[0-9]+)' : '([0-9]+)';
+      const pieces = parts.map(patternOf).toSpliced(template.before.length, 0, digits);
+      return new RegExp(`^${pieces.join('')}$`, 'isu');
+    },
+  );
 }
 
 /** Whether this one of `partsOf(template)` is a month or a day that separators mark off. */
@@ -64,7 +56,7 @@ export function mayLackZero(template: Template, index: number): boolean {
 }
 
 /** How many digits a stored whole number must have to be a value of this format. */
-export function integerWidth(template: Template): number | 'any' | undefined {
+function integerWidth(template: Template): number | 'any' | undefined {
   const parts = partsOf(template);
   if (parts.length === 0) return 'any';
   const widths = parts.map((part) => {
@@ -74,23 +66,33 @@ export function integerWidth(template: Template): number | 'any' | undefined {
   return widths.reduce((sum, width) => sum + width, Math.max(template.padding, 1)) || undefined;
 }
 
-/** `value` is trimmed text, or a whole number. */
+/** `value` is trimmed text, or a whole number. `lacking` has a pattern for each scope path that the document lacks. */
 export function parseLoosely(
   template: Template,
   reset: Reset | undefined,
   value: string | bigint,
   scope: readonly string[],
+  lacking: readonly (string | undefined)[] = [],
 ): Reading | undefined {
   const text = String(value);
   if (typeof value === 'bigint' && !['any', text.length].includes(integerWidth(template) ?? 0))
     return undefined;
   if (text.length > 2 * MAX_LOOSE_LENGTH || [...text].length > MAX_LOOSE_LENGTH) return undefined;
-  const { pieces, groups } = loosePattern(template);
-  const source = pieces
-    .map((piece) => (typeof piece === 'number' ? escapeRegex(scope[piece]) : piece))
-    .join('');
-  const captures = new RegExp(source, `${LOOSE_FLAGS}u`).exec(text)?.slice(1);
+  const patterns = scope.map((own, index) => lacking[index] ?? exactly(own));
+  const captures = looseRegex(template, patterns).exec(text)?.slice(1);
+  if (!captures) return undefined;
+  const [digits] = captures.splice(template.before.filter(({ kind }) => kind !== 'text').length, 1);
+  const groups = partsOf(template).filter(({ kind }) => kind !== 'text');
   const captured = (kind: string): string[] =>
-    captures?.filter((_, index) => groups[index].kind === kind) ?? [];
-  return captures && readingOf(template, reset, captured('seq')[0], captured('date'));
+    captures.filter((_, index) => groups[index].kind === kind);
+  const shown = scope.map(
+    (_, index) => captures[groups.findIndex((one) => one.kind === 'scope' && one.index === index)],
+  );
+  const reading = readingOf(template, reset, digits, captured('date'));
+  return reading && { ...reading, isLoose: true, isPartial: captured('any').some(Boolean), shown };
+}
+
+/** The pattern of one scope value. What is cut off could not match anyway, and would make the pattern too large. */
+export function exactly(text: string): string {
+  return escapeRegex(text.slice(0, 2 * MAX_LOOSE_LENGTH + 1));
 }

@@ -5,6 +5,9 @@ import type { Range, Steps } from './steps';
 /** A value as it is stored in a sequence's field. */
 export type SequenceValue = number | string | bigint;
 
+/** `'reject'` fails the write, `'overwrite'` ignores the value, and `'keep'` stores it. */
+export type Explicit = 'reject' | 'overwrite' | 'keep';
+
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- without type arguments, the types are not known
 type Any = any;
 
@@ -37,8 +40,8 @@ export interface SequenceSettings {
  * `settings` and `format`, write `satisfies AutoIncrementOptions<Invoice>` after them.
  */
 export interface AutoIncrementOptions<Doc = Any, Scope = Doc> {
-  /** The path to fill: `'number'`, `'_id'`, `'meta.no'` or `'comments.no'`. Default: `'id'`. */
-  field?: string;
+  /** The path to fill: `'number'`, `'_id'`, `'meta.no'` or `'comments.no'`. */
+  field: string;
   /** How values are stored. Default: the declared path's type; else string with a `format` or `settings`; else number. */
   type?: 'number' | 'string' | 'bigint';
   /** The first value. Default: 1. */
@@ -76,14 +79,11 @@ export interface AutoIncrementOptions<Doc = Any, Scope = Doc> {
   name?: string;
   /** Where counters are stored, in the model's database. Default: `'nextval_counters'`. */
   counterCollection?: string;
-  /**
-   * What to do when a document brings its own value. If documents come from request bodies, set
-   * `'overwrite'` or `'reject'`. Default: `'keep'`, or `'reject'` with `gapless` or `cache`.
-   */
-  explicit?: 'keep' | 'overwrite' | 'reject';
+  /** What to do when a write gives the field a value. A call may override it. Default: `'reject'`. */
+  explicit?: Explicit;
   /** Number a document, new or stored, at the first save where this is true. Default: when it is new. */
   when?: (doc: Doc) => unknown;
-  /** Update queries number too: drafts that they make due, and subdocuments that they add. Default: false. */
+  /** Update queries number too: drafts that they make due, and subdocuments that they add. Default: true. */
   updates?: boolean;
   /** Reserve this many values at a time in each process. Values may then be out of order or unused. Default: 1. */
   cache?: number;
@@ -99,16 +99,16 @@ export interface AutoIncrementOptions<Doc = Any, Scope = Doc> {
 
 /** The defaults that depend on no other option. */
 export const DEFAULTS = {
-  field: 'id',
   yearStart: '01-01',
   counterCollection: 'nextval_counters',
-  updates: false,
+  explicit: 'reject',
+  updates: true,
   cache: 1,
   gapless: false,
   timeoutMS: 10_000,
-} satisfies AutoIncrementOptions;
+} satisfies Partial<AutoIncrementOptions>;
 
-type Defaulted = keyof typeof DEFAULTS | 'type' | 'timeZone' | 'explicit' | 'autoSeed' | 'index';
+type Defaulted = keyof typeof DEFAULTS | 'field' | 'type' | 'timeZone' | 'autoSeed' | 'index';
 type Optional =
   'numberField' | 'periodField' | 'settings' | 'reset' | 'dateField' | 'name' | 'when';
 

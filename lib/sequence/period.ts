@@ -6,7 +6,7 @@ export type Reset = 'year' | 'month' | 'day';
 export const CALENDAR_YEAR = '01-01';
 
 /** Two digits from here on are read as 19YY, and below it as 20YY, as in POSIX. */
-export const CENTURY_PIVOT = '69';
+const CENTURY_PIVOT = '69';
 
 const year = (width: number, kind: 'calendar' | 'fiscal' | 'fiscal end') =>
   ({ width, pattern: `[0-9]{${width}}`, part: 'year', kind }) as const;
@@ -36,12 +36,22 @@ export const PERIOD_PARTS: Readonly<Record<Reset, readonly (keyof Day)[]>> = {
   day: ['year', 'month', 'day'],
 };
 
-/** What a stored period of each kind looks like. */
-export const PERIOD_PATTERNS: Readonly<Record<Reset, string>> = {
-  year: '^[0-9]{4}$',
-  month: `^[0-9]{4}-${DATE_TOKENS.MM.pattern}$`,
-  day: `^[0-9]{4}-${DATE_TOKENS.MM.pattern}-${DATE_TOKENS.DD.pattern}$`,
+const PERIOD_PATTERNS: Readonly<Record<Reset, RegExp>> = {
+  year: /^[0-9]{4}$/,
+  month: new RegExp(`^[0-9]{4}-${DATE_TOKENS.MM.pattern}$`),
+  day: new RegExp(`^[0-9]{4}-${DATE_TOKENS.MM.pattern}-${DATE_TOKENS.DD.pattern}$`),
 };
+
+/** The value, if it is a period of this kind, or without `reset` of any. */
+export function asPeriod(value: unknown, reset?: Reset): string | undefined {
+  if (typeof value !== 'string') return undefined;
+  const patterns = reset ? [PERIOD_PATTERNS[reset]] : Object.values(PERIOD_PATTERNS);
+  return patterns.some((pattern) => pattern.test(value)) ? value : undefined;
+}
+
+export function fullYear(text: string): string {
+  return text.length === 2 ? (text < CENTURY_PIVOT ? '20' : '19') + text : text;
+}
 
 export function tokenText(token: DateToken, day: Day, yearStart: string): string {
   const { part, kind, width } = DATE_TOKENS[token];
@@ -83,7 +93,7 @@ export function tokenTextIn(
     : undefined;
 }
 
-/** How a format's tokens give the period. The client and the server both follow it. */
+/** How a format's tokens give the period. */
 export interface PeriodRule {
   readonly yearToken: DateToken;
   /** Added to that token's year. */
@@ -132,8 +142,7 @@ export function periodFromTokens(
   { yearToken, offset, early, rest }: PeriodRule,
   textOf: (token: DateToken) => string,
 ): string {
-  const text = textOf(yearToken);
-  const shown = text.length === 2 ? (text < CENTURY_PIVOT ? '20' : '19') + text : text;
+  const shown = fullYear(textOf(yearToken));
   const shift =
     offset + (early && early.tokens.map(textOf).join('') < early.start ? early.offset : 0);
   return [

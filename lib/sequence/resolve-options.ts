@@ -3,14 +3,10 @@ import { problemWithOptions } from '../support/rules';
 import { canonicalZone } from './calendar';
 import { contradictionIn, problemWithPeriods } from './contradictions';
 import { compileTemplate, partsOf, type Template } from './format';
-import { loosePattern } from './loose-format';
 import { OPTION_TABLE } from './option-table';
 import { DEFAULTS, type AutoIncrementOptions, type Definition } from './options';
 import { CALENDAR_YEAR } from './period';
 import { INT64, isPast, origin, SAFE_INTEGERS, within, type Range, type Steps } from './steps';
-
-export const FORMAT_TOO_LONG =
-  '"format" is too long for the server to read stored values with. Use at most 200 characters.';
 
 /** What the schema already says of the field. */
 export interface DeclaredField {
@@ -24,7 +20,7 @@ export function invalidOption(
   problem: string,
 ): never {
   const label = [options?.name, options?.field].find((text) => typeof text === 'string' && text);
-  throw sequenceError('INVALID_OPTION', (label as string | undefined) ?? 'id', problem);
+  throw sequenceError('INVALID_OPTION', (label as string | undefined) ?? 'autoIncrement', problem);
 }
 
 /** Validates options and fills in their defaults. */
@@ -35,7 +31,7 @@ export function resolveOptions(
   const problem = problemWithOptions(options, OPTION_TABLE) ?? contradictionIn(options);
   if (problem) invalidOption(options, problem);
 
-  const { field = 'id', cycle = false, cache = 1, gapless = false } = options;
+  const { field, cycle = false } = options;
   const scope = Object.freeze([options.scope ?? []].flat());
   const declared = declaredAt(field);
   const type = resolveType(options, declared);
@@ -52,7 +48,6 @@ export function resolveOptions(
   );
   const definition = {
     ...DEFAULTS,
-    explicit: gapless || cache > 1 ? 'reject' : 'keep',
     autoSeed: !cycle,
     index: !cycle,
     ...Object.fromEntries(given),
@@ -77,8 +72,8 @@ export function resolveOptions(
 /** The options that a definition holds in another form. */
 const RESOLVED = ['start', 'step', 'end', 'cycle', 'format'];
 
-/** The server's limit on a regular expression, in bytes. Seeding reads stored values with one. */
-const MAX_PATTERN_BYTES = 32_764;
+/** Stored values are read with a pattern that is made from the format. */
+const MAX_FORMAT_LENGTH = 32_000;
 
 function resolveType(options: AutoIncrementOptions, declared?: DeclaredField): Definition['type'] {
   if (declared && options.type && options.type !== declared.type) {
@@ -139,13 +134,8 @@ function resolveFormats(
       isReadOnly: option === 'alsoRead',
     });
   const template = typeof format === 'string' ? compile('format', format) : undefined;
-  const isSeeded = options.autoSeed ?? !options.cycle;
-  if (
-    template &&
-    isSeeded &&
-    Buffer.byteLength(loosePattern(template).pieces.join('')) > MAX_PATTERN_BYTES
-  )
-    invalidOption(options, FORMAT_TOO_LONG);
+  if (template && template.text.length > MAX_FORMAT_LENGTH)
+    invalidOption(options, `"format" is too long. Use at most ${MAX_FORMAT_LENGTH} characters.`);
   // A value that another format fits doesn't need `{*}`.
   const needsWildcard = (one: Template): number =>
     Number(partsOf(one).some(({ kind }) => kind === 'any'));
@@ -183,7 +173,7 @@ function resolveRange(
 }
 
 /** The same sequence with some options changed. */
-export function redefine(base: Definition, changes: AutoIncrementOptions): Definition {
+export function redefine(base: Definition, changes: Partial<AutoIncrementOptions>): Definition {
   const declaredAt = (path: string): DeclaredField => ({
     type: path === base.field ? base.type : path === base.numberField ? base.numberType : 'string',
     range: base.range,

@@ -11,9 +11,7 @@ import { SAFE_INTEGERS, within } from './steps';
 export const WHITESPACE = ' \t\r\n\u00a0\ufeff';
 
 /** A whole number as text: '42', '0042', '+42' and '42.0'. The group holds sign and digits. */
-export const WHOLE_NUMBER_PATTERN = '^([+-]?[0-9]+)(?:\\.0*)?$';
-
-const wholeNumber = new RegExp(WHOLE_NUMBER_PATTERN);
+const WHOLE_NUMBER = /^([+-]?[0-9]+)(?:\.0*)?$/;
 
 /** The field holds no value. 0 is one. */
 export function isBlank(value: unknown): value is null | undefined | '' {
@@ -50,24 +48,32 @@ export function readableTemplates({ template, alsoRead }: Definition): Template[
   return template ? [template, ...alsoRead] : [...alsoRead];
 }
 
-/** Reads one value as `stored/reading.ts` does on the server. Undefined if it is unreadable. */
+/** The one reader of stored values, for writes and for scans. Undefined if the value is unreadable. */
 export function readValue(
   definition: Definition,
   value: unknown,
-  scope: readonly unknown[],
+  scope: readonly string[],
+  lacking?: readonly (string | undefined)[],
 ): Reading | undefined {
   const { template, formatter, reset } = definition;
-  const texts = scopeTexts(scope);
   const tidy = typeof value === 'string' ? trim(value) : wholeNumberIn(value);
   if (tidy === undefined) return undefined;
   const number = template || formatter ? undefined : wholeNumberIn(value);
   let reading: Reading | undefined = number === undefined ? undefined : { number, period: null };
   if (template && typeof value === 'string') {
-    reading = parse(template, reset, value, texts) ?? parse(template, reset, String(tidy), texts);
+    reading = parse(template, reset, value, scope) ?? parse(template, reset, String(tidy), scope);
   }
+  if (reading) return reading;
   for (const other of readableTemplates(definition))
-    reading ??= parseLoosely(other, reset, tidy, texts);
+    reading ??= parseLoosely(other, reset, tidy, scope, lacking);
   return reading;
+}
+
+/** For a value that `readValue` can't read: whether it has the format, with another scope in it. */
+export function showsOtherScope({ template, scope }: Definition, value: unknown): boolean {
+  if (!template || typeof value !== 'string') return false;
+  const anyText = scope.map(() => '.*?');
+  return parseLoosely(template, undefined, value, scope, anyText) !== undefined;
 }
 
 /** Whether two periods can hold the same value, so that only `periodField` tells them apart. */
@@ -78,10 +84,11 @@ export function repeatsBetweenPeriods({ reset, template }: Definition): boolean 
 }
 
 export function wholeNumberIn(value: unknown): bigint | undefined {
+  if (Number.isSafeInteger(value)) return BigInt(value as number);
   const canonical = canonicalScopeValue(value);
   const isText = typeof canonical === 'string';
   if (!isText && typeof canonical !== 'number' && typeof canonical !== 'bigint') return undefined;
-  const match = wholeNumber.exec(isText ? trim(canonical) : String(canonical));
+  const match = WHOLE_NUMBER.exec(isText ? trim(canonical) : String(canonical));
   return match ? int64From(match[1]) : undefined;
 }
 

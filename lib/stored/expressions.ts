@@ -22,21 +22,3 @@ export function convert(input: Expression, to: string, onError: Expression): Dat
 export function withVariables(vars: Data, body: Expression): Data {
   return { $let: { vars, in: body } };
 }
-
-export function isBlankExpression(value: Expression): Data {
-  return { $eq: [{ $ifNull: [value, ''] }, ''] };
-}
-
-export function countOf(condition: Expression): Data {
-  return { $sum: cond(condition, 1, 0) };
-}
-
-/** A whole number from the server: a Long, a number or a bigint, by the connection's options. */
-export function toBigInt(value: unknown): bigint {
-  return BigInt(String(value));
-}
-
-/** A bigint in a command would break the application's logging, which calls `JSON.stringify`. */
-export function long(value: bigint): Data {
-  return { $toLong: String(value) };
-}

@@ -1,28 +1,109 @@
-import type { mongo } from 'mongoose';
+/** The highest stored number of each counter. Seeding, automatic or not, is built on it. */
 import { sequenceError } from '../errors';
-import { collationOf, collectionOf, type Sequence } from '../schema/sequences';
-import type { Untyped } from '../seams/types';
-import { FORMAT_TOO_LONG } from '../sequence/resolve-options';
+import { collationOf, type Sequence } from '../schema/sequences';
 import { scopeJson, type CounterId } from '../sequence/scope';
 import { furthest, isPast } from '../sequence/steps';
-import { groupBy, inBatches, mapConcurrently, toBatches } from '../support/batches';
-import { codeOf } from '../support/driver-errors';
-import { freshRead } from '../support/fresh-read';
+import { wholeNumberIn } from '../sequence/values';
+import { getOrCreate, groupBy, inBatches, toBatches } from '../support/batches';
 import { show } from '../support/rules';
 import { warnOnce } from '../warnings';
-import { literal } from './expressions';
-import { isShown } from './lacking-scope';
-import { seriesStages } from './reading';
-import { rangesOf, scopeIn, selectionsFor } from './selections';
-import { summariesOf, summaryStage, SUSPECT, warnOfDoubts, type Summary } from './summaries';
+import type { CursorOptions } from './cursor';
+import { ShownScopes } from './lacking-scope';
+import { isUnreadable, type Row } from './rows';
+import { scan } from './scan';
+import { Scopes, type KnownCounter } from './scopes';
+import { rangesOf, scopeIn, selectionsFor, type Selection } from './selections';
 
-type Limits = Pick<mongo.AggregateOptions, 'timeoutMS' | 'session'>;
+/** What the stored values say about one counter. */
+export interface Summary {
+  /** The highest number by the exact format, in the scope as it is stored. */
+  exact?: bigint;
+  /** The highest by any reading. */
+  highest?: bigint;
+  /** The value that gave `highest`, where only a loose reading did. */
+  doubtful?: unknown;
+  /** The highest that is stored as text. */
+  inText?: bigint;
+}
 
-const INVALID_REGEX = 51111;
+export class Summaries extends Map<KnownCounter, Summary> {
+  of(counter: KnownCounter): Summary {
+    return getOrCreate(this, counter, () => ({}));
+  }
+
+  /** A row can count for several counters: by its value and by `numberField`, and in two scopes. */
+  add(row: Row): void {
+    const { number, fieldNumber, storedScope, source, stored } = row;
+    if (number === undefined) return;
+    const { steps, formatter, isTypeGuessed } = source.definition;
+    const note = (summary: Summary, one: bigint, isExact: boolean, doubtful?: unknown): void => {
+      if (isExact) summary.exact = furthest(steps, one, summary.exact);
+      if (isTypeGuessed && typeof stored.value === 'string')
+        summary.inText = furthest(steps, one, summary.inText);
+      const { highest } = summary;
+      if (highest === undefined || isPast(steps, one, highest) || (one === highest && !doubtful))
+        [summary.highest, summary.doubtful] = [one, doubtful];
+    };
+    const isInBoth = row.scope !== storedScope && !row.isInferred;
+    for (const scope of isInBoth ? [row.scope, storedScope] : [row.scope]) {
+      const isMoved = scope !== storedScope;
+      const isExact = !isMoved && !row.isLoose;
+      note(
+        this.of(scope.counterIn(row.period)),
+        number,
+        isExact,
+        isExact ? undefined : stored.value,
+      );
+      if (fieldNumber === undefined) continue;
+      const byField = this.of(scope.counterIn(row.fieldPeriod));
+      note(
+        byField,
+        fieldNumber,
+        !isMoved && Boolean(formatter),
+        isMoved ? stored.value : undefined,
+      );
+    }
+  }
+}
 
 /** Each different set of ranges adds branches to one `$or`. */
 const RANGE_SETS_IN_A_QUERY = 250;
 const BRANCHES = 16;
+
+/** What is stored for each of these counters. It reads only their scopes and periods. */
+export async function summarize(
+  sequence: Sequence,
+  ids: readonly CounterId[],
+  limits: CursorOptions,
+  onRow?: (row: Row) => void,
+): Promise<Summary[]> {
+  const scopes = new Scopes(sequence);
+  const wanted = await scopes.resolve(ids.map(({ scope }) => scope));
+  const assumed = new ShownScopes(new Set(wanted));
+  const summaries = new Summaries();
+  const alike = groupBy(ids, (id) => JSON.stringify(rangesOf(sequence, id)));
+  for await (const groups of inBatches(alike.values(), undefined, RANGE_SETS_IN_A_QUERY)) {
+    // Each branch of the query repeats the scopes.
+    for (const batch of toBatches(groups.flat(), (id) => BRANCHES * scopeJson(id.scope).length)) {
+      const select = (source: Sequence): Selection[] =>
+        selectionsFor(
+          source,
+          batch.map(({ scope, period }) => ({ scope: scopeIn(source, sequence, scope), period })),
+        );
+      // Ranges of text are in binary order, whatever collation the collection has.
+      const collation =
+        collationOf(sequence) ?? (rangesOf(sequence, batch[0]) && { locale: 'simple' });
+      const cursor = { ...limits, collation };
+      for await (const rows of scan(scopes, { select, assumed, cursor, highestOnly: true })) {
+        for (const row of rows) {
+          summaries.add(row);
+          onRow?.(row);
+        }
+      }
+    }
+  }
+  return ids.map(({ period }, index) => summaries.of(wanted[index].counterIn(period)));
+}
 
 /** Automatic seeding: the highest number of each counter by any reading, with warnings about doubtful ones. */
 export async function highestStored(
@@ -31,99 +112,33 @@ export async function highestStored(
 ): Promise<(bigint | undefined)[]> {
   // No time limit, not even the client's own: a scan that began again would never get further.
   const limits = sequence.connection.getClient()?.options?.timeoutMS ? { timeoutMS: 0 } : {};
-  const summaries = await summarize(sequence, ids, limits, (group) =>
-    warnOfDoubts(sequence, group),
-  ).catch((error) => {
-    throw codeOf(error) === INVALID_REGEX
-      ? sequenceError('INVALID_OPTION', sequence.name, FORMAT_TOO_LONG, error)
-      : error;
-  });
-  return summaries.map(({ highest, value }) => {
-    if (value === undefined) return highest;
-    const problem = `a new counter starts after ${show(value)}, which doesn't have the exact format or lacks its scope. If that value is not of this series, call restart({ at }).`;
+  return (await summarize(sequence, ids, limits, warnIfUnreadable)).map((summary) => {
+    refuseIfStoredAsText(sequence, summary);
+    if (summary.doubtful === undefined) return summary.highest;
+    const problem = `a new counter starts after ${show(summary.doubtful)}, which doesn't have the exact format or lacks its scope. If that value is not of this series, call restart({ at }).`;
     warnOnce('NEXTVAL_LOOSE_VALUE', sequence, problem);
-    return highest;
+    return summary.highest;
   });
 }
 
-/** What is stored for each of these counters, mostly from one aggregation. */
-export async function summarize(
-  sequence: Sequence,
-  ids: readonly CounterId[],
-  limits: Limits,
-  onGroup?: (group: Untyped) => void,
-): Promise<Summary[]> {
-  const identity = ({ scope, period }: CounterId): string => scopeJson([scope, period]);
-  const found = new Map(ids.map((id): [string, Summary] => [identity(id), { id }]));
-  const read = async (some: readonly CounterId[]): Promise<boolean> => {
-    let isSure = true;
-    for await (const group of await aggregate(sequence, some, limits)) {
-      onGroup?.(group);
-      if (group.lacksShown) isSure = false;
-      for (const [index, summary] of summariesOf(sequence, group).entries()) {
-        // A collation can make the server give another spelling than was asked for.
-        const id = identity(
-          group.isWanted && index === 0 ? { ...summary.id, scope: some[0].scope } : summary.id,
-        );
-        if (found.has(id)) found.set(id, merge(sequence, found.get(id)!, summary));
-      }
-    }
-    return isSure;
-  };
-  const alike = groupBy(ids, (id) => JSON.stringify(rangesOf(sequence, id)));
-  for await (const groups of inBatches(alike.values(), undefined, RANGE_SETS_IN_A_QUERY)) {
-    // Each branch of the query repeats the scopes.
-    for (const batch of toBatches(groups.flat(), (id) => BRANCHES * identity(id).length)) {
-      // Only the server can tell a scope's spellings, or the values that fit it. It is asked about one at a time.
-      if (batch.length > 1 && !collationOf(sequence) && (await read(batch))) continue;
-      await mapConcurrently(batch, 8, (id) => read([id]));
-    }
-  }
-  return ids.map((id) => found.get(identity(id))!);
-}
-
-async function aggregate(
-  sequence: Sequence,
-  ids: readonly CounterId[],
-  limits: Limits,
-): Promise<AsyncIterable<Untyped>> {
-  const idsIn = (source: Sequence): CounterId[] =>
-    ids.map((id) => ({ ...id, scope: scopeIn(source, sequence, id.scope) }));
-  const lacking = sequence.scope.flatMap((_, index) =>
-    isShown(sequence, index)
-      ? {
-          $and: [
-            { $eq: [{ $arrayElemAt: ['$storedScope', index] }, null] },
-            { $or: ['$isInferred', { $eq: ['$number', null] }] },
-          ],
-        }
-      : [],
+export function refuseIfStoredAsText({ name, definition }: Sequence, summary: Summary): void {
+  const { inText, exact } = summary;
+  if (!definition.isTypeGuessed || inText === undefined || inText !== exact) return;
+  throw sequenceError(
+    'INVALID_OPTION',
+    name,
+    `the highest stored value, '${inText}', is text, and nothing names the field's type. Set type: 'string' to go on with text. With type: 'number', queries will not find the old values.`,
   );
-  const flags =
-    ids.length > 1
-      ? { lacksShown: { $max: { $or: lacking } } }
-      : { isWanted: { $max: { $eq: ['$scope', literal(ids[0].scope)] } } };
-  const pipeline = [
-    ...seriesStages(sequence, (source) => selectionsFor(source, idsIn(source), !limits.session)),
-    summaryStage(sequence, { ...flags, ...SUSPECT }),
-  ];
-  // A transaction can't run the `$unionWith` of a shared series, so that reads what is committed.
-  const session = pipeline.some((stage) => '$unionWith' in stage) ? undefined : limits.session;
-  const collation = collationOf(sequence) ?? (rangesOf(sequence, ids[0]) && { locale: 'simple' });
-  // Before the first connection, Mongoose gives a promise of the cursor.
-  return collectionOf(sequence).aggregate(pipeline, {
-    ...limits,
-    ...freshRead(session),
-    collation,
-    allowDiskUse: true,
-    batchSize: 10_000,
-  });
 }
 
-function merge({ definition: { steps } }: Sequence, known: Summary, next: Summary): Summary {
-  if (next.highest === undefined) return known;
-  const exact = next.exact === undefined ? known.exact : furthest(steps, next.exact, known.exact);
-  const { highest, value } =
-    known.highest === undefined || isPast(steps, next.highest, known.highest) ? next : known;
-  return { id: known.id, exact, highest, value: highest === exact ? undefined : value };
+/** Only of a value that looks like a number. */
+export function warnIfUnreadable(row: Row): void {
+  const { value } = row.stored;
+  if (!isUnreadable(row)) return;
+  if (typeof value === 'string' ? !/[0-9]/.test(value) : wholeNumberIn(value) === undefined) return;
+  warnOnce(
+    'NEXTVAL_UNREADABLE_VALUE',
+    row.source,
+    `stored values such as ${show(value)} can't be read and were skipped, so their numbers may be issued again. Add their format to "alsoRead" and run seed(). audit() lists them.`,
+  );
 }

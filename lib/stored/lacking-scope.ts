@@ -1,10 +1,13 @@
 /** A document that lacks a scope path counts for that path's constant default, and for a scope that its value shows. */
 import { constantDefaultOf, type Input } from '../schema/inputs';
-import type { Sequence } from '../schema/sequences';
+import { hasSettings, type Sequence } from '../schema/sequences';
+import { castAsInQuery } from '../seams/schemas';
 import { partsOf } from '../sequence/format';
-import { readableTemplates } from '../sequence/values';
-import { cond, isType, literal, type Expression } from './expressions';
-import { scopeExpression } from './scope-spellings';
+import { exactly, MAX_LOOSE_LENGTH } from '../sequence/loose-format';
+import { isSameValue } from '../sequence/scope';
+import { readableTemplates, trim } from '../sequence/values';
+import { getOrCreate } from '../support/batches';
+import type { KnownScope } from './scopes';
 
 const SHOWN_PATTERNS: Readonly<Record<string, string | undefined>> = {
   ObjectId: '[0-9a-f]{24}|',
@@ -13,8 +16,9 @@ const SHOWN_PATTERNS: Readonly<Record<string, string | undefined>> = {
   BigInt: '[0-9]*?',
 };
 
-/** What a value of this path can look like in a format. */
-export function shownPattern({ type }: Input): string {
+/** What a value can show in place of a path that the document lacks: the assumed text or none, or else any of its type. */
+export function lackingPattern({ type }: Input, assumed: string | undefined): string {
+  if (assumed !== undefined) return `${exactly(assumed)}|`;
   return SHOWN_PATTERNS[type?.instance ?? ''] ?? '.*?';
 }
 
@@ -24,25 +28,44 @@ export function isShown({ definition }: Sequence, index: number): boolean {
     .some((part) => part.kind === 'scope' && part.index === index);
 }
 
-/** Whether any document can count for another scope than it is stored with. */
-export function mayCountElsewhere(sequence: Sequence): boolean {
-  return sequence.scope.some(
-    (input, index) => isShown(sequence, index) || constantDefaultOf(input) !== undefined,
-  );
+/** Whether a document that lacks this path can count for one of these values. */
+export function takesLacking(source: Sequence, index: number, wanted: readonly unknown[]): boolean {
+  const constant = constantDefaultOf(source.scope[index]);
+  // Each scope's settings may show the path.
+  const mayShow = isShown(source, index) || hasSettings(source);
+  return mayShow || (constant !== undefined && wanted.some((one) => isSameValue(one, constant)));
 }
 
-/** The scope value that a document counts for. `shown` is the text of that path in its value. */
-export function countedScope(
-  input: Input,
-  stored: Expression,
-  shown: Expression,
-  assumed: unknown,
-): Expression {
-  const constant = constantDefaultOf(input);
-  const byDefault =
-    constant === undefined
-      ? null
-      : cond(isType(`$${input.path}`, 'missing'), literal(constant), null);
-  const byValue = assumed === undefined ? scopeExpression(input, shown) : literal(assumed);
-  return { $ifNull: [stored, cond({ $gt: [shown, ''] }, byValue, byDefault)] };
+/** The scope value that a save would store for this text: 'F' for 'f', on an `uppercase` path. */
+export function valueShown({ type }: Input, text: string): unknown {
+  try {
+    return type ? castAsInQuery(type, text) : text;
+  } catch {
+    return text;
+  }
+}
+
+/** Scopes that a value may show, found without trying each. 'A17' may be of 'a' and of 'A1'. */
+export class ShownScopes {
+  readonly #byText = new Map<string, KnownScope[]>();
+  readonly #lengths = new Set<number>();
+
+  constructor(scopes: Iterable<KnownScope>) {
+    for (const scope of scopes) {
+      for (const text of scope.texts.filter(Boolean).map((one) => one.toUpperCase())) {
+        getOrCreate(this.#byText, text, () => []).push(scope);
+        this.#lengths.add(text.length);
+      }
+    }
+  }
+
+  in(value: unknown): Set<KnownScope> {
+    const text = typeof value === 'string' ? trim(value).toUpperCase() : '';
+    const found = new Set<KnownScope>();
+    for (const length of text.length > 2 * MAX_LOOSE_LENGTH ? [] : this.#lengths) {
+      for (let at = 0; at + length <= text.length; at++)
+        this.#byText.get(text.slice(at, at + length))?.forEach((scope) => found.add(scope));
+    }
+    return found;
+  }
 }

@@ -1,27 +1,25 @@
 /** Which documents to read for some scopes or counters, in a form that the default index serves. */
 import { types } from 'node:util';
-import { constantDefaultOf } from '../schema/inputs';
+import type { Input } from '../schema/inputs';
 import { collationOf, type Sequence } from '../schema/sequences';
 import { indexesPeriod, numberedBounds } from '../schema/unique-index';
 import { pad } from '../sequence/calendar';
-import { escapeRegex } from '../sequence/format';
-import { LOOSE_FLAGS, loosePattern, MAX_LOOSE_LENGTH } from '../sequence/loose-format';
 import { rangesOfPeriod } from '../sequence/period-ranges';
-import { isSameValue, scopeJson, type CounterId } from '../sequence/scope';
-import {
-  readableTemplates,
-  repeatsBetweenPeriods,
-  scopeTexts,
-  WHITESPACE,
-} from '../sequence/values';
+import { scopeText, type CounterId } from '../sequence/scope';
+import { repeatsBetweenPeriods, scopeTexts } from '../sequence/values';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
-import { isShown } from './lacking-scope';
-import type { Selection } from './reading';
-import { spellingsOf } from './scope-spellings';
+import { takesLacking } from './lacking-scope';
+import type { Scope } from './scopes';
 
-/** A value for each scope path. Undefined stands for any. */
-type Scope = readonly unknown[];
+/** Some documents of one model. */
+export interface Selection {
+  readonly match?: Data;
+  /** Read only the one that is furthest along. For a field that `match` limits to numbers. */
+  readonly furthestOnly?: boolean;
+  /** More to read of each. */
+  readonly extra?: Data;
+}
 
 /** A scope of `series`, in the order of the paths of a model that shares it. */
 export function scopeIn(source: Sequence, series: Sequence, scope: Scope): Scope {
@@ -46,12 +44,14 @@ export function inScopes(source: Sequence, scopes: readonly Scope[], withLacking
   return filter;
 }
 
-function takesLacking(source: Sequence, index: number, wanted: readonly unknown[]): boolean {
-  const constant = constantDefaultOf(source.scope[index]);
-  return (
-    isShown(source, index) ||
-    (constant !== undefined && wanted.some((value) => scopeJson(value) === scopeJson(constant)))
-  );
+/** Imports and lean inserts store an ObjectId as hex, or a number as text. The schema reads them as one scope. */
+function spellingsOf({ connection }: Sequence, { type }: Input, value: unknown): unknown[] {
+  const instance = type?.instance ?? '';
+  if (value !== null && ['ObjectId', 'Number', 'Int32', 'BigInt'].includes(instance))
+    return [value, scopeText(value) ?? value];
+  if (instance !== 'String' || typeof value !== 'string') return [value];
+  if (/^[0-9a-f]{24}$/.test(value)) return [value, new connection.base.Types.ObjectId(value)];
+  return String(Number(value)) === value ? [value, Number(value)] : [value];
 }
 
 /** The ranges of text that can hold values of this counter, if they leave any out. */
@@ -69,16 +69,11 @@ export function rangesOf(
 }
 
 /** Selects at least the documents with the highest numbers of these counters. */
-export function selectionsFor(
-  source: Sequence,
-  ids: readonly CounterId[],
-  mayUnite: boolean,
-): Selection[] {
-  const assumed = ids.length === 1 ? ids[0].scope : undefined;
+export function selectionsFor(source: Sequence, ids: readonly CounterId[]): Selection[] {
   const alike = groupBy(ids, (id) => JSON.stringify([id.period, rangesOf(source, id)]));
   const branchesOf = (filter: Data, bounds: readonly Data[]): Data[] =>
     bounds.map((bound) => ({ ...filter, ...bound }));
-  const top = mayUnite && ids.length === 1 ? furthestNumber(source, ids[0]) : undefined;
+  const top = ids.length === 1 ? furthestNumber(source, ids[0]) : undefined;
   if (!top) {
     const $or = [...alike.values()].flatMap((group) =>
       branchesOf(
@@ -89,7 +84,7 @@ export function selectionsFor(
         boundsOf(source, group[0]),
       ),
     );
-    return [{ match: { $or, ...(assumed && unlessOfOtherScope(source, assumed)) }, assumed }];
+    return [{ match: { $or } }];
   }
   // The scope's numbers are read from the end of the index. That leaves the other bounds, and the documents that lack a path.
   const [id] = ids;
@@ -104,39 +99,9 @@ export function selectionsFor(
     [path]: { $in: [null] },
   }));
   return [
-    { match: { $or: [...numbersOfLacking, ...branchesOf(inScope, otherBounds)] }, assumed },
+    { match: { $or: [...numbersOfLacking, ...branchesOf(inScope, otherBounds)] } },
     { match: top, furthestOnly: true },
   ];
-}
-
-/** A document that lacks a scope path matters only if its value can show this scope, or shows none. */
-function unlessOfOtherScope(source: Sequence, scope: Scope): Data | undefined {
-  const { definition, containers, path, numberPath } = source;
-  const shown = source.scope.filter(
-    (input, index) =>
-      isShown(source, index) &&
-      scope[index] !== null &&
-      !isSameValue(scope[index], constantDefaultOf(input)),
-  );
-  const texts = scopeTexts(scope);
-  if (
-    shown.length === 0 ||
-    containers.length > 0 ||
-    numberPath ||
-    texts.some((text) => text.length > MAX_LOOSE_LENGTH)
-  )
-    return undefined;
-  const fits = readableTemplates(definition).map((template) => {
-    const pieces = loosePattern(template).pieces.slice(1, -1);
-    const pattern = pieces
-      .map((piece) => (typeof piece === 'number' ? `${escapeRegex(texts[piece])}|` : piece))
-      .join('');
-    return {
-      [path]: { $regex: `^[${WHITESPACE}]*${pattern}[${WHITESPACE}]*$`, $options: LOOSE_FLAGS },
-    };
-  });
-  const lacks = { $or: shown.map((input) => ({ [input.path]: null })) };
-  return { $nor: [{ $and: [lacks, { [path]: { $type: 'string' } }, { $nor: fits }] }] };
 }
 
 /** MongoDB uses a partial index only if the query repeats its filter, so each branch does. For plain numbers, the first is that of this period's numbers. */

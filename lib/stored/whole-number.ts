@@ -1,34 +1,29 @@
-import { WHITESPACE, WHOLE_NUMBER_PATTERN } from '../sequence/values';
+import { WHITESPACE } from '../sequence/values';
 import { cond, convert, isType, withVariables, type Expression } from './expressions';
 
-export function trimmed(text: Expression): Expression {
-  return { $trim: { input: text, chars: WHITESPACE } };
-}
-
-/** `$toInt` where the digits fit 32 bits, `$toLong` above, and `otherwise` in place of an abort. */
-export function digitsToNumber(text: Expression, otherwise: Expression): Expression {
-  return convert(text, 'int', convert(text, 'long', otherwise));
-}
-
-/** The whole number in a value of any BSON type, or null. */
-export function wholeNumberExpression(value: Expression): Expression {
+/**
+ * The whole number in a stored number or in plain digits: `$toInt` where they fit 32 bits, and
+ * `$toLong` above. Any other text gives `ofOtherText`, and any other value null.
+ */
+export function wholeNumberExpression(
+  value: Expression,
+  ofOtherText: Expression = null,
+): Expression {
   // The type comes first: conversions turn 4.7 into 4, true into 1 and a date into milliseconds.
+  const isNumber = { $in: [{ $type: value }, ['int', 'long', 'double', 'decimal']] };
   return cond(
     isType(value, 'string'),
-    // The regex is slow, so it sees only what doesn't convert as it is.
-    digitsToNumber(value, untidyText(value)),
-    cond({ $isNumber: value }, exactLong(value), null),
+    convert(value, 'int', convert(value, 'long', ofOtherText)),
+    cond(isNumber, exactLong(value), null),
   );
 }
 
-function untidyText(text: Expression): Expression {
-  return withVariables(
-    { found: { $regexFind: { input: trimmed(text), regex: WHOLE_NUMBER_PATTERN } } },
-    convert({ $first: '$$found.captures' }, 'long', null),
-  );
+/** The whole number in text such as ' 42.0', or null. */
+export function untidyNumberExpression(text: Expression): Expression {
+  return exactLong(convert({ $trim: { input: text, chars: WHITESPACE } }, 'decimal', null));
 }
 
-export function exactLong(number: Expression): Expression {
+function exactLong(number: Expression): Expression {
   return withVariables(
     { long: convert(number, 'long', null) },
     cond({ $eq: ['$$long', number] }, '$$long', null),

@@ -9,7 +9,8 @@ export const NO_SUCH_TRANSACTION = 251;
 export const DUPLICATE_KEY = 11000;
 
 export function codeOf(error: unknown): unknown {
-  return untyped(error)?.code;
+  // With `promoteValues: false`, the server's code is an Int32.
+  return untyped(error)?.code?.valueOf();
 }
 
 /** What a bulk write did before it failed. */

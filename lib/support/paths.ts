@@ -43,6 +43,10 @@ export function ancestorsOf(path: string): string[] {
   return segments.slice(1).map((_, index) => segments.slice(0, index + 1).join('.'));
 }
 
+export function startsWith(path: Segments, prefix: Segments): boolean {
+  return prefix.every((segment, depth) => segment === path[depth]);
+}
+
 export function isContainer(value: unknown): value is object {
   return typeof value === 'object' && value !== null;
 }

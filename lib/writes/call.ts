@@ -1,7 +1,9 @@
-import type { ClientSession } from 'mongoose';
+import type { ClientSession, mongo } from 'mongoose';
+import { explicitIn } from '../core/explicit';
 import type { Context } from '../core/numberer';
 import { untyped, type AnyModel, type Collection } from '../seams/types';
 import type { Data } from '../support/data';
+import { freshRead } from '../support/fresh-read';
 
 /** A write as Mongoose hands it to the driver. */
 export interface Call extends Context {
@@ -16,14 +18,23 @@ export interface Call extends Context {
   readonly operations?: readonly unknown[];
 }
 
-export function callOf(model: AnyModel, collection: Collection, options: Data): Call {
+export function callOf(model: AnyModel, collection: Collection, given: Data): Call {
+  const options = { ...given };
+  delete options.explicit;
   return {
     model,
     collection,
     options,
     session: untyped(options).session ?? undefined,
+    explicit: explicitIn(model, given),
     memo: new Map(),
   };
+}
+
+/** For the plugin's own reads during a call. They keep the caller's time limit. */
+export function lookUpOptions({ session, options }: Call): mongo.FindOptions {
+  const limits = Object.entries(options).filter(([name]) => /^(maxTimeMS|timeoutMS)$/.test(name));
+  return { ...freshRead(session), ...Object.fromEntries(limits) };
 }
 
 /** With `w: 0`, the server doesn't say whether a filter matched. */

@@ -2,14 +2,21 @@ import { numberSlots } from '../core/number';
 import { sendNumbered } from '../core/recovery';
 import { untyped } from '../seams/types';
 import type { Data } from '../support/data';
-import { freshRead } from '../support/fresh-read';
-import { isUnacknowledged, QUERY_METHODS, type Call, type QueryMethod } from './call';
+import {
+  isUnacknowledged,
+  lookUpOptions,
+  QUERY_METHODS,
+  type Call,
+  type QueryMethod,
+} from './call';
 import { Misses } from './misses';
+import type { KnownTargets } from './updates/drafts';
+import { FollowUp, needsFollowUp } from './updates/follow-up';
+import { screen } from './updates/screen';
 import { matchingNothing } from './upserts/filters';
 import { planInsert, type WritePlan } from './upserts/insert-plan';
-import { needsMatch, planMatch, refuseIfManyLoseNumbers } from './upserts/match-plan';
+import { onlyUnnumbered, planMatch, raisePastKept } from './upserts/match-plan';
 import { toSend, writeOf, type Write } from './upserts/write';
-import { writerOf, type KnownTargets } from './writer';
 
 /**
  * One update, replacement or upsert. An upsert runs as a plain update first, so a match uses no
@@ -30,59 +37,61 @@ export class Query {
       { ...call.options, filter, [key]: change },
       method === 'updateMany',
     );
-    this.#write = writerOf(call.model).inspect?.(call, write, false) ?? write;
+    this.#write = screen(call, write, { isBlind: write.many, isInBulk: false });
   }
 
   run(): Promise<unknown> {
-    const [{ model }, write] = [this.call, this.#write];
-    const isFollowed = writerOf(model).needsFollowUp?.(model, write) ?? false;
-    if (write.many) return this.#runOnMany(isFollowed);
-    return isFollowed || needsMatch(model, write)
-      ? this.#runOnMatch(isFollowed)
+    const write = this.#write;
+    if (write.many) return this.#runOnMany();
+    return write.needs?.match || needsFollowUp(this.call.model, write)
+      ? this.#runOnMatch()
       : this.#updateOrInsert(write);
   }
 
-  async #updateOrInsert(write: Write, isFollowed = false): Promise<unknown> {
-    if (!write.upsert && !isFollowed) return this.#send(write);
+  /** `mustCount`: the result must say what was changed, even with `w: 0`. */
+  async #updateOrInsert(write: Write, mustCount = false): Promise<unknown> {
+    if (!write.upsert && !mustCount) return this.#send(write);
     const result = await this.#update(write);
     return !write.upsert || this.#hasMatched(result) ? result : this.#insert();
   }
 
-  async #runOnMany(isFollowed: boolean): Promise<unknown> {
-    await refuseIfManyLoseNumbers(this.call, this.#write);
-    return this.#followed(isFollowed, {}, (write) => this.#updateOrInsert(write, isFollowed));
+  async #runOnMany(): Promise<unknown> {
+    const { call } = this;
+    const write = await onlyUnnumbered(call, this.#write);
+    if (write.needs?.refusal) return this.#followed({}, () => this.#insert());
+    await raisePastKept(call, write);
+    return this.#followed({}, (followUp) =>
+      this.#updateOrInsert(followUp?.adjust(write) ?? write, followUp !== undefined),
+    );
   }
 
-  async #runOnMatch(isFollowed: boolean): Promise<unknown> {
+  async #runOnMatch(): Promise<unknown> {
     const [call, write] = [this.call, this.#write];
     const misses = new Misses(call.model);
     for (;;) {
       const match = await call.collection.findOne(write.filter, {
         ...write.matching,
-        ...freshRead(call.session),
+        ...lookUpOptions(call),
       });
       if (!match && !write.upsert)
         return this.#send({ ...write, filter: matchingNothing(write.filter) });
       // The upsert may still match a document that has been inserted since.
-      if (!match) return this.#followed(isFollowed, {}, () => this.#insert());
+      if (!match) return this.#followed({}, () => this.#insert());
       misses.refuseIfStuck(match);
-      const result = await this.#followed(isFollowed, { match }, (adjusted) =>
-        this.#number(planMatch(call.model, adjusted, match, true), (pinned) =>
-          this.#update(pinned),
-        ),
+      const result = await this.#followed({ match }, async () =>
+        this.#number(await planMatch(call, write, match, true), (pinned) => this.#update(pinned)),
       );
       if (this.#hasMatched(result)) return result;
     }
   }
 
   async #followed(
-    isFollowed: boolean,
     known: KnownTargets,
-    send: (write: Write) => Promise<unknown>,
+    send: (followUp?: FollowUp) => Promise<unknown>,
   ): Promise<unknown> {
-    if (!isFollowed) return send(this.#write);
-    const followUp = await writerOf(this.call.model).followUp!(this.call, [this.#write], known);
-    const result = await send(await followUp.adjust(this.#write));
+    if (!needsFollowUp(this.call.model, this.#write)) return send();
+    const followUp = await FollowUp.begin(this.call, [this.#write], known);
+    const result = await send(followUp);
     if (known.match && !this.#hasMatched(result)) return result;
     const isOne = this.method.startsWith('findOne');
     const returnsNew = isOne && this.call.options.returnDocument === 'after';
@@ -94,9 +103,7 @@ export class Query {
   }
 
   #insert(): Promise<unknown> {
-    return this.#number(planInsert(this.call.model, this.#write, 'none'), (write) =>
-      this.#send(write),
-    );
+    return this.#number(planInsert(this.call, this.#write, 'none'), (write) => this.#send(write));
   }
 
   async #number(plan: WritePlan, send: (write: Write) => Promise<unknown>): Promise<unknown> {

@@ -1,43 +1,47 @@
 import type { ClientSession } from 'mongoose';
 import { assignmentOf, clearNumber, fillHelpers, type Assignment } from '../core/assignments';
+import { explicitIn } from '../core/explicit';
 import { numberSlots } from '../core/number';
-import { PLAIN, type Context } from '../core/numberer';
-import { numberPlainly } from '../core/plain';
+import type { Context } from '../core/numberer';
 import { stillHolds } from '../core/plan';
+import { Reads } from '../core/reads';
 import { recordOf } from '../core/record';
-import { markSent, recover, returnNumber, sendNumbered } from '../core/recovery';
+import { returnNumber, sendNumbered } from '../core/recovery';
 import { setValue, valueIn, type Slot } from '../core/slot';
 import { slotsFor } from '../core/walk';
 import { sequenceError, type SequenceError } from '../errors';
 import { withDependencies } from '../schema/order';
 import { sequencesOf, type Sequence } from '../schema/sequences';
+import { isRefusedByOwnIndex } from '../schema/unique-index';
 import type { Overrides } from '../seams/collections';
+import { hasLaterHooks } from '../seams/compile';
 import { saveOptionsOf } from '../seams/documents';
 import { sessionFor } from '../seams/sessions';
 import type { AnyDocument, Collection } from '../seams/types';
+import type { Explicit } from '../sequence/options';
 import { isBlank } from '../sequence/values';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
 import { isPending } from '../support/maybe';
-import { valueAt } from '../support/paths';
 import { callOf, type Call } from './call';
-import { Edit, guardAgainstRaces } from './edits/edit';
+import { Edit, guardAgainstRaces, sentRoot } from './edits/edit';
 import { resolveStored } from './edits/resolve';
-import { PLAIN_WRITER, slotsOf, writerOf, type SaveSender } from './writer';
+import { slotsOf, writerOf, type SaveSender } from './writer';
+
+const MOST_RESENDS = 3;
 
 /** One call of `save()`, from its first hook to its last. */
 export class Save implements Context {
   session?: ClientSession;
+  explicit?: Explicit;
   memo?: Map<object, unknown>;
   private readonly edit: Edit;
   private assignments: Assignment[] = [];
   private slotsIn?: Map<object, Slot[]>;
   private sender?: SaveSender;
   private isSent = false;
-  /** Mongoose has cleared `isNew` by the time it sends. */
-  private isInsert = false;
-  /** The assignments that this save's insert was the first to send. */
-  private unsent?: Assignment[];
+  /** The document's own number was drawn before the application's later hooks. */
+  private isDrawnEarly = false;
 
   /** Undefined in the hooks of `bulkSave`, which numbers all its documents together. */
   static of(owner: AnyDocument): Save | undefined {
@@ -61,24 +65,23 @@ export class Save implements Context {
     let sequence: Sequence | undefined;
     for (const one of sequencesOf(root.model))
       if (document === this.owner && one.path === field) sequence = one;
-    // With no feature and no value, a new document leaves nothing to decide.
-    if (
-      sequence?.numberer === PLAIN &&
-      document.isNew &&
-      valueAt(document, sequence.leaf) === undefined &&
-      !writerOf(root.model).defer
-    )
-      return numberPlainly(sequence, root, this, this.assignments);
     const slots =
       document === this.owner ? this.ownSlots(sequence) : this.subdocumentSlots(document, field);
-    for (const slot of slots) if (slot.sequence.numberer.waits?.(slot)) return undefined;
-    return this.number(slots);
+    this.readOptions();
+    if (slots.some((slot) => slot.sequence.numberer.waits?.(slot, this)))
+      return void Reads.watch(document, field);
+    return this.number(slots)?.then(() => {
+      const drawn = slots.flatMap((slot) => assignmentOf(slot) ?? []);
+      this.isDrawnEarly ||= drawn.some(({ slot }) => slot.position.length === 0);
+      if (drawn.some((one) => one.slot.sequence.numberer.forgivesMove?.(one)))
+        Reads.watch(document, field);
+    });
   }
 
   /** After all pre-save hooks: refuses what they made wrong, and numbers the rest. */
   numberLast(): Promise<void> | undefined {
-    this.isInsert = this.owner.isNew;
-    if (this.isComplete()) return undefined;
+    this.readOptions();
+    const reads = Reads.of(this.owner);
     const moved: Assignment[] = [];
     for (const assignment of this.assignments) {
       const { slot, value, number } = assignment;
@@ -86,7 +89,9 @@ export class Save implements Context {
       if (number !== undefined && isBlank(valueIn(slot))) restore(assignment);
       if (slot.sequence.inputs.length === 0 || valueIn(slot) !== value || stillHolds(assignment))
         continue;
-      if (!slot.sequence.numberer.forgivesMove?.(assignment)) throw movedTooLate(slot.sequence);
+      const isSeen = reads?.isCopied || reads?.includes(slot);
+      if (isSeen || !slot.sequence.numberer.forgivesMove?.(assignment))
+        throw movedTooLate(slot.sequence);
       moved.push(assignment);
     }
     if (moved.length === 0) return this.number(slotsOf(this.edit.root));
@@ -100,20 +105,16 @@ export class Save implements Context {
   overrides(collection: Collection): Overrides | undefined {
     this.isSent = true;
     const { assignments, sender, edit } = this;
-    if (this.isInsert && !sender) {
-      this.unsent ??= markSent(assignments);
-      return undefined;
-    }
     if (assignments.length === 0 && !sender && !edit.hasChanges) return undefined;
     const callWith = (options: Data): Call => callOf(edit.root.model, collection, options);
     return (method) => {
-      if (method === 'insertOne' && sender)
-        return (data: Data, options: Data) =>
-          sendNumbered(assignments, () => sender.insertOne(callWith(options), data));
+      if (method === 'insertOne')
+        return (data: Data, options: Data) => this.insert(callWith(options), data);
       if (method !== 'updateOne') return undefined;
       return (filter: Data, update: Data, options: Data) => {
         const guarded = guardAgainstRaces(
           filter,
+          edit.root,
           assignments.map(({ slot }) => slot),
         );
         return sendNumbered(assignments, () =>
@@ -125,9 +126,38 @@ export class Save implements Context {
     };
   }
 
-  /** Takes the error of the save itself. That of a post hook comes after this handler. */
-  async recover(error: Error): Promise<void> {
-    if (this.unsent) await recover(error, this.unsent);
+  /** If the index refuses a number, its counter has caught up by then. So another is drawn, and the document is sent again. */
+  private async insert(call: Call, data: Data): Promise<unknown> {
+    const { sender, edit } = this;
+    const send = (): Promise<unknown> =>
+      sender ? sender.insertOne(call, data) : call.collection.insertOne(data, call.options);
+    for (let resends = 0; ; resends++) {
+      try {
+        return await sendNumbered(this.assignments, send);
+      } catch (error) {
+        if (resends === MOST_RESENDS || !this.mayResend(call, error)) throw error;
+      }
+      // A later sequence may count by the number that was refused.
+      const root = sentRoot(edit.root, data);
+      const slots = this.assignments.splice(0).map(({ slot }) => ({ ...slot, root }));
+      await numberSlots(slots, this, this.assignments);
+      // Emptying the slot marked it, after Mongoose had taken the document for saved.
+      for (const { document, sequence } of slots)
+        for (const { leaf } of sequence.outputs) document?.unmarkModified(leaf.join('.'));
+    }
+  }
+
+  private mayResend({ model, session }: Call, error: unknown): boolean {
+    // Hooks don't run again, so what they made of the first number would stay.
+    if (session?.inTransaction() || (this.isDrawnEarly && hasLaterHooks(model.schema)))
+      return false;
+    // `sendNumbered` empties a slot only if the server is known not to have stored its number.
+    return slotsOf(this.edit.root).some(
+      (slot) =>
+        slot.sequence.definition.autoSeed &&
+        isBlank(valueIn(slot)) &&
+        isRefusedByOwnIndex(slot.sequence, error),
+    );
   }
 
   /** Whether the save stored a new number without passing `overrides`. */
@@ -158,19 +188,6 @@ export class Save implements Context {
     this.assignments = this.assignments.filter((assignment) => !unused.includes(assignment));
   }
 
-  /** Whether each of the model's numbers is in place, and depends on nothing that a later hook could change. */
-  private isComplete(): boolean {
-    const { model } = this.edit.root;
-    if (
-      writerOf(model).slots !== PLAIN_WRITER.slots ||
-      this.assignments.length !== sequencesOf(model).length
-    )
-      return false;
-    for (const { slot, value } of this.assignments)
-      if (slot.sequence.numberer !== PLAIN || valueIn(slot) !== value) return false;
-    return true;
-  }
-
   private ownSlots(sequence: Sequence | undefined): Slot[] {
     if (!sequence) return [];
     const { root } = this.edit;
@@ -187,6 +204,13 @@ export class Save implements Context {
     );
   }
 
+  /** A hook may give the document a session. */
+  private readOptions(): void {
+    const { model } = this.edit.root;
+    this.session = this.owner.$session() ?? sessionFor(model, this.options);
+    this.explicit = explicitIn(model, this.options);
+  }
+
   private number(slots: readonly Slot[]): Promise<void> | undefined {
     const open: Slot[] = [];
     for (const slot of slots) if (assignmentOf(slot)?.slot.root !== this.edit.root) open.push(slot);
@@ -195,12 +219,11 @@ export class Save implements Context {
 
   private async numberOpen(open: readonly Slot[]): Promise<void> {
     const { model } = this.edit.root;
-    this.session = this.owner.$session() ?? sessionFor(model, this.options);
     const resolving = resolveStored(open, this);
     const slots = isPending(resolving) ? await resolving : resolving;
     const deferring = writerOf(model).defer?.(slots, this.edit, this);
     if (deferring) this.sender = await deferring;
-    else for (const assignment of await numberSlots(slots, this)) this.assignments.push(assignment);
+    else await numberSlots(slots, this, this.assignments);
   }
 }
 
@@ -214,6 +237,6 @@ function movedTooLate({ name }: Sequence): SequenceError {
     'UNSUPPORTED',
     name,
     'a later pre-save hook changed the scope or the date after numbering. Register the plugin ' +
-      "after that hook, or make the change in a pre('validate') hook.",
+      "after that hook, or make the change in schema.pre('validate', …).",
   );
 }

@@ -1,24 +1,20 @@
 /** Gives values to documents that are already stored, a batch at a time. */
-import { fillHelpers } from '../core/assignments';
 import { numberSlots } from '../core/number';
 import type { Context } from '../core/numberer';
-import { planSlot } from '../core/plan';
 import { sendNumbered } from '../core/recovery';
-import { copyToNumber, inputIn, setValue, valueIn, type Slot } from '../core/slot';
+import { copyToNumber, inputIn, type Slot } from '../core/slot';
 import { slotsFor } from '../core/walk';
-import { SequenceError } from '../errors';
+import { SequenceError, sequenceError } from '../errors';
 import type { Input } from '../schema/inputs';
 import { collectionOf, modelForData, sequencesOf, type Sequence } from '../schema/sequences';
 import type { AnyModel } from '../seams/types';
 import { isSameValue, scopeJson } from '../sequence/scope';
-import { isBlank } from '../sequence/values';
 import { copyTree, type Data } from '../support/data';
 import { codeOf } from '../support/driver-errors';
 import { freshRead } from '../support/fresh-read';
-import { settleAll, type Maybe } from '../support/maybe';
+import type { Maybe } from '../support/maybe';
 import { deleteValueAt, valueAt } from '../support/paths';
 import { show } from '../support/rules';
-import { warnOnce } from '../warnings';
 import { writeOutputs } from './write-outputs';
 
 export interface BatchOptions {
@@ -43,8 +39,8 @@ export interface StoredSlot {
   readonly slot: Slot;
 }
 
-/** A document that changes under each of these tries is left as it is, with a warning. */
-const TRIES = 3;
+/** A document that changes under each of these tries fails the call. */
+export const TRIES = 3;
 
 /** What numbering reads of a document. `when` and a discriminator's own sequence may need all of it. */
 export function projectionFor({ definition, model, outputs, inputs }: Sequence): Data | undefined {
@@ -122,15 +118,16 @@ export async function numberStored(
       ),
     );
   }
-  // Not an error: the caller's own write is stored, and whoever keeps changing it may yet number it.
-  if (open.length > 0) {
-    warnOnce(
-      'NEXTVAL_UNNUMBERED',
-      sequence,
-      `the document with _id ${show(open[0].data._id)} got no number, because another writer kept changing it. Run backfill(), or repair() if it is a duplicate.`,
-    );
-  }
+  if (open.length > 0) throw keptChanging(sequence, open[0].data._id);
   return numbered;
+}
+
+export function keptChanging({ name }: Sequence, _id: unknown): SequenceError {
+  return sequenceError(
+    'UNSUPPORTED',
+    name,
+    `the document with _id ${show(_id)} got no number, because another writer kept changing it. The numbers of other documents are stored. Try again once it has stopped.`,
+  );
 }
 
 async function numberOnce(open: readonly StoredSlot[], options: BatchOptions): Promise<number> {
@@ -156,27 +153,15 @@ async function numberOnce(open: readonly StoredSlot[], options: BatchOptions): P
 export async function fillStored(
   stored: readonly StoredSlot[],
   options: BatchOptions,
-  movesCounters: boolean,
 ): Promise<number> {
   const slots = stored.map(({ slot }): Slot => Object.assign(slot, { state: 'stored' }));
-  if (movesCounters) await numberSlots(slots, options.context);
-  else await settleAll(slots.map((slot) => alignHelpers(slot, options.context)));
+  await numberSlots(slots, options.context);
   const changed = stored.filter(({ data, slot }) =>
     slot.sequence.outputs.some(
       ({ leaf }) => !isSameValue(valueAt(data, leaf), valueAt(slot.container, leaf)),
     ),
   );
   return writeOutputs(changed, options);
-}
-
-/** The same in memory, for one slot. No counter moves. */
-export async function alignHelpers(slot: Slot, context: Context): Promise<void> {
-  if (isBlank(valueIn(slot))) {
-    for (const { leaf } of slot.sequence.outputs.slice(1)) setValue(slot, undefined, leaf);
-    return;
-  }
-  const plan = await planSlot(slot, 'keep', context, Date.now());
-  fillHelpers(plan, plan.kept);
 }
 
 /** Says which document it is that can't be numbered. */

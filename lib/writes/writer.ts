@@ -7,21 +7,15 @@ import { untyped, type AnyModel, type Untyped } from '../seams/types';
 import type { Data } from '../support/data';
 import type { Call } from './call';
 import type { Edit } from './edits/edit';
-import type { Write } from './upserts/write';
 
 export interface Writer {
-  /** Whether an update that can't insert may still need numbering. Otherwise it goes straight to the driver. */
-  readonly seesUpdates: boolean;
+  /** The top-level paths that have a number in them. */
+  readonly numberedPaths: ReadonlySet<string>;
   slots(root: Root): Slot[];
   /** Runs a bulk write or a query. */
   send<T>(call: Call, run: (call: Call) => Promise<T>): Promise<T>;
   /** Takes over a save that can be numbered only as it is sent. */
   defer?(slots: readonly Slot[], edit: Edit, context: Context): Promise<SaveSender> | undefined;
-  /** Sees each update before it is planned. */
-  inspect?(call: Call, write: Write, isInBulk: boolean): Write;
-  /** Whether stored documents may need work after this update. */
-  needsFollowUp?(model: AnyModel, write: Write): boolean;
-  followUp?(call: Call, writes: readonly Write[], known: KnownTargets): Promise<FollowUp>;
 }
 
 export interface SaveSender {
@@ -29,27 +23,11 @@ export interface SaveSender {
   updateOne(call: Call, filter: Data, update: Data): Promise<unknown>;
 }
 
-/** What is known of the documents that some updates will change. */
-export interface KnownTargets {
-  /** The one document, where it has been read. */
-  readonly match?: Data;
-  /** The same call may insert one first. */
-  readonly mayInsert?: boolean;
-}
-
-/** Work on stored documents that begins before some updates, and ends after them. */
-export interface FollowUp {
-  /** The update to send. */
-  adjust(write: Write): Promise<Write>;
-  /** Takes what the server answered. `returned` is an after-image to bring up to date. */
-  finish(result: Untyped | null, returned?: Data): Promise<void>;
-}
-
 /** Adds one feature to a model's writer. */
 export type WriterFeature = (inner: Writer) => Writer;
 
 export const PLAIN_WRITER: Writer = {
-  seesUpdates: false,
+  numberedPaths: new Set(),
   slots: (root) => slotsFor(root, sequencesOf(root.model)),
   send: (call, run) => run(call),
 };

@@ -21,7 +21,6 @@ const schema = new Schema({
   meta: { no: Number },
   comments: [{ no: Number }],
 });
-schema.plugin(autoIncrement);
 schema.plugin(autoIncrement, {
   field: 'number',
   scope: ['a', 'b'],
@@ -32,11 +31,13 @@ schema.plugin(autoIncrement, { field: 'big', start: 1n, when: (doc) => doc.isNew
 // @ts-expect-error a misspelt option
 schema.plugin(autoIncrement, { field: 'number', stepp: 2 });
 // @ts-expect-error a value that the option doesn't take
-schema.plugin(autoIncrement, { reset: 'week' });
+schema.plugin(autoIncrement, { field: 'number', reset: 'week' });
 declare const maybe: AutoIncrementOptions | undefined;
 schema.plugin(autoIncrement, maybe);
 schema.plugin(autoIncrement, { ...maybe, field: 'number' });
+// @ts-expect-error no field
 schema.plugin(autoIncrement, {});
+// @ts-expect-error no options
 autoIncrement(schema);
 autoIncrement(schema, { field: 'number' });
 plugin(autoIncrement, { field: 'id' });
@@ -69,21 +70,24 @@ interface Invoice {
   status: 'draft' | 'issued';
 }
 schema.plugin(autoIncrement, {
+  field: 'number',
   when: (invoice) => invoice.status === 'issued',
   settings: async ({ tenant }, { session }) => ({ format: `${tenant.trim()}{seq}${session?.id}` }),
   format: ({ number, scope, date, period }) =>
     number.toFixed() + scope.tenant + date.getDay() + period?.trim(),
 } satisfies AutoIncrementOptions<Invoice>);
 // @ts-expect-error not a status
-export const misspelt: AutoIncrementOptions<Invoice> = { when: (doc) => doc.status === 'isued' };
+const isMisspelt: AutoIncrementOptions<Invoice>['when'] = (doc) => doc.status === 'isued';
+export { isMisspelt };
 schema.plugin(autoIncrement, {
+  field: 'number',
   format: ({ number }) => number.toFixed(),
   settings: ({ tenant }) => tenant,
 });
 // @ts-expect-error the number is no string
-schema.plugin(autoIncrement, { format: ({ number }) => number.trim() });
+schema.plugin(autoIncrement, { field: 'number', format: ({ number }) => number.trim() });
 // @ts-expect-error not a period
-schema.plugin(autoIncrement, { settings: () => ({ reset: 'week' }) });
+schema.plugin(autoIncrement, { field: 'number', settings: () => ({ reset: 'week' }) });
 gives<string>()(sequenceOf(Inferred, 'number').format(1));
 gives<string | undefined>()(
   sequenceOf(Inferred, 'number')
@@ -96,7 +100,7 @@ interface TenantScope {
 }
 declare const scope: TenantScope;
 const numbers = sequenceOf(Inferred, 'number');
-schema.plugin(autoIncrement, { when: (doc: { issuedAt?: Date }) => doc.issuedAt });
+schema.plugin(autoIncrement, { field: 'number', when: (doc: { issuedAt?: Date }) => doc.issuedAt });
 gives<string>()(numbers.format(1, { scope, settings: { format: 'A-{seq}' } }));
 gives<boolean>()(numbers.remove({ scope, period: '2026' }));
 gives<number>()(numbers.audit({ scope }).then(({ invalidSettings }) => invalidSettings));
@@ -104,3 +108,20 @@ numbers.seed({ scope });
 numbers.importCounters({ from: numbers.list() });
 // @ts-expect-error an entry needs its last number
 numbers.importCounters({ from: [{ scope }] });
+
+const keep = { explicit: 'keep' } as const;
+const draft = new Inferred();
+draft.save({ explicit: 'keep' });
+Inferred.create([{ number: '1' }], { explicit: 'keep' });
+Inferred.insertOne({}, { explicit: 'keep' });
+Inferred.insertMany([{}], { explicit: 'overwrite' });
+Inferred.bulkSave([draft], { explicit: 'keep' });
+Inferred.bulkWrite([], { explicit: 'keep' });
+Inferred.updateOne({}, {}, { explicit: 'keep' });
+Inferred.updateMany({}, {}, { explicit: 'keep' });
+Inferred.replaceOne({}, {}, { explicit: 'keep' });
+Inferred.findOneAndUpdate({}, {}, keep);
+// @ts-expect-error not a mode
+draft.save({ explicit: 'kept' });
+// @ts-expect-error not a mode
+Inferred.updateOne({}, {}, { explicit: true });

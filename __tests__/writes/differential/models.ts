@@ -13,7 +13,7 @@ export const KINDS = {
   plain: [{ field: 'no' }],
   scoped: [BY_ORG],
   nested: [{ field: 'meta.no', explicit: 'reject' }],
-  drafts: [{ ...BY_ORG, when: isIssued }],
+  drafts: [{ ...BY_ORG, when: isIssued, updates: false }],
   subdocuments: [IN_LINES, { field: 'receipt.no' }, { field: 'byName' }],
   settings: [
     {

@@ -2,6 +2,7 @@ import { Option, type Command } from 'commander';
 import { countersOf } from '../../counter/command';
 import { keysUnder, nameKey } from '../../counter/key';
 import { audit, type AuditResult } from '../../routines/audit';
+import { indexesOf } from '../../routines/index-state';
 import type { CounterName } from '../../routines/list';
 import type { Sequence } from '../../schema/sequences';
 import { defineCommand } from '../command';
@@ -11,7 +12,6 @@ import { counterLabel, countsTable, idExamples } from '../output';
 import { suggestFormats } from '../suggest-format';
 import { filterOf, whereFlags, type WhereFlags } from '../where';
 import { continued, wrap } from '../wrap';
-import { lacksIndex } from './build-index';
 
 export function auditCommand(): Command {
   return defineCommand<WhereFlags & { strict?: boolean }>({
@@ -20,25 +20,24 @@ export function auditCommand(): Command {
     example: '--models models.js --model Invoice',
     flags: [
       ...whereFlags(),
-      new Option('--strict', 'also exit 1 on lookalikes, unreadable values, due documents or gaps'),
+      new Option(
+        '--strict',
+        'also exit 1 on lookalikes, unreadable values, due documents, gaps or a missing index',
+      ),
     ],
     async run(sequence, flags) {
       const result = await audit(sequence, filterOf(sequence, flags));
-      const { duplicates, behind, lookalikes, unreadable, due, gaps, invalidSettings } = result;
-      if (
-        duplicates +
-          behind +
-          invalidSettings +
-          (flags.strict ? lookalikes + unreadable + due + gaps : 0) >
-        0
-      )
-        process.exitCode = 1;
+      const { duplicates, behind, lookalikes, unreadable, due, gaps, invalidSettings, index } =
+        result;
+      const isWrong = duplicates + behind + invalidSettings > 0 || index === 'stale';
+      const isUntidy = lookalikes + unreadable + due + gaps > 0 || index === 'missing';
+      if (isWrong || (flags.strict && isUntidy)) process.exitCode = 1;
       const sections = [
         describeCounts(sequence, result),
         describeShapes(sequence, result),
         result.samples.invalidSettings.map(({ message }) => wrap(message)).join('\n'),
         nextSteps(sequence, result, {
-          lacksIndex: await lacksIndex(sequence),
+          ...(await indexesOf(sequence)),
           hasCounters: await hasCounters(sequence),
         }),
       ];
@@ -81,6 +80,7 @@ function describeCounts(sequence: Sequence, { samples, ...counts }: AuditResult)
     ['Counters behind', counts.behind, behind],
     ['Lookalikes', counts.lookalikes, lookalikes],
     ['Due for numbers', counts.due],
+    ...(counts.unscoped > 0 ? [['Without a scope', counts.unscoped] as const] : []),
     ...(sequence.definition.settings
       ? [['Invalid settings', counts.invalidSettings] as const]
       : []),

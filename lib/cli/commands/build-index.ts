@@ -1,12 +1,11 @@
 import type { Command } from 'commander';
-import { collationOf, collectionOf, type Sequence } from '../../schema/sequences';
-import { guards, uniqueIndexOf } from '../../schema/unique-index';
+import { indexesOf } from '../../routines/index-state';
+import { collationOf, collectionOf } from '../../schema/sequences';
+import { uniqueIndexOf } from '../../schema/unique-index';
 import { withoutUndefined } from '../../support/data';
 import { codeOf, DUPLICATE_KEY } from '../../support/driver-errors';
 import { defineCommand } from '../command';
 import { dryRunFlag } from '../flags';
-
-const NO_SUCH_COLLECTION = 26;
 
 export function indexCommand(): Command {
   return defineCommand({
@@ -20,7 +19,7 @@ export function indexCommand(): Command {
         throw new Error(
           'this sequence declares no unique index: its field is _id or in a subdocument, or "index" is false.',
         );
-      const built = await lacksIndex(sequence);
+      const { isMissing: built } = await indexesOf(sequence);
       const [keys, options] = index;
       if (built && !dryRun) {
         const settings = { collation: collationOf(sequence), ...options };
@@ -42,20 +41,4 @@ export function indexCommand(): Command {
       };
     },
   });
-}
-
-/** Whether the sequence declares a unique index that the collection doesn't have. */
-export async function lacksIndex(sequence: Sequence): Promise<boolean> {
-  if (!uniqueIndexOf(sequence)) return false;
-  const indexes = await collectionOf(sequence)
-    .indexes()
-    .catch((error) => {
-      if (codeOf(error) === NO_SUCH_COLLECTION) return [];
-      throw error;
-    });
-  const isOwn = (filter: object = {}): boolean =>
-    Object.entries(sequence.filter).every(([key, value]) => Object(filter)[key] === value);
-  return !indexes.some(
-    (index) => guards([index.key, { ...index }], sequence) && isOwn(index.partialFilterExpression),
-  );
 }

@@ -16,7 +16,7 @@ export function gapsCommand(): Command {
       ...whereFlags(),
       new Option(
         '--from <integer>',
-        'the first number that should be there (default: the lowest stored)',
+        'the first number that should be there (default: its first)',
       ).argParser(checked(aWholeNumber, integer)),
     ],
     async run(sequence, flags) {

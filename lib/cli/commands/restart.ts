@@ -8,12 +8,14 @@ import { defineCommand } from '../command';
 import { fromJson, objectFlag } from '../extended-json';
 import { messageOf, UsageError } from '../failure';
 import { checked, dateFlag, dryRunFlag, integer, type CommonFlags } from '../flags';
+import { periodFlag } from '../where';
 
 interface Flags extends CommonFlags {
   at?: number | bigint;
   force?: boolean;
   where?: string;
   date?: Date;
+  period?: string;
 }
 
 export function restartCommand(): Command {
@@ -27,11 +29,12 @@ export function restartCommand(): Command {
       ),
       new Option('--where <json>', 'the value of each scope path').argParser(objectFlag),
       dateFlag('now'),
+      periodFlag(),
       new Option('--force', 'go back even over stored values'),
       dryRunFlag(),
     ],
     needsValues: true,
-    async run(sequence, { at, force, date, where, dryRun, collection }) {
+    async run(sequence, { at, force, date, period, where, dryRun, collection }) {
       const scope = fromJson(sequence, where) as Data | undefined;
       const paths = sequence.definition.scope;
       if (String(Object.keys(scope ?? {}).sort()) !== String(paths.toSorted())) {
@@ -40,7 +43,7 @@ export function restartCommand(): Command {
         );
       }
       if (collection && scope && !force) await requireStored(sequence, scope);
-      const next = await restart(sequence, { at, force, date, scope }, dryRun).catch(
+      const next = await restart(sequence, { at, force, date, period, scope }, dryRun).catch(
         (error: unknown) => {
           throw new Error(
             messageOf(error).replace('force: true', '--force').replace('"at"', '--at'),

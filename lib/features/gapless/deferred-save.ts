@@ -10,9 +10,8 @@ import { dependsOn } from '../../schema/order';
 import type { Sequence } from '../../schema/sequences';
 import { dataOf } from '../../seams/documents';
 import type { Untyped } from '../../seams/types';
-import { deleteValueAt, setValueAt } from '../../support/paths';
 import type { Call } from '../../writes/call';
-import { guardAgainstRaces, needsMarking, type Edit } from '../../writes/edits/edit';
+import { guardAgainstRaces, needsMarking, sentRoot, type Edit } from '../../writes/edits/edit';
 import type { SaveSender } from '../../writes/writer';
 import { inOwnTransaction } from './own-writes';
 import { requireReplicaSet } from './required';
@@ -33,7 +32,7 @@ export function deferSave(
   const isAutomatic = ({ sequence }: Slot): boolean => sequence.definition.gapless === 'auto';
   if (context.session?.inTransaction() || !resolved.some(isAutomatic)) return undefined;
   // By the time of sending, Mongoose has marked the document as saved, and `when` may depend on that.
-  const slots = resolved.map((slot): Slot => ({ ...slot, action: decideAndClear(slot) }));
+  const slots = resolved.map((slot): Slot => ({ ...slot, action: decideAndClear(slot, context) }));
   const drawing = slots.filter((slot) => isAutomatic(slot) && slot.action === 'generate');
   // A draft may become due once another sequence has its number.
   const mayDraw =
@@ -75,15 +74,10 @@ async function prepare(
       slot.document?.markModified(slot.sequence.leaf.join('.'));
   }
 
-  const sentWith = (onAssign: Root['onAssign']): Slot[] => {
-    const root = { ...edit.root, isSent: true, onAssign };
-    return slots.map((slot) => ({ ...slot, root }));
-  };
+  const sentWith = (root: Root): Slot[] => slots.map((slot) => ({ ...slot, root }));
   return {
     insertOne(call, data) {
-      const sent = sentWith((path, value) =>
-        value === undefined ? deleteValueAt(data, path) : setValueAt(data, path, value),
-      );
+      const sent = sentWith(sentRoot(edit.root, data));
       if (Object.values(call.options).every((option) => option === undefined || option === null))
         return SharedInserts.of(call.collection).add({ sequence, slots: sent, counters, data });
       const write = async (own: Call): Promise<unknown> =>
@@ -93,11 +87,11 @@ async function prepare(
       return inOwnTransaction(sequence, call, write, counters);
     },
     updateOne(call, filter, update) {
-      const sent = sentWith(edit.root.onAssign);
+      const sent = sentWith({ ...edit.root, isSent: true });
       const write = async (own: Call): Promise<unknown> => {
         const result: Untyped = await sendNumbered(await numberSlots(sent, own), () =>
           own.collection.updateOne(
-            guardAgainstRaces(filter, sent),
+            guardAgainstRaces(filter, edit.root, sent),
             edit.update(update),
             own.options,
           ),

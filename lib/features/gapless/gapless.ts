@@ -13,7 +13,9 @@ import { dropsVoid, hasUnknownCommit, settleUnknownCommit, tieToAttempt } from '
 export const gapless: Feature = (inner, { definition }) => ({
   ...inner,
   // A retry of the plugin's transaction draws again, so no pre hook may see the number.
-  ...(definition.gapless === 'auto' && { waits: () => true }),
+  waits: (slot, context) =>
+    inner.waits?.(slot, context) ||
+    (definition.gapless === 'auto' && !context.session?.inTransaction()),
   prepare(slot, context) {
     Attempt.in(context);
     if (hasUnknownCommit(slot))

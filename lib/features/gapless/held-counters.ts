@@ -36,7 +36,7 @@ function isHeld(parts: readonly (readonly Insert[])[]): Promise<boolean> {
   const plan = { counters, durability: TRIAL, giveUpAfterMS: { counter: 0 } };
   const tryClaim = async (session: ClientSession): Promise<void> => {
     await claimBeforeAbort(counters, Attempt.of(session)!);
-    await session.abortTransaction();
+    throw new Error('a trial never commits');
   };
   return new Transaction(parts[0][0].sequence, plan).run(tryClaim).then(
     () => false,

@@ -6,14 +6,15 @@ import {
   type Assignment,
 } from '../../core/assignments';
 import type { Context } from '../../core/numberer';
-import type { Slot } from '../../core/slot';
+import { valueIn, type Slot } from '../../core/slot';
 import { runCommand } from '../../counter/command';
 import { sequenceError } from '../../errors';
 import { collectionOf } from '../../schema/sequences';
 import { dataOf, schemaOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
+import { isSameValue } from '../../sequence/scope';
 import { hiddenField } from '../../support/hidden-field';
-import { StoredCopy } from '../../writes/edits/stored-copy';
+import { slotsOf } from '../../writes/writer';
 import { Attempt } from './attempt';
 
 const undoSaves = hiddenField<Assignment, () => void>();
@@ -72,7 +73,9 @@ export async function settleUnknownCommit(slot: Slot): Promise<void> {
   const data = await runCommand(sequence, undefined, (command) =>
     collectionOf(sequence).findOne({ _id: { $eq: dataOf(root.data)._id } }, command.readOptions()),
   );
-  const isStored = data !== null && new StoredCopy(root, data).holds(slot);
+  const holdsValue = (stored: Slot): boolean =>
+    stored.sequence.path === sequence.path && isSameValue(valueIn(stored), valueIn(slot));
+  const isStored = data !== null && slotsOf({ model: root.model, data }).some(holdsValue);
   // After an abort, the same _id goes to another document.
   if (isStored && sequence.path === '_id' && attempt.outcome === 'unknown') {
     throw sequenceError(

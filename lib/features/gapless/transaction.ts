@@ -153,7 +153,8 @@ export class Transaction {
 
       const workAndCommit = async (): Promise<T> => {
         const result = await work(session);
-        if (!session.inTransaction()) return result;
+        // The application may end its own. Any other was aborted by the driver, as its client closed.
+        if (plan.isCallers && !session.inTransaction()) return result;
         await commit(sequence, session, durability, limitMS).catch((error) => {
           // Mongoose resets the documents of work that fails, which is right only after an abort.
           if (isTransient(error)) throw error;

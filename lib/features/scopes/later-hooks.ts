@@ -1,7 +1,7 @@
 /**
  * The hooks of global plugins always come after the plugin's, and tenant plugins set the scope in
  * one. So a save whose scope is missing waits for them. But the schema's own later hooks may need
- * the number. Then it is drawn at once, until a global hook is seen to set the scope.
+ * the number. Then it is drawn at once, and again if a hook sets the scope and none has read it.
  */
 import type { Numberer } from '../../core/numberer';
 import { inputIn } from '../../core/slot';
@@ -10,28 +10,19 @@ import { isOwnHook, saveHooksOf } from '../../seams/compile';
 import { globalPluginsOf } from '../../seams/schemas';
 import { getOrCreate } from '../../support/batches';
 import { hiddenField } from '../../support/hidden-field';
-import { warnOnce } from '../../warnings';
 
-type Timing = 'at once' | 'until moved' | 'last';
+type Timing = 'at once' | 'again if moved' | 'last';
 
 const timings = hiddenField<Sequence, Timing>();
 
 export function laterHooks(inner: Numberer): Pick<Numberer, 'waits' | 'forgivesMove'> {
   return {
-    waits: (slot) =>
-      inner.waits?.(slot) ||
+    waits: (slot, context) =>
+      inner.waits?.(slot, context) ||
       (timingOf(slot.sequence) === 'last' &&
         slot.sequence.scope.some((input) => (inputIn(slot, input) ?? null) === null)),
-    forgivesMove({ slot: { sequence }, target }) {
-      if (timingOf(sequence) === 'at once' || !target.id.scope.includes(null)) return false;
-      timings.set(sequence, 'last');
-      warnOnce(
-        'NEXTVAL_LATE_PLUGIN',
-        sequence,
-        "a global plugin sets the scope after the schema's own pre-save hooks, so those can't see the number. Set the scope in a pre('validate') hook.",
-      );
-      return true;
-    },
+    forgivesMove: ({ slot, target }) =>
+      timingOf(slot.sequence) !== 'at once' && target.id.scope.includes(null),
   };
 }
 
@@ -47,7 +38,7 @@ function timingOf(sequence: Sequence): Timing {
     // Neither `settings` nor a format that shows a required path can do without the scope.
     const needsScope = definition.settings || scope.some(({ type }) => type?.isRequired);
     return !needsScope && others.some(({ plugin }) => !all.includes(plugin!))
-      ? 'until moved'
+      ? 'again if moved'
       : 'last';
   });
 }

@@ -2,18 +2,27 @@
  * Of a scope's counters that can write the same text, only one is marked, and only a marked one is
  * drawn from. To mark a counter:
  *
- * 1. Give it a mark that nobody draws by, and that only this claim knows.
+ * 1. Give it a random token as its mark, which nobody draws by. If it has a token of these settings
+ *    already, join that: claims on one counter would otherwise undo each other for ever.
  * 2. Read the others. If any is marked, unmark it and read again.
- * 3. Start past them, and write the real mark if the first is still there.
+ * 3. Start past them, and write the real mark if the token is still there.
  *
- * Of two claims at once, at least one removes the other's first mark, and that one begins again.
+ * Say that claims on the counters A and B race. Each sets its token before it reads the other, so at
+ * least one sees the other's token and removes it, and that one begins again. A fixed token would not
+ * do: a stalled claim on A could finish after the settings had changed to B's and back.
  */
 import { randomUUID } from 'node:crypto';
 import { isReady, swap, type CounterState } from '../../counter/advance';
 import type { Command } from '../../counter/command';
 import type { Counter, CounterValue } from '../../counter/counter';
 import { keysUnder } from '../../counter/key';
-import { asLong, findCounters, readCounters, type StoredCounter } from '../../counter/store';
+import {
+  asLong,
+  findCounters,
+  firstAfter,
+  readCounters,
+  type StoredCounter,
+} from '../../counter/store';
 import { collectionOf, type Sequence } from '../../schema/sequences';
 import { numberedBounds } from '../../schema/unique-index';
 import { isPeriodOf } from '../../sequence/period';
@@ -26,6 +35,12 @@ import { periodOfKey, scopeKeyOf, Span } from './overlaps';
 /** No write takes this long from drawing a number to storing it. */
 const IN_FLIGHT_MS = 60 * 60_000;
 
+/** Unmarks a counter that another calendar takes over from. What it passes until it is marked again is no gap. */
+const PAUSE = [
+  { $set: { issuedUpTo: { $ifNull: ['$issuedUpTo', '$last'] } } },
+  { $unset: 'settings' },
+];
+
 /** Steps 1 and 2. The swap of `advance` is step 3. */
 export async function claim(
   states: readonly CounterState[],
@@ -34,15 +49,13 @@ export async function claim(
 ): Promise<CounterState[]> {
   const { sequence } = command;
   const { steps } = sequence.definition;
-  const token = `${sequence.mark!.settings} ?${randomUUID()}`;
   const spans = states.map(({ counter }) => new Span(sequence, counter.id, counter.key));
-  if (willWrite) await markAsClaimed(states, token, command);
+  const tokens = willWrite ? await takeTokens(states, command) : [];
   let others = await readOthers(states, spans, command);
   const rivals = states.flatMap(({ counter }, index) =>
     (others.get(scopeKeyOf(counter.key)) ?? []).filter(
       (other) =>
         other.settings !== undefined &&
-        other.settings !== token &&
         other.key !== counter.key &&
         (hasOtherCalendar(sequence, other) || spans[index].holds(periodOfKey(other.key))),
     ),
@@ -68,7 +81,7 @@ export async function claim(
     const own = inScope.find(({ key }) => key === counter.key);
     claimed.push({
       counter,
-      stored: own && { ...own, settings: token },
+      stored: own && { ...own, settings: tokens[index] },
       last: lasts.reduce<bigint>((highest, other) => furthest(steps, highest, other), last),
     });
   }
@@ -96,35 +109,40 @@ export async function markRaised(
   );
   if (earlier.length > 0) {
     const $or = earlier.flatMap(({ counter }) => keysUnder(scopeKeyOf(counter.key)));
-    await command.collection.updateMany(
-      { $or },
-      { $unset: { settings: 1 } },
-      command.writeOptions(),
-    );
+    const marked = { $or, settings: { $exists: true } };
+    await command.collection.updateMany(marked, PAUSE, command.writeOptions());
   }
   const latest = [...new Map(current.map((value) => [value.counter.queueKey, value])).values()];
   if (latest.length === 0) return;
   await swap(await claim(latest, command, true), command);
 }
 
-async function markAsClaimed(
-  states: readonly CounterState[],
-  token: string,
-  command: Command,
-): Promise<void> {
+/** Step 1. Gives each counter's token, or its real mark if another claim has finished. */
+async function takeTokens(states: readonly CounterState[], command: Command): Promise<unknown[]> {
   const { sequence } = command;
+  const mark = sequence.mark!.settings;
+  const token = `${mark} ?${randomUUID()}`;
+  // '@' is the character after '?'.
+  const joinable = [{ settings: mark }, { settings: { $gt: `${mark} ?`, $lt: `${mark} @` } }];
   const scopeKeys = [...new Set(states.map(({ counter }) => scopeKeyOf(counter.key)))];
-  const first = states.map(({ counter, last }) => ({
-    updateOne: {
-      filter: { _id: counter.key },
-      update: {
-        $setOnInsert: { last: asLong(sequence, last) },
-        $set: { settings: token },
-        $unset: { unmarkedAt: 1 },
+  const first = states.flatMap(({ counter, last }) => {
+    const created = {
+      last: asLong(sequence, last),
+      ...firstAfter(sequence, last),
+      settings: token,
+    };
+    const taken = { $set: { settings: token }, $unset: { unmarkedAt: 1 } };
+    return [
+      { updateOne: { filter: { _id: counter.key, $nor: joinable }, update: taken } },
+      {
+        updateOne: {
+          filter: { _id: counter.key },
+          update: { $setOnInsert: created },
+          upsert: true,
+        },
       },
-      upsert: true,
-    },
-  }));
+    ];
+  });
   // Two transactions don't see each other's new counters. Writing one document makes them conflict.
   const shared = (sequence.definition.gapless ? scopeKeys : []).map((key) => ({
     _id: `%claim|${key}`,
@@ -136,15 +154,24 @@ async function markAsClaimed(
     })),
     ...shared.map((filter) => ({ deleteOne: { filter } })),
   ];
-  await command.collection.bulkWrite(operations, command.writeOptions());
+  const result = await command.collection.bulkWrite(operations, command.writeOptions());
+  // Each of `shared` is an upsert too.
+  const own = result.modifiedCount + result.upsertedCount - shared.length;
+  if (own === states.length) return states.map(() => token);
+  const counters = states.map(({ counter }) => counter);
+  const stored = await readCounters(counters, command);
+  // One that has lost its mark meanwhile gets a token that it doesn't have, so its claim begins again.
+  return counters
+    .map(({ key }) => stored.get(key)?.settings)
+    .map((found) => (String(found).split(' ?')[0] === mark ? found : token));
 }
 
 async function unmark(rivals: readonly StoredCounter[], command: Command): Promise<void> {
   const operations = rivals.map((rival) => {
-    const when = hasOtherCalendar(command.sequence, rival) && { $set: { unmarkedAt: new Date() } };
-    return {
-      updateOne: { filter: { _id: rival.key }, update: { $unset: { settings: 1 }, ...when } },
-    };
+    const update = hasOtherCalendar(command.sequence, rival)
+      ? [...PAUSE, { $set: { unmarkedAt: new Date() } }]
+      : { $unset: { settings: 1 } };
+    return { updateOne: { filter: { _id: rival.key }, update } };
   });
   await command.collection.bulkWrite(operations, command.writeOptions());
 }

@@ -1,14 +1,9 @@
 /** Which of a scope's counters can write the same text. */
-import type { Command } from '../../counter/command';
-import type { Counter } from '../../counter/counter';
 import { keysUnder } from '../../counter/key';
-import { findCounters, lastOf, type StoredCounter } from '../../counter/store';
 import type { Sequence } from '../../schema/sequences';
 import { pad } from '../../sequence/calendar';
 import { firstDayOf, periodOfDay } from '../../sequence/period';
 import type { CounterId } from '../../sequence/scope';
-import { furthest } from '../../sequence/steps';
-import { groupBy } from '../../support/batches';
 import type { Data } from '../../support/data';
 
 /** The period of the series that a counter belongs to. */
@@ -80,29 +75,4 @@ export class Span {
   #end(period: string): string {
     return period.length === 4 ? `${pad(Number(period) + 1, 4)}-${this.#yearStart}` : `${period}~`;
   }
-}
-
-/** For each counter, the furthest that any counter of its series has got. */
-export async function lastsOfSeries(
-  counters: readonly Counter[],
-  command: Command,
-): Promise<(bigint | undefined)[]> {
-  const { sequence } = command;
-  const spans = counters.map(({ id, key }) => new Span(sequence, id, key));
-  const found: StoredCounter[] = [];
-  for await (const stored of findCounters(
-    sequence,
-    { $or: spans.flatMap((span) => span.keys()) },
-    command.readOptions(),
-  ))
-    found.push(stored);
-  const byScope = groupBy(found, ({ key }) => scopeKeyOf(key));
-  return counters.map(({ key }, index) =>
-    (byScope.get(scopeKeyOf(key)) ?? [])
-      .filter((stored) => spans[index].holds(periodOfKey(stored.key)))
-      .reduce<bigint | undefined>(
-        (last, stored) => furthest(sequence.definition.steps, lastOf(sequence, stored), last),
-        undefined,
-      ),
-  );
 }

@@ -1,7 +1,7 @@
 /** One scope's own options. They come from outside, such as a tenant's record, so they are validated. */
 import { remembered, type Context } from '../../core/numberer';
 import { problemIn, sequenceError, SequenceError } from '../../errors';
-import type { Sequence } from '../../schema/sequences';
+import { hasSettings, type Sequence } from '../../schema/sequences';
 import { aShortFormat, OPTION_TABLE } from '../../sequence/option-table';
 import type { Definition } from '../../sequence/options';
 import { CALENDAR_YEAR, DATE_TOKENS, periodRule, type Reset } from '../../sequence/period';
@@ -31,10 +31,6 @@ const hidesReset = hiddenField<Sequence, boolean>();
 const HIDDEN_RESET =
   'the inherited format can\'t show this "reset", so the count would not start again in each period. Give a "format" too.';
 
-export function hasSettings({ definition, declared }: Sequence): boolean {
-  return definition.settings !== undefined && !declared;
-}
-
 /** The sequence as it is for this scope. It asks `settings` once for each scope of a write. */
 export async function sequenceFor(
   sequence: Sequence,
@@ -51,6 +47,17 @@ export async function sequenceFor(
   if (hidesReset.get(variant))
     warnOnce('NEXTVAL_HIDDEN_RESET', sequence, inSettingsOf(sequence, scope, HIDDEN_RESET));
   return variant;
+}
+
+/** One scope's bad settings must not stop a routine for the others. */
+export function variantOrError(
+  sequence: Sequence,
+  scope: readonly unknown[],
+  context: Context,
+): Promise<Sequence | InvalidSettings> {
+  return sequenceFor(sequence, scope, context).catch((error) =>
+    error instanceof InvalidSettings ? error : Promise.reject(error),
+  );
 }
 
 function ask(

@@ -7,21 +7,26 @@ import { scopeJson } from '../../sequence/scope';
 import { copyTree, isPlainObject, type Data } from '../../support/data';
 import type { Call } from '../call';
 import { Edit } from '../edits/edit';
-import { baseOf, UNKNOWN } from '../upserts/filters';
+import { pathsNamedBy } from '../updates/editable-update';
+import { screen } from '../updates/screen';
+import { baseOf, plainEqualitiesOf, UNKNOWN } from '../upserts/filters';
 import { predictWrite } from '../upserts/insert-plan';
 import { lookUp } from '../upserts/prediction';
 import { toSend, writeOf, type Write } from '../upserts/write';
-import { writerOf } from '../writer';
 
 /** One operation of a `bulkWrite`. */
 export type Entry = { readonly operation: Untyped } & (
   | { readonly kind: 'insert'; readonly root: Root; readonly write?: undefined }
-  | { readonly kind: 'update' | 'delete'; readonly write: Write }
+  | { readonly kind: 'delete'; readonly write: Write }
+  /** `given`: as it was before it was screened. */
+  | { readonly kind: 'update'; readonly write: Write; readonly given: Write }
   /** An update that `bulkSave` built. */
   | { readonly kind: 'save'; readonly write: Write; readonly edit: Edit }
   /** The driver has the error for it. */
   | { readonly kind: 'invalid'; readonly write?: undefined }
 );
+
+const latestEdits = new WeakMap<object, Edit>();
 
 export function entryOf(call: Call, operation: Untyped): Entry {
   const { insertOne, updateOne, updateMany, replaceOne, deleteOne, deleteMany } = operation;
@@ -41,11 +46,17 @@ export function entryOf(call: Call, operation: Untyped): Entry {
   if (deleteOne ?? deleteMany) return { kind: 'delete', operation, write };
   if (!(spec.update ?? spec.replacement)) return { kind: 'invalid', operation };
   const saved = sourceDocumentOf(spec);
-  if (saved) return { kind: 'save', operation, write, edit: new Edit(saved) };
+  if (saved) {
+    const edit = new Edit(saved).continuing(latestEdits.get(spec));
+    latestEdits.set(spec, edit);
+    return { kind: 'save', operation, write, edit };
+  }
+  const isBlind = write.many || !plainEqualitiesOf(write.filter);
   return {
     kind: 'update',
     operation,
-    write: writerOf(call.model).inspect?.(call, write, true) ?? write,
+    given: write,
+    write: screen(call, write, { isBlind, isInBulk: true }),
   };
 }
 
@@ -70,15 +81,7 @@ export function mayChange({ kind, write }: Entry, paths: readonly string[]): boo
   if (!write || kind === 'delete') return kind === 'delete';
   const before = baseOf(write.filter);
   const after = predictWrite(write, before);
-  const written = isPlainObject(write.update)
-    ? Object.entries(write.update).flatMap(([operator, fields]) =>
-        operator === '$setOnInsert'
-          ? []
-          : operator === '$rename'
-            ? Object.entries(Object(fields)).flat()
-            : Object.keys(Object(fields)),
-      )
-    : undefined;
+  const written = isPlainObject(write.update) ? pathsNamedBy(write.update) : undefined;
   return paths.some((path) => {
     if (path.startsWith('$')) return true;
     const top = (one: unknown): string => String(one).split('.')[0];

@@ -1,8 +1,7 @@
 /** The reads that a `bulkWrite` needs, for many operations at a time. */
 import { groupBy, inBatches } from '../../support/batches';
 import type { Data } from '../../support/data';
-import { freshRead } from '../../support/fresh-read';
-import type { Call } from '../call';
+import { lookUpOptions, type Call } from '../call';
 import { pathsOf } from '../upserts/filters';
 import type { Write } from '../upserts/write';
 
@@ -38,7 +37,7 @@ export async function* findValues(
       { $group: { _id: { values: paths.map((path) => `$${path}`) } } },
     ];
     const options = {
-      ...freshRead(call.session),
+      ...lookUpOptions(call),
       batchSize: batch.length + 1,
       let: Object(call.options.let),
     };
@@ -56,7 +55,7 @@ export async function findMatches(
   const matches = new Map(writes.map((write): [Write, Data[]] => [write, []]));
   const within = among ? [{ _id: { $in: among } }] : [];
   for (const write of writes.filter((one) => !isCombinable(one))) {
-    const options = { ...write.matching, ...freshRead(call.session), limit: among ? 0 : 1 };
+    const options = { ...write.matching, ...lookUpOptions(call), limit: among ? 0 : 1 };
     matches.set(
       write,
       await (await call.collection.find({ $and: [write.filter, ...within] }, options)).toArray(),
@@ -86,7 +85,7 @@ export async function findMatches(
       ];
       const { collation, let: variables } = batch[0].matching;
       const options = {
-        ...freshRead(call.session),
+        ...lookUpOptions(call),
         collation,
         let: variables,
         batchSize: batch.length + 1,

@@ -9,48 +9,46 @@ import type { Data } from '../../support/data';
 import type { Call } from '../call';
 import { baseOf, looseJson, pathsOf, plainEqualitiesOf, UNKNOWN } from '../upserts/filters';
 import { predictWrite } from '../upserts/insert-plan';
-import { needsMatch, refuseIfManyLoseNumbers } from '../upserts/match-plan';
 import { lookUp } from '../upserts/prediction';
 import type { Write } from '../upserts/write';
 import { slotsOf } from '../writer';
 import { mayChange, type Entry } from './entries';
 import { findMatches } from './look-up';
 
-/** For each write whose numbers depend on its match: that document, or null. `entries` are in the server's order. */
+/** For each write whose numbers depend on its match: that document, or null. */
 export async function readMatches(
   call: Call,
   entries: readonly Entry[],
 ): Promise<Map<Write, Data | null>> {
   const needing = entries.flatMap(({ kind, write }) =>
-    kind === 'update' && needsMatch(call.model, write) ? write : [],
+    kind === 'update' && write.needs?.match ? write : [],
   );
-  for (const write of needing) if (write.many) await refuseIfManyLoseNumbers(call, write);
   const found = await findMatches(
     call,
     needing.filter(({ many }) => !many),
   );
-  const matches = new Map(needing.map((write) => [write, found.get(write)?.[0] ?? null]));
-  await requireUnchanged(call, entries, matches);
-  return matches;
+  return new Map(needing.map((write) => [write, found.get(write)?.[0] ?? null]));
 }
 
-/** A match that was read beforehand is right only if no earlier operation takes it away. */
-async function requireUnchanged(
+/** Those writes whose match an earlier operation may take away. `entries` are in the server's order. */
+export async function thoseLosingMatch(
   call: Call,
   entries: readonly Entry[],
   matches: Map<Write, Data | null>,
-): Promise<void> {
-  const readersByPaths = new Map<string, Map<string, number>>();
+): Promise<Set<Write>> {
+  const losing = new Set<Write>();
+  const readersByPaths = new Map<string, Map<string, number[]>>();
   entries.forEach(({ write }, index) => {
     const match = write && matches.get(write);
     if (!match) return;
     const paths = JSON.stringify([...new Set(pathsOf(write.filter))].sort());
-    getOrCreate(readersByPaths, paths, () => new Map()).set(scopeJson(match._id), index);
+    const readers = getOrCreate(readersByPaths, paths, () => new Map());
+    getOrCreate(readers, scopeJson(match._id), () => []).push(index);
   });
   const ids = [...matches.values()].flatMap((match) => (match ? [match._id] : []));
-  for (const [json, lastReaders] of readersByPaths) {
+  for (const [json, readers] of readersByPaths) {
     const paths = JSON.parse(json);
-    const last = [...lastReaders.values()].reduce((a, b) => Math.max(a, b));
+    const last = [...readers.values()].flat().reduce((a, b) => Math.max(a, b));
     const changers = new Map<Write, number>();
     entries
       .slice(0, last)
@@ -62,10 +60,11 @@ async function requireUnchanged(
     );
     for (const [write, index] of changers) {
       const documents = reached.get(write) ?? [matches.get(write)];
-      if (documents.some((data) => (lastReaders.get(scopeJson(data?._id)) ?? -1) > index))
-        throw dependsOnEarlier(call);
+      const later = documents.flatMap((data) => readers.get(scopeJson(data?._id)) ?? []);
+      for (const reader of later) if (reader > index) losing.add(entries[reader].write!);
     }
   }
+  return losing;
 }
 
 /** For some paths, the values that operations of the batch may have written there. */
@@ -96,27 +95,28 @@ class WrittenValues {
 
 const ANY = '';
 
-/** Those writes of `matches` for which an earlier operation may make a match, or an earlier one than was read. */
+/**
+ * Those writes of `matches` for which an earlier operation may make a match, or an earlier one than
+ * was read. `draft`: that match has no number which an object around it could erase.
+ */
 export function thoseGainingMatch(
   entries: readonly Entry[],
   matches: Map<Write, Data | null>,
-): Set<Write> {
+): Map<Write, 'draft' | 'any'> {
   const paths = [...new Set([...matches.keys()].flatMap(({ filter }) => pathsOf(filter)))];
   const [edits, inserts, drafts] = [1, 2, 3].map(() => new WrittenValues(paths));
-  const gaining = new Set<Write>();
+  const gaining = new Map<Write, 'draft' | 'any'>();
   for (const entry of matches.size > 0 ? entries : []) {
     const { kind, write } = entry;
     if (kind === 'insert')
       (slotsOf(entry.root).every(isDraft) ? drafts : inserts).add(entry.root.data, false);
     if (!write || kind === 'delete') continue;
-    // An update that only keeps its match's number has none to keep in a draft.
-    const mayMatchNew = (): boolean =>
-      inserts.mayMatch(write) ||
-      (Boolean(write.replacement || write.upsert) && drafts.mayMatch(write));
     const match = matches.get(write);
     const isUnique = match && plainEqualitiesOf(write.filter)?.has('_id');
-    if (match !== undefined && !isUnique && (edits.mayMatch(write) || (!match && mayMatchNew())))
-      gaining.add(write);
+    if (match !== undefined && !isUnique) {
+      if (edits.mayMatch(write) || (!match && inserts.mayMatch(write))) gaining.set(write, 'any');
+      else if (!match && drafts.mayMatch(write)) gaining.set(write, 'draft');
+    }
     const after = (): unknown => predictWrite(write, baseOf(write.filter));
     if (mayChange(entry, paths)) edits.add(after(), !write.replacement);
     else if (write.upsert && !match) inserts.add(after(), false);
@@ -125,14 +125,16 @@ export function thoseGainingMatch(
 }
 
 function isDraft(slot: Slot): boolean {
-  return !slot.sequence.path.includes('.') || (isBlank(valueIn(slot)) && !lacksNumber(slot));
+  const isNested = slot.sequence.outputs.some(({ path }) => path.includes('.'));
+  return !isNested || (isBlank(valueIn(slot)) && !lacksNumber(slot));
 }
 
-export function dependsOnEarlier({ model }: Call): SequenceError {
+export function dependsOnEarlier({ model }: Call, cause?: unknown): SequenceError {
   return sequenceError(
     'UNSUPPORTED',
-    sequencesOfFamily(model).find(({ path }) => path.includes('.'))?.name ?? model.modelName,
+    sequencesOfFamily(model)[0]?.name ?? model.modelName,
     'an operation of this bulkWrite must keep the numbers of the document that it matches, and an earlier ' +
       'operation may change which document that is. Send those operations in separate calls.',
+    cause,
   );
 }

@@ -1,7 +1,7 @@
 import { recordOf } from '../../core/record';
 import { pathOf, type Slot } from '../../core/slot';
 import type { Input } from '../../schema/inputs';
-import { isOnlyAppendedTo, savedPathsOf } from '../../seams/documents';
+import { appendedTo, savedPathsOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
 import { getOrCreate } from '../../support/batches';
 import { valueAt, type Segments } from '../../support/paths';
@@ -11,9 +11,11 @@ export class Changes {
   // `isDirectModified` takes exponential time in the depth of a recursive schema.
   readonly #modified = new Map<AnyDocument, Set<string>>();
 
-  /** Whether the field itself, or an object around it, is written. */
-  writesValue(slot: Slot): boolean {
-    return this.sets(slot, slot.sequence.leaf) || this.rewritesAround(slot);
+  readonly #appended = new Map<unknown, Set<unknown>>();
+
+  /** Whether this path beside the field, or an object around it, is written. */
+  writes(slot: Slot, leaf = slot.sequence.leaf): boolean {
+    return this.sets(slot, leaf) || this.rewritesContainer(slot) || Boolean(slot.document?.isNew);
   }
 
   /** Whether a path of the slot's own document or subdocument is written. */
@@ -23,11 +25,33 @@ export class Changes {
 
   /** Whether an object around the field is written whole, which drops a value that it lacks. */
   rewritesAround(slot: Slot): boolean {
-    const { root, position, sequence } = slot;
-    if (root.document && recordOf(root.document).isOverwritten) return true;
     return (
-      this.#writes(slot, position, true) || this.#writes(slot, sequence.leaf.slice(0, -1), false)
+      this.rewritesContainer(slot) || this.#writes(slot, slot.sequence.leaf.slice(0, -1), false)
     );
+  }
+
+  /** The same, for the slot's document or subdocument, or an array around it. */
+  rewritesContainer(slot: Slot): boolean {
+    const { root, position } = slot;
+    if (root.document && recordOf(root.document).isOverwritten) return true;
+    return this.#writes(slot, position, true) || this.pushes(slot);
+  }
+
+  /** Whether the slot is in an item that is added to a stored array. The item may be another document's. */
+  pushes({ root, position }: Slot): boolean {
+    return position.some((_, depth) => {
+      const around = valueAt(root.data, position.slice(0, depth));
+      if (!Array.isArray(around)) return false;
+      const items = getOrCreate(this.#appended, around, () => new Set(appendedTo(around)));
+      return items.has(valueAt(around, [position[depth]]));
+    });
+  }
+
+  /** Also where the caller has set the value that it had. */
+  givesInput(slot: Slot, input: Input): boolean {
+    const owner = slot.root.document!;
+    const set = recordOf(owner).inputsSet?.get(input.inRoot ? owner : slot.document!);
+    return set?.has(input.segments.join('.')) || this.writesInput(slot, input);
   }
 
   writesInput(slot: Slot, { inRoot, segments }: Input): boolean {
@@ -65,7 +89,7 @@ export class Changes {
       const prefix = path.slice(0, index + 1).join('.');
       // A push marks the whole array, but leaves the subdocuments that were loaded as they are.
       if (modified.has(prefix))
-        return document?.isNew || !isOnlyAppendedTo(valueAt(source, path.slice(0, index + 1)));
+        return document?.isNew || !appendedTo(valueAt(source, path.slice(0, index + 1)));
       return source.$isDefault(prefix);
     });
   }

@@ -3,8 +3,9 @@ import type { Root, Slot } from '../../core/slot';
 import { modelOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
 import type { Data } from '../../support/data';
-import { valueAt } from '../../support/paths';
+import { deleteValueAt, setValueAt, valueAt } from '../../support/paths';
 import { withValues, type PathValue } from '../update-values';
+import { excluding } from '../upserts/filters';
 import { slotsOf } from '../writer';
 
 /** The save of one document, and what numbering adds to the update that Mongoose builds for it. */
@@ -14,6 +15,8 @@ export class Edit {
   private changed?: Set<object>;
   /** The paths that it has set or emptied. */
   private assigned?: Set<string>;
+  /** Those of earlier attempts. Their scope's default may not hold any more, so only their numbers are sent. */
+  private assignedBefore: readonly string[] = [];
 
   constructor(document: AnyDocument, context?: Context) {
     const onAssign: Root['onAssign'] = document.isNew
@@ -22,11 +25,25 @@ export class Edit {
           (this.changed ??= new Set()).add(container);
           (this.assigned ??= new Set()).add(path.join('.'));
         };
-    this.root = { model: modelOf(document), data: document, document, context, onAssign };
+    this.root = {
+      model: modelOf(document),
+      data: document,
+      document,
+      context,
+      onAssign,
+      unless: [],
+    };
+  }
+
+  /** For a write that runs again: its update is the first one, but the document has the first attempt's changes. */
+  continuing(earlier: Edit | undefined): this {
+    this.changed = earlier?.changed;
+    this.assignedBefore = [...(earlier?.assignedBefore ?? []), ...(earlier?.assigned ?? [])];
+    return this;
   }
 
   get hasChanges(): boolean {
-    return this.changed !== undefined;
+    return this.changed !== undefined || this.root.unless!.length > 0;
   }
 
   /** Mongoose may have built the update before numbering, or left paths out of it. */
@@ -34,6 +51,7 @@ export class Edit {
     if (!this.changed) return original;
     // Hooks may have moved subdocuments since they were numbered, so positions are found anew.
     const slots = slotsOf(this.root);
+    const assigned = new Set([...this.assignedBefore, ...(this.assigned ?? [])]);
     const values = slots
       .filter(({ container }) => this.changed?.has(container))
       .flatMap(({ sequence, position, container }) =>
@@ -42,7 +60,7 @@ export class Edit {
           valueAt(container, leaf),
         ]),
       )
-      .filter(([path, value]) => value !== undefined || this.assigned?.has(path.join('.')));
+      .filter(([path, value]) => value !== undefined || assigned.has(path.join('.')));
     // A scope's default is stored with the number.
     const defaults = slots
       .flatMap(({ sequence }) => sequence.scope)
@@ -54,11 +72,19 @@ export class Edit {
   }
 }
 
+/** For numbering after Mongoose has built the insert: `data` gets each value too. */
+export function sentRoot(root: Root, data: Data): Root {
+  const onAssign: Root['onAssign'] = (path, value) =>
+    value === undefined ? deleteValueAt(data, path) : setValueAt(data, path, value);
+  return { ...root, isSent: true, onAssign };
+}
+
 /** Makes a save match nothing if someone else has meanwhile numbered the draft, or changed what it counts by. */
-export function guardAgainstRaces(filter: Data, slots: readonly Slot[]): Data {
-  const conditions = slots.flatMap(({ unless }) => unless ?? []);
-  if (conditions.length === 0) return filter;
-  return { ...filter, $nor: [filter.$nor ?? [], conditions].flat() };
+export function guardAgainstRaces(filter: Data, root: Root, slots: readonly Slot[]): Data {
+  return excluding(
+    filter,
+    [root, ...slots].flatMap(({ unless }) => unless ?? []),
+  );
 }
 
 /**

@@ -1,23 +1,26 @@
 /** Decides what the save of a stored document does to one slot. */
 import { assignmentOf } from '../../core/assignments';
 import type { Context } from '../../core/numberer';
-import { planSlot } from '../../core/plan';
-import { emptySlot, inputIn, pathOf, setValue, valueIn, type Slot } from '../../core/slot';
+import { requireUnread } from '../../core/reads';
+import { inputIn, valueIn, type Slot } from '../../core/slot';
 import { constantDefaultOf, type Input } from '../../schema/inputs';
 import { sequencesOf, type Output } from '../../schema/sequences';
 import { isSameValue } from '../../sequence/scope';
-import { isPast } from '../../sequence/steps';
 import { isBlank, wholeNumberIn } from '../../sequence/values';
 import type { Data } from '../../support/data';
-import { settleAll } from '../../support/maybe';
-import { setValueAt, valueAt } from '../../support/paths';
-import { show } from '../../support/rules';
-import { warnOnce } from '../../warnings';
+import { deleteValueAt, setValueAt, valueAt } from '../../support/paths';
+import { applyTable, isStoredValue } from './apply-table';
 import type { Changes } from './changes';
-import { hasGivenId, isInArray, type StoredCopy } from './stored-copy';
+import type { StoredCopy } from './stored-copy';
+import { ifNumberChanged, isElement, isPosition } from './twins';
 
-/** What the save would put into the field. `own`: a number that the plugin gave this copy. */
-type Brought = 'nothing' | 'unset' | 'own' | 'explicit';
+/** One slot of a save, beside what is stored. */
+interface Saving {
+  readonly slot: Slot;
+  readonly twin?: Slot;
+  readonly stored: StoredCopy;
+  readonly changes: Changes;
+}
 
 /** The slot in its true state, or undefined if it needs nothing. */
 export async function reconcile(
@@ -26,7 +29,7 @@ export async function reconcile(
   changes: Changes,
   context: Context,
 ): Promise<Slot | undefined> {
-  const twin = stored.twinOf(loaded);
+  const twin = stored.twinOf(loaded, changes);
   const slot: Slot = {
     ...loaded,
     readInput(input) {
@@ -39,63 +42,84 @@ export async function reconcile(
       );
     },
   };
-  const { definition, numberer } = slot.sequence;
-  const asStored: Slot = { ...slot, state: 'stored' };
-  const asNew = (): Slot => ({ ...slot, unless: racesForDefaults(slot, changes) });
-  const asDraft = (replaces?: unknown): Slot => ({
+  // Whatever the save writes there, it must not replace a number that came after the read.
+  if (twin && changes.writes(slot) && !twin.position.some(isPosition))
+    slot.root.unless?.push(...ifNumberChanged(twin));
+  const saving = { slot, twin, stored, changes };
+  return twin && !isBlank(valueIn(twin))
+    ? withNumber(saving, twin, context)
+    : withoutNumber(saving);
+}
+
+async function withNumber(saving: Saving, twin: Slot, context: Context): Promise<Slot | undefined> {
+  const { slot, changes } = saving;
+  const earlier = assignmentOf(slot);
+  const isDrawn = earlier?.number !== undefined;
+  const isFailedMove =
+    isDrawn && changes.writes(slot) && isSameValue(earlier.slot.replaces, valueIn(twin));
+  if (isFailedMove) return { ...asDraft(saving), replaces: valueIn(twin) };
+  // This copy drew a number in a save that failed, and someone else has numbered the document since.
+  const isOvertaken = isDrawn && !isSameValue(valueIn(slot), valueIn(twin));
+  const isUnset =
+    valueIn(slot) === undefined &&
+    !slot.document?.isNew &&
+    changes.sets(slot, slot.sequence.leaf) &&
+    !changes.rewritesAround(slot);
+  return applyTable(
+    {
+      slot: isUnset ? asDraft(saving) : slot,
+      twin,
+      isUnset,
+      writes: ({ leaf }) => !isOvertaken && changes.writes(slot, leaf),
+      gives: (input) => changes.givesInput(slot, input),
+      restore: (output, value) => restore(saving, output, value),
+    },
+    context,
+  );
+}
+
+function withoutNumber(saving: Saving): Slot | undefined {
+  const { slot, twin, changes } = saving;
+  const isWritten = changes.writes(slot);
+  const isBrought = !isBlank(valueIn(slot));
+  // An old element without a number stays without, as an old document does.
+  const isOld = isElement(slot) && !slot.document?.isNew && !changes.pushes(slot);
+  const isReplaced =
+    slot.position.length > 0 &&
+    isWritten &&
+    (!twin || changes.rewritesAround(slot) || slot.document?.isNew);
+  if (isReplaced && !isOld) return { ...slot, unless: racesForDefaults(slot, changes) };
+  // Someone has removed the number since this copy was loaded, and the save doesn't put it back.
+  if (isBrought && !isWritten && !assignmentOf(slot)) return undefined;
+  return isBrought || slot.sequence.definition.when ? asDraft(saving) : undefined;
+}
+
+/** Someone else may number the draft, or move it to another counter, before it is written. */
+function asDraft({ slot, twin, stored, changes }: Saving): Slot {
+  const { inputs, definition } = slot.sequence;
+  const moved = inputs
+    .filter((input) => input.inRoot && !changes.writesInput(slot, input))
+    .map((input) => ({ [input.path]: { $ne: inputIn(slot, input) ?? null } }));
+  return {
     ...slot,
     state: 'draft',
-    replaces,
-    unless: racesOf(slot, changes, replaces),
+    unless: [...(twin ? ifNumberChanged(twin) : []), ...moved],
     asStored: definition.when && stored.afterSaving(slot),
-  });
-  const adopted = (): Slot => (adopt(slot, stored, changes, slot.sequence.outputs), asStored);
+  };
+}
 
-  const brought = broughtIn(slot, changes);
-  if (brought === 'explicit' && stored.holds(slot)) {
-    const lost = slot.sequence.outputs.filter(({ leaf }) => isBlank(valueAt(slot.container, leaf)));
-    if (twin && isSameValue(valueIn(twin), valueIn(slot))) adopt(slot, stored, changes, lost);
-    return asStored;
-  }
-  const isNewSubdocument = Boolean(slot.document?.isNew);
-  const isReplaced =
-    slot.position.length > 0 && (!twin || isNewSubdocument || changes.rewritesAround(slot));
-  const mayBeOther = isInArray(slot) && isNewSubdocument && !hasGivenId(slot);
-  const value = mayBeOther ? undefined : stored.valueFor(slot);
-
-  if (value !== undefined) {
-    switch (brought) {
-      case 'nothing':
-        adopted();
-        // Its own counter has issued it. Only another scope's must move past it.
-        return slot.sequence.scope.some((input) => changes.writesInput(slot, input))
-          ? asStored
-          : undefined;
-      case 'own':
-        return isSameValue(assignmentOf(slot)!.slot.replaces, value) ? asDraft(value) : adopted();
-      case 'unset':
-        if (!definition.when || !numberer.isDue(asDraft())) return { ...asStored, action: 'clear' };
-        return (await hasMoved(slot, twin!, context))
-          ? (emptySlot(slot), asDraft(value))
-          : adopted();
-      case 'explicit':
-        // A subdocument that is replaced with another value follows `explicit`, as a new one does.
-        if (isReplaced) return definition.explicit === 'overwrite' ? adopted() : asNew();
-        return changes.writesValue(slot) ? edited(asStored, changes, context) : adopted();
-    }
-  }
-  // An old subdocument without a number stays without, as an old document does.
-  const isOld = isInArray(slot) && !isNewSubdocument;
-  if (isReplaced && !isOld && (twin || changes.writesValue(slot) || isNewSubdocument))
-    return asNew();
-  if (!definition.when)
-    return isBlank(valueIn(slot)) ? undefined : edited(asStored, changes, context);
-  if (brought === 'explicit' && definition.explicit === 'reject' && !definition.options.explicit) {
-    const problem = `a stored draft was given its own "${slot.sequence.path}", which was kept. Set "explicit" to 'reject' or 'overwrite' to prevent that, or to 'keep' to allow it.`;
-    warnOnce('NEXTVAL_EXPLICIT_VALUE', slot.sequence, problem);
-    return asStored;
-  }
-  return asDraft();
+/** The copy may be stale, or lack the path. What is stored stands. */
+function restore({ slot, changes }: Saving, output: Output, stored: unknown): void {
+  const { container, position, root } = slot;
+  const { leaf, type } = output;
+  const isWritten = changes.writes(slot, leaf);
+  const own = valueAt(container, leaf);
+  if (isWritten ? own === stored : isStoredValue(output, own, stored)) return;
+  if (!isStoredValue(output, own, stored)) requireUnread(slot);
+  const value = type.instance === 'BigInt' ? (wholeNumberIn(stored) ?? stored) : stored;
+  if (value === undefined) deleteValueAt(container, leaf);
+  else setValueAt(container, leaf, value);
+  if (isWritten) root.onAssign?.([...position, ...leaf], value, container);
 }
 
 function isNumbered({ sequence, root }: Slot, input: Input): boolean {
@@ -103,68 +127,6 @@ function isNumbered({ sequence, root }: Slot, input: Input): boolean {
     sequence.stage > 0 &&
     sequencesOf(root.model).some(({ outputs }) => outputs.some(({ path }) => path === input.path))
   );
-}
-
-function broughtIn(slot: Slot, changes: Changes): Brought {
-  if (!isBlank(valueIn(slot))) return assignmentOf(slot)?.number === undefined ? 'explicit' : 'own';
-  const isUnset =
-    !slot.document?.isNew &&
-    changes.sets(slot, slot.sequence.leaf) &&
-    !changes.rewritesAround(slot);
-  return isUnset ? 'unset' : 'nothing';
-}
-
-/** The copy is stale, or lacks these paths. What is stored stands. */
-function adopt(slot: Slot, stored: StoredCopy, changes: Changes, outputs: readonly Output[]): void {
-  const { sequence, container, position, root } = slot;
-  const { type, numberType } = sequence.definition;
-  for (const [leaf, value] of stored.outputsFor(slot, outputs)) {
-    const isBigInt =
-      leaf === sequence.leaf
-        ? type === 'bigint'
-        : leaf === sequence.numberPath?.leaf && numberType === 'bigint';
-    const isWritten =
-      changes.sets(slot, leaf) || changes.rewritesAround(slot) || slot.document?.isNew;
-    setValueAt(container, leaf, isBigInt ? (wholeNumberIn(value) ?? value) : value);
-    if (isWritten) root.onAssign?.([...position, ...leaf], value, container);
-  }
-}
-
-/** The caller has changed the number. It is kept, and the helper paths follow it. */
-async function edited(stored: Slot, changes: Changes, context: Context): Promise<Slot> {
-  const slot = { ...stored, isEdited: true };
-  const { date, periodPath, definition, numberer, path } = slot.sequence;
-  if (periodPath && date && changes.writesInput(slot, date) && !changes.sets(slot, periodPath.leaf))
-    setValue(slot, undefined, periodPath.leaf);
-  if (definition.explicit === 'keep') return slot;
-  const { counter, atLeast } = await planSlot(slot, 'keep', context, Date.now());
-  if (atLeast === undefined) return slot;
-  // A value from `next()` is behind the counter already.
-  const [last] = await numberer.peek([counter], context);
-  if (isPast(definition.steps, atLeast, last)) {
-    const problem = `a stored document was saved with its own "${path}", ${show(valueIn(slot))}, which moved the counter. "explicit" guards only new documents. Declare the path with immutable: true.`;
-    warnOnce('NEXTVAL_EXPLICIT_VALUE', slot.sequence, problem);
-  }
-  return slot;
-}
-
-/** Whether the save gives the document another scope or period than it is stored with. */
-async function hasMoved(slot: Slot, twin: Slot, context: Context): Promise<boolean> {
-  const [from, to] = await settleAll(
-    [twin, slot].map(async (one) => planSlot(one, 'generate', context, Date.now())),
-  );
-  return from.counter.key !== to.counter.key;
-}
-
-/** Someone else may number the draft, or move it to another counter, before it is written. */
-function racesOf(slot: Slot, changes: Changes, replaces: unknown): Data[] {
-  const path = pathOf(slot).join('.');
-  const moved = slot.sequence.inputs
-    .filter((input) => input.inRoot && !changes.writesInput(slot, input))
-    .map((input) => ({ [input.path]: { $ne: inputIn(slot, input) ?? null } }));
-  const numbered =
-    replaces === undefined ? [{ $type: 'number' }, { $gt: '' }] : [{ $ne: replaces }];
-  return [...numbered.map((condition) => ({ [path]: condition })), ...moved];
 }
 
 /** A scope's default is stored with a new subdocument, and must not replace a value that someone has set meanwhile. */

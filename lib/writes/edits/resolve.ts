@@ -12,7 +12,8 @@ import { freshRead } from '../../support/fresh-read';
 import type { Maybe } from '../../support/maybe';
 import { Changes } from './changes';
 import { reconcile } from './reconcile';
-import { hasGivenId, isInArray, StoredCopy } from './stored-copy';
+import { StoredCopy } from './stored-copy';
+import { isElement } from './twins';
 
 /** The slots of documents being saved that need anything, each in its true state. */
 export function resolveStored(slots: readonly Slot[], context: Context): Maybe<readonly Slot[]> {
@@ -49,7 +50,8 @@ async function resolveEdits(slots: readonly Slot[], context: Context): Promise<S
 function needOf(slot: Slot, changes: Changes, followsOther: boolean): 'new' | 'read' | 'nothing' {
   if (isInserted(slot)) return 'new';
   if (!changes.reaches(slot)) return 'nothing';
-  if (!slot.document || slot.document.isNew) return isAppended(slot, changes) ? 'new' : 'read';
+  if (!slot.document || slot.document.isNew || changes.pushes(slot))
+    return isAppended(slot, changes) ? 'new' : 'read';
   const { scope, outputs } = slot.sequence;
   const isTouched =
     changes.rewritesAround(slot) ||
@@ -65,9 +67,10 @@ function isAppended(slot: Slot, changes: Changes): boolean {
     (input) =>
       changes.writesInput(slot, input) || (owner.isSelected(input.path) && !savedPathsOf(owner)),
   );
-  const isFresh = isBlank(valueIn(slot))
-    ? isInArray(slot) && !hasGivenId(slot)
-    : assignmentOf(slot) !== undefined || slot.sequence.definition.explicit === 'keep';
+  const hasGivenId = dataOf(slot.container)._id !== undefined && !slot.document?.$isDefault('_id');
+  const isFresh =
+    changes.pushes(slot) ||
+    (isBlank(valueIn(slot)) ? isElement(slot) && !hasGivenId : assignmentOf(slot) !== undefined);
   return hasInputs && isFresh;
 }
 

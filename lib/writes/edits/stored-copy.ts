@@ -1,46 +1,30 @@
-import { valueIn, type Root, type Slot } from '../../core/slot';
-import { dataOf, isDocument, populatedPathsOf, savedPathsOf } from '../../seams/documents';
+import type { Root, Slot } from '../../core/slot';
+import { isDocument, populatedPathsOf, savedPathsOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
-import { scopeJson } from '../../sequence/scope';
-import { isBlank } from '../../sequence/values';
-import { groupBy } from '../../support/batches';
+import { getOrCreate } from '../../support/batches';
 import { copyTree, type Data } from '../../support/data';
-import { deleteValueAt, setValueAt, valueAt, type Segments } from '../../support/paths';
+import { deleteValueAt, setValueAt, valueAt } from '../../support/paths';
 import { slotsOf } from '../writer';
-import { isSaved } from './changes';
+import { isSaved, type Changes } from './changes';
+import { pairTwins } from './twins';
 
-/** The stored form of a document that is being edited or replaced. */
+/** The stored form of a document that is being saved. */
 export class StoredCopy {
-  readonly #twins: Map<string, Slot[]>;
-  readonly #values: Set<string>;
+  readonly #unclaimed: Set<Slot>;
+  /** By container and path. A save asks in each of its hooks, and a hook may add subdocuments. */
+  readonly #twins = new Map<object, Map<string, Slot | undefined>>();
   #afterSaving?: AnyDocument;
 
   constructor(
     { model }: Root,
     readonly data: Data,
   ) {
-    const slots = slotsOf({ model, data });
-    this.#twins = groupBy(slots, identityOf);
-    this.#values = new Set(slots.map(valueKeyOf));
+    this.#unclaimed = new Set(slotsOf({ model, data }));
   }
 
-  /** The field's stored form: in the subdocument of the same `_id`, or else at the same position. */
-  twinOf(slot: Slot): Slot | undefined {
-    return this.#twins.get(identityOf(slot))?.[0];
-  }
-
-  /** The twin's value, if it has one. */
-  valueFor(slot: Slot): unknown {
-    const twin = this.twinOf(slot);
-    return twin && !isBlank(valueIn(twin)) ? valueIn(twin) : undefined;
-  }
-
-  /** The twin's value, `numberField` and `periodField`, as far as it has them. */
-  outputsFor(slot: Slot, outputs = slot.sequence.outputs): [leaf: Segments, value: unknown][] {
-    const { container } = this.twinOf(slot) ?? {};
-    return outputs
-      .map(({ leaf }): [Segments, unknown] => [leaf, valueAt(container, leaf)])
-      .filter(([, value]) => !isBlank(value));
+  twinOf(slot: Slot, changes: Changes): Slot | undefined {
+    if (!this.#isPaired(slot)) this.#pair(slot.root, changes);
+    return this.#twins.get(slot.container)?.get(slot.sequence.path);
   }
 
   /** The slot's document as the save will leave it, with the caller's modified paths, locals and populated paths. */
@@ -48,9 +32,28 @@ export class StoredCopy {
     return valueAt((this.#afterSaving ??= mergedWith(root, this.data)), position);
   }
 
-  /** Whether the field's value is stored already, in this or another subdocument. */
-  holds(slot: Slot): boolean {
-    return !isBlank(valueIn(slot)) && this.#values.has(valueKeyOf(slot));
+  #isPaired({ container, sequence }: Slot): boolean {
+    return this.#twins.get(container)?.has(sequence.path) ?? false;
+  }
+
+  #pair(root: Root, changes: Changes): void {
+    const isLoaded = ({ document }: Slot): boolean => document?.isNew === false;
+    const open = slotsOf(root).filter((slot) => !this.#isPaired(slot));
+    // A subdocument that was loaded has the first claim. One that is pushed takes the place of none.
+    const claiming = open
+      .filter((slot) => !changes.pushes(slot))
+      .sort((a, b) => Number(isLoaded(b)) - Number(isLoaded(a)));
+    const twins = pairTwins(
+      claiming,
+      this.#unclaimed,
+      (slot) => isLoaded(slot) && !changes.rewritesContainer(slot),
+    );
+    for (const slot of open)
+      getOrCreate(this.#twins, slot.container, () => new Map()).set(
+        slot.sequence.path,
+        twins.get(slot),
+      );
+    for (const twin of twins.values()) this.#unclaimed.delete(twin);
   }
 }
 
@@ -84,22 +87,4 @@ function mergedWith({ model, document }: Root, stored: Data): AnyDocument {
   }
   const extras = Object.entries(callers).filter(([key]) => !(key in merged));
   return Object.assign(merged, Object.fromEntries(extras), { $locals: callers.$locals });
-}
-
-/** Whether the caller gave the subdocument its `_id`, so that it may be a stored one. */
-export function hasGivenId({ container, document }: Slot): boolean {
-  return dataOf(container)._id !== undefined && !document?.$isDefault('_id');
-}
-
-export function isInArray({ position }: Slot): boolean {
-  return /^\d+$/.test(position.at(-1) ?? '');
-}
-
-function identityOf(slot: Slot): string {
-  const id = isInArray(slot) ? valueAt(slot.container, ['_id']) : undefined;
-  return scopeJson([slot.sequence.path, id ?? slot.position]);
-}
-
-function valueKeyOf(slot: Slot): string {
-  return scopeJson([slot.sequence.path, valueIn(slot)]);
 }

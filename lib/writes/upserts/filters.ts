@@ -99,6 +99,12 @@ export function pinnedTo(filter: Data, _id: unknown): Data {
     : { ...filter, _id: { $eq: _id } };
 }
 
+/** Matches the same documents, but none that meets one of the conditions. */
+export function excluding(filter: Data, conditions: readonly Data[]): Data {
+  if (conditions.length === 0) return filter;
+  return { ...filter, $nor: [filter.$nor ?? [], conditions].flat() };
+}
+
 /** Matches nothing, but is still checked by the server. */
 export function matchingNothing(filter: Data): Data {
   return { ...filter, $and: [filter.$and ?? [], { _id: { $in: [] } }].flat() };

@@ -2,7 +2,7 @@ import { decideAndClear, lacksNumber, type Action } from '../../core/decide';
 import { pathOf, type Slot } from '../../core/slot';
 import { sequenceError } from '../../errors';
 import { modelForData, sequencesOfFamily } from '../../schema/sequences';
-import type { AnyModel } from '../../seams/types';
+import { untyped, type AnyModel } from '../../seams/types';
 import { copyTree, type Data } from '../../support/data';
 import { setValueAt } from '../../support/paths';
 import type { Call } from '../call';
@@ -23,11 +23,11 @@ export interface WritePlan {
 export type MatchRisk = 'none' | 'unlikely' | 'possible';
 
 /** For the document that an upsert would insert. A match keeps its own values. */
-export function planInsert(model: AnyModel, write: Write, risk: MatchRisk): WritePlan {
+export function planInsert(call: Call, write: Write, risk: MatchRisk): WritePlan {
   const values: PathValue[] = [];
-  const slots = predictedSlots(model, write, values);
+  const slots = predictedSlots(call.model, write, values);
   for (const slot of slots) {
-    const action = decideAndClear(slot);
+    const action = decideAndClear(slot, call);
     const obstacle =
       (action === 'generate' || action === 'clear') && obstacleTo(slot, write, risk, action);
     if (obstacle) throw sequenceError('UNSUPPORTED', slot.sequence.name, obstacle);
@@ -74,7 +74,10 @@ function predictedSlots(called: AnyModel, write: Write, values: PathValue[]): Sl
   for (const path of write.replacement?.carried.map((one) => one.split('.')) ?? []) {
     if (lookUp(base, path) !== undefined) setValueAt(data, path, lookUp(base, path));
   }
-  write.pushes?.addTo(data);
+  // The added items are all that their arrays hold.
+  const { $push, $addToSet } = untyped(write.update ?? {});
+  for (const path of write.needs?.addsTo ?? [])
+    setValueAt(data, path, copyTree({ ...$push, ...$addToSet }[path.join('.')].$each));
   const key = called.schema.get('discriminatorKey') ?? '';
   if (called.discriminators && data[key] === UNKNOWN) refuse(key);
   const slots = slotsOf({

@@ -47,7 +47,7 @@ function applyStage(input: Prediction, stage: Data): Prediction {
 }
 
 /** In a stage, `{ a: { b: 1 } }` means `{ 'a.b': 1 }`. */
-function flattened(spec: Data, prefix = ''): [string, unknown][] {
+export function flattened(spec: Data, prefix = ''): [string, unknown][] {
   return Object.entries(spec).flatMap(([key, value]): [string, unknown][] =>
     isPlainObject(value) && !isOperatorObject(value) && Object.keys(value).length > 0
       ? flattened(value, `${prefix}${key}.`)
@@ -94,6 +94,11 @@ function put(document: Data, path: string, value: unknown): void {
   if (lookUp(document, segments.slice(0, -1)) === UNKNOWN) return;
   if (value === undefined) deleteValueAt(document, segments);
   else setValueAt(document, segments, value);
+}
+
+export function holdsUnknown(value: unknown): boolean {
+  if (!isPlainObject(value) && !Array.isArray(value)) return value === UNKNOWN;
+  return Object.values(value).some(holdsUnknown);
 }
 
 /** Makes reading an unknown value call `refuse`, whoever reads it: a scope, or `when`. */

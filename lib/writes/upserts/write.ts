@@ -1,10 +1,10 @@
-import type { Slot } from '../../core/slot';
-import { modelForData, sequencesOf } from '../../schema/sequences';
+import { explicitFor } from '../../core/explicit';
+import { modelForData, sequencesOf, type Sequence } from '../../schema/sequences';
 import type { Untyped } from '../../seams/types';
 import { isBlank } from '../../sequence/values';
 import { literal } from '../../stored/expressions';
 import { copyTree, withoutUndefined, type Data } from '../../support/data';
-import { valueAt } from '../../support/paths';
+import { valueAt, type Segments } from '../../support/paths';
 import type { Call } from '../call';
 import { forReplacementPipeline } from './filters';
 
@@ -18,25 +18,39 @@ export interface Write {
   readonly many: boolean;
   /** What else decides which document it matches. */
   readonly matching: Untyped;
-  readonly pushes?: Pushes;
+  /** Absent where it reaches no number. */
+  readonly needs?: Needs;
 }
 
-/** Subdocuments that an update adds, and that need numbers. */
-export interface Pushes {
-  /** Their slots, where the update changes this document. Numbering them changes `update`, which must be a copy. */
-  slotsIn(update: Data, match: Data): Slot[];
-  /** For an upsert that inserts: the pushed items are all that their arrays hold. */
-  addTo(inserted: Data): void;
+/** What `updates/screen.ts` has found that a write still needs. */
+export interface Needs {
+  /** Its match must be read first. */
+  match: boolean;
+  /** It may only insert. This is its error if it has a match. */
+  readonly refusal?: Error;
+  /** It changes or removes the numbers of documents that it doesn't read. */
+  changesUnread: boolean;
+  /** It stores the caller's values in documents that it doesn't read, and their counters must move past those. */
+  keptValues: boolean;
+  /** It sets an object around these numbers. */
+  readonly mayErase: Sequence[];
+  /** Its values for these were dropped. A match without a number gets a generated one instead. */
+  readonly overwritten: Sequence[];
+  /** It may make a subdocument of these due. */
+  readonly subdocumentDrafts: Sequence[];
+  /** The arrays that it adds numbered subdocuments to. */
+  readonly addsTo: Segments[];
 }
 
 export interface Replacement {
   readonly body: Data;
-  /** The numbered paths that the body lacks, which keep their stored values. */
+  /** The numbered paths that keep their stored values, whatever the body has there. */
   readonly carried: readonly string[];
 }
 
 /** `spec` has the shape of a bulk operation: a `filter`, an `update` or a `replacement`, and options. */
-export function writeOf({ model, options }: Call, spec: Untyped, many: boolean): Write {
+export function writeOf(call: Call, spec: Untyped, many: boolean): Write {
+  const { model, options } = call;
   const ignoresUndefined =
     options.ignoreUndefined ?? model.db.getClient()?.bsonOptions.ignoreUndefined;
   const asSent = <T>(value: T): T => (ignoresUndefined ? withoutUndefined(value) : value);
@@ -48,8 +62,10 @@ export function writeOf({ model, options }: Call, spec: Untyped, many: boolean):
   const carried = sequencesOf(modelForData(model, body))
     .filter(({ containers, path }) => containers.length === 0 && path !== '_id')
     .flatMap((sequence) =>
-      sequence.outputs.filter(({ leaf }) =>
-        [sequence.leaf, leaf].some((one) => isBlank(valueAt(body, one))),
+      sequence.outputs.filter(
+        ({ leaf }) =>
+          explicitFor(sequence, call) !== 'keep' ||
+          [sequence.leaf, leaf].some((one) => isBlank(valueAt(body, one))),
       ),
     )
     .map(({ path }) => path);

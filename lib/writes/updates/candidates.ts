@@ -3,11 +3,10 @@ import type { Sequence } from '../../schema/sequences';
 import type { Untyped } from '../../seams/types';
 import { groupBy, toBatches } from '../../support/batches';
 import type { Data } from '../../support/data';
-import { freshRead } from '../../support/fresh-read';
-import { isCombinable } from '../../writes/bulk/look-up';
-import type { Call } from '../../writes/call';
-import type { BatchOptions } from '../../writes/stored-documents';
-import type { Write } from '../../writes/upserts/write';
+import { isCombinable } from '../bulk/look-up';
+import { lookUpOptions, type Call } from '../call';
+import type { BatchOptions } from '../stored-documents';
+import type { Write } from '../upserts/write';
 
 /** The `_id`s of the documents that match one of the writes and `also`, in `_id` order. */
 export async function findIds(
@@ -24,7 +23,7 @@ export async function findIds(
     for (const batch of toBatches(group, ({ filter }) => calculateObjectSize(filter))) {
       const { collation, let: variables } = batch[0].matching;
       const options = {
-        ...freshRead(call.session),
+        ...lookUpOptions(call),
         collation,
         let: variables,
         projection: { _id: 1 },

@@ -1,0 +1,134 @@
+/** The stored values and counters that a routine's filter selects. */
+import { counterKey, keysUnder, nameKey, parseKey } from '../counter/key';
+import { findCounters, type StoredCounter } from '../counter/store';
+import { seriesIdOf } from '../features/settings/overlaps';
+import { InvalidSettings, variantOrError } from '../features/settings/variants';
+import { periodAt } from '../schema/dates';
+import { collationOf, type Sequence } from '../schema/sequences';
+import { guardedBy } from '../schema/unique-index';
+import { literal } from '../stored/expressions';
+import { ShownScopes } from '../stored/lacking-scope';
+import type { Row } from '../stored/rows';
+import { scan, type ScanOptions } from '../stored/scan';
+import { Scopes, type KnownScope, type Scope } from '../stored/scopes';
+import { inScopes, scopeIn, type Selection } from '../stored/selections';
+import { getOrCreate, inBatches } from '../support/batches';
+import type { Data } from '../support/data';
+import type { Filter } from './where';
+
+/** How many `_id`s or other examples a report gives of each kind of finding. */
+export const SAMPLE_SIZE = 10;
+
+export function addSample<T>(samples: T[], found: T): void {
+  if (samples.length < SAMPLE_SIZE) samples.push(found);
+}
+
+/** A stored counter of a selected scope. */
+export interface FoundCounter {
+  readonly scope: KnownScope;
+  readonly period: string | null;
+  readonly stored: StoredCounter;
+}
+
+/** `match` narrows the filter's documents, and `extra` is more to read of each. */
+type RowOptions = Partial<ScanOptions> & Pick<Selection, 'match' | 'extra'>;
+
+export class Survey {
+  readonly scopes: Scopes;
+  /** The scopes whose documents are left out. */
+  readonly invalid: { scope: Scope; error: InvalidSettings }[] = [];
+  readonly #filter: Filter;
+  /** The period of the filter's date, under each scope's settings. */
+  readonly #periods = new Map<Sequence, string | null>();
+
+  constructor(
+    readonly sequence: Sequence,
+    filter?: Filter,
+    private readonly signal?: AbortSignal,
+  ) {
+    this.#filter = filter ?? { scope: sequence.scope.map(() => undefined) };
+    this.scopes = new Scopes(sequence, this.#filter.scope, async (scope) => {
+      const variant = await variantOrError(sequence, scope, {});
+      if (!(variant instanceof InvalidSettings)) return variant;
+      this.invalid.push({ scope, error: variant });
+    });
+  }
+
+  /** Selects at least the documents of its scopes. */
+  matchIn(source: Sequence): Data {
+    return inScopes(source, [scopeIn(source, this.sequence, this.#filter.scope)]);
+  }
+
+  /** The rows of its scopes, in all periods. */
+  async *rows({ match = {}, extra, ...options }: RowOptions = {}): AsyncGenerator<Row[]> {
+    const { scope } = this.#filter;
+    const select = (source: Sequence): Selection[] => {
+      const own = [this.matchIn(source), source === this.sequence ? match : {}];
+      const guarded = options.highestOnly ? undefined : guardedBy(source);
+      if (!guarded) return [{ match: { $and: own }, extra }];
+      const mayRepeat = { ...extra, mayRepeat: literal(true) };
+      return [
+        { match: { $and: [...own, guarded] }, extra },
+        { match: { $and: own, $nor: [guarded] }, extra: mayRepeat },
+      ];
+    };
+    const assumed = new ShownScopes(
+      scope.includes(undefined) ? [] : await this.scopes.resolve([scope]),
+    );
+    yield* scan(this.scopes, { select, assumed, cursor: { signal: this.signal }, ...options });
+  }
+
+  /** Whether the filter selects this period of a scope. */
+  selects({ first }: KnownScope, period: string | null): boolean {
+    const { date, period: named } = this.#filter;
+    if (named !== undefined)
+      return period === seriesIdOf(first.sequence!, { scope: first.values, period: named }).period;
+    if (!date) return true;
+    const series = first.sequence!.series ?? first.sequence!;
+    return period === getOrCreate(this.#periods, series, () => periodAt(series, date));
+  }
+
+  selectsRow(row: Row): boolean {
+    return this.selects(row.scope, this.#filter.date ? row.period : row.issuedIn);
+  }
+
+  /** Selects at least the stored counters of its scopes. */
+  storedCounters(): AsyncGenerator<StoredCounter> {
+    const { sequence } = this;
+    const { scope } = this.#filter;
+    const prefix =
+      scope.includes(undefined) || collationOf(sequence)
+        ? nameKey(sequence.name)
+        : counterKey(sequence.name, sequence.definition.scope, { scope, period: null });
+    return findCounters(sequence, { $or: keysUnder(prefix) }, { batchSize: 10_000 });
+  }
+
+  /** The counters of the scopes that its rows had, and of others where `alsoIf` says so. */
+  async *counters(alsoIf: (stored: StoredCounter) => boolean): AsyncGenerator<FoundCounter> {
+    const paths = this.sequence.definition.scope;
+    for await (const batch of inBatches(this.storedCounters())) {
+      this.signal?.throwIfAborted();
+      const current = batch
+        .map((stored) => ({ stored, ...nameIn(this.sequence, stored) }))
+        .filter(({ scope }) => String(Object.keys(scope).sort()) === String(paths.toSorted()));
+      const scopes = await this.scopes.resolve(
+        current.map(({ scope }) => paths.map((path) => scope[path])),
+        (index) => alsoIf(current[index].stored),
+      );
+      for (const [index, { first }] of scopes.entries())
+        if (first.sequence) yield { ...current[index], scope: first };
+    }
+  }
+
+  throwIfInvalid(): void {
+    if (this.invalid.length > 0) throw this.invalid[0].error;
+  }
+}
+
+export function nameIn(
+  { connection }: Sequence,
+  { key }: StoredCounter,
+): ReturnType<typeof parseKey> {
+  const { EJSON } = connection.base.mongo.BSON;
+  return parseKey(key, (json) => EJSON.deserialize(json, { relaxed: false }));
+}

@@ -1,0 +1,148 @@
+/** Applies `table.ts` to a write of a document whose stored number has been read. */
+import { editsNumber, explicitFor } from '../../core/explicit';
+import type { Context } from '../../core/numberer';
+import { planSlot } from '../../core/plan';
+import { inputIn, setValue, valueIn, type Slot } from '../../core/slot';
+import { sequenceError, type SequenceError } from '../../errors';
+import type { Input } from '../../schema/inputs';
+import type { Output, Sequence } from '../../schema/sequences';
+import { castAsInQuery } from '../../seams/schemas';
+import { isSameValue } from '../../sequence/scope';
+import { isBlank } from '../../sequence/values';
+import { valueAt } from '../../support/paths';
+import { show } from '../../support/rules';
+import { helperOutcomeOf, outcomeOf, type Given, type Rules } from './table';
+
+/** What a save, an update or a replacement would do to one stored number. */
+export interface NumberEdit {
+  /** As the write would leave it. */
+  readonly slot: Slot;
+  /** As it is stored, with a value. */
+  readonly twin: Slot;
+  /** The write unsets the field itself. */
+  readonly isUnset: boolean;
+  writes(output: Output): boolean;
+  /** Whether the write gives this scope path or date a value, even the stored one. */
+  gives(input: Input): boolean;
+  /** Makes the write leave this path as it is stored. */
+  restore(output: Output, stored: unknown): void;
+}
+
+/** Changes the write so that it follows the table. Gives the slot, if its counter has work to do. */
+export async function applyTable(edit: NumberEdit, context: Context): Promise<Slot | undefined> {
+  const { slot, twin } = edit;
+  const { sequence } = slot;
+  const given = await givenBy(edit, context);
+  const when = edit.isUnset && sequence.definition.when ? sequence.numberer.isDue(slot) : undefined;
+  const outcome = outcomeOf(given, { ...rulesFor(sequence, context), when });
+  if (outcome === 'refused') throw refusalOf(given, sequence, valueIn(slot));
+  if (outcome === 'stays') return stay(edit, given, context);
+  if (outcome === 'changes') return change(edit);
+  for (const { leaf } of sequence.outputs) setValue(slot, undefined, leaf);
+  return outcome === 'goes' ? undefined : { ...slot, state: 'draft', replaces: valueIn(twin) };
+}
+
+export function rulesFor(sequence: Sequence, context: Context): Rules {
+  return {
+    explicit: explicitFor(sequence, context),
+    isGapless: Boolean(sequence.definition.gapless),
+    isImmutable: sequence.outputs[0].type.options.immutable === true,
+  };
+}
+
+/** `value` is undefined where only the server knows it. */
+export function refusalOf(given: Given, sequence: Sequence, value?: unknown): SequenceError {
+  const { path } = sequence;
+  const problem =
+    given === 'move'
+      ? `this write unsets "${path}" and changes the scope or the period, which would leave a gap`
+      : given === 'another value'
+        ? `this write gives "${path}" ${value === undefined ? 'another value' : `the value ${show(value)}`}`
+        : `this write unsets "${path}"`;
+  return editsNumber(sequence, problem);
+}
+
+export function helperRefusal({ name, path }: Sequence, helper: Output): SequenceError {
+  return sequenceError(
+    'EXPLICIT_VALUE',
+    name,
+    `this write gives "${helper.path}" another value, and that path changes only with "${path}". Nothing was written. ` +
+      `Leave it out, or change both, as in doc.set({ '${path}': …, '${helper.path}': … }).save({ explicit: 'keep' }).`,
+  );
+}
+
+async function givenBy(edit: NumberEdit, context: Context): Promise<Given> {
+  const { outputs, scope, date } = edit.slot.sequence;
+  if (!edit.isUnset) return givesOther(edit, outputs[0]) ? 'another value' : 'nothing';
+  const givesDate = date !== undefined && edit.gives(date) && !isBlank(inputIn(edit.slot, date));
+  if (!givesDate && !scope.some((input) => edit.gives(input))) return 'unset alone';
+  return (await hasOtherCounter(edit, givesDate, context)) ? 'move' : 'unset in place';
+}
+
+function givesOther({ slot, twin, writes }: NumberEdit, output: Output): boolean {
+  const value = valueAt(slot.container, output.leaf);
+  if (!writes(output) || isBlank(value)) return false;
+  return !isStoredValue(output, value, valueAt(twin.container, output.leaf));
+}
+
+/** Mongoose loads a stored '42' as 42, and runs the path's setters on what a form sends back. */
+export function isStoredValue({ type }: Output, value: unknown, stored: unknown): boolean {
+  if (isSameValue(value, stored)) return true;
+  try {
+    return isSameValue(value, type.cast(stored)) || isSameValue(value, castAsInQuery(type, stored));
+  } catch {
+    // Mongoose can't load such a value, so no caller can have sent it back.
+    return false;
+  }
+}
+
+/** A new date is compared with the period that the number is of. Without one, only the scope counts. */
+async function hasOtherCounter(
+  { slot, twin }: NumberEdit,
+  givesDate: boolean,
+  context: Context,
+): Promise<boolean> {
+  const date = givesDate ? undefined : new Date();
+  const planOf = (one: Slot, action: 'generate' | 'keep'): ReturnType<typeof planSlot> =>
+    planSlot({ ...one, state: 'stored', date }, action, context, Date.now());
+  const byValue = givesDate ? await planOf(twin, 'keep') : undefined;
+  const from = byValue?.atLeast === undefined ? await planOf(twin, 'generate') : byValue;
+  return from.counter.queueKey !== (await planOf(slot, 'generate')).counter.queueKey;
+}
+
+/** Gives the slot if it is in another scope now, whose counter must not issue its number. */
+function stay(edit: NumberEdit, given: Given, context: Context): Slot | undefined {
+  const { slot, twin } = edit;
+  const { sequence } = slot;
+  for (const [index, output] of sequence.outputs.entries()) {
+    const stored = valueAt(twin.container, output.leaf);
+    const outcome =
+      index > 0 && given !== 'another value' && givesOther(edit, output)
+        ? helperOutcomeOf(explicitFor(sequence, context), isBlank(stored))
+        : 'stays';
+    if (outcome === 'refused') throw helperRefusal(sequence, output);
+    if (outcome === 'stays') edit.restore(output, stored);
+  }
+  if (!sequence.scope.some((input) => edit.gives(input))) return undefined;
+  const [from, to] = [twin, slot].map((one): Slot => ({ ...one, state: 'stored' }));
+  return isSameValue(sequence.numberer.scopeOf(from), sequence.numberer.scopeOf(to))
+    ? undefined
+    : to;
+}
+
+/** The other two paths follow the new value. Where it doesn't show them, the write's date or the stored ones do. */
+function change(edit: NumberEdit): Slot {
+  const { slot, twin } = edit;
+  const { outputs, date, periodPath } = slot.sequence;
+  for (const helper of outputs.slice(1).filter((one) => !givesOther(edit, one))) {
+    edit.restore(helper, valueAt(twin.container, helper.leaf));
+    const hasNewDate =
+      helper === periodPath &&
+      date !== undefined &&
+      edit.gives(date) &&
+      !isBlank(inputIn(slot, date)) &&
+      !isSameValue(inputIn(slot, date), inputIn(twin, date));
+    if (hasNewDate) setValue(slot, undefined, helper.leaf);
+  }
+  return { ...slot, state: 'stored', isEdited: true };
+}

@@ -1,0 +1,79 @@
+/** Work on stored documents that begins before some updates, and ends after them: what they make due is numbered. */
+import type { Sequence } from '../../schema/sequences';
+import type { AnyModel, Untyped } from '../../seams/types';
+import type { Data } from '../../support/data';
+import { freshRead } from '../../support/fresh-read';
+import type { Call } from '../call';
+import type { Write } from '../upserts/write';
+import { Drafts, draftSequencesOf, type KnownTargets } from './drafts';
+import { SubdocumentDrafts } from './subdocument-drafts';
+
+export function needsFollowUp(model: AnyModel, { needs }: Write): boolean {
+  const { overwritten = [], subdocumentDrafts = [] } = needs ?? {};
+  return overwritten.length + subdocumentDrafts.length + draftSequencesOf(model).length > 0;
+}
+
+export class FollowUp {
+  private constructor(
+    private readonly call: Call,
+    private readonly known: KnownTargets,
+    private readonly drafts: readonly Drafts[],
+    private readonly inSubdocuments: SubdocumentDrafts,
+  ) {}
+
+  static async begin(call: Call, writes: readonly Write[], known: KnownTargets): Promise<FollowUp> {
+    const oldOf = ({ needs }: Write): Sequence[] =>
+      needs?.overwritten.filter(({ definition }) => !definition.when) ?? [];
+    const overwriting = writes.filter((write) => oldOf(write).length > 0);
+    const drafts = [
+      await Drafts.find(call, draftSequencesOf(call.model), writes, known),
+      await Drafts.find(call, [...new Set(overwriting.flatMap(oldOf))], overwriting, known),
+    ];
+    return new FollowUp(call, known, drafts, await SubdocumentDrafts.find(call, writes, known));
+  }
+
+  /** The update to send. */
+  adjust(write: Write): Write {
+    return this.drafts.reduce((adjusted, drafts) => drafts.adjust(adjusted), write);
+  }
+
+  /** Takes what the server answered. `returned` is an after-image to bring up to date. */
+  async finish(result: Untyped | null, returned?: Data): Promise<void> {
+    const { call, known } = this;
+    const changed: Sequence[] = [];
+    try {
+      for (const one of [...this.drafts, this.inSubdocuments])
+        changed.push(...(await one.finish(result)));
+    } catch (error) {
+      // In a transaction, the error takes the update back too.
+      if (!call.session?.inTransaction()) Object(error).message += STORED_WITHOUT_NUMBER;
+      throw error;
+    }
+    if (returned && changed.length > 0)
+      await refresh(call, returned, changed, known.match?._id ?? returned._id);
+  }
+}
+
+const STORED_WITHOUT_NUMBER =
+  ' The update itself is stored, but what it made due may have no number. Run sequenceOf(Model).backfill(), or save() that document.';
+
+/** Puts the new values into a document that the update returned, as far as its projection takes them. */
+async function refresh(
+  { collection, options, session }: Call,
+  returned: Data,
+  changed: readonly Sequence[],
+  _id: unknown,
+): Promise<void> {
+  const projection = Object.fromEntries(
+    Object.entries(Object(options.projection)).filter(([path]) => !path.endsWith('.$')),
+  );
+  const current = await collection.findOne(
+    { _id: { $eq: _id } },
+    { ...freshRead(session), projection },
+  );
+  for (const { path } of current ? changed.flatMap(({ outputs }) => outputs) : []) {
+    const [top] = path.split('.');
+    if (top in current) returned[top] = current[top];
+    else delete returned[top];
+  }
+}

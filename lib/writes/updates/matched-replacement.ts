@@ -1,0 +1,48 @@
+import { valueIn, type Slot } from '../../core/slot';
+import { modelForData } from '../../schema/sequences';
+import { isBlank } from '../../sequence/values';
+import { copyTree, type Data } from '../../support/data';
+import { valueAt } from '../../support/paths';
+import type { Call } from '../call';
+import { pairTwins } from '../edits/twins';
+import type { Replacement, Write } from '../upserts/write';
+import { slotsOf } from '../writer';
+import { MatchedWrite } from './matched-write';
+
+/** A replacement, and the document that it matches. */
+export class MatchedReplacement extends MatchedWrite {
+  readonly #body: Data;
+  /** What the body leaves blank is carried over on the server, unless numbering fills it. */
+  readonly #carried: Set<string>;
+
+  constructor(call: Call, { body, carried }: Replacement, match: Data) {
+    super(call, match);
+    this.#body = { ...copyTree(body), _id: body._id ?? match._id };
+    this.#carried = new Set(carried.filter((path) => isBlank(valueAt(body, path.split('.')))));
+  }
+
+  async slots(): Promise<Slot[]> {
+    const model = modelForData(this.call.model, this.#body);
+    const found = slotsOf({
+      model,
+      data: this.#body,
+      onAssign: (path) => this.#carried.delete(path.join('.')),
+    })
+      .filter(({ sequence }) => sequence.path !== '_id')
+      // Subdocuments may count by the document's own number.
+      .sort((a, b) => Math.sign(a.position.length) - Math.sign(b.position.length));
+    const twins = pairTwins(found, slotsOf({ model, data: this.match }));
+    const slots: (Slot | undefined)[] = [];
+    for (const slot of found) {
+      const twin = twins.get(slot);
+      if (slot.position.length > 0 || !isBlank(valueIn(twin!)))
+        slots.push(await this.whole(slot, twin));
+      else if (!isBlank(valueIn(slot))) slots.push(this.givenValue(slot, twin));
+    }
+    return slots.filter((slot) => slot !== undefined);
+  }
+
+  finish(): Pick<Write, 'replacement'> {
+    return { replacement: { body: this.#body, carried: [...this.#carried] } };
+  }
+}
