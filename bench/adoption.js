@@ -1,26 +1,27 @@
-// Backfill and seeding beside earlier releases, and beside the script that people write for it.
+// Backfill, seeding and the reports beside the last release, and beside the script that people write for it.
 const { sequenceOf } = require('..');
 const { fill, freshModel, order, ours, packageOf, requireNumbered } = require('./data');
-const { concurrently, inTurns, median, ratio, timed } = require('./measure');
+const { concurrently, drain, inTurns, median, ratio, timed } = require('./measure');
 
 const MILLION = 1_000_000;
 const seconds = (times) => `${(median(times) / 1000).toFixed(2)} s`;
 
-const VERSIONS = { 'mongoose-nextval': undefined, 'version 1.1': '1.1', 'version 1.0': '1.0' };
+const VERSIONS = { 'mongoose-nextval': undefined, 'version 1.2': '1.2' };
 const forEachVersion = (make) =>
   Object.fromEntries(Object.entries(VERSIONS).map(([name, version]) => [name, make(version)]));
 
-/** Times each version's `seed()` on one collection. */
-function seedings({ base, db, collection }, options, paths = { no: String }) {
+/** Times a routine of each version on one collection. */
+function routines({ base, db, collection }, options, routine = (sequence) => sequence.seed()) {
   return forEachVersion((version) => {
-    const schema = new base.Schema(paths).plugin(ours(options, version));
-    const Model = db.model(`${collection.name} ${version}`, schema, collection.name);
-    return () => timed(() => packageOf(version).sequenceOf(Model).seed());
+    const schema = new base.Schema({ no: String, tenant: Number }).plugin(ours(options, version));
+    // Two versions can't share the models of one connection.
+    const Model = db.useDb(db.name).model('Order', schema, collection.name);
+    return () => timed(() => routine(packageOf(version).sequenceOf(Model)));
   });
 }
 
 /** A row for each of these versions. Only today's code has a target. */
-function rowsFor(work, times, against, target, subjects = ['mongoose-nextval', 'version 1.1']) {
+function rowsFor(work, times, against, target, subjects = ['mongoose-nextval']) {
   return subjects.map((subject) => ({
     work,
     subject,
@@ -52,6 +53,7 @@ async function backfill() {
     const time = await timed(() => number(Model));
     await requireNumbered(Model.collection);
     await Model.collection.drop();
+    Model.db.deleteModel(Model.modelName);
     return time;
   };
   const times = await inTurns(
@@ -76,19 +78,28 @@ async function seed() {
   const Model = await freshModel();
   // In no order, as a sort is at its slowest on ascending input.
   await fill(Model.collection, MILLION / 5, (index) => ({ no: String((index * 7919) % MILLION) }));
-  const times = await inTurns(seedings(Model, {}), { rounds: 31 });
+  const times = await inTurns(routines(Model, {}), { rounds: 15 });
   await Model.collection.drop();
-  return rowsFor('Seeding 200,000 string ids', times, 'version 1.0', { min: 1 });
+  return rowsFor('Seeding 200,000 string ids', times, 'version 1.2', { min: 1 });
 }
 
-async function seedFormatted() {
-  const options = { format: 'INV-{YYYY}-{seq:6}', reset: 'year' };
+async function formatted() {
+  const options = { scope: 'tenant', format: 'INV-{YYYY}-{seq:6}', reset: 'year' };
   const Model = await freshModel();
   await fill(Model.collection, MILLION / 5, (index) => ({
-    no: `INV-${2020 + (index % 5)}-${String((index * 7919) % MILLION).padStart(6, '0')}`,
+    tenant: index % 40,
+    no: `INV-${2020 + Math.floor(index / 40_000)}-${String(1 + (Math.floor(index / 40) % 1000)).padStart(6, '0')}`,
   }));
-  const times = await inTurns(seedings(Model, options), { rounds: 3 });
-  return rowsFor('Seeding 200,000 formatted values', times, 'version 1.0', { min: 0.75 });
+  const rows = [];
+  for (const [name, min, routine] of [
+    ['seed', 1, (sequence) => sequence.seed()],
+    ['audit', 4, (sequence) => sequence.audit()],
+    ['gaps', 3, (sequence) => drain(sequence.gaps())],
+  ]) {
+    const times = await inTurns(routines(Model, options, routine), { rounds: 3, warmUps: 0 });
+    rows.push(...rowsFor(`${name}() of 200,000 formatted values`, times, 'version 1.2', { min }));
+  }
+  return rows;
 }
 
 async function seedWithoutScope() {
@@ -142,4 +153,4 @@ async function newScope() {
   ];
 }
 
-module.exports = { backfill, seed, seedFormatted, seedWithoutScope, newScope };
+module.exports = { backfill, seed, formatted, seedWithoutScope, newScope };

@@ -57,7 +57,21 @@ function rateRow(work, count, times, subject, against, target) {
   };
 }
 
+async function drain(iterable) {
+  for await (const item of iterable) void item;
+}
+
 /** For the cases that take minutes a round. */
 const LONG_ROUNDS = Number(process.env.LONG_ROUNDS ?? 3);
 
-module.exports = { LONG_ROUNDS, exactly, rateRow, timed, inTurns, median, ratio, concurrently };
+module.exports = {
+  LONG_ROUNDS,
+  exactly,
+  rateRow,
+  timed,
+  inTurns,
+  median,
+  ratio,
+  concurrently,
+  drain,
+};
