@@ -3,6 +3,7 @@ import { sequenceOf } from '../../lib';
 import {
   admin,
   collection,
+  commandsOf,
   compile,
   connect,
   counters,
@@ -37,15 +38,23 @@ describe.each([false, 'auto'])('with gapless: %s', (gapless) => {
   });
 });
 
-test('periods that run together keep the counter keys and periods of 1.1, and a restart', async () => {
+test('periods that run together share one counter and its restart, and keep their periodField', async () => {
   const Item = await invoicesWith({ a: { format: 'A-{seq}' } });
   await sequenceOf(Item).restart({ scope: { org: 'a' }, date: new Date('2026-06-01'), at: 500 });
   expect(await issue(Item, 'a', '2027-01-01', '2026-12-31')).toEqual(['A-500', 'A-501']);
   expect(await stored('period')).toEqual(['2027', '2026']);
-  expect(await counters()).toEqual({
-    'items.no|{"org":"a"}|2026': 501,
-    'items.no|{"org":"a"}|2027': 500,
-  });
+  expect(await counters()).toEqual({ 'items.no|{"org":"a"}': 501 });
+  const [{ scope, period }] = await all(sequenceOf(Item).list({ date: new Date('2027-01-01') }));
+  expect(await sequenceOf(Item).peek({ scope, period })).toBe('A-502');
+});
+
+test('dates that alternate around New Year cost such a tenant two commands for a save', async () => {
+  const Item = await invoicesWith({ a: { format: 'A-{seq}' } });
+  await issue(Item, 'a', '2026-12-31');
+  const commands = await commandsOf(() => issue(Item, 'a', '2027-01-01', '2026-12-31'));
+  expect(commands.map(({ commandName }) => commandName)).toEqual(
+    times(2, () => ['findAndModify', 'insert']).flat(),
+  );
 });
 
 test("where periods run together, a shared series is read by each model's own format", async () => {

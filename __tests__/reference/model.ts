@@ -273,7 +273,7 @@ export class ReferenceModel {
 
   remove(sequence, where) {
     this.counters.delete(this.keyOf(sequence, where));
-    // Where periods run together, the series may have more counters.
+    // A counter of earlier settings may lie in the same period.
     if (sequence.settings) this.earlier.set(this.scopeKey(sequence, where), this.top);
   }
 

@@ -26,7 +26,7 @@ export function runNode(args, env = {}) {
 /** A cold process that has connected, and runs a job of `worker.js` when `run` is called. */
 export async function startWorker(options, env = {}) {
   const child = fork(path.join(__dirname, 'worker.js'), {
-    execArgv,
+    execArgv: [...execArgv, '--no-warnings'],
     serialization: 'advanced',
     env: { ...process.env, MONGODB_URI: uriOfTest(), ...env },
   });

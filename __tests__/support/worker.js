@@ -20,6 +20,11 @@ const jobs = {
     return 'done';
   },
 
+  async saveInTurn(Item, documents) {
+    for (const data of documents) await Item.create(data);
+    return 'done';
+  },
+
   transactions: (Item, aborts) =>
     Promise.all(
       aborts.map((abort) =>
@@ -68,8 +73,12 @@ const jobs = {
 };
 
 async function main() {
-  const [options] = await once(process, 'message');
-  const schema = new mongoose.Schema({ tenant: String, at: Date }, { autoIndex: false });
+  const [{ tenants, ...options }] = await once(process, 'message');
+  if (tenants) options.settings = ({ org }) => tenants[org];
+  const schema = new mongoose.Schema(
+    { tenant: String, org: String, at: Date },
+    { autoIndex: false },
+  );
   schema.plugin(autoIncrement, { field: 'no', ...options });
   const Item = mongoose.model('Item', schema);
   await mongoose.connect(process.env.MONGODB_URI);

@@ -20,17 +20,11 @@ export async function drawAll(
   plans: readonly Plan[],
   context: Context,
 ): Promise<(bigint | undefined)[]> {
-  const asking = plans.filter(needsCounter);
-  // A series has several counters where its periods run together. They are drawn from in turn.
-  const series = [...groupBy(asking, ({ counter }) => counter.queueKey).values()];
-  const draws = series.flatMap((members) => {
-    const { atLeast } = combine(members);
-    const takers = members.filter(({ count }) => count > 0);
-    return [...groupBy(members, ({ counter }) => counter.key).values()].map((own) => {
-      const request = { ...combine(own), atLeast };
-      return { request, takers: takers.splice(0, request.count) };
-    });
-  });
+  const byCounter = groupBy(plans.filter(needsCounter), ({ counter }) => counter.queueKey);
+  const draws = [...byCounter.values()].map((members) => ({
+    request: combine(members),
+    takers: members.filter(({ count }) => count > 0),
+  }));
   const risky = draws.filter(({ request }) => mayRunOut(request));
   if (risky.length > 1)
     await requireRoom(

@@ -1,6 +1,7 @@
 /** The one way to a counter, for writes, the handle and the routines alike. */
 import { counterOf, type Counter } from '../counter/counter';
 import type { Sequence } from '../schema/sequences';
+import { firstDayOf, isPeriodOf, periodOfDay } from '../sequence/period';
 import type { CounterId, DatedCounterId } from '../sequence/scope';
 import { mapConcurrently } from '../support/batches';
 import type { Maybe } from '../support/maybe';
@@ -21,7 +22,15 @@ export type PickId = (sequence: Sequence) => DatedCounterId;
 /** Features wrap this, to change the sequence for a scope or to pick another scope's counter. */
 export function ownTarget(sequence: Sequence, _scope: readonly unknown[], pick: PickId): Target {
   const id = pick(sequence);
-  return { sequence, id, counter: counterOf(sequence, id) };
+  return { sequence, id, counter: counterOf(sequence.series ?? sequence, countedIn(sequence, id)) };
+}
+
+/** With `'A-{seq}'` and a yearly reset, 2026 and 2027 would write the same text. So they share a counter. */
+function countedIn({ series, definition }: Sequence, id: CounterId): CounterId {
+  if (!series || id.period === null || !isPeriodOf(definition.reset, id.period)) return id;
+  const { reset, yearStart } = series.definition;
+  const first = firstDayOf(id.period, definition.yearStart);
+  return { scope: id.scope, period: reset ? periodOfDay(first, reset, yearStart) : null };
 }
 
 /** For a new value of this date. */

@@ -161,32 +161,14 @@ function shareOutRest(
 
 /** Takes the next increment's waiters out of the line. */
 function turnOf(line: Line): Turn {
-  const { waiters, caller } = line;
-  const { key } = waiters[0].request.counter;
-  const limit = line.limit ?? Infinity;
-  const [served, requests, rest]: [Waiter[], CounterRequest[], Waiter[]] = [[], [], []];
-  let deadline = Infinity;
-  for (const waiter of waiters) {
-    if (served.length < limit && waiter.request.counter.key === key) {
-      served.push(waiter);
-      requests.push(waiter.request);
-      deadline = Math.min(deadline, waiter.deadline);
-    } else {
-      rest.push(waiter);
-    }
-  }
-  line.waiters = rest;
-  if (line.limit) {
-    line.limit = undefined;
-    deadline = performance.now() + served[0].request.counter.sequence.definition.timeoutMS;
-  }
-  return {
-    line,
-    served,
-    caller,
-    deadline,
-    request: combine(requests),
-  };
+  const served = line.waiters.splice(0, line.limit ?? Infinity);
+  const request = combine(served.map((waiter) => waiter.request));
+  // The wait for an answer that served nobody doesn't count.
+  const deadline = line.limit
+    ? performance.now() + request.counter.sequence.definition.timeoutMS
+    : served.reduce((first, waiter) => Math.min(first, waiter.deadline), Infinity);
+  line.limit = undefined;
+  return { line, served, caller: line.caller, deadline, request };
 }
 
 function batchesOf(turns: readonly Turn[]): Turn[][] {

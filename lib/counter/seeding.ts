@@ -15,8 +15,6 @@ const catchUpsOf = perClient(
   () => new RecentMap<string, { done: Promise<void>; endedAt: number }>(10_000),
 );
 
-const identityOf = ({ queueKey, key }: Counter): string => queueKey + key;
-
 /** What counters of one sequence start from. With `storesIfLate`, a scan that outlasts the command still creates them. */
 export function startsOf(
   counters: readonly Counter[],
@@ -26,7 +24,7 @@ export function startsOf(
   const { sequence } = command;
   const timeLeft = command.timeLeft();
   const running = scansOf(sequence);
-  const fresh = counters.filter((counter) => !running.has(identityOf(counter)));
+  const fresh = counters.filter((counter) => !running.has(counter.queueKey));
   let isLate = false;
   if (fresh.length > 0) {
     const scan = sequence.numberer.startsOf(
@@ -35,18 +33,18 @@ export function startsOf(
     );
     fresh.forEach((counter, index) =>
       running.set(
-        identityOf(counter),
+        counter.queueKey,
         scan.then((lasts) => lasts[index]),
       ),
     );
   }
-  const all = Promise.all(counters.map((counter) => running.get(identityOf(counter))!))
+  const all = Promise.all(counters.map((counter) => running.get(counter.queueKey)!))
     .then(async (lasts) => {
       if (isLate && storesIfLate)
         await raiseCounters(counters.map((counter, index) => ({ counter, last: lasts[index] })));
       return lasts;
     })
-    .finally(() => fresh.forEach((counter) => running.delete(identityOf(counter))));
+    .finally(() => fresh.forEach((counter) => running.delete(counter.queueKey)));
   return withTimeLimit(timeLeft, () => ((isLate = true), timedOut(sequence)), all);
 }
 
@@ -59,12 +57,12 @@ export async function catchUp(
   const open = new Map<string, Counter>();
   for (const { counter, drawnAt } of collisions) {
     // A seeding that ended after the number was drawn has dealt with it.
-    const earlier = latest.get(identityOf(counter));
+    const earlier = latest.get(counter.queueKey);
     if (earlier && earlier.endedAt > drawnAt) waits.add(earlier.done);
-    else open.set(identityOf(counter), counter);
+    else open.set(counter.queueKey, counter);
   }
   const seeding = { done: seedAgain([...open.values()]), endedAt: Infinity };
-  for (const identity of open.keys()) latest.set(identity, seeding);
+  for (const queueKey of open.keys()) latest.set(queueKey, seeding);
   const ended = seeding.done.then(
     () => (seeding.endedAt = performance.now()),
     () => (seeding.endedAt = -Infinity),

@@ -3,8 +3,8 @@
  * server can compare them, so a collection with that collation records the first spelling that
  * was used, and all spellings draw from that one's counter.
  */
-import { createHash } from 'node:crypto';
 import type { mongo } from 'mongoose';
+import { createHash } from 'node:crypto';
 import type { Context, Feature } from '../core/numberer';
 import type { Target } from '../core/target';
 import { runCommand, type Command } from '../counter/command';
@@ -16,7 +16,7 @@ import { startsOf } from '../counter/seeding';
 import { findCounters, lastOf } from '../counter/store';
 import { collationOf, type Sequence } from '../schema/sequences';
 import { nativeCollection } from '../seams/collections';
-import { canonicalScopeValue, isSameValue } from '../sequence/scope';
+import { canonicalScopeValue } from '../sequence/scope';
 import { furthest } from '../sequence/steps';
 import { getOrCreate, limited } from '../support/batches';
 import { codeOf, COLLECTION_EXISTS, DUPLICATE_KEY } from '../support/driver-errors';
@@ -42,7 +42,8 @@ const preparationsOf = perClient(() => new Map<string, Promise<void>>());
 const lookUpsOf = perClient(() => limited(16));
 
 async function withFirstSpelling(target: Target, { isReadOnly }: Context): Promise<Target> {
-  const { sequence, counter, id } = target;
+  const { counter } = target;
+  const { sequence, id } = counter;
   const known = firstSpellingsOf(sequence);
   const lookUp = (): Promise<readonly unknown[]> =>
     lookUpsOf(sequence)(() => spellingFor(counter, !isReadOnly));
@@ -61,12 +62,8 @@ async function spellingFor(counter: Counter, registers: boolean): Promise<readon
     counterOf(sequence, { scope: id.scope, period: null }),
     registers,
   );
-  const inPeriod = counterOf(sequence, { scope, period: id.period });
-  const recorded = await firstSpelling(inPeriod, registers);
-  if (!sequence.series || isSameValue(recorded, scope)) return recorded;
-  // Version 1.1 has recorded another for this period, and periods that run together can't keep two.
-  if (registers) await raisePastOtherSpellings(inPeriod, collationOf(sequence)!);
-  return scope;
+  if (sequence.isSeries) return scope;
+  return firstSpelling(counterOf(sequence, { scope, period: id.period }), registers);
 }
 
 async function firstSpelling(counter: Counter, registers: boolean): Promise<readonly unknown[]> {

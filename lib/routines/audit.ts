@@ -201,5 +201,5 @@ function isSelected(survey: Survey, slot: Slot): boolean {
   const counted = scope?.first.sequence;
   if (!counted) return false;
   const date = counted.date && inputIn(slot, counted.date);
-  return survey.selects(scope, periodOfStored(counted.series ?? counted, date));
+  return survey.selects(scope, periodOfStored(counted, date));
 }

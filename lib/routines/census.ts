@@ -1,6 +1,5 @@
 /** Which numbers each counter's documents hold, and so which are missing. For `audit` and `gaps`. */
 import { hasIssuedNothing, lastOf, type StoredCounter } from '../counter/store';
-import { seriesIdOf } from '../features/settings/overlaps';
 import type { Sequence } from '../schema/sequences';
 import { isPeriodOf } from '../sequence/period';
 import { furthest, isPast, origin, type Steps } from '../sequence/steps';
@@ -78,7 +77,7 @@ export class Census {
     const { survey } = this;
     for await (const { scope, period, stored } of survey.counters(alsoIf)) {
       const sequence = scope.sequence!;
-      const id = scope.counterIn(seriesIdOf(sequence, { scope: scope.values, period }).period);
+      const id = scope.counterIn(period);
       const series = this.#seriesOf(id);
       const isCurrent = isPeriodOf(sequence.definition.reset, period);
       if (!isCurrent) this.#changedScopes.add(scope);

@@ -3,7 +3,7 @@ import { countersFor } from '../core/target';
 import type { CounterValue } from '../counter/counter';
 import { keysUnder, nameKey } from '../counter/key';
 import { findCounters, lastOf } from '../counter/store';
-import { sequenceFor } from '../features/settings/variants';
+import { countingSequenceFor } from '../features/settings/variants';
 import { periodAt } from '../schema/dates';
 import { collationOf, type Sequence } from '../schema/sequences';
 import { scopeJson, type CounterId } from '../sequence/scope';
@@ -46,7 +46,7 @@ export async function* list(sequence: Sequence, filter?: Filter): AsyncGenerator
     const scope = sequence.definition.scope.map((path) => name.scope[path]);
     if (
       filter?.date &&
-      name.period !== periodAt(await sequenceFor(sequence, scope, context), filter.date)
+      name.period !== periodAt(await countingSequenceFor(sequence, scope, context), filter.date)
     )
       continue;
     const reported = (number: bigint): number | bigint =>

@@ -6,7 +6,7 @@ import { aPath } from '../sequence/option-table';
 import { firstDayOf } from '../sequence/period';
 import { scopeJson } from '../sequence/scope';
 import type { Row } from '../stored/rows';
-import { groupBy, toBatches } from '../support/batches';
+import { toBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import { valueAt } from '../support/paths';
 import { aBoolean, aFunction, aSignal, show } from '../support/rules';
@@ -68,15 +68,13 @@ export async function repair(whole: Sequence, options: RepairOptions): Promise<R
   const result = { renumbered: 0, skipped: 0 };
   const total = copies.length;
   if (total > 0) onProgress?.({ ...result, total });
-  for (const [counted, group] of groupBy(copies, ({ scope }) => scope.first.sequence!)) {
-    for (const rows of toBatches(group, () => 0)) {
-      signal?.throwIfAborted();
-      const open = rows.filter(({ stored }) => stored.canKeep);
-      const renumbered = dryRun ? open.length : await renumber(counted, open, keepOldIn);
-      result.renumbered += renumbered;
-      result.skipped += rows.length - renumbered;
-      onProgress?.({ ...result, total });
-    }
+  for (const rows of toBatches(copies, () => 0)) {
+    signal?.throwIfAborted();
+    const open = rows.filter(({ stored }) => stored.canKeep);
+    const renumbered = dryRun ? open.length : await renumber(whole, open, keepOldIn);
+    result.renumbered += renumbered;
+    result.skipped += rows.length - renumbered;
+    onProgress?.({ ...result, total });
   }
   survey.throwIfInvalid();
   return result;
@@ -153,15 +151,15 @@ async function laterCopies(
     });
 }
 
-function renumber(counted: Sequence, rows: readonly Row[], keepOldIn: string): Promise<number> {
+function renumber(sequence: Sequence, rows: readonly Row[], keepOldIn: string): Promise<number> {
   const byId = new Map(rows.map((row) => [scopeJson(row.stored._id), row]));
   const rowOf = (data: Data): Row => byId.get(scopeJson(data._id))!;
   const isUnchanged = (data: Data): boolean =>
-    scopeJson(valueAt(data, counted.leaf)) === scopeJson(rowOf(data).stored.value);
+    scopeJson(valueAt(data, sequence.leaf)) === scopeJson(rowOf(data).stored.value);
   return numberBatch(
-    counted,
+    sequence,
     rows.map(({ stored }) => stored),
-    (documents) => storedSlots(counted, documents.filter(isUnchanged)),
+    (documents) => storedSlots(sequence, documents.filter(isUnchanged)),
     {
       isWhole: false,
       filter: { [keepOldIn]: null },

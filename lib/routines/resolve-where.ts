@@ -6,7 +6,7 @@ import { periodAt } from '../schema/dates';
 import type { Sequence } from '../schema/sequences';
 import { sessionFor } from '../seams/sessions';
 import { momentOn } from '../sequence/calendar';
-import { firstDayOf } from '../sequence/period';
+import { firstDayOf, isPeriodOf } from '../sequence/period';
 import { show } from '../support/rules';
 import { filterFrom, WHERE_RULES, type PeriodWhere } from './where';
 
@@ -27,7 +27,8 @@ export async function resolveWhere(
 }
 
 /** Now, if that is in the period, and else a time on its first day. */
-function momentIn(sequence: Sequence, period: string | null): Date {
+function momentIn(own: Sequence, period: string | null): Date {
+  const sequence = isPeriodOf(own.definition.reset, period) ? own : (own.series ?? own);
   const { yearStart, timeZone } = sequence.definition;
   const now = new Date();
   const current = periodAt(sequence, now);

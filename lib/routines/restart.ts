@@ -3,7 +3,6 @@ import { runCommand, type Command } from '../counter/command';
 import type { CounterValue } from '../counter/counter';
 import { announceSet, hasIssuedNothing, readCounters } from '../counter/store';
 import { sequenceError } from '../errors';
-import { seriesIdOf } from '../features/settings/overlaps';
 import type { Sequence } from '../schema/sequences';
 import { INT64, isPast, within } from '../sequence/steps';
 import { summarize } from '../stored/highest';
@@ -30,12 +29,8 @@ export async function restart(
   options: RestartOptions = {},
   dryRun = false,
 ): Promise<bigint> {
-  const { sequence, id, counter, context, transaction } = await resolveWhere(
-    declared,
-    options,
-    dryRun,
-    RULES,
-  );
+  const { counter, context, transaction } = await resolveWhere(declared, options, dryRun, RULES);
+  const { sequence } = counter;
   const { steps, range } = sequence.definition;
   const refuse = (problem: string): never => {
     throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
@@ -56,13 +51,9 @@ export async function restart(
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
     const stored = (await run((command) => readCounters([counter], command))).get(counter.key);
     // Lookalikes don't count: `INV/1` and `INV-1` may be two good invoices.
-    const [{ exact: highest }] = await summarize(
-      sequence.series ?? sequence,
-      [seriesIdOf(sequence, id)],
-      {
-        session: transaction?.sessionFor(sequence),
-      },
-    );
+    const [{ exact: highest }] = await summarize(sequence, [counter.id], {
+      session: transaction?.sessionFor(sequence),
+    });
     if (highest !== undefined && !isPast(steps, at, highest)) {
       refuse(
         `restarting at ${at} would go back over stored values, which reach ${highest}. Choose an "at" past that, or pass force: true.`,

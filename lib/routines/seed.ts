@@ -81,7 +81,7 @@ async function seedAll(
   const { sequence } = survey;
   const summaries = new Summaries();
   let [skipped, hasInferred] = [0, false];
-  for await (const rows of survey.rows({ byPeriod: true, highestOnly: true })) {
+  for await (const rows of survey.rows({ highestOnly: true })) {
     for (const row of rows) {
       summaries.add(row);
       hasInferred ||= row.isInferred;
@@ -116,7 +116,7 @@ async function addOtherFits(survey: Survey, summaries: Summaries): Promise<void>
   const assumed = new ShownScopes(new Set([...counters].map(({ owner }) => owner)));
   const lacking = sequence.scope.map(({ path }) => ({ [path]: null }));
   const match = sequence.containers.length === 0 ? { $or: lacking } : {};
-  for await (const rows of survey.rows({ byPeriod: true, match, assumed })) {
+  for await (const rows of survey.rows({ match, assumed })) {
     for (const row of rows) if (counters.has(row.scope.counterIn(row.period))) summaries.add(row);
   }
 }

@@ -1,7 +1,6 @@
 /** The stored values and counters that a routine's filter selects. */
 import { counterKey, keysUnder, nameKey, parseKey } from '../counter/key';
 import { findCounters, type StoredCounter } from '../counter/store';
-import { seriesIdOf } from '../features/settings/overlaps';
 import { InvalidSettings, variantOrError } from '../features/settings/variants';
 import { periodAt } from '../schema/dates';
 import { collationOf, type Sequence } from '../schema/sequences';
@@ -81,11 +80,9 @@ export class Survey {
   /** Whether the filter selects this period of a scope. */
   selects({ first }: KnownScope, period: string | null): boolean {
     const { date, period: named } = this.#filter;
-    if (named !== undefined)
-      return period === seriesIdOf(first.sequence!, { scope: first.values, period: named }).period;
-    if (!date) return true;
-    const series = first.sequence!.series ?? first.sequence!;
-    return period === getOrCreate(this.#periods, series, () => periodAt(series, date));
+    if (named !== undefined) return period === named;
+    const counted = first.sequence!;
+    return !date || period === getOrCreate(this.#periods, counted, () => periodAt(counted, date));
   }
 
   selectsRow(row: Row): boolean {

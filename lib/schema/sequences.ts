@@ -48,8 +48,10 @@ export interface Sequence {
   readonly filter: Data;
   /** Where `definition` has one scope's `settings` applied: the sequence as it is declared. */
   readonly declared?: Sequence;
-  /** Where several periods count as one series: the sequence as if those were one period. */
+  /** Where the format can't tell its periods apart: the sequence with the longer periods that its counters have. */
   readonly series?: Sequence;
+  /** It is another's `series`, so `periodField` holds shorter periods than its own. */
+  readonly isSeries?: boolean;
   /** Gives a sequence of the same name the settings that this one has. */
   readonly adapt?: (sharer: Sequence) => Sequence;
 }

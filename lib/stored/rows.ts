@@ -119,7 +119,7 @@ export class Reader {
       storedScope,
       scope,
       period,
-      issuedIn: (series.mark && asPeriod(stored.periodField)) ?? period,
+      issuedIn: (series.mark && !series.isSeries ? asPeriod(stored.periodField) : null) ?? period,
       isUndated: period !== null && !source.date && !reading?.period && !inField,
       reading,
       number: reading?.number ?? fieldNumber,

@@ -16,8 +16,6 @@ export interface ScanOptions {
   readonly assumed?: ShownScopes;
   /** Only the highest numbers matter, so the server may pick them. Rows then have no `_id`. */
   readonly highestOnly?: boolean;
-  /** Keep periods apart even where they run together. */
-  readonly byPeriod?: boolean;
   readonly cursor?: CursorOptions;
 }
 
@@ -107,8 +105,7 @@ class ModelScan {
 
   #readerFor(counted: Sequence | undefined): Reader | undefined {
     if (!counted || this.#readers.has(counted)) return counted && this.#readers.get(counted);
-    const series = (!this.options.byPeriod && counted.series) || counted;
-    const source = this.sharer ? adaptedTo(series, this.sharer) : series;
-    return this.#readers.set(counted, source && new Reader(source, series)).get(counted);
+    const source = this.sharer ? adaptedTo(counted, this.sharer) : counted;
+    return this.#readers.set(counted, source && new Reader(source, counted)).get(counted);
   }
 }

@@ -49,7 +49,7 @@ export async function claim(
 ): Promise<CounterState[]> {
   const { sequence } = command;
   const { steps } = sequence.definition;
-  const spans = states.map(({ counter }) => new Span(sequence, counter.id, counter.key));
+  const spans = states.map(({ counter }) => new Span(counter));
   const tokens = willWrite ? await takeTokens(states, command) : [];
   let others = await readOthers(states, spans, command);
   const rivals = states.flatMap(({ counter }, index) =>
@@ -88,7 +88,7 @@ export async function claim(
   return claimed;
 }
 
-/** Seeding marks what it has raised, so that the first save needs no scan. Of one series, it marks one. */
+/** Seeding marks what it has raised, so that the first save needs no scan. */
 export async function markRaised(
   values: readonly CounterValue[],
 
@@ -112,9 +112,7 @@ export async function markRaised(
     const marked = { $or, settings: { $exists: true } };
     await command.collection.updateMany(marked, PAUSE, command.writeOptions());
   }
-  const latest = [...new Map(current.map((value) => [value.counter.queueKey, value])).values()];
-  if (latest.length === 0) return;
-  await swap(await claim(latest, command, true), command);
+  if (current.length > 0) await swap(await claim(current, command, true), command);
 }
 
 /** Step 1. Gives each counter's token, or its real mark if another claim has finished. */

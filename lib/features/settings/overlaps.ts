@@ -1,18 +1,9 @@
 /** Which of a scope's counters can write the same text. */
+import type { Counter } from '../../counter/counter';
 import { keysUnder } from '../../counter/key';
-import type { Sequence } from '../../schema/sequences';
 import { pad } from '../../sequence/calendar';
-import { firstDayOf, periodOfDay } from '../../sequence/period';
-import type { CounterId } from '../../sequence/scope';
+import { firstDayOf } from '../../sequence/period';
 import type { Data } from '../../support/data';
-
-/** The period of the series that a counter belongs to. */
-export function seriesIdOf({ series, definition }: Sequence, id: CounterId): CounterId {
-  if (!series || id.period === null) return id;
-  const { reset, yearStart } = series.definition;
-  const first = firstDayOf(id.period, definition.yearStart);
-  return { scope: id.scope, period: reset ? periodOfDay(first, reset, yearStart) : null };
-}
 
 /** What all the counter keys of a scope begin with. Without a scope, a key has `{}` only if it has a period too. */
 export function scopeKeyOf(key: string): string {
@@ -23,16 +14,15 @@ export function periodOfKey(key: string): string | null {
   return /\}\|([\d-]+)$/.exec(key)?.[1] ?? null;
 }
 
-/** The days that one series covers: those of its period, or all days if it has none. */
+/** The days that one counter covers: those of its period, or all days if it has none. */
 export class Span {
   readonly #period: string | null;
   readonly #yearStart: string;
   readonly #scopeKey: string;
 
-  /** `sequence` has one scope's settings, and `key` is that of any counter of the scope. */
-  constructor(sequence: Sequence, id: CounterId, key: string) {
-    this.#period = seriesIdOf(sequence, id).period;
-    this.#yearStart = (sequence.series ?? sequence).definition.yearStart;
+  constructor({ sequence, id, key }: Counter) {
+    this.#period = id.period;
+    this.#yearStart = sequence.definition.yearStart;
     this.#scopeKey = scopeKeyOf(key);
   }
 

@@ -49,13 +49,23 @@ export async function sequenceFor(
   return variant;
 }
 
+/** The sequence that a scope's counters belong to. */
+export async function countingSequenceFor(
+  sequence: Sequence,
+  scope: readonly unknown[],
+  context: Context,
+): Promise<Sequence> {
+  const variant = await sequenceFor(sequence, scope, context);
+  return variant.series ?? variant;
+}
+
 /** One scope's bad settings must not stop a routine for the others. */
 export function variantOrError(
   sequence: Sequence,
   scope: readonly unknown[],
   context: Context,
 ): Promise<Sequence | InvalidSettings> {
-  return sequenceFor(sequence, scope, context).catch((error) =>
+  return countingSequenceFor(sequence, scope, context).catch((error) =>
     error instanceof InvalidSettings ? error : Promise.reject(error),
   );
 }
@@ -111,7 +121,7 @@ function variantOf(sequence: Sequence, scope: readonly unknown[], given: unknown
   const problem = problemWithOptions(settings, RULES);
   if (problem) throw new InvalidSettings(sequence, scope, problem);
   try {
-    const known = getOrCreate(variants, sequence, () => new RecentMap(1000));
+    const known = getOrCreate(variants, sequence, () => new RecentMap(10_000));
     return getOrCreate(known, JSON.stringify(settings, Object.keys(RULES)), () =>
       withSettings(sequence, Object(settings)),
     );
@@ -149,20 +159,23 @@ function withSettings(declared: Sequence, settings: Data): Sequence {
   const adapt = (sharer: Sequence): Sequence => adapted(sharer, settings, definition);
   const calendar = reset ? `${reset} ${yearStart} ${timeZone}` : 'never';
   const runsOn = runsPeriodsTogether(declared.definition, settings, definition);
-  const series = runsOn ? { ...declared, declared, ...seriesOf(definition, settings) } : undefined;
-  // Counters that were marked while each period stood alone are not safe once periods run together.
-  const mark = series
-    ? `${calendar} within ${series.definition.reset ?? 'all'} ${series.definition.yearStart}`
-    : calendar;
-  const variant = {
+  const marked = (own: Pick<Sequence, 'definition' | 'adapt'>, mark: string): Sequence => ({
     ...declared,
+    ...own,
     declared,
-    definition,
-    series,
-    adapt,
     mark: { settings: mark },
     queuePrefix: `${declared.queuePrefix}${mark}\0`,
+  });
+  const longer = runsOn ? seriesOf(definition, settings) : undefined;
+  // 1.2 gives this mark to each shorter period's counter, and so takes this one for part of the series.
+  const series = longer && {
+    ...marked(
+      longer,
+      `${calendar} within ${longer.definition.reset ?? 'all'} ${longer.definition.yearStart}`,
+    ),
+    isSeries: true,
   };
+  const variant = { ...marked({ definition, adapt }, calendar), series };
   hidesReset.set(variant, runsOn && !settings.format);
   return variant;
 }
