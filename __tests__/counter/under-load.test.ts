@@ -8,9 +8,10 @@ import {
   failCommand,
   modelWith,
   schemaWith,
+  workOf,
 } from '../support/database';
-import { INVOICE, INVOICE_PATHS, issue } from '../support/invoices';
-import { ascending, errorOf, range, times } from '../support/values';
+import { INVOICE, INVOICE_PATHS, invoicesWith, issue } from '../support/invoices';
+import { ascending, errorOf, range, times, warningsOf } from '../support/values';
 
 test("sixteen instances open one tenant's new year without undoing each other", async () => {
   let scans = 0;
@@ -74,4 +75,64 @@ test.each([
   await errorOf(insert(Item));
   await insert(Item);
   expect(await collection().countDocuments({ no: 31 })).toBe(1);
+});
+
+describe.each([false, 'auto'])('1,000 tenants with their own settings, gapless: %s', (gapless) => {
+  const ZONES = ['UTC', 'Asia/Tokyo', 'America/Lima'];
+  const tenants = () =>
+    times(1000, (org) => ({
+      format: `T${org}-{YYYY}{MM}-{seq}`,
+      reset: org % 2 ? 'year' : 'month',
+      timeZone: ZONES[org % 3],
+    }));
+  const invoices = (at) => times(1000, (org) => ({ org: String(org), at }));
+  const OPTIONS = { gapless, timeoutMS: 60_000 };
+
+  test.each([
+    ['one insertMany', (Item, rows) => Item.insertMany(rows)],
+    ['1,000 saves', (Item, rows) => Promise.all(rows.map((row) => Item.create(row)))],
+  ])('open a new year together in %s, and read no earlier one', async (name, insert) => {
+    const Item = await invoicesWith(tenants(), OPTIONS);
+    await Item.insertMany(invoices('2026-12-15'));
+    await collection().insertOne({ org: '7', no: 'T7-202701-41' });
+    let created, read;
+    const commands = await commandsOf(async () => {
+      const work = async () => (created = await insert(Item, invoices('2027-01-15')));
+      read = (await workOf(work)).documents;
+    });
+    expect(created.map(({ no }) => no)).toEqual(
+      times(1000, (org) => `T${org}-202701-${org === 7 ? 42 : 1}`),
+    );
+    const ownInserts = gapless || name === 'one insertMany' ? 1 : 1000;
+    expect(commands.length - ownInserts).toBeLessThan(40);
+    expect(read).toBeLessThan(5);
+  });
+
+  test('change their calendars together', async () => {
+    const settings = tenants();
+    const Item = await invoicesWith(settings, OPTIONS);
+    await Item.insertMany(invoices('2026-12-15'));
+    for (const own of settings) own.reset = own.reset === 'year' ? 'month' : 'year';
+    const commands = await commandsOf(() => Item.insertMany(invoices('2026-12-16')));
+    expect(await collection().countDocuments({ seq: 2 })).toBe(1000);
+    expect(commands.length).toBeLessThan(100);
+  });
+});
+
+test("one batch reads a scope's values by both its old settings and its new ones", async () => {
+  const forms = [{ format: 'A{YYYY}-{seq}' }, { format: 'B{YYYY}{MM}-{seq}', reset: 'month' }];
+  let calls = 0;
+  const settings = ({ org }) => (org === 'a' ? forms[calls++ % 2] : {});
+  const Item = await invoicesWith({}, { settings });
+  await collection().insertMany(['A2024-4', 'B202703-8'].map((no) => ({ org: 'a', no })));
+  const rows = [
+    { org: 'a', at: '2024-03-15' },
+    { org: 'a', at: '2027-03-15' },
+    ...times(8, (org) => ({ org })),
+  ];
+  await warningsOf(() => Promise.all(rows.map((row) => Item.create(row))));
+  expect(await collection().distinct('no', { org: 'a', seq: { $gt: 0 } })).toEqual([
+    'A2024-5',
+    'B202703-9',
+  ]);
 });

@@ -1,5 +1,6 @@
 /** Draws the numbers of a write, with one request for each counter. */
 import { combine, exhausted, sizeOfKey, type CounterRequest } from '../counter/counter';
+import { declaredOf } from '../schema/sequences';
 import { after, fits, furthest } from '../sequence/steps';
 import { groupBy, toBatches } from '../support/batches';
 import { settleAll } from '../support/maybe';
@@ -49,7 +50,9 @@ export async function drawAll(
 }
 
 async function requireRoom(requests: readonly CounterRequest[], context: Context): Promise<void> {
-  for (const [sequence, group] of groupBy(requests, ({ counter }) => counter.sequence)) {
+  for (const [sequence, group] of groupBy(requests, ({ counter }) =>
+    declaredOf(counter.sequence),
+  )) {
     const { steps } = sequence.definition;
     for (const batch of toBatches(group, ({ counter }) => sizeOfKey(counter))) {
       const lasts = await sequence.numberer.peek(

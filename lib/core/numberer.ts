@@ -6,7 +6,7 @@ import type { Counter, CounterRequest, CounterValue } from '../counter/counter';
 import { queueOf } from '../counter/increment';
 import type { Sequence } from '../schema/sequences';
 import type { Explicit } from '../sequence/options';
-import type { CounterId, DatedCounterId } from '../sequence/scope';
+import type { DatedCounterId } from '../sequence/scope';
 import { lastCovering } from '../sequence/steps';
 import { getOrCreate } from '../support/batches';
 import type { Maybe } from '../support/maybe';
@@ -61,7 +61,7 @@ export interface Numberer {
   /** Whether a save may draw again, where a later hook has set its scope and none has read the number. */
   forgivesMove?(assignment: Assignment): boolean;
   /** What new counters hold. */
-  startsOf(sequence: Sequence, ids: readonly CounterId[]): Promise<bigint[]>;
+  startsOf(counters: readonly Counter[]): Promise<bigint[]>;
   /** Makes seeded counters safe to use, where other counters could write the same values. */
   claim?(
     states: readonly CounterState[],
@@ -84,14 +84,14 @@ export const PLAIN: Numberer = {
   target: ownTarget,
   draw: (request) => queueOf(request.counter.sequence).add(request),
   peek: (counters) => peekCounters(counters),
-  async startsOf(sequence, ids) {
-    const { autoSeed, steps } = sequence.definition;
+  async startsOf(counters) {
+    const { autoSeed, steps } = counters[0].sequence.definition;
     // A warm counter never reads the documents, so that code loads only here.
     const stored: typeof import('../stored/highest') | undefined = autoSeed
       ? require('../stored/highest')
       : undefined;
-    const highest = await stored?.highestStored(sequence, ids);
-    return ids.map((_, index) => lastCovering(steps, highest?.[index]));
+    const highest = await stored?.highestStored(counters);
+    return counters.map((_, index) => lastCovering(steps, highest?.[index]));
   },
 };
 

@@ -3,7 +3,6 @@ import { counterOf, type Counter } from '../counter/counter';
 import type { Sequence } from '../schema/sequences';
 import { firstDayOf, isPeriodOf, periodOfDay } from '../sequence/period';
 import type { CounterId, DatedCounterId } from '../sequence/scope';
-import { mapConcurrently } from '../support/batches';
 import type { Maybe } from '../support/maybe';
 import type { Context } from './numberer';
 
@@ -44,16 +43,13 @@ export function targetAt(
   return numberer.target(sequence, scope, (own) => numberer.idAt(own, scope, date), context);
 }
 
-/** For periods that are known, as those of stored values are. */
-export function countersFor(
+/** For a period that is known, as that of a stored value is. */
+export async function counterFor(
   sequence: Sequence,
-  ids: readonly CounterId[],
+  id: CounterId,
   context: Context,
-): Promise<Counter[]> {
-  return mapConcurrently(ids, 16, async (id) => {
-    const { counter } = await sequence.numberer.target(sequence, id.scope, () => id, context);
-    return counter;
-  });
+): Promise<Counter> {
+  return (await sequence.numberer.target(sequence, id.scope, () => id, context)).counter;
 }
 
 /** For counters whose period is given, of scopes that may be gone: `settings` is not asked. */

@@ -1,5 +1,4 @@
 /** The general way to draw: read, seed, compute, then compare and swap. It serves many counters at once. */
-import type { Sequence } from '../schema/sequences';
 import { after, fits, furthest, isPast } from '../sequence/steps';
 import type { Data } from '../support/data';
 import { bulkResultOf, codeOf, DUPLICATE_KEY, MAX_TIME_EXPIRED } from '../support/driver-errors';
@@ -24,7 +23,7 @@ export interface CounterState extends CounterValue {
 }
 
 /** Whether a counter can be drawn from without being seeded first. */
-export function isReady({ mark }: Sequence, stored?: StoredCounter): stored is StoredCounter {
+export function isReady({ sequence: { mark } }: Counter, stored?: StoredCounter): boolean {
   return stored !== undefined && (!mark || stored.settings === mark.settings);
 }
 
@@ -67,7 +66,7 @@ async function statesOf(
     const stored = found.get(counter.key);
     return { counter, stored, last: stored && lastOf(sequence, stored) };
   });
-  const cold = states.filter(({ stored }) => !isReady(sequence, stored));
+  const cold = states.filter(({ counter, stored }) => !isReady(counter, stored));
   if (cold.length === 0) return states as CounterState[];
   const starts = await startsOf(
     cold.map(({ counter }) => counter),
@@ -93,7 +92,7 @@ export async function swap(states: readonly CounterState[], command: Command): P
       filter: {
         _id: counter.key,
         last: stored ? { $eq: stored.raw ?? null } : { $exists: false },
-        ...(sequence.mark && { settings: stored?.settings ?? { $exists: false } }),
+        ...(counter.sequence.mark && { settings: stored?.settings ?? { $exists: false } }),
       },
       update: updateTo(state),
       // So a counter that has moved is a duplicate key, and the error says which it is.
@@ -121,10 +120,11 @@ export async function swap(states: readonly CounterState[], command: Command): P
 }
 
 /** Where a counter is opened or restarted, and not only drawn from, it records which numbers are not its own. */
-export function updateTo({ counter: { sequence }, stored, last, base }: CounterState): Data {
+export function updateTo({ counter, stored, last, base }: CounterState): Data {
+  const { sequence } = counter;
   const { steps } = sequence.definition;
   const $set = { last: asLong(sequence, last), ...sequence.mark };
-  if (base !== undefined && isReady(sequence, stored)) return { $set };
+  if (base !== undefined && isReady(counter, stored)) return { $set };
   const [start, paused] = [base ?? last, stored?.issuedUpTo];
   const resumed = paused === undefined ? {} : { $unset: { issuedUpTo: 1 } };
   if (hasIssuedNothing(sequence, stored))

@@ -69,7 +69,9 @@ function advanceAll(
       stored.get(request.counter.key);
     const whole = jobs.filter((job) => !storedOf(job) || storedOf(job)!.last !== undefined);
     // Those that need no seeding don't wait for it.
-    for (const group of groupBy(whole, (job) => isReady(sequence, storedOf(job))).values()) {
+    for (const group of groupBy(whole, (job) =>
+      isReady(job.request.counter, storedOf(job)),
+    ).values()) {
       const requests = group.map(({ request }) => request);
       const drawn = run((command) => advance(requests, stored, command));
       group.forEach((job, index) =>

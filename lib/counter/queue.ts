@@ -1,4 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
+import { declaredOf } from '../schema/sequences';
 import { after, fits } from '../sequence/steps';
 import { groupBy, toBatches } from '../support/batches';
 import { codeOf } from '../support/driver-errors';
@@ -172,7 +173,7 @@ function turnOf(line: Line): Turn {
 }
 
 function batchesOf(turns: readonly Turn[]): Turn[][] {
-  return [...groupBy(turns, ({ request }) => request.counter.sequence).values()].flatMap((group) =>
-    toBatches(group, ({ request }) => sizeOfKey(request.counter)),
-  );
+  return [
+    ...groupBy(turns, ({ request }) => declaredOf(request.counter.sequence)).values(),
+  ].flatMap((group) => toBatches(group, ({ request }) => sizeOfKey(request.counter)));
 }

@@ -1,4 +1,5 @@
 /** Automatic seeding: of a counter that is new, and of one that turns out to be behind its data. */
+import { declaredOf } from '../schema/sequences';
 import { groupBy, toBatches } from '../support/batches';
 import { RecentMap } from '../support/recent-map';
 import { withTimeLimit } from '../support/timers';
@@ -27,10 +28,7 @@ export function startsOf(
   const fresh = counters.filter((counter) => !running.has(counter.queueKey));
   let isLate = false;
   if (fresh.length > 0) {
-    const scan = sequence.numberer.startsOf(
-      sequence,
-      fresh.map(({ id }) => id),
-    );
+    const scan = sequence.numberer.startsOf(fresh);
     fresh.forEach((counter, index) =>
       running.set(
         counter.queueKey,
@@ -72,7 +70,7 @@ export async function catchUp(
 }
 
 async function seedAgain(counters: readonly Counter[]): Promise<void> {
-  for (const [sequence, group] of groupBy(counters, (counter) => counter.sequence)) {
+  for (const [sequence, group] of groupBy(counters, (counter) => declaredOf(counter.sequence))) {
     for (const batch of toBatches(group, sizeOfKey)) {
       const lasts = await runCommand(sequence, undefined, (command) =>
         startsOf(batch, command, true),

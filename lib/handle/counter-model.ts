@@ -114,12 +114,12 @@ function sequenceNamed(Counter: CounterModel, name: string, step: number): Seque
   const counterCollection = Counter.collection.collectionName;
   const options = { field: 'last', name, start: step, step, counterCollection };
   const definition = resolveOptions(options, () => undefined);
-  const startsOf: Numberer['startsOf'] = async (_, ids) => {
+  const startsOf: Numberer['startsOf'] = async ([counter]) => {
     // Creating a model's counter at 0 would stop it from ever being seeded.
     const owner = sequencesNamed(Counter.db, name, counterCollection).find(
       ({ scope, definition }) => scope.length === 0 && !definition.reset,
     );
-    return owner ? owner.numberer.startsOf(owner, ids) : [0n];
+    return owner ? owner.numberer.startsOf([{ ...counter, sequence: owner }]) : [0n];
   };
   const declared = { definition, schema: Counter.schema, containers: [] };
   return bind(Counter as unknown as AnyModel, declared, () => ({ ...PLAIN, startsOf }));

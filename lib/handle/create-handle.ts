@@ -1,4 +1,4 @@
-import { countersFor, withoutSettings } from '../core/target';
+import { counterFor, withoutSettings } from '../core/target';
 import { exhausted } from '../counter/counter';
 import { removeCounter } from '../counter/store';
 import { sequenceError } from '../errors';
@@ -112,6 +112,6 @@ async function remove(declared: Sequence, options: RemoveOptions = {}): Promise<
   }
   const context = { session: sessionFor(declared.model, options), isReadOnly: true };
   const transaction = declared.numberer.transactionIn?.(context);
-  const [counter] = await countersFor(withoutSettings(declared), [{ scope, period }], context);
+  const counter = await counterFor(withoutSettings(declared), { scope, period }, context);
   return removeCounter(counter, transaction);
 }

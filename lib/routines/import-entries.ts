@@ -9,7 +9,8 @@ import { isPeriodOf } from '../sequence/period';
 import { scopeJson, type CounterId } from '../sequence/scope';
 import { furthest, lastCovering } from '../sequence/steps';
 import { wholeNumberIn } from '../sequence/values';
-import { groupBy, inBatches } from '../support/batches';
+import { highestStored } from '../stored/highest';
+import { inBatches } from '../support/batches';
 import { isPlainObject } from '../support/data';
 import { codeOf } from '../support/driver-errors';
 import { anObject, show } from '../support/rules';
@@ -65,10 +66,7 @@ export async function importEntries(
     const values = await counterValues(sequence, batch, context);
     context = { isReadOnly: dryRun };
     imported += values.length;
-    if (dryRun) continue;
-    // A scope with `settings` has a sequence of its own.
-    for (const [own, group] of groupBy(values, ({ counter }) => counter.sequence))
-      await raiseCounters(await pastStored(own, group));
+    if (!dryRun) await raiseCounters(await pastStored(sequence, values));
   }
   return imported;
 }
@@ -113,18 +111,14 @@ async function pastStored(
   sequence: Sequence,
   values: readonly CounterValue[],
 ): Promise<CounterValue[]> {
-  const { definition, numberer } = sequence;
-  const current = values.filter(({ counter }) => isPeriodOf(definition.reset, counter.id.period));
-  const seeded = definition.autoSeed
-    ? sequence
-    : { ...sequence, definition: { ...definition, autoSeed: !definition.steps.cycle } };
-  const starts = await numberer.startsOf(
-    seeded,
-    current.map(({ counter }) => counter.id),
-  );
-  const startOf = new Map(current.map((value, index) => [value, starts[index]]));
+  const { steps } = sequence.definition;
+  const current = values
+    .map(({ counter }) => counter)
+    .filter((one) => !steps.cycle && isPeriodOf(one.sequence.definition.reset, one.id.period));
+  const highest = await highestStored(current);
+  const storedIn = new Map(current.map((counter, index) => [counter, highest[index]]));
   return values.map((value) => ({
     ...value,
-    last: furthest(definition.steps, value.last, startOf.get(value)),
+    last: furthest(steps, value.last, lastCovering(steps, storedIn.get(value.counter))),
   }));
 }

@@ -1,5 +1,5 @@
 import type { Context } from '../core/numberer';
-import { countersFor } from '../core/target';
+import { counterFor } from '../core/target';
 import type { CounterValue } from '../counter/counter';
 import { keysUnder, nameKey } from '../counter/key';
 import { findCounters, lastOf } from '../counter/store';
@@ -9,6 +9,7 @@ import { collationOf, type Sequence } from '../schema/sequences';
 import { scopeJson, type CounterId } from '../sequence/scope';
 import { furthest } from '../sequence/steps';
 import { namedScope, reportedNumber } from '../sequence/values';
+import { mapConcurrently } from '../support/batches';
 import { looseJson } from '../writes/upserts/filters';
 import { nameIn } from './survey';
 import type { Filter } from './where';
@@ -56,16 +57,14 @@ export async function* list(sequence: Sequence, filter?: Filter): AsyncGenerator
   }
 }
 
-/** The counter of each id, once, with the furthest of the values that are given for it. */
+/** The counter of each id, once, with the furthest of the values that are given for it. An item's `sequence` has its scope's settings. */
 export async function counterValues(
   sequence: Sequence,
-  lasts: readonly { id: CounterId; last: bigint; first?: bigint }[],
+  lasts: readonly { id: CounterId; last: bigint; first?: bigint; sequence?: Sequence }[],
   context: Context,
 ): Promise<CounterValue[]> {
-  const counters = await countersFor(
-    sequence,
-    lasts.map(({ id }) => id),
-    context,
+  const counters = await mapConcurrently(lasts, 16, (one) =>
+    counterFor(one.sequence ?? sequence, one.id, context),
   );
   const values = new Map<string, CounterValue>();
   counters.forEach((counter, index) => {

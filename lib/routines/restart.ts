@@ -51,7 +51,7 @@ export async function restart(
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
     const stored = (await run((command) => readCounters([counter], command))).get(counter.key);
     // Lookalikes don't count: `INV/1` and `INV-1` may be two good invoices.
-    const [{ exact: highest }] = await summarize(sequence, [counter.id], {
+    const [{ exact: highest }] = await summarize([counter], {
       session: transaction?.sessionFor(sequence),
     });
     if (highest !== undefined && !isPast(steps, at, highest)) {
@@ -79,7 +79,7 @@ export async function restart(
 /** The state to swap, with no other counter able to write its texts. */
 async function claimed(state: CounterState, command: Command): Promise<CounterState> {
   const { sequence } = command;
-  if (!sequence.numberer.claim || isReady(sequence, state.stored)) return state;
+  if (!sequence.numberer.claim || isReady(state.counter, state.stored)) return state;
   const [{ stored }] = await sequence.numberer.claim([state], command, true);
   return { ...state, stored };
 }

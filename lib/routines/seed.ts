@@ -10,7 +10,7 @@ import { refuseIfStoredAsText, Summaries, warnIfUnreadable } from '../stored/hig
 import { ShownScopes } from '../stored/lacking-scope';
 import { isUnreadable } from '../stored/rows';
 import type { KnownCounter } from '../stored/scopes';
-import { groupBy, toBatches } from '../support/batches';
+import { toBatches } from '../support/batches';
 import { aBoolean, anObject, aSignal } from '../support/rules';
 import { counterValues } from './list';
 import { addSample, SAMPLE_SIZE, Survey } from './survey';
@@ -129,22 +129,20 @@ async function raiseAll(
   mendsRest: boolean,
 ): Promise<Pick<SeedResult, 'counters' | 'raised'>> {
   const wanted = [...summaries.keys()].filter(({ owner }) => owner.sequence);
-  const batches = [...groupBy(wanted, ({ owner }) => owner.sequence).values()].flatMap((group) =>
-    toBatches(group, () => 0),
-  );
+  const batches = toBatches(wanted, () => 0);
   const result = { counters: 0, raised: 0 };
   for (const [index, batch] of (batches.length > 0 ? batches : [[]]).entries()) {
     signal?.throwIfAborted();
     const lasts = batch.map((id) => ({
+      sequence: id.owner.sequence,
       id,
       last: lastCovering(sequence.definition.steps, summaries.of(id).highest),
     }));
-    const own = batch[0]?.owner.sequence ?? sequence;
-    const values = await counterValues(own, lasts, { isReadOnly: true });
+    const values = await counterValues(sequence, lasts, { isReadOnly: true });
     const isLast = index >= batches.length - 1;
     result.counters += values.length;
     result.raised += dryRun
-      ? await countBehind(own, values)
+      ? await countBehind(sequence, values)
       : await raiseCounters(values, mendsRest && isLast ? sequence : undefined);
   }
   return result;

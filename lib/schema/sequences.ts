@@ -172,6 +172,11 @@ export function hasSettings({ definition, declared }: Sequence): boolean {
   return definition.settings !== undefined && !declared;
 }
 
+/** The same for all scopes, whatever their `settings`. So are the steps and the place of the counters. */
+export function declaredOf(sequence: Sequence): Sequence {
+  return sequence.declared ?? sequence;
+}
+
 export function collectionOf({ connection, model }: Sequence): Collection {
   return nativeCollection(connection, model.collection.collectionName);
 }

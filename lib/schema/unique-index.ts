@@ -5,7 +5,7 @@ import type { Data } from '../support/data';
 import { DUPLICATE_KEY } from '../support/driver-errors';
 import { ancestorsOf } from '../support/paths';
 import { warnOnce } from '../warnings';
-import { sequencesOf, type Sequence } from './sequences';
+import { declaredOf, sequencesOf, type Sequence } from './sequences';
 
 type Index = [keys: Data, options: Data];
 
@@ -121,7 +121,7 @@ export function unnumberedFilter(path: string): Data {
 
 /** Where the application's own unique index is partial: the documents that it keeps from repeating a value. */
 export function guardedBy(sequence: Sequence): Data | undefined {
-  const [, options] = uniqueIndexOf(sequence.declared ?? sequence) ?? [];
+  const [, options] = uniqueIndexOf(declaredOf(sequence)) ?? [];
   const partial: Data = Object(options?.partialFilterExpression);
   if (String(options?.name).startsWith('nextval_')) return undefined;
   // A condition on the field itself only leaves out the unnumbered.

@@ -1,7 +1,8 @@
 /** The highest stored number of each counter. Seeding, automatic or not, is built on it. */
 import { sequenceError } from '../errors';
-import { collationOf, type Sequence } from '../schema/sequences';
-import { scopeJson, type CounterId } from '../sequence/scope';
+import { collationOf, declaredOf, hasSettings, type Sequence } from '../schema/sequences';
+import { adaptedTo } from '../schema/series';
+import { scopeJson } from '../sequence/scope';
 import { furthest, isPast } from '../sequence/steps';
 import { wholeNumberIn } from '../sequence/values';
 import { getOrCreate, groupBy, inBatches, toBatches } from '../support/batches';
@@ -12,7 +13,7 @@ import { ShownScopes } from './lacking-scope';
 import { isUnreadable, type Row } from './rows';
 import { scan } from './scan';
 import { Scopes, type KnownCounter } from './scopes';
-import { rangesOf, scopeIn, selectionsFor, type Selection } from './selections';
+import { rangesOf, scopeIn, selectionsFor, type Selection, type WantedCounter } from './selections';
 
 /** What the stored values say about one counter. */
 export interface Summary {
@@ -70,29 +71,27 @@ export class Summaries extends Map<KnownCounter, Summary> {
 const RANGE_SETS_IN_A_QUERY = 250;
 const BRANCHES = 16;
 
-/** What is stored for each of these counters. It reads only their scopes and periods. */
+/** What is stored for each of these counters of one sequence. It reads only their scopes and periods. */
 export async function summarize(
-  sequence: Sequence,
-  ids: readonly CounterId[],
+  counters: readonly WantedCounter[],
   limits: CursorOptions,
   onRow?: (row: Row) => void,
 ): Promise<Summary[]> {
-  const scopes = new Scopes(sequence);
-  const wanted = await scopes.resolve(ids.map(({ scope }) => scope));
-  const assumed = new ShownScopes(new Set(wanted));
-  const summaries = new Summaries();
-  const alike = groupBy(ids, (id) => JSON.stringify(rangesOf(sequence, id)));
-  for await (const groups of inBatches(alike.values(), undefined, RANGE_SETS_IN_A_QUERY)) {
-    // Each branch of the query repeats the scopes.
-    for (const batch of toBatches(groups.flat(), (id) => BRANCHES * scopeJson(id.scope).length)) {
+  const found = new Map<WantedCounter, Summary>();
+  for (const group of withOneVariantEach(counters)) {
+    const sequence = declaredOf(group[0].sequence);
+    const variants = new Map(group.map((one) => [scopeJson(one.id.scope), one.sequence]));
+    const scopes = new Scopes(sequence, [], async (scope) =>
+      hasSettings(sequence) ? variants.get(scopeJson(scope)) : sequence,
+    );
+    const wanted = await scopes.resolve(group.map(({ id }) => id.scope));
+    const [assumed, summaries] = [new ShownScopes(new Set(wanted)), new Summaries()];
+    for await (const batch of inQueries(group)) {
       const select = (source: Sequence): Selection[] =>
-        selectionsFor(
-          source,
-          batch.map(({ scope, period }) => ({ scope: scopeIn(source, sequence, scope), period })),
-        );
+        selectionsFor(batch.flatMap((counter) => asStoredBy(source, counter) ?? []));
       // Ranges of text are in binary order, whatever collation the collection has.
       const collation =
-        collationOf(sequence) ?? (rangesOf(sequence, batch[0]) && { locale: 'simple' });
+        collationOf(sequence) ?? (batch.some(rangesOf) ? { locale: 'simple' } : undefined);
       const cursor = { ...limits, collation };
       for await (const rows of scan(scopes, { select, assumed, cursor, highestOnly: true })) {
         for (const row of rows) {
@@ -101,18 +100,48 @@ export async function summarize(
         }
       }
     }
+    group.forEach((one, index) =>
+      found.set(one, summaries.of(wanted[index].counterIn(one.id.period))),
+    );
   }
-  return ids.map(({ period }, index) => summaries.of(wanted[index].counterIn(period)));
+  return counters.map((counter) => found.get(counter)!);
+}
+
+/** One scan reads a scope in one way. So there is one group, unless a scope's settings have just changed. */
+function withOneVariantEach(counters: readonly WantedCounter[]): Iterable<WantedCounter[]> {
+  const seen = new Map<string, Sequence[]>();
+  return groupBy(counters, ({ sequence, id }) => {
+    const variants = getOrCreate(seen, scopeJson(id.scope), () => []);
+    return variants.includes(sequence) ? variants.indexOf(sequence) : variants.push(sequence) - 1;
+  }).values();
+}
+
+async function* inQueries(counters: readonly WantedCounter[]): AsyncGenerator<WantedCounter[]> {
+  const alike = groupBy(counters, (counter) => JSON.stringify(rangesOf(counter)));
+  for await (const groups of inBatches(alike.values(), undefined, RANGE_SETS_IN_A_QUERY)) {
+    // Each branch of the query repeats the scopes.
+    yield* toBatches(groups.flat(), ({ id }) => BRANCHES * scopeJson(id.scope).length);
+  }
+}
+
+/** The counter as the sequence's own model has it, or one that shares the series. */
+function asStoredBy(source: Sequence, counter: WantedCounter): WantedCounter | undefined {
+  const { sequence, id } = counter;
+  if (source === declaredOf(sequence)) return counter;
+  const adapted = adaptedTo(sequence, source);
+  const scope = scopeIn(source, sequence, id.scope);
+  return adapted && { sequence: adapted, id: { scope, period: id.period } };
 }
 
 /** Automatic seeding: the highest number of each counter by any reading, with warnings about doubtful ones. */
 export async function highestStored(
-  sequence: Sequence,
-  ids: readonly CounterId[],
+  counters: readonly WantedCounter[],
 ): Promise<(bigint | undefined)[]> {
+  if (counters.length === 0) return [];
+  const [{ sequence }] = counters;
   // No time limit, not even the client's own: a scan that began again would never get further.
   const limits = sequence.connection.getClient()?.options?.timeoutMS ? { timeoutMS: 0 } : {};
-  return (await summarize(sequence, ids, limits, warnIfUnreadable)).map((summary) => {
+  return (await summarize(counters, limits, warnIfUnreadable)).map((summary) => {
     refuseIfStoredAsText(sequence, summary);
     if (summary.doubtful === undefined) return summary.highest;
     const problem = `a new counter starts after ${show(summary.doubtful)}, which doesn't have the exact format or lacks its scope. If that value is not of this series, call restart({ at }).`;

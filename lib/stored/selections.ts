@@ -9,7 +9,7 @@ import { scopeText, type CounterId } from '../sequence/scope';
 import { repeatsBetweenPeriods, scopeTexts } from '../sequence/values';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
-import { takesLacking } from './lacking-scope';
+import { isShown, takesLacking } from './lacking-scope';
 import type { Scope } from './scopes';
 
 /** Some documents of one model. */
@@ -19,6 +19,12 @@ export interface Selection {
   readonly furthestOnly?: boolean;
   /** More to read of each. */
   readonly extra?: Data;
+}
+
+/** A counter whose stored values are to be read. Its sequence has the scope's settings. */
+export interface WantedCounter {
+  readonly sequence: Sequence;
+  readonly id: CounterId;
 }
 
 /** A scope of `series`, in the order of the paths of a model that shares it. */
@@ -55,10 +61,10 @@ function spellingsOf({ connection }: Sequence, { type }: Input, value: unknown):
 }
 
 /** The ranges of text that can hold values of this counter, if they leave any out. */
-export function rangesOf(
-  source: Sequence,
-  { scope, period }: CounterId,
-): ReturnType<typeof rangesOfPeriod> {
+export function rangesOf({
+  sequence: source,
+  id: { scope, period },
+}: WantedCounter): ReturnType<typeof rangesOfPeriod> {
   // Under a collation, text sorts in another order.
   if (!period || collationOf(source)) return undefined;
   // With the period in the index, that finds the values in other formats.
@@ -69,27 +75,14 @@ export function rangesOf(
 }
 
 /** Selects at least the documents with the highest numbers of these counters. */
-export function selectionsFor(source: Sequence, ids: readonly CounterId[]): Selection[] {
-  const alike = groupBy(ids, (id) => JSON.stringify([id.period, rangesOf(source, id)]));
-  const branchesOf = (filter: Data, bounds: readonly Data[]): Data[] =>
-    bounds.map((bound) => ({ ...filter, ...bound }));
-  const top = ids.length === 1 ? furthestNumber(source, ids[0]) : undefined;
-  if (!top) {
-    const $or = [...alike.values()].flatMap((group) =>
-      branchesOf(
-        inScopes(
-          source,
-          group.map(({ scope }) => scope),
-        ),
-        boundsOf(source, group[0]),
-      ),
-    );
-    return [{ match: { $or } }];
-  }
+export function selectionsFor(counters: readonly WantedCounter[]): Selection[] {
+  if (counters.length === 0) return [];
+  const [{ sequence: source, id }] = counters;
+  const top = counters.length === 1 ? furthestNumber(source, id) : undefined;
+  if (!top) return [{ match: { $or: branchesFor(counters) } }];
   // The scope's numbers are read from the end of the index. That leaves the other bounds, and the documents that lack a path.
-  const [id] = ids;
   const inScope = inScopes(source, [id.scope]);
-  const [topBound, ...otherBounds] = boundsOf(source, id);
+  const [topBound, ...otherBounds] = boundsOf(counters[0]);
   const lacking = source.scope.filter(
     (_, index) => id.scope[index] !== null && takesLacking(source, index, [id.scope[index]]),
   );
@@ -99,13 +92,35 @@ export function selectionsFor(source: Sequence, ids: readonly CounterId[]): Sele
     [path]: { $in: [null] },
   }));
   return [
-    { match: { $or: [...numbersOfLacking, ...branchesOf(inScope, otherBounds)] } },
+    {
+      match: {
+        $or: [...numbersOfLacking, ...otherBounds.map((bound) => ({ ...inScope, ...bound }))],
+      },
+    },
     { match: top, furthestOnly: true },
   ];
 }
 
+/** Scopes share a branch wherever they have the same bound, whatever their formats. */
+function branchesFor(counters: readonly WantedCounter[]): Data[] {
+  const alike = [...groupBy(counters, ({ sequence }) => sequence).values()].flatMap((group) => [
+    ...groupBy(group, (one) => JSON.stringify([one.id.period, rangesOf(one)])).values(),
+  ]);
+  const parts = alike.flatMap((group) => {
+    const [{ sequence }] = group;
+    const shown = sequence.scope.map((_, index) => isShown(sequence, index));
+    return boundsOf(group[0]).map((bound) => ({ group, bound, shown }));
+  });
+  const byBound = groupBy(parts, ({ bound, shown }) => JSON.stringify([bound, shown]));
+  return [...byBound.values()].map((same) => {
+    const scopes = same.flatMap(({ group }) => group.map(({ id }) => id.scope));
+    return { ...inScopes(same[0].group[0].sequence, scopes), ...same[0].bound };
+  });
+}
+
 /** MongoDB uses a partial index only if the query repeats its filter, so each branch does. For plain numbers, the first is that of this period's numbers. */
-function boundsOf(source: Sequence, id: CounterId): Data[] {
+function boundsOf(counter: WantedCounter): Data[] {
+  const { sequence: source, id } = counter;
   const { path, periodPath, definition, containers } = source;
   const { number, text } = numberedBounds();
   const all = [{ [path]: number }, { [path]: text }];
@@ -115,7 +130,7 @@ function boundsOf(source: Sequence, id: CounterId): Data[] {
           all.map((bound) => ({ [periodPath.path]: condition, ...bound })),
         )
       : undefined;
-  const inRanges = rangesOf(source, id)?.map(({ from, to }) => ({
+  const inRanges = rangesOf(counter)?.map(({ from, to }) => ({
     [path]: { ...text, ...(from && { $gte: from }), ...(to && { $lt: to }) },
   }));
   if (inRanges) return [...inRanges, ...((indexesPeriod(source) && byPeriod) || [all[0]])];

@@ -1,20 +1,28 @@
 /**
  * Of a scope's counters that can write the same text, only one is marked, and only a marked one is
- * drawn from. To mark a counter:
+ * drawn from. A claim marks a counter in three steps:
  *
- * 1. Give it a random token as its mark, which nobody draws by. If it has a token of these settings
- *    already, join that: claims on one counter would otherwise undo each other for ever.
- * 2. Read the others. If any is marked, unmark it and read again.
+ * 1. Give it a random token, which nobody draws by. If it has a token of these settings already,
+ *    join that: claims on one counter would otherwise undo each other for ever.
+ * 2. Read the scope's other counters. If a rival is marked, unmark it and read again.
  * 3. Start past them, and write the real mark if the token is still there.
  *
- * Say that claims on the counters A and B race. Each sets its token before it reads the other, so at
- * least one sees the other's token and removes it, and that one begins again. A fixed token would not
- * do: a stalled claim on A could finish after the settings had changed to B's and back.
+ * A worked race. A tenant changes from a yearly to a monthly reset. One process still has the old
+ * settings and claims `2026`, while another claims `2026-03`:
+ *
+ *     old: token on 2026
+ *     new: token on 2026-03
+ *     new: reads 2026, sees a token, and removes it
+ *     old: reads 2026-03, sees a token, and removes it
+ *     both: step 3 misses, and they begin again after a random pause
+ *
+ * Each sets its token before it reads, so at least one sees the other. A fixed token would not do:
+ * a stalled claim could then finish after the settings had changed and changed back.
  */
 import { randomUUID } from 'node:crypto';
 import { isReady, swap, type CounterState } from '../../counter/advance';
-import type { Command } from '../../counter/command';
-import type { Counter, CounterValue } from '../../counter/counter';
+import { Command } from '../../counter/command';
+import { sizeOfKey, type Counter, type CounterValue } from '../../counter/counter';
 import { keysUnder } from '../../counter/key';
 import {
   asLong,
@@ -23,17 +31,23 @@ import {
   readCounters,
   type StoredCounter,
 } from '../../counter/store';
-import { collectionOf, type Sequence } from '../../schema/sequences';
-import { numberedBounds } from '../../schema/unique-index';
+import { declaredOf } from '../../schema/sequences';
 import { isPeriodOf } from '../../sequence/period';
 import { furthest, origin } from '../../sequence/steps';
-import { inScopes } from '../../stored/selections';
+import { countStored } from '../../stored/count';
 import { groupBy, inBatches } from '../../support/batches';
-import { freshRead } from '../../support/fresh-read';
-import { periodOfKey, scopeKeyOf, Span } from './overlaps';
+import type { Data } from '../../support/data';
+import { keysFrom, periodOfKey, scopeKeyOf, Span } from './overlaps';
 
-/** No write takes this long from drawing a number to storing it. */
+/** A counter's `settings` is its mark, or during a claim its mark, this, and a UUID. */
+const TOKEN = ' ?';
+const AFTER_TOKENS = ' @';
+
+/** No write takes this long from drawing a number to storing it, and no two clocks differ by as much. */
 const IN_FLIGHT_MS = 60 * 60_000;
+
+/** The server's work grows with the square of a query's branches. */
+const SCOPES_IN_A_QUERY = 100;
 
 /** Unmarks a counter that another calendar takes over from. What it passes until it is marked again is no gap. */
 const PAUSE = [
@@ -41,199 +55,210 @@ const PAUSE = [
   { $unset: 'settings' },
 ];
 
-/** Steps 1 and 2. The swap of `advance` is step 3. */
+/**
+ * What a stored counter is to one that is claimed. A token counts as its mark.
+ *
+ * - `same calendar`, `other calendar`: it is marked, and may be drawn from.
+ * - `just paused`: a change of calendar has unmarked it, and its last numbers may not be stored yet.
+ * - `idle`: nobody draws from it.
+ */
+type Standing = 'same calendar' | 'other calendar' | 'just paused' | 'idle';
+
+function standingOf({ settings, unmarkedAt }: StoredCounter, claimed: Counter): Standing {
+  if (settings !== undefined)
+    return String(settings).split(TOKEN)[0] === markOf(claimed)
+      ? 'same calendar'
+      : 'other calendar';
+  return unmarkedAt && unmarkedAt > inFlightSince() ? 'just paused' : 'idle';
+}
+
+function markOf({ sequence }: Counter): string {
+  return sequence.mark!.settings;
+}
+
+function inFlightSince(): Date {
+  return new Date(Date.now() - IN_FLIGHT_MS);
+}
+
+/** The stored counters that matter to one claim. */
+interface Neighbours {
+  readonly own?: StoredCounter;
+  /** Those whose whole period lies in the claimed one's, itself too. It starts past them. */
+  readonly within: readonly StoredCounter[];
+  /** Those of another calendar that may have written its texts among others. */
+  readonly wider: readonly StoredCounter[];
+  /** Those that must lose their mark, each with the update that takes it. */
+  readonly rivals: readonly { key: string; update: Data | Data[] }[];
+}
+
+/** Steps 1 and 2, for many counters at once. The swap of `advance` is step 3. */
 export async function claim(
   states: readonly CounterState[],
   command: Command,
   willWrite: boolean,
 ): Promise<CounterState[]> {
-  const { sequence } = command;
-  const { steps } = sequence.definition;
-  const spans = states.map(({ counter }) => new Span(counter));
+  const { steps } = command.sequence.definition;
+  const counters = states.map(({ counter }) => counter);
   const tokens = willWrite ? await takeTokens(states, command) : [];
-  let others = await readOthers(states, spans, command);
-  const rivals = states.flatMap(({ counter }, index) =>
-    (others.get(scopeKeyOf(counter.key)) ?? []).filter(
-      (other) =>
-        other.settings !== undefined &&
-        other.key !== counter.key &&
-        (hasOtherCalendar(sequence, other) || spans[index].holds(periodOfKey(other.key))),
-    ),
-  );
-  if (willWrite && rivals.length > 0) {
-    await unmark(rivals, command);
-    others = await readOthers(states, spans, command);
+  let neighbours = await readNeighbours(counters, command);
+  const unmarking = neighbours
+    .flatMap(({ rivals }) => rivals)
+    .map(({ key, update }) => ({ updateOne: { filter: { _id: key }, update } }));
+  if (willWrite && unmarking.length > 0) {
+    await command.collection.bulkWrite(unmarking, command.writeOptions());
+    neighbours = await readNeighbours(counters, command);
   }
-  const claimed: CounterState[] = [];
-  for (const [index, { counter, last }] of states.entries()) {
-    const inScope = others.get(scopeKeyOf(counter.key)) ?? [];
-    const held = inScope.filter(({ key }) => spans[index].holds(periodOfKey(key)));
-    const wider = inScope.filter(
-      (other) =>
-        !held.includes(other) &&
-        hasOtherCalendar(sequence, other) &&
-        spans[index].mayOverlap(periodOfKey(other.key)),
-    );
-    const lasts = [
-      ...held.map((other) => other.last),
-      ...(await pastWider(counter, wider, command)),
-    ];
-    const own = inScope.find(({ key }) => key === counter.key);
-    claimed.push({
+  const widerLasts = await pastWider(counters, neighbours, command);
+  return states.map(({ counter, last }, index) => {
+    const { own, within } = neighbours[index];
+    const lasts = [...within.map((other) => other.last), ...(widerLasts.get(counter) ?? [])];
+    return {
       counter,
       stored: own && { ...own, settings: tokens[index] },
       last: lasts.reduce<bigint>((highest, other) => furthest(steps, highest, other), last),
-    });
-  }
-  return claimed;
+    };
+  });
 }
 
 /** Seeding marks what it has raised, so that the first save needs no scan. */
-export async function markRaised(
-  values: readonly CounterValue[],
-
-  command: Command,
-): Promise<void> {
-  const { sequence } = command;
-  if (values.length === 0 || !sequence.mark) return;
+export async function markRaised(values: readonly CounterValue[], command: Command): Promise<void> {
+  const markable = values.filter(({ counter }) => counter.sequence.mark);
+  if (markable.length === 0) return;
   const stored = await readCounters(
-    values.map(({ counter }) => counter),
+    markable.map(({ counter }) => counter),
     command,
   );
-  const open = values.filter(({ counter }) => !isReady(sequence, stored.get(counter.key)));
-  // Without a mark of its own, a raised counter only takes the others' away, so that they start past it.
-  const [current, earlier] = [true, false].map((wanted) =>
-    open.filter(
-      ({ counter }) => isPeriodOf(sequence.definition.reset, counter.id.period) === wanted,
-    ),
-  );
-  if (earlier.length > 0) {
-    const $or = earlier.flatMap(({ counter }) => keysUnder(scopeKeyOf(counter.key)));
+  const open = markable.filter(({ counter }) => !isReady(counter, stored.get(counter.key)));
+  const isCurrent = ({ counter: { sequence, id } }: CounterValue): boolean =>
+    isPeriodOf(sequence.definition.reset, id.period);
+  // One of an earlier `reset` gets no mark. It only takes the others' away, so that they start past it.
+  const $or = open
+    .filter((value) => !isCurrent(value))
+    .flatMap(({ counter }) => keysUnder(scopeKeyOf(counter.key)));
+  if ($or.length > 0) {
     const marked = { $or, settings: { $exists: true } };
     await command.collection.updateMany(marked, PAUSE, command.writeOptions());
   }
+  const current = open.filter(isCurrent);
   if (current.length > 0) await swap(await claim(current, command, true), command);
 }
 
 /** Step 1. Gives each counter's token, or its real mark if another claim has finished. */
 async function takeTokens(states: readonly CounterState[], command: Command): Promise<unknown[]> {
   const { sequence } = command;
-  const mark = sequence.mark!.settings;
-  const token = `${mark} ?${randomUUID()}`;
-  // '@' is the character after '?'.
-  const joinable = [{ settings: mark }, { settings: { $gt: `${mark} ?`, $lt: `${mark} @` } }];
-  const scopeKeys = [...new Set(states.map(({ counter }) => scopeKeyOf(counter.key)))];
-  const first = states.flatMap(({ counter, last }) => {
-    const created = {
-      last: asLong(sequence, last),
-      ...firstAfter(sequence, last),
-      settings: token,
-    };
-    const taken = { $set: { settings: token }, $unset: { unmarkedAt: 1 } };
+  const counters = states.map(({ counter }) => counter);
+  const uuid = randomUUID();
+  const tokens = counters.map((counter) => markOf(counter) + TOKEN + uuid);
+  const taking = states.flatMap(({ counter, last }, index) => {
+    const [_id, mark, settings] = [counter.key, markOf(counter), tokens[index]];
+    const joinable = [
+      { settings: mark },
+      { settings: { $gt: mark + TOKEN, $lt: mark + AFTER_TOKENS } },
+    ];
+    const replace = { $set: { settings }, $unset: { unmarkedAt: 1 } };
+    const $setOnInsert = { last: asLong(sequence, last), ...firstAfter(sequence, last), settings };
     return [
-      { updateOne: { filter: { _id: counter.key, $nor: joinable }, update: taken } },
-      {
-        updateOne: {
-          filter: { _id: counter.key },
-          update: { $setOnInsert: created },
-          upsert: true,
-        },
-      },
+      { updateOne: { filter: { _id, $nor: joinable }, update: replace } },
+      { updateOne: { filter: { _id }, update: { $setOnInsert }, upsert: true } },
     ];
   });
   // Two transactions don't see each other's new counters. Writing one document makes them conflict.
-  const shared = (sequence.definition.gapless ? scopeKeys : []).map((key) => ({
-    _id: `%claim|${key}`,
-  }));
-  const operations = [
-    ...first,
-    ...shared.map((filter) => ({
-      updateOne: { filter, update: { $set: { last: 0 } }, upsert: true },
+  const scopeKeys = sequence.definition.gapless ? counters.map(({ key }) => scopeKeyOf(key)) : [];
+  const shared = [...new Set(scopeKeys)].map((key) => `%claim|${key}`);
+  const conflicting = [
+    ...shared.map((_id) => ({
+      updateOne: { filter: { _id }, update: { $set: { last: 0 } }, upsert: true },
     })),
-    ...shared.map((filter) => ({ deleteOne: { filter } })),
+    ...(shared.length > 0 ? [{ deleteMany: { filter: { _id: { $in: shared } } } }] : []),
   ];
-  const result = await command.collection.bulkWrite(operations, command.writeOptions());
-  // Each of `shared` is an upsert too.
-  const own = result.modifiedCount + result.upsertedCount - shared.length;
-  if (own === states.length) return states.map(() => token);
-  const counters = states.map(({ counter }) => counter);
+  const { modifiedCount, upsertedCount } = await command.collection.bulkWrite(
+    [...taking, ...conflicting],
+    command.writeOptions(),
+  );
+  if (modifiedCount + upsertedCount - shared.length === counters.length) return tokens;
   const stored = await readCounters(counters, command);
   // One that has lost its mark meanwhile gets a token that it doesn't have, so its claim begins again.
-  return counters
-    .map(({ key }) => stored.get(key)?.settings)
-    .map((found) => (String(found).split(' ?')[0] === mark ? found : token));
-}
-
-async function unmark(rivals: readonly StoredCounter[], command: Command): Promise<void> {
-  const operations = rivals.map((rival) => {
-    const update = hasOtherCalendar(command.sequence, rival)
-      ? [...PAUSE, { $set: { unmarkedAt: new Date() } }]
-      : { $unset: { settings: 1 } };
-    return { updateOne: { filter: { _id: rival.key }, update } };
+  return counters.map((counter, index) => {
+    const found = stored.get(counter.key);
+    return found && standingOf(found, counter) === 'same calendar' ? found.settings : tokens[index];
   });
-  await command.collection.bulkWrite(operations, command.writeOptions());
 }
 
-/** The counters that may matter, the claimed ones among them, by scope. */
-async function readOthers(
-  states: readonly CounterState[],
-  spans: readonly Span[],
+/** Step 2's read. */
+async function readNeighbours(
+  counters: readonly Counter[],
   command: Command,
-): Promise<Map<string, StoredCounter[]>> {
-  const { sequence } = command;
-  const keys = [...new Set(states.map(({ counter }) => scopeKeyOf(counter.key)))];
-  const ofOtherCalendars = [
-    { unmarkedAt: { $gt: new Date(Date.now() - IN_FLIGHT_MS) } },
-    { settings: { $exists: true, $ne: sequence.mark!.settings } },
-  ];
-  // The server's work grows with the square of the branches, so each query has few.
-  const branches = [
-    ...spans.flatMap((span) => span.keys()),
-    ...keys.flatMap(keysUnder).map((key) => ({ ...key, $or: ofOtherCalendars })),
-  ];
-  const found = new Map<string, StoredCounter>();
-  for await (const $or of inBatches(branches, undefined, 100)) {
-    for await (const stored of findCounters(
-      sequence,
-      { $or },
-      { ...command.readOptions(), batchSize: 10_000 },
-    ))
-      found.set(stored.key, stored);
+): Promise<Neighbours[]> {
+  const neighbours: Neighbours[] = [];
+  for await (const batch of inBatches(counters, sizeOfKey, SCOPES_IN_A_QUERY)) {
+    const $or = batch.map((counter) => ({
+      _id: keysFrom(scopeKeyOf(counter.key)),
+      $or: [
+        { _id: new Span(counter).keys() },
+        { settings: { $exists: true, $ne: markOf(counter) } },
+        { unmarkedAt: { $gt: inFlightSince() } },
+      ],
+    }));
+    const options = { ...command.readOptions(), batchSize: 10_000 };
+    const found: StoredCounter[] = [];
+    for await (const stored of findCounters(command.sequence, { $or }, options)) found.push(stored);
+    const byScope = groupBy(found, ({ key }) => scopeKeyOf(key));
+    for (const counter of batch)
+      neighbours.push(neighboursOf(counter, byScope.get(scopeKeyOf(counter.key)) ?? []));
   }
-  return groupBy(found.values(), ({ key }) => scopeKeyOf(key));
+  return neighbours;
 }
 
-function hasOtherCalendar({ mark }: Sequence, { settings, unmarkedAt }: StoredCounter): boolean {
-  if (settings !== undefined) return String(settings).split(' ?')[0] !== mark!.settings;
-  return unmarkedAt !== undefined && Date.now() - unmarkedAt.getTime() < IN_FLIGHT_MS;
+function neighboursOf(counter: Counter, inScope: readonly StoredCounter[]): Neighbours {
+  const span = new Span(counter);
+  const is = (standing: Standing, among = inScope): StoredCounter[] =>
+    among.filter((other) => other.key !== counter.key && standingOf(other, counter) === standing);
+  const within = inScope.filter(({ key }) => span.holds(periodOfKey(key)));
+  const pause = [...PAUSE, { $set: { unmarkedAt: new Date() } }];
+  return {
+    own: inScope.find(({ key }) => key === counter.key),
+    within,
+    wider: [...is('other calendar'), ...is('just paused')].filter(
+      (other) => !within.includes(other) && span.mayOverlap(periodOfKey(other.key)),
+    ),
+    rivals: [
+      ...is('other calendar').map(({ key }) => ({ key, update: pause })),
+      // 1.2 has a counter for each period, also where they run together.
+      ...is('same calendar', within).map(({ key }) => ({
+        key,
+        update: { $unset: { settings: 1 } },
+      })),
+    ],
+  };
 }
 
 /**
- * A counter of the scope's earlier settings may have written this period's texts among others. The
- * stored values show those, so it matters only if it has issued a number that is not stored yet.
+ * What each counter must start past, because of its wider neighbours. The stored values show which
+ * of their numbers are of this period. So a neighbour's own `last` counts only if it has issued more
+ * numbers than are stored: one may be on its way. A gapless number is stored with its counter.
  */
 async function pastWider(
-  { sequence, id }: Counter,
-  wider: readonly StoredCounter[],
+  counters: readonly Counter[],
+  neighbours: readonly Neighbours[],
   command: Command,
-): Promise<(bigint | undefined)[]> {
-  if (wider.length === 0) return [];
+): Promise<Map<Counter, bigint[]>> {
+  const sequence = declaredOf(command.sequence);
   const { steps, gapless } = sequence.definition;
-  const lasts: (bigint | undefined)[] = [];
-  // A gapless number is stored with its counter.
-  for (const { key, last } of gapless ? [] : wider) {
-    const issued = last === undefined ? 0n : (last - origin(steps)) / steps.step;
-    const filter = {
-      ...inScopes(sequence, [id.scope], false),
-      ...(sequence.periodPath && { [sequence.periodPath.path]: periodOfKey(key) }),
-      [sequence.path]: numberedBounds()[sequence.definition.type === 'string' ? 'text' : 'number'],
-    };
-    const stored = await collectionOf(sequence).countDocuments(filter, {
-      ...freshRead(),
-      maxTimeMS: command.timeLeft(),
-    });
-    if (BigInt(stored) < issued) lasts.push(last);
-  }
+  const pairs = counters.flatMap((counter, index) =>
+    neighbours[index].wider.map(({ key, last = origin(steps) }) => {
+      return { counter, last, id: { scope: counter.id.scope, period: periodOfKey(key) } };
+    }),
+  );
+  if (pairs.length === 0) return new Map();
+  const ids = pairs.map(({ id }) => id);
+  const counts = gapless ? [] : await countStored(sequence, ids, { maxTimeMS: command.timeLeft() });
   // What was on its way during the first scan is stored by now.
-  return [...lasts, ...(await sequence.numberer.startsOf(sequence, [id]))];
+  const affected = [...new Set(pairs.map(({ counter }) => counter))];
+  const starts = await sequence.numberer.startsOf(affected);
+  const lasts = new Map(affected.map((counter, index) => [counter, [starts[index]]]));
+  for (const [index, count] of counts.entries()) {
+    const { counter, last } = pairs[index];
+    if (BigInt(count) < (last - origin(steps)) / steps.step) lasts.get(counter)!.push(last);
+  }
+  return lasts;
 }

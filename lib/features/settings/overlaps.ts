@@ -1,6 +1,5 @@
 /** Which of a scope's counters can write the same text. */
 import type { Counter } from '../../counter/counter';
-import { keysUnder } from '../../counter/key';
 import { pad } from '../../sequence/calendar';
 import { firstDayOf } from '../../sequence/period';
 import type { Data } from '../../support/data';
@@ -8,6 +7,11 @@ import type { Data } from '../../support/data';
 /** What all the counter keys of a scope begin with. Without a scope, a key has `{}` only if it has a period too. */
 export function scopeKeyOf(key: string): string {
   return key.replace(/\|[\d-]+$/, '').replace(/\|\{\}$/, '');
+}
+
+/** One range with all of a scope's keys. '}' is the character after '|'. */
+export function keysFrom(scopeKey: string): Data {
+  return { $gte: scopeKey, $lt: `${scopeKey}}` };
 }
 
 export function periodOfKey(key: string): string | null {
@@ -27,13 +31,13 @@ export class Span {
   }
 
   /** Selects at least the counters that it holds. */
-  keys(): Data[] {
-    if (this.#period === null) return keysUnder(this.#scopeKey);
+  keys(): Data {
+    if (this.#period === null) return keysFrom(this.#scopeKey);
     const prefix =
       this.#scopeKey.endsWith('}') && this.#scopeKey.includes('|')
         ? `${this.#scopeKey}|`
         : `${this.#scopeKey}|{}|`;
-    return [{ _id: { $gte: prefix + this.#period, $lt: prefix + this.#end(this.#period) } }];
+    return { $gte: prefix + this.#period, $lt: prefix + this.#end(this.#period) };
   }
 
   /** Whether all of that period lies in it. */
