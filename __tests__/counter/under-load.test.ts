@@ -1,5 +1,8 @@
 // Many callers, many instances, and a slow server.
+import { counterModel } from '../../lib';
 import {
+  admin,
+  justBefore,
   collection,
   commandsOf,
   compile,
@@ -11,7 +14,7 @@ import {
   workOf,
 } from '../support/database';
 import { INVOICE, INVOICE_PATHS, invoicesWith, issue } from '../support/invoices';
-import { ascending, errorOf, range, times, warningsOf } from '../support/values';
+import { ascending, errorOf, failure, range, times, warningsOf } from '../support/values';
 
 test("sixteen instances open one tenant's new year without undoing each other", async () => {
   let scans = 0;
@@ -135,4 +138,44 @@ test("one batch reads a scope's values by both its old settings and its new ones
     'A2024-5',
     'B202703-9',
   ]);
+});
+
+describe('a slow server and a pool of 10', () => {
+  const rows = times(1000, (org) => ({ org }));
+  async function warm(timeoutMS) {
+    const connection = await connect({ maxPoolSize: 10 });
+    const schema = schemaWith({ field: 'no', scope: 'org', timeoutMS }, { org: Number });
+    const Item = await compile(schema, 'Item', connection);
+    await Item.insertMany(rows);
+    const sent = [];
+    connection.getClient().on('commandStarted', ({ commandName }) => sent.push(commandName));
+    return { Item, sent };
+  }
+
+  test('a batch of counters waits for its one stalled command', async () => {
+    const { Item, sent } = await warm(4000);
+    await failCommand({ failCommands: ['update'], blockConnection: true, blockTimeMS: 1200 });
+    expect(new Set((await Item.insertMany(rows)).map(({ no }) => no))).toEqual(new Set([2]));
+    expect(sent).toEqual(['find', 'update', 'insert']);
+  });
+
+  test('counters that go alone leave a connection free, and nothing queued after they fail', async () => {
+    const { Item, sent } = await warm(2000);
+    // Another process moves them all after they were read.
+    justBefore(
+      counterModel(Item.db),
+      'bulkWrite',
+      () => true,
+      () => collection(COUNTERS).updateMany({}, { $inc: { last: 1 } }),
+    );
+    const stall = { failCommands: ['findAndModify'], blockConnection: true, blockTimeMS: 2500 };
+    const { count } = await failCommand(stall, 100_000);
+    let error;
+    const failing = Item.insertMany(rows).catch((thrown) => (error = thrown));
+    await admin({ waitForFailPoint: 'failCommand', timesEntered: count + 9, maxTimeMS: 10_000 });
+    expect([await Item.countDocuments(), error]).toEqual([1000, undefined]);
+    expect(await failing).toEqual(failure('TIMEOUT'));
+    await Item.countDocuments();
+    expect(sent.filter((name) => name === 'findAndModify').length).toBeLessThan(20);
+  });
 });

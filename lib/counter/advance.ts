@@ -1,7 +1,7 @@
 /** The general way to draw: read, seed, compute, then compare and swap. It serves many counters at once. */
 import { after, fits, furthest, isPast } from '../sequence/steps';
 import type { Data } from '../support/data';
-import { bulkResultOf, codeOf, DUPLICATE_KEY, MAX_TIME_EXPIRED } from '../support/driver-errors';
+import { bulkResultOf, codeOf, DUPLICATE_KEY } from '../support/driver-errors';
 import { runCommand, type Command, type CounterTransaction } from './command';
 import type { Counter, CounterRequest, CounterValue } from './counter';
 import { startsOf } from './seeding';
@@ -84,7 +84,7 @@ async function statesOf(
 
 /** Sets each counter to its state's `last`, if it is still as it was read. Says which it set. */
 export async function swap(states: readonly CounterState[], command: Command): Promise<boolean[]> {
-  const { sequence, transaction } = command;
+  const { transaction } = command;
   const isBatch = states.length > 1 && !transaction;
   const operations = states.map((state) => {
     const { counter, stored } = state;
@@ -101,15 +101,10 @@ export async function swap(states: readonly CounterState[], command: Command): P
     // The server records each `updateOne` for the driver's retry, which costs a fifth more. `runCommand` retries anyway.
     return isBatch ? { updateMany: change } : { updateOne: change };
   });
-  const options = { ...command.writeOptions(), ordered: false };
-  // A counter that a transaction holds stops the whole batch. The others then have time to go alone.
-  if (isBatch)
-    options.maxTimeMS = Math.min(command.timeLeft(), Math.ceil(sequence.definition.timeoutMS / 4));
   try {
-    await command.collection.bulkWrite(operations, options);
+    await command.collection.bulkWrite(operations, { ...command.writeOptions(), ordered: false });
     return states.map(() => true);
   } catch (error) {
-    if (isBatch && codeOf(error) === MAX_TIME_EXPIRED) return states.map(() => false);
     const result = bulkResultOf(error);
     if (transaction || !result || result.getWriteConcernError()) throw error;
     const moved = result.getWriteErrors().filter((one) => codeOf(one) === DUPLICATE_KEY);

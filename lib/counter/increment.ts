@@ -1,5 +1,6 @@
 /** The atomic increment: `take`, or else `advance`. */
-import { groupBy } from '../support/batches';
+import { declaredOf, type Sequence } from '../schema/sequences';
+import { getOrCreate, groupBy, limited } from '../support/batches';
 import { sleep } from '../support/timers';
 import { advance, isReady } from './advance';
 import { runCommand, type Command, type CounterTransaction } from './command';
@@ -11,9 +12,23 @@ import { take } from './take';
 
 /** Spreads out processes that keep moving each other's counter. */
 const JITTER_MS = 10;
+const DEFAULT_POOL_SIZE = 100;
 
 /** The queue of the draws that are outside any transaction. */
 export const queueOf = perClient(() => new Queue(increment));
+
+const connectionLimits = new WeakMap<Sequence, ReturnType<typeof limited>>();
+
+/**
+ * Increments wait here, and not in the driver's queue. There they would keep the application's own
+ * commands waiting, and be sent even after their callers have timed out.
+ */
+function connectionsOf(sequence: Sequence): ReturnType<typeof limited> {
+  return getOrCreate(connectionLimits, declaredOf(sequence), () => {
+    const poolSize = sequence.connection.getClient()?.options.maxPoolSize || DEFAULT_POOL_SIZE;
+    return limited(Math.max(1, poolSize - 1));
+  });
+}
 
 /** Serves jobs of one sequence, each for another counter. */
 export function increment(
@@ -43,14 +58,9 @@ function incrementOne(job: Job, transaction?: CounterTransaction): Promise<bigin
       if (losses > 0) await sleep(JITTER_MS * losses * Math.random());
     }
   };
-  return job.caller.runInAsyncScope(
-    runCommand<bigint>,
-    undefined,
-    counter.sequence,
-    transaction,
-    work,
-    deadline,
-  );
+  const run = (): Promise<bigint> =>
+    job.caller.runInAsyncScope(() => runCommand(counter.sequence, transaction, work, deadline));
+  return transaction ? run() : connectionsOf(counter.sequence)(run);
 }
 
 /** Undefined for each job that must go alone: its counter has moved, or is damaged. */
