@@ -15,7 +15,7 @@ import {
   stored,
   uriOfTest,
 } from '../support/database';
-import { failure, range, times } from '../support/values';
+import { barrier, failure, range, times } from '../support/values';
 
 const AUTO = { field: 'no', gapless: 'auto' };
 const UNIQUE = { key: { type: Number, unique: true } };
@@ -294,4 +294,24 @@ test("work that outlives the server's limit on a transaction is not run again an
   } finally {
     for (const cleanup of cleanups) await cleanup();
   }
+});
+
+test("a bulk write that waits for one tenant's counter lets another tenant save", async () => {
+  const Item = await modelWith({ ...AUTO, scope: 'title', timeoutMS: 60_000 });
+  const [held, release] = [barrier(), barrier()];
+  const hold = async (session) => {
+    await new Item({ title: 'z' }).save({ session });
+    held.open();
+    await release.opened;
+  };
+  const holder = sequenceOf(Item).transaction(hold, { scope: { title: 'z' } });
+  await held.opened;
+  const bulk = Item.insertMany([{ title: 'a' }, { title: 'z' }]);
+  // By now the bulk write has learnt its counters, and waits.
+  await collection().findOne();
+  await collection().findOne();
+  const commands = await commandsOf(() => Item.create({ title: 'a' }), 'items');
+  release.open();
+  await holder;
+  expect([commands.length, (await bulk).map(({ no }) => no)]).toEqual([1, [2, 2]]);
 });

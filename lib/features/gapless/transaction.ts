@@ -42,6 +42,7 @@ class LockNeeded extends Error {}
 /** Well under the pause that a busy process makes in `locks.ts`. */
 const POLL_MS = 4;
 const LONGEST_BACKOFF_MS = 200;
+const FIRST_PATIENCE_MS = 50;
 
 /**
  * A write learns its counters only as it goes, and waiting for one while holding documents could
@@ -107,23 +108,40 @@ export class Transaction {
     }
   }
 
+  /**
+   * Others must not wait for a counter that this one holds while it waits for a stuck one. So then it
+   * lets go of all, and waits for that one first. Each time it is more patient, or busy counters
+   * would starve it.
+   */
   async #lockAll(): Promise<void> {
     if (this.plan.skipsLocks || this.#locks.size === this.#counters.size) return;
-    this.#unlock(false);
     const { sequence } = this;
     const locks = locksOf(sequence);
     const early = this.plan.giveUpAfterMS?.counter;
     const began = performance.now();
-    for (const key of [...this.#counters.keys()].sort()) {
+    const order = [...this.#counters.keys()].sort();
+    this.#unlock(false);
+    for (let patienceMS = FIRST_PATIENCE_MS; this.#locks.size < order.length;) {
+      const key = order[this.#locks.size];
       const counter = this.#counters.get(key)!;
+      const holdsOthers = this.#locks.size > 0 && early === undefined;
+      const [since, limitMS] = holdsOthers
+        ? [performance.now(), patienceMS]
+        : early === undefined
+          ? [this.#since, sequence.definition.timeoutMS]
+          : [began, early];
       const lock =
-        locks.takeIfFree(counter, this.#since) ??
-        (await (early === undefined
-          ? locks.take(counter, this.#since, sequence.definition.timeoutMS)
-          : locks.take(counter, began, early)));
-      if (!lock) throw early === undefined ? timedOut(sequence) : new Held('counter');
-      this.#locks.set(key, lock);
-      if (this.#failures === 0) this.#since = Math.max(this.#since, lock.movedAt);
+        locks.takeIfFree(counter, this.#since) ?? (await locks.take(counter, since, limitMS));
+      if (lock) {
+        this.#locks.set(key, lock);
+        if (this.#failures === 0) this.#since = Math.max(this.#since, lock.movedAt);
+      } else if (holdsOthers) {
+        order.unshift(...order.splice(this.#locks.size, 1));
+        this.#unlock(true);
+        patienceMS *= 2;
+      } else {
+        throw early === undefined ? timedOut(sequence) : new Held('counter');
+      }
     }
   }
 
