@@ -134,9 +134,17 @@ async function startSharded(t) {
     startReplicaSet(t, 'one', 1, { role: 'shardsvr' }),
     startReplicaSet(t, 'two', 1, { role: 'shardsvr' }),
   ]);
-  const router = await startServer(t, mongos, () => ['--configdb', config.address]);
+  const balancerPort = await freePort();
+  const args = ['--configdb', config.address, '--setParameter', `loadBalancerPort=${balancerPort}`];
+  const router = await startServer(t, mongos, () => args);
+  const balancer = await startProxy(t, `127.0.0.1:${balancerPort}`, { isBalancer: true });
   for (const { address } of shards) await router.admin({ addShard: address });
-  return { router, shards, uri: `mongodb://${router.host}/faults?` };
+  return {
+    router,
+    shards,
+    uri: `mongodb://${router.host}/faults?`,
+    balancedUri: `mongodb://${balancer.host}/faults?loadBalanced=true`,
+  };
 }
 
 module.exports = { eventually, startMongod, startReplicaSet, startSharded };

@@ -144,16 +144,16 @@ test('a standalone server that is killed and started again', BOUNDED, async (t) 
 });
 
 test('two shards: first gapless saves, and what a shard key rules out', BOUNDED, async (t) => {
-  const { router, uri } = await startSharded(t);
+  const { router, uri, balancedUri } = await startSharded(t);
   await router.admin({ enableSharding: 'faults', primaryShard: 'one' });
   const connection = await mongoose.createConnection(uri).asPromise();
   t.after(() => connection.close());
-  const modelOf = async (name, options) => {
+  const modelOf = async (name, options, on = connection) => {
     const schema = new mongoose.Schema({ tenant: Number }).plugin(autoIncrement, {
       field: 'no',
       ...options,
     });
-    const Model = connection.model(name, schema, name);
+    const Model = on.model(name, schema, name);
     await Model.init();
     return Model;
   };
@@ -165,6 +165,18 @@ test('two shards: first gapless saves, and what a shard key rules out', BOUNDED,
   const Far = await modelOf('far', { scope: 'tenant', gapless: true });
   const saved = await connection.transaction((session) => new Far({ tenant: 1 }).save({ session }));
   assert.equal(saved.no, 1);
+
+  // The same through a load balancer, of which the driver knows less.
+  const balanced = await mongoose
+    .createConnection(balancedUri, { monitorCommands: true })
+    .asPromise();
+  t.after(() => balanced.close());
+  const options = { scope: 'tenant', gapless: 'auto', counterCollection: 'other_counters' };
+  const Balanced = await modelOf('far', options, balanced);
+  const sent = [];
+  balanced.getClient().on('commandStarted', ({ commandName }) => sent.push(commandName));
+  assert.equal((await Balanced.create({ tenant: 1 })).no, 2);
+  assert.equal(sent.filter((name) => name === 'insert').length, 1);
 
   // The plugin's index is partial, so a shard key needs a plain one beside it.
   const Indexed = await modelOf('indexed', { scope: 'tenant' });

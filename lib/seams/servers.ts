@@ -13,7 +13,8 @@ export function knownServer(connection: Connection): Server | undefined {
   if (!topology || topology.type === 'Unknown') return undefined;
   const [server] = topology.servers.values();
   if (!server || (topology.type === 'Single' && server.type === 'Unknown')) return undefined;
-  const isSharded = topology.type === 'Sharded' || server.type === 'Mongos';
+  // Only a mongos can stand behind a load balancer.
+  const isSharded = topology.type === 'Sharded' || ['Mongos', 'LoadBalancer'].includes(server.type);
   const kind = server.type === 'Standalone' ? 'standalone' : isSharded ? 'sharded' : 'replica set';
   return { kind, maxWireVersion: server.maxWireVersion };
 }
