@@ -16,6 +16,7 @@ import {
   uriOfTest,
 } from '../support/database';
 import { barrier, failure, range, times } from '../support/values';
+import { openGate } from '../support/gate';
 
 const AUTO = { field: 'no', gapless: 'auto' };
 const UNIQUE = { key: { type: Number, unique: true } };
@@ -315,3 +316,23 @@ test("a bulk write that waits for one tenant's counter lets another tenant save"
   await holder;
   expect([commands.length, (await bulk).map(({ no }) => no)]).toEqual([1, [2, 2]]);
 });
+
+test.each([{}, { serverApi: { version: '1', strict: true } }])(
+  'on a client with %j, a commit that never arrives frees its counter',
+  async (client) => {
+    const gate = await openGate({ ...client, monitorCommands: true });
+    try {
+      const schema = schemaWith({ ...AUTO, timeoutMS: 1500 });
+      const Item = await compile(schema, 'Item', gate.connection);
+      await Item.create({});
+      const succeeded = [];
+      gate.connection.getClient().on('commandSucceeded', (one) => succeeded.push(one.commandName));
+      gate.onCommand = ({ name }) => name === 'commitTransaction' && 'drop it';
+      await expect(Item.create({})).rejects.toEqual(failure('TIMEOUT', /outcome is unknown/));
+      expect((await (await compile(schema)).create({})).no).toBe(2);
+      expect(succeeded.filter((name) => name === 'abortTransaction')).toHaveLength(1);
+    } finally {
+      await gate.close();
+    }
+  },
+);

@@ -15,7 +15,7 @@ function commandIn(message) {
   return HOUSEKEEPING.test(name) ? undefined : { name, target, body };
 }
 
-export async function openGate() {
+export async function openGate(more = {}) {
   const sockets = new Set<Socket>();
   /** `onCommand` may delay the command. If it gives 'lose the reply', the server runs it and the client hears nothing. With 'drop it', it never arrives. */
   const gate = { onCommand: undefined, connection: undefined, close };
@@ -48,6 +48,7 @@ export async function openGate() {
     appName: db.name,
     directConnection: true,
     minHeartbeatFrequencyMS: 10,
+    ...more,
   };
   gate.connection = await mongoose
     .createConnection(`mongodb://127.0.0.1:${Object(server.address()).port}`, options)

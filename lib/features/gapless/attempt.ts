@@ -17,7 +17,6 @@ const attempts = hiddenField<object, Attempt>();
 export class Attempt implements CounterTransaction {
   readonly queue = new Queue((jobs) => increment(jobs, this));
   readonly #oneAtATime = limited(1);
-  #running = 0;
   /** `open` stays so after an abort. `unconfirmed`: the primary committed, but no majority answered. */
   outcome: 'open' | 'committed' | 'unconfirmed' | 'unknown' = 'open';
   /** Another transaction holds one of its counters. */
@@ -58,10 +57,6 @@ export class Attempt implements CounterTransaction {
     );
   }
 
-  get isBusy(): boolean {
-    return this.#running > 0;
-  }
-
   sessionFor({ name }: Sequence): ClientSession {
     // After an abort, the same session would write outside the transaction, or in its retry.
     if (Attempt.of(this.session) !== this) throw transactionRequired(name);
@@ -69,7 +64,6 @@ export class Attempt implements CounterTransaction {
   }
 
   async inTurn<T>(sequence: Sequence, work: () => Promise<T>): Promise<T> {
-    this.#running++;
     try {
       return await this.#oneAtATime(async () => {
         await createCollections(sequence);
@@ -78,8 +72,6 @@ export class Attempt implements CounterTransaction {
     } catch (error) {
       this.hasCounterConflict ||= codeOf(error) === WRITE_CONFLICT;
       throw error;
-    } finally {
-      this.#running--;
     }
   }
 }

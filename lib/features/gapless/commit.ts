@@ -83,23 +83,23 @@ export async function commit(
 const RETRY_MS = 10;
 
 /**
- * Ends the session, and what it has left open. The driver can't abort after a commit or beside a
- * command in flight, and the counter would stay held until the transaction expires.
+ * Ends the session, and what it has left open. The driver sends no abort after a commit, even one
+ * that never arrived, and the counter would stay held until the transaction expires.
  */
 export async function endSession(
   sequence: Sequence,
   session: ClientSession,
-  isStuck: boolean,
+  isUnconfirmed: boolean,
 ): Promise<void> {
-  if (!isStuck && !session.inTransaction()) return session.endSession();
+  if (!isUnconfirmed && !session.inTransaction()) return session.endSession();
   const end = async (): Promise<void> => {
     const admin = sequence.connection.getClient().db('admin');
-    // The abort changes the session's state, so that no late command of this attempt is sent.
-    const steps = [
-      session.inTransaction() && session.abortTransaction(),
-      isStuck && admin.command({ killSessions: [session.id] }),
-    ];
-    await Promise.allSettled(steps);
+    // The driver's abort also changes the session's state, so that no late command of this attempt is sent.
+    await Promise.allSettled([
+      session.inTransaction()
+        ? session.abortTransaction()
+        : admin.command({ abortTransaction: 1 }, { session }),
+    ]);
     await session.endSession();
   };
   await waitUpTo(Math.min(1000, sequence.definition.timeoutMS / 10), end());

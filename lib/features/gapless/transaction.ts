@@ -188,10 +188,8 @@ export class Transaction {
       if (session.operationTime) plan.follows?.advanceOperationTime(session.operationTime);
       return result;
     } finally {
-      const isStuck =
-        this.#attempt?.isBusy ||
-        (failedCommit !== undefined && this.#attempt?.outcome === 'unknown');
-      const ending = endSession(sequence, session, isStuck);
+      const isUnconfirmed = failedCommit !== undefined && this.#attempt?.outcome === 'unknown';
+      const ending = endSession(sequence, session, isUnconfirmed);
       // After a conflict the server has aborted already, so the next attempt need not wait for this.
       if (!plan.isCallers && this.#attempt?.hasCounterConflict) ending.catch(() => undefined);
       else await ending;
