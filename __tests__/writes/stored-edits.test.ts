@@ -12,7 +12,7 @@ import {
   stored,
 } from '../support/database';
 import { INSERT_PATHS } from '../support/insert-paths';
-import { failure } from '../support/values';
+import { failure, times } from '../support/values';
 
 const DRAFTS = { field: 'no', when: (doc) => doc.status === 'issued' };
 
@@ -133,4 +133,24 @@ describe('after a commit that ends in an error', () => {
     await session.endSession();
     expect(await collection().find().toArray()).toMatchObject([{ _id: 1, title: 'other' }]);
   });
+});
+
+test('a bulkWrite keeps the numbers of documents that together pass 100 MB', async () => {
+  const Item = await modelWith({ field: 'meta.no' }, { key: Number, meta: { note: String } });
+  const title = 'x'.repeat(550_000);
+  const documents = await Item.insertMany(times(200, (key) => ({ key, title })));
+  for (const path of ['_id', 'key']) {
+    const operations = documents.map((doc) => ({
+      updateOne: { filter: { [path]: doc[path] }, update: { meta: { note: path } } },
+    }));
+    const commands = await commandsOf(() => Item.bulkWrite(operations), 'items');
+    expect(commands.map(({ commandName }) => commandName)).toEqual([
+      ...(path === 'key' ? ['aggregate'] : []),
+      'find',
+      'update',
+    ]);
+    expect(await collection().distinct('meta')).toEqual(
+      expect.arrayContaining(times(200, (index) => ({ note: path, no: index + 1 }))),
+    );
+  }
 });

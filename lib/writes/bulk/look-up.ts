@@ -1,8 +1,10 @@
 /** The reads that a `bulkWrite` needs, for many operations at a time. */
+import { scopeJson } from '../../sequence/scope';
+import { literal } from '../../stored/expressions';
 import { groupBy, inBatches } from '../../support/batches';
-import type { Data } from '../../support/data';
+import { bsonTypeOf, type Data } from '../../support/data';
 import { lookUpOptions, type Call } from '../call';
-import { pathsOf } from '../upserts/filters';
+import { pathsOf, plainEqualitiesOf } from '../upserts/filters';
 import type { Write } from '../upserts/write';
 
 /** The server tries each document on each filter of a batch, so a batch's work grows as its square. */
@@ -46,20 +48,61 @@ export async function* findValues(
   }
 }
 
-/** For each write, the first document that it matches. With `among`, the `_id` of each of those that it matches. */
+/** For each write, the first document that it matches, if any. */
 export async function findMatches(
   call: Call,
   writes: readonly Write[],
+): Promise<Map<Write, Data | undefined>> {
+  const read = async (filter: Data, options: Data): Promise<Data[]> =>
+    (await call.collection.find(filter, { ...options, ...lookUpOptions(call) })).toArray();
+  if (writes.length === 1) {
+    const [match] = await read(writes[0].filter, { ...writes[0].matching, limit: 1 });
+    return new Map([[writes[0], match]]);
+  }
+  const found = await findMatchingIds(
+    call,
+    writes.filter((write) => idNamedBy(write) === undefined),
+  );
+  const ids = writes.map((write) => idNamedBy(write) ?? found.get(write)![0]);
+  const byId = new Map<string, Data>();
+  const known = ids.filter((id) => id !== undefined);
+  for await (const batch of inBatches(known, sizeIn(call))) {
+    for (const data of await read({ _id: { $in: batch } }, { batchSize: batch.length + 1 }))
+      byId.set(scopeJson(data._id), data);
+  }
+  return new Map(
+    writes.map((write, at) => [
+      write,
+      ids[at] === undefined ? undefined : byId.get(scopeJson(ids[at])),
+    ]),
+  );
+}
+
+/** Where the filter is only an `_id` that no collation can hold equal to another. */
+function idNamedBy({ filter }: Write): unknown {
+  const equalities = plainEqualitiesOf(filter);
+  const id = equalities?.size === 1 ? equalities.get('_id') : undefined;
+  return typeof id === 'number' || bsonTypeOf(id) === 'ObjectId' ? id : undefined;
+}
+
+/**
+ * For each write, the `_id` of its first match. With `among`, each of those that it matches.
+ * The answer of a `$facet` is one document, so it can't hold the matches themselves.
+ */
+export async function findMatchingIds(
+  call: Call,
+  writes: readonly Write[],
   among?: unknown[],
-): Promise<Map<Write, Data[]>> {
-  const matches = new Map(writes.map((write): [Write, Data[]] => [write, []]));
+): Promise<Map<Write, unknown[]>> {
+  const matches = new Map(writes.map((write): [Write, unknown[]] => [write, []]));
   const within = among ? [{ _id: { $in: among } }] : [];
   for (const write of writes.filter((one) => !isCombinable(one))) {
     const options = { ...write.matching, ...lookUpOptions(call), limit: among ? 0 : 1 };
-    matches.set(
-      write,
-      await (await call.collection.find({ $and: [write.filter, ...within] }, options)).toArray(),
-    );
+    for await (const { _id } of await call.collection.find(
+      { $and: [write.filter, ...within] },
+      { ...options, projection: { _id: 1 } },
+    ))
+      matches.get(write)!.push(_id);
   }
   const byCollation = groupBy(writes.filter(isCombinable), ({ matching }) =>
     JSON.stringify(matching.collation),
@@ -72,10 +115,8 @@ export async function findMatches(
     )) {
       const facets = batch.map(({ filter, matching: { sort } }, index) => [
         { $match: filter },
-        ...(among
-          ? [{ $project: { _id: 1 } }]
-          : [...(sort ? [{ $sort: sort }] : []), { $limit: 1 }]),
-        { $replaceWith: { index: { $literal: index }, data: '$$ROOT' } },
+        ...(among ? [] : [...(sort ? [{ $sort: sort }] : []), { $limit: 1 }]),
+        { $project: { index: literal(index) } },
       ]);
       const pipeline = [
         { $match: { $and: [{ $or: batch.map(({ filter }) => filter) }, ...within] } },
@@ -90,9 +131,8 @@ export async function findMatches(
         let: variables,
         batchSize: batch.length + 1,
       };
-      for await (const { match } of await call.collection.aggregate(pipeline, options)) {
-        matches.get(batch[Number(match.index)])?.push(match.data);
-      }
+      for await (const { match } of await call.collection.aggregate(pipeline, options))
+        matches.get(batch[Number(match.index)])!.push(match._id);
     }
   }
   return matches;

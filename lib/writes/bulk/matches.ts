@@ -13,7 +13,7 @@ import { lookUp } from '../upserts/prediction';
 import type { Write } from '../upserts/write';
 import { slotsOf } from '../writer';
 import { mayChange, type Entry } from './entries';
-import { findMatches } from './look-up';
+import { findMatches, findMatchingIds } from './look-up';
 
 /** For each write whose numbers depend on its match: that document, or null. */
 export async function readMatches(
@@ -27,7 +27,7 @@ export async function readMatches(
     call,
     needing.filter(({ many }) => !many),
   );
-  return new Map(needing.map((write) => [write, found.get(write)?.[0] ?? null]));
+  return new Map(needing.map((write) => [write, found.get(write) ?? null]));
 }
 
 /** Those writes whose match an earlier operation may take away. `entries` are in the server's order. */
@@ -53,14 +53,14 @@ export async function thoseLosingMatch(
     entries
       .slice(0, last)
       .forEach((entry, index) => mayChange(entry, paths) && changers.set(entry.write!, index));
-    const reached = await findMatches(
+    const reached = await findMatchingIds(
       call,
       [...changers.keys()].filter((write) => !matches.get(write)),
       ids,
     );
     for (const [write, index] of changers) {
-      const documents = reached.get(write) ?? [matches.get(write)];
-      const later = documents.flatMap((data) => readers.get(scopeJson(data?._id)) ?? []);
+      const own = reached.get(write) ?? [matches.get(write)!._id];
+      const later = own.flatMap((id) => readers.get(scopeJson(id)) ?? []);
       for (const reader of later) if (reader > index) losing.add(entries[reader].write!);
     }
   }
