@@ -191,7 +191,8 @@ test.each(['insertMany', 'insertMany, unordered', 'insertMany, lean', 'bulkSave'
     const Item = await modelWith(AUTO, UNIQUE);
     const documents = ['a', 'b', 'b'].map((title) => new Item({ title }));
     const error = await INSERT_PATHS[name](Item, documents).catch((thrown) => thrown);
-    expect([error.code, error.insertedCount, error.insertedDocs ?? []]).toEqual([11000, 0, []]);
+    expect(error).toMatchObject({ name: 'MongoBulkWriteError', code: 11000, index: 2 });
+    expect([error.insertedCount, error.insertedDocs ?? []]).toEqual([0, []]);
     expect([
       documents.map(({ isNew, no }) => [isNew, no]),
       await stored('no'),

@@ -1,6 +1,7 @@
 /** The errors of a transaction that the plugin has opened. */
 import { SequenceError, sequenceError } from '../../errors';
 import type { Sequence } from '../../schema/sequences';
+import { sourceDocumentOf } from '../../seams/bulk-documents';
 import { untyped } from '../../seams/types';
 import {
   bulkResultOf,
@@ -9,6 +10,7 @@ import {
   withoutBulkResult,
   WRITE_CONFLICT,
 } from '../../support/driver-errors';
+import { isContainer } from '../../support/paths';
 import type { Call } from '../../writes/call';
 
 const LIFETIME_EXCEEDED = 290;
@@ -70,7 +72,7 @@ export function withNothingWritten(
 ): unknown {
   const [first] = bulkResultOf(error)?.getWriteErrors() ?? [];
   if (!first) return withoutBulkResult(model.collection.conn, error);
-  const { MongoBulkWriteError, MongoServerError } = model.base.mongo;
+  const { MongoBulkWriteError } = model.base.mongo;
   const { code, errmsg, errInfo, index } = first;
   const result = {
     insertedCount: 0,
@@ -81,17 +83,16 @@ export function withNothingWritten(
     insertedIds: {},
     upsertedIds: {},
   };
-  if (options.ordered !== false)
-    return Object.assign(new MongoServerError({ message: errmsg, code, errInfo, index }), result, {
-      result,
-      cause: error,
-    });
-
   const aborted = {
     code: NO_SUCH_TRANSACTION,
     errmsg: `Not written, because operation ${index} failed and the write is all or nothing.`,
   };
-  const writeErrors = [index, ...[...operations.keys()].filter((other) => other !== index)].map(
+  const all = [...operations.keys()];
+  // The cause comes first, except for an ordered `bulkSave`: that takes all before the first error for saved.
+  const isOfDocuments = (operation: unknown): boolean =>
+    Object.values(Object(operation)).some((spec) => isContainer(spec) && sourceDocumentOf(spec));
+  const isInOrder = options.ordered !== false && operations.some(isOfDocuments);
+  const writeErrors = (isInOrder ? all : [index, ...all.filter((other) => other !== index)]).map(
     (at) => {
       const { insertOne, updateOne } = untyped(operations[at]);
       // Early Mongoose 8 finds a document of `bulkSave` by its `_id`.
