@@ -1,13 +1,21 @@
 /**
  * With `gapless: 'auto'`, new documents that are saved at the same time share one transaction. If it
  * fails, the group is split until each failure has met only the saves that it is about.
+ *
+ * Say that a, b, c and d are saved, b has a duplicate key, and d's tenant is in a long transaction:
+ *
+ *     [a b c d]   a counter is held. Trials find d's, and d goes to that counter's own queue.
+ *     [a b c]     the server refuses b.
+ *     [a]         is stored.
+ *     [b]         fails with its own error.
+ *     [c]         is stored.
  */
 import type { ClientSession } from 'mongoose';
 import { numberSlots } from '../../core/number';
 import { sendNumbered } from '../../core/recovery';
 import type { Sequence } from '../../schema/sequences';
 import type { Collection } from '../../seams/types';
-import { getOrCreate, groupBy, halvesOf, mapConcurrently } from '../../support/batches';
+import { getOrCreate, groupBy, halvesOf } from '../../support/batches';
 import { bulkResultOf, codeOf, withoutBulkResult } from '../../support/driver-errors';
 import { hiddenField } from '../../support/hidden-field';
 import { waitUpTo } from '../../support/timers';
@@ -17,17 +25,34 @@ import { likelyDuplicates } from './likely-duplicates';
 import { locksOf } from './locks';
 import { Held, Transaction, type TransactionPlan } from './transaction';
 
-/** How long a group waits for a counter that is held elsewhere, before it goes on without that one. */
-const SHARED_WAIT_MS = 50;
-/** A group with this many counters doesn't wait at all. */
+/** How long a group waits for what another transaction holds, in ms. Where nothing is given, it is `timeoutMS`. */
+const PATIENCE = {
+  none: { counter: 0, document: 0 },
+  brief: { counter: 50, document: 0 },
+  'for its counter': { document: 0 },
+  full: {},
+} satisfies Record<string, TransactionPlan['giveUpAfterMS']>;
+
+/** Among this many counters one is often held, so such a group doesn't wait at all. */
 const MANY_COUNTERS = 8;
+
+/** The inserts of one transaction. */
+interface Group {
+  readonly inserts: readonly WaitingInsert[];
+  readonly patience: keyof typeof PATIENCE;
+  /** For one insert that the server has refused: those that came after it. Its own error tells how to sort them. */
+  readonly followers?: readonly WaitingInsert[];
+}
+
+interface Failure {
+  readonly error: unknown;
+  readonly mayHaveCommitted: boolean;
+}
 
 const byCollection = hiddenField<Collection, SharedInserts>();
 
-type Limits = TransactionPlan['giveUpAfterMS'];
-
 export class SharedInserts {
-  readonly #shared = new InsertQueue((group) => this.#serveShared(group));
+  readonly #shared = new InsertQueue((inserts) => this.#serveShared(inserts));
   /** A queue for each counter that was found to be held. Its saves no longer hold up the rest. */
   readonly #apart = new Map<string, InsertQueue>();
 
@@ -45,134 +70,143 @@ export class SharedInserts {
     });
   }
 
-  async #serveShared(group: readonly WaitingInsert[]): Promise<boolean> {
-    const { sequence } = group[0];
+  async #serveShared(all: readonly WaitingInsert[]): Promise<boolean> {
+    const { sequence } = all[0];
     const locks = locksOf(sequence);
-    const isHeld = (insert: WaitingInsert): boolean =>
-      insert.counters.some((counter) => locks.isHeld(counter));
-    this.#setApart(group.filter(isHeld));
-    // A group that is stuck must not keep the next from its own outcome.
+    const isLocked = ({ counters }: Insert): boolean => counters.some((one) => locks.isHeld(one));
+    const inserts = all.filter((insert) => !isLocked(insert));
+    this.#setApart(all.filter(isLocked));
+    const patience = new Set(inserts.map(countersKeyOf)).size < MANY_COUNTERS ? 'brief' : 'none';
     let hasMoved = false;
-    const committing = this.#commit(
-      group.filter((insert) => !isHeld(insert)),
-      {
-        counter: new Set(group.map(countersKeyOf)).size < MANY_COUNTERS ? SHARED_WAIT_MS : 0,
-        document: 0,
-      },
-    );
-    await waitUpTo(
-      sequence.definition.timeoutMS / 4,
-      committing.then((error) => (hasMoved = codeOf(error) !== 'TIMEOUT')),
-    );
+    const settling = this.#settle({ inserts, patience }).then((moved) => (hasMoved = moved));
+    // A group that is stuck must not keep the next from its own outcome.
+    await waitUpTo(sequence.definition.timeoutMS / 4, settling);
     return hasMoved;
   }
 
-  #setApart(inserts: readonly WaitingInsert[]): void {
-    const serve = async (group: WaitingInsert[]): Promise<boolean> =>
-      codeOf(await this.#commit(group, { document: 0 })) !== 'TIMEOUT';
-    for (const insert of inserts) {
-      const key = countersKeyOf(insert);
-      getOrCreate(
-        this.#apart,
-        key,
-        () => new InsertQueue(serve, () => this.#apart.delete(key)),
-      ).add(insert);
+  /**
+   * Each insert ends in one of four ways: it is resolved, rejected, set apart, or left to wait alone.
+   * The last two come here again. Says whether it got anywhere, which a timeout does not.
+   */
+  async #settle(first: Group): Promise<boolean> {
+    let hasMoved = true;
+    const open = [first];
+    for (let group = open.shift(); group; group = open.shift()) {
+      const failure = group.inserts.length > 0 ? await this.#commit(group) : undefined;
+      const parts = failure && (await this.#partsAfter(group, failure));
+      if (!failure)
+        for (const { resolve, data } of group.inserts)
+          resolve({ acknowledged: true, insertedId: data._id });
+      else if (!parts) this.#reject(group, failure);
+      hasMoved &&= codeOf(failure?.error) !== 'TIMEOUT';
+      open.unshift(...(parts ?? []), ...(await this.#followersOf(group, failure)));
     }
+    return hasMoved;
   }
 
-  /** Settles each insert of the group, or passes it on. Gives the error that it failed them with, if any. */
-  async #commit(group: readonly WaitingInsert[], giveUpAfterMS: Limits): Promise<unknown> {
-    if (group.length === 0) return undefined;
-    const { sequence } = group[0];
-    const since =
-      giveUpAfterMS?.counter === undefined
-        ? Math.min(...group.map((insert) => insert.since))
-        : undefined;
-    const counters = group.flatMap((insert) => insert.counters);
-    const transaction = new Transaction(sequence, { counters, since, giveUpAfterMS });
-    try {
-      await transaction.run((session) => this.#insert(group, session));
-      for (const { resolve, data } of group) resolve({ acknowledged: true, insertedId: data._id });
-    } catch (error) {
-      if (error instanceof Held) await this.#goAround(group, error, giveUpAfterMS);
-      else if (group.length > 1 && !transaction.mayHaveCommitted && !isAboutServer(sequence, error))
-        await this.#sift(group, error, giveUpAfterMS);
-      else return this.#fail(group, error, transaction.mayHaveCommitted ? undefined : since);
-    }
-    return undefined;
-  }
-
-  /** `since`: when the first of them began to wait, if nothing was written. Those who came much later still have time. */
-  #fail(group: readonly WaitingInsert[], error: unknown, since = Infinity): unknown {
-    const { sequence } = group[0];
-    const hasTime = (insert: WaitingInsert): boolean =>
-      codeOf(error) === 'TIMEOUT' &&
-      insert.since > Math.max(since, performance.now() - 0.9 * sequence.definition.timeoutMS);
-    for (const insert of group) {
-      if (hasTime(insert)) this.#setApart([insert]);
-      else insert.reject(withoutBulkResult(sequence.connection, error));
-    }
-    return error;
-  }
-
-  /** The server doesn't say what it is that another transaction holds, so halving finds it. */
-  async #goAround(group: readonly WaitingInsert[], { what }: Held, limits: Limits): Promise<void> {
-    if (what === 'counter') await this.#goAroundCounters(group, { ...limits, counter: 0 });
-    else if (group.length === 1) void this.#commit(group, undefined);
-    else for (const half of halvesOf(group)) await this.#commit(half, limits);
-  }
-
-  async #goAroundCounters(group: readonly WaitingInsert[], limits: Limits): Promise<void> {
-    const parts = [...groupBy(group, countersKeyOf).values()];
-    if (parts.length === 1) return this.#setApart(group);
-    const quarters = halvesOf(parts)
-      .flatMap(halvesOf)
-      .filter((quarter) => quarter.length > 0);
-    // The others are stored while one is searched, unless they could need the same counter.
-    const areApart = group.every(({ slots }) => slots.length === 1);
-    const held = await mapConcurrently(quarters, areApart ? 4 : 1, async (quarter) => {
-      const found = await heldAmong(quarter);
-      await this.#commit(quarter.filter((part) => !found.includes(part)).flat(), limits);
-      return found;
+  async #commit({ inserts, patience }: Group): Promise<Failure | undefined> {
+    const transaction = new Transaction(inserts[0].sequence, {
+      counters: inserts.flatMap(({ counters }) => counters),
+      giveUpAfterMS: PATIENCE[patience],
+      since: waitsForCounters(patience) ? earliestOf(inserts) : performance.now(),
     });
-    this.#setApart(held.flat(2));
+    return transaction
+      .run((session) => this.#insert(inserts, session))
+      .then(
+        () => undefined,
+        (error) => ({ error, mayHaveCommitted: transaction.mayHaveCommitted }),
+      );
   }
 
-  /** Stores those that the server doesn't refuse. Each that it does goes alone, so that it gets its own error. */
-  async #sift(group: readonly WaitingInsert[], error: unknown, limits: Limits): Promise<void> {
-    const refused = bulkResultOf(error)?.getWriteErrors()[0]?.index;
-    let rest = group;
-    if (refused !== undefined) {
-      await this.#commit(group.slice(0, refused), limits);
-      const ownError = await this.#commit([group[refused]], limits);
-      rest = group.slice(refused + 1);
-      const suspects = await likelyDuplicates(this.collection, rest, ownError);
-      if (suspects.size > 0) {
-        await this.#commit(
-          rest.filter((insert) => !suspects.has(insert)),
-          limits,
-        );
-        for (const insert of suspects)
-          void this.#commit([Object.assign(insert, { since: performance.now() })], undefined);
-        return;
-      }
-    }
-    for (const half of halvesOf(rest)) await this.#commit(half, limits);
-  }
-
-  async #insert(group: readonly WaitingInsert[], session: ClientSession): Promise<void> {
+  async #insert(inserts: readonly WaitingInsert[], session: ClientSession): Promise<void> {
     const assignments = await numberSlots(
-      group.flatMap(({ slots }) => slots),
+      inserts.flatMap(({ slots }) => slots),
       { session },
     );
-    const documents = group.map(({ data }) => data);
-    await (group.length === 1
+    const documents = inserts.map(({ data }) => data);
+    await (inserts.length === 1
       ? sendNumbered(assignments, () => this.collection.insertOne(documents[0], { session }))
       : sendNumbered(assignments, () => this.collection.insertMany(documents, { session }), {
-          roots: group.map(({ slots }) => slots[0].root),
+          roots: inserts.map(({ slots }) => slots[0].root),
           isOrdered: true,
         }));
   }
+
+  /** The groups to try next. Undefined if the error is each insert's own. */
+  async #partsAfter(group: Group, failure: Failure): Promise<Group[] | undefined> {
+    const { inserts, patience } = group;
+    const { error, mayHaveCommitted } = failure;
+    if (error instanceof Held && error.what === 'counter') return this.#withoutHeld(inserts);
+    if (error instanceof Held && inserts.length === 1) {
+      this.#leaveAlone(inserts[0]);
+      return [];
+    }
+    if (inserts.length === 1 || mayHaveCommitted || isAboutServer(inserts[0].sequence, error))
+      return undefined;
+    const refused = bulkResultOf(error)?.getWriteErrors()[0]?.index;
+    // The server doesn't say which document is held or too large, so halving finds it.
+    if (refused === undefined)
+      return halvesOf(inserts).map((half) => ({ inserts: half, patience }));
+    return [
+      { inserts: inserts.slice(0, refused), patience },
+      { inserts: [inserts[refused]], patience, followers: inserts.slice(refused + 1) },
+    ];
+  }
+
+  async #withoutHeld(inserts: readonly WaitingInsert[]): Promise<Group[]> {
+    const byCounter = [...groupBy(inserts, countersKeyOf).values()];
+    const held = new Set(byCounter.length === 1 ? byCounter : await heldAmong(byCounter));
+    this.#setApart([...held].flat());
+    // Trials can't see a counter that is still to be stored, but halving finds that too.
+    const parts = held.size > 0 ? [byCounter.filter((one) => !held.has(one))] : halvesOf(byCounter);
+    return parts.map((part) => ({ inserts: part.flat(), patience: 'none' }));
+  }
+
+  async #followersOf({ followers, patience }: Group, failure?: Failure): Promise<Group[]> {
+    if (!followers) return [];
+    const suspects = await likelyDuplicates(this.collection, followers, failure?.error);
+    if (suspects.size === 0) return halvesOf(followers).map((inserts) => ({ inserts, patience }));
+    const others = followers.filter((insert) => !suspects.has(insert));
+    return [
+      { inserts: others, patience },
+      ...[...suspects].map((one) => ({ inserts: [one], patience })),
+    ];
+  }
+
+  /** A wait for a counter has the time limit of the first insert. Those that came much later go on waiting. */
+  #reject({ inserts, patience }: Group, { error, mayHaveCommitted }: Failure): void {
+    const { connection, definition } = inserts[0].sequence;
+    const wasWaiting =
+      codeOf(error) === 'TIMEOUT' && waitsForCounters(patience) && !mayHaveCommitted;
+    const lateSince = Math.max(earliestOf(inserts), performance.now() - 0.9 * definition.timeoutMS);
+    for (const insert of inserts) {
+      if (wasWaiting && insert.since > lateSince) this.#setApart([insert]);
+      else insert.reject(withoutBulkResult(connection, error));
+    }
+  }
+
+  #setApart(inserts: readonly WaitingInsert[]): void {
+    const serve = (waiting: WaitingInsert[]): Promise<boolean> =>
+      this.#settle({ inserts: waiting, patience: 'for its counter' });
+    for (const insert of inserts) {
+      const key = countersKeyOf(insert);
+      const create = (): InsertQueue => new InsertQueue(serve, () => this.#apart.delete(key));
+      getOrCreate(this.#apart, key, create).add(insert);
+    }
+  }
+
+  /** Nobody waits behind an insert that waits for a document. */
+  #leaveAlone(insert: WaitingInsert): void {
+    void this.#settle({ inserts: [insert], patience: 'full' });
+  }
+}
+
+function waitsForCounters(patience: Group['patience']): boolean {
+  return !('counter' in PATIENCE[patience]);
+}
+
+function earliestOf(inserts: readonly WaitingInsert[]): number {
+  return Math.min(...inserts.map(({ since }) => since));
 }
 
 function countersKeyOf({ counters }: Insert): string {
