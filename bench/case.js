@@ -7,6 +7,7 @@ const cases = {
   ...require('./client'),
   ...require('./failures'),
   ...require('./cold'),
+  ...require('./new-year'),
   ...require('./imports'),
   ...require('./adoption'),
   ...require('./scaling'),

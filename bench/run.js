@@ -14,6 +14,7 @@ const CASES = [
   ...Object.keys(require('./client')),
   ...Object.keys(require('./failures')),
   ...Object.keys(require('./cold')),
+  ...Object.keys(require('./new-year')),
   ...Object.keys(require('./imports')),
   ...Object.keys(require('./adoption')),
   ...Object.keys(require('./scaling')),
