@@ -299,6 +299,7 @@ test("work that outlives the server's limit on a transaction is not run again an
 
 test("a bulk write that waits for one tenant's counter lets another tenant save", async () => {
   const Item = await modelWith({ ...AUTO, scope: 'title', timeoutMS: 60_000 });
+  await Item.insertMany([{ title: 'a' }, { title: 'z' }]);
   const [held, release] = [barrier(), barrier()];
   const hold = async (session) => {
     await new Item({ title: 'z' }).save({ session });
@@ -314,7 +315,7 @@ test("a bulk write that waits for one tenant's counter lets another tenant save"
   const commands = await commandsOf(() => Item.create({ title: 'a' }), 'items');
   release.open();
   await holder;
-  expect([commands.length, (await bulk).map(({ no }) => no)]).toEqual([1, [2, 2]]);
+  expect([commands.length, (await bulk).map(({ no }) => no)]).toEqual([1, [3, 3]]);
 });
 
 test.each([{}, { serverApi: { version: '1', strict: true } }])(

@@ -93,14 +93,25 @@ export async function endSession(
 ): Promise<void> {
   if (!isUnconfirmed && !session.inTransaction()) return session.endSession();
   const end = async (): Promise<void> => {
-    const admin = sequence.connection.getClient().db('admin');
     // The driver's abort also changes the session's state, so that no late command of this attempt is sent.
-    await Promise.allSettled([
-      session.inTransaction()
-        ? session.abortTransaction()
-        : admin.command({ abortTransaction: 1 }, { session }),
-    ]);
+    if (session.inTransaction()) await session.abortTransaction().catch(() => undefined);
+    else await abortAfterCommit(sequence, session);
     await session.endSession();
   };
   await waitUpTo(Math.min(1000, sequence.definition.timeoutMS / 10), end());
+}
+
+const ABORT_TRIES = 4;
+
+/** The commit's lost connections clear the pool, which may fail this too. Any answer of the server is final. */
+async function abortAfterCommit({ connection }: Sequence, session: ClientSession): Promise<void> {
+  const admin = connection.getClient().db('admin');
+  for (let tries = 1; tries <= ABORT_TRIES; tries++) {
+    try {
+      return void (await admin.command({ abortTransaction: 1 }, { session }));
+    } catch (error) {
+      if (error instanceof connection.base.mongo.MongoServerError) return;
+      await sleep(RETRY_MS * tries);
+    }
+  }
 }
