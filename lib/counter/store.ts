@@ -91,7 +91,11 @@ function storedCounter(data: Untyped): StoredCounter {
   const numberIn = (value: Untyped | undefined): bigint | undefined =>
     bsonTypeOf(value) === 'Long' ? value!.toBigInt() : wholeNumberIn(value);
   const [last, first, issuedUpTo] = [raw, data.first, data.issuedUpTo].map(numberIn);
-  const skipped = (data.skipped ?? []).map((run: Untyped[]) => run.map(numberIn));
+  // A run that an edit by hand has damaged shows as a gap.
+  const skipped = [data.skipped ?? []]
+    .flat()
+    .map((run) => [run].flat().flatMap((one) => numberIn(one) ?? []))
+    .filter((run) => run.length === 2);
   return { key: String(_id), last, raw, first, issuedUpTo, skipped, settings, unmarkedAt };
 }
 

@@ -6,7 +6,7 @@ import { isPast, origin } from '../sequence/steps';
 import { isBlank, namedScope, reportedNumber } from '../sequence/values';
 import { scopeKeysOf, type Row } from '../stored/rows';
 import { getOrCreate } from '../support/batches';
-import { Census, expectsDocuments, type Series } from './census';
+import { Census, expectsDocuments, Ledger } from './census';
 import { countDue } from './due';
 import { Duplicates } from './duplicates';
 import { indexesOf, type IndexState } from './index-state';
@@ -64,7 +64,8 @@ export async function audit(sequence: Sequence, filter?: Filter): Promise<AuditR
   const { definition } = sequence;
   const result = emptyResult((await indexesOf(sequence)).state);
   const survey = new Survey(sequence, filter);
-  const census = await Census.begin(survey);
+  const census = new Census(survey);
+  if (definition.gapless) await census.noteCounters();
   const [duplicates, shapes] = [new Duplicates(survey), new Shapes()];
   const needed = scopeKeysOf(sequence).filter(
     (_, index) => constantDefaultOf(sequence.scope[index]) === undefined,
@@ -80,11 +81,11 @@ export async function audit(sequence: Sequence, filter?: Filter): Promise<AuditR
       if (!isBlank(stored.value) && needed.some((key) => !(key in stored))) result.unscoped++;
     }
   }
-  for (const series of await census.finish(
+  for (const ledger of await census.finish(
     (stored) => Boolean(definition.gapless) && expectsDocuments(sequence, stored),
   )) {
-    countGaps(result, sequence, census, series);
-    countIfBehind(result, sequence, series);
+    countGaps(result, sequence, census, ledger);
+    countIfBehind(result, sequence, ledger);
   }
   await countCopies(result, sequence, duplicates);
   result.due =
@@ -134,19 +135,19 @@ function countRow(result: AuditResult, { stored, number }: Row, shapes: Shapes):
   if (finding === 'unreadable') shapes.add(stored.value);
 }
 
-function countGaps(result: AuditResult, sequence: Sequence, census: Census, series: Series): void {
+function countGaps(result: AuditResult, sequence: Sequence, census: Census, ledger: Ledger): void {
   const { steps, gapless } = sequence.definition;
   const [start, end] = gapless
-    ? [census.startOf(series), census.endOf(series)]
-    : [series.lowest, series.highest];
+    ? [census.startOf(ledger), census.endOf(ledger)]
+    : census.rangeOf(ledger);
   let missing = 0;
-  for (const [from, to] of census.missing(series, start, end))
+  for (const [from, to] of census.missing(ledger, start, end))
     missing += Number((to - from) / steps.step) + 1;
   result.gaps += missing;
-  if (missing > 0) addSample(result.samples.gaps, { ...nameOf(sequence, series.id), missing });
+  if (missing > 0) addSample(result.samples.gaps, { ...nameOf(sequence, ledger.id), missing });
 }
 
-function countIfBehind(result: AuditResult, sequence: Sequence, { id, exact, last }: Series): void {
+function countIfBehind(result: AuditResult, sequence: Sequence, { id, exact, last }: Ledger): void {
   const { definition } = sequence;
   const { steps, autoSeed } = definition;
   if (exact === undefined || steps.cycle || (last === undefined && autoSeed)) return;
@@ -198,7 +199,7 @@ async function countCopies(
 /** Whether the slot would be numbered by a counter that the survey selects. */
 function isSelected(survey: Survey, slot: Slot): boolean {
   const scope = survey.scopes.find(scopeFrom(survey.sequence, (input) => inputIn(slot, input)));
-  const counted = scope?.first.sequence;
+  const counted = scope?.canonical.sequence;
   if (!counted) return false;
   const date = counted.date && inputIn(slot, counted.date);
   return survey.selects(scope, periodOfStored(counted, date));

@@ -4,30 +4,30 @@ import type { Sequence } from '../schema/sequences';
 import { isPeriodOf } from '../sequence/period';
 import { furthest, isPast, origin, type Steps } from '../sequence/steps';
 import type { Row } from '../stored/rows';
-import type { KnownCounter, KnownScope } from '../stored/scopes';
+import { KnownScope, type KnownCounter } from '../stored/scopes';
 import { Tally, type Run } from '../stored/tally';
 import { getOrCreate } from '../support/batches';
 import { joined, numberAt, partsOutside, positionOf, positionsIn } from './positions';
-import type { Survey } from './survey';
+import { Survey } from './survey';
 
-/** One counter's numbers. Where periods run together, those of all their counters. */
-export interface Series {
-  readonly id: KnownCounter;
+/** One counter beside its documents. Under a collation, several stored counters may be one. */
+export class Ledger {
   /** The positions of the stored numbers that lie on the sequence's steps. */
-  readonly present: Tally;
-  isSelected: boolean;
-  /** Of those numbers. */
-  lowest?: bigint;
-  highest?: bigint;
+  readonly present = new Tally();
+  isSelected = false;
   /** The highest by the exact format, in the scope as it is stored. */
   exact?: bigint;
   /** Of the numbers in its period that a counter of an earlier `reset` issued. */
   inherited?: Tally;
-  /** Its counters. Several only where periods run together. */
-  readonly counters: StoredCounter[];
+  first?: bigint;
   /** What its counter holds after the documents were read, and held before. */
   last?: bigint;
   lastBefore?: bigint;
+  /** What changes of calendar have recorded in its counter. */
+  issuedUpTo?: bigint;
+  skipped?: StoredCounter['skipped'];
+
+  constructor(readonly id: KnownCounter) {}
 }
 
 /** Whether a counter's numbers are missing even if none is left. Subdocuments go with their parent. */
@@ -40,85 +40,90 @@ export class Census {
   /** With `settings`: all of a scope's numbers, and the scopes that have counted by another calendar. */
   readonly #byScope = new Map<KnownScope, Tally>();
   readonly #changedScopes = new Set<KnownScope>();
-  readonly #all = new Map<KnownCounter, Series>();
-  readonly #lastsBefore = new Map<string, bigint | undefined>();
+  readonly #ledgers = new Map<KnownCounter, Ledger>();
   readonly #steps: Steps;
 
-  private constructor(private readonly survey: Survey) {
+  constructor(private readonly survey: Survey) {
     this.#steps = survey.sequence.definition.steps;
   }
 
-  /** What is drawn from here on may be stored behind the cursor, and is not missing. */
-  static async begin(survey: Survey): Promise<Census> {
-    const census = new Census(survey);
-    for await (const { key, last } of survey.storedCounters()) census.#lastsBefore.set(key, last);
-    return census;
+  /** For `endOf`, before the rows. What is drawn from here on may be stored behind the cursor, and is not missing. */
+  async noteCounters(): Promise<void> {
+    for await (const found of this.survey.counters(() => false)) {
+      for (const { id, stored } of found) {
+        const ledger = this.#ledgerOf(id);
+        if (stored.last !== undefined)
+          ledger.lastBefore = furthest(this.#steps, stored.last, ledger.lastBefore);
+      }
+    }
   }
 
   add(row: Row): void {
     const { number, scope } = row;
     if (number === undefined) return;
     const steps = this.#steps;
-    const series = this.#seriesOf(scope.counterIn(row.issuedIn));
-    series.isSelected ||= this.survey.selectsRow(row);
+    const ledger = this.#ledgerOf(scope.counterIn(row.issuedIn));
+    ledger.isSelected ||= this.survey.selectsRow(row);
     if (!row.isLoose && scope === row.storedScope)
-      series.exact = furthest(steps, number, series.exact);
+      ledger.exact = furthest(steps, number, ledger.exact);
     if ((number - steps.start) % steps.step !== 0n) return;
     const position = positionOf(steps, number);
-    series.present.add(position);
+    ledger.present.add(position);
     if (!this.survey.sequence.definition.settings) return;
-    getOrCreate(this.#byScope, scope.first, () => new Tally()).add(position);
+    getOrCreate(this.#byScope, scope.canonical, () => new Tally()).add(position);
     if (row.issuedIn !== row.period)
-      (this.#seriesOf(scope.counterIn(row.period)).inherited ??= new Tally()).add(position);
+      (this.#ledgerOf(scope.counterIn(row.period)).inherited ??= new Tally()).add(position);
   }
 
-  /** The selected series that have documents, and those of other counters where `alsoIf` says so. */
-  async finish(alsoIf: (stored: StoredCounter) => boolean): Promise<Series[]> {
-    const { survey } = this;
-    for await (const { scope, period, stored } of survey.counters(alsoIf)) {
-      const sequence = scope.sequence!;
-      const id = scope.counterIn(period);
-      const series = this.#seriesOf(id);
-      const isCurrent = isPeriodOf(sequence.definition.reset, period);
-      if (!isCurrent) this.#changedScopes.add(scope);
-      series.isSelected ||= isCurrent && alsoIf(stored) && survey.selects(scope, id.period);
-      if (!series.isSelected) continue;
-      series.counters.push(stored);
-      const before = this.#lastsBefore.get(stored.key);
-      series.last = furthest(this.#steps, lastOf(sequence, stored), series.last);
-      if (before !== undefined)
-        series.lastBefore = furthest(this.#steps, before, series.lastBefore);
+  /** The selected counters that have documents, and others where `alsoIf` says so. */
+  async finish(alsoIf: (stored: StoredCounter) => boolean): Promise<Ledger[]> {
+    const [survey, steps] = [this.survey, this.#steps];
+    for await (const found of survey.counters(alsoIf)) {
+      for (const { id, stored } of found) {
+        const { owner, period } = id;
+        if (!owner.sequence) continue;
+        const ledger = this.#ledgerOf(id);
+        const isCurrent = isPeriodOf(owner.sequence.definition.reset, period);
+        if (!isCurrent) this.#changedScopes.add(owner);
+        ledger.isSelected ||= isCurrent && alsoIf(stored) && survey.selects(owner, period);
+        if (!ledger.isSelected) continue;
+        ledger.first = earliest(steps, [ledger.first, stored.first]);
+        ledger.last = furthest(steps, lastOf(owner.sequence, stored), ledger.last);
+        ledger.issuedUpTo = stored.issuedUpTo;
+        if (stored.skipped.length > 0) ledger.skipped = stored.skipped;
+      }
     }
-    const selected = [...this.#all.values()].filter(({ isSelected }) => isSelected);
-    for (const series of selected)
-      [series.lowest, series.highest] =
-        series.present.range()?.map((position) => numberAt(this.#steps, position)) ?? [];
-    return selected;
+    return [...this.#ledgers.values()].filter(({ isSelected }) => isSelected);
+  }
+
+  /** The lowest and the highest stored number, if there is any. */
+  rangeOf({ present }: Ledger): (bigint | undefined)[] {
+    return present.range()?.map((position) => numberAt(this.#steps, position)) ?? [];
   }
 
   /** The first number that should be stored. With `from`, a counter that took over from another `reset` begins where that left off. */
-  startOf({ counters, lowest, inherited }: Series, from?: bigint): bigint | undefined {
-    const steps = this.#steps;
-    if (from === undefined) return earliest(steps, [lowest, ...counters.map(({ first }) => first)]);
-    const position = inherited?.range()?.[1];
+  startOf(ledger: Ledger, from?: bigint): bigint | undefined {
+    const [steps, [lowest]] = [this.#steps, this.rangeOf(ledger)];
+    if (from === undefined) return earliest(steps, [lowest, ledger.first]);
+    const position = ledger.inherited?.range()?.[1];
     if (position === undefined) return from;
     return furthest(steps, from, earliest(steps, [lowest, numberAt(steps, position + 1n)]));
   }
 
   /** The last number that should be stored: the counter's, unless it has moved meanwhile. */
-  endOf({ last, lastBefore, highest, counters }: Series): bigint | undefined {
+  endOf(ledger: Ledger): bigint | undefined {
+    const [{ first, last, lastBefore }, [, highest]] = [ledger, this.rangeOf(ledger)];
     if (last === undefined) return highest;
     if (last === lastBefore) return furthest(this.#steps, last, highest);
-    const { first } = counters[0];
     return lastBefore ?? (first === undefined ? highest : first - this.#steps.step);
   }
 
-  /** The runs of numbers, from `start` to `end`, that no document of the series holds. */
-  *missing(series: Series, start?: bigint, end?: bigint): Generator<Run> {
+  /** The runs of numbers, from `start` to `end`, that none of its documents holds. */
+  *missing(ledger: Ledger, start?: bigint, end?: bigint): Generator<Run> {
     if (start === undefined || end === undefined) return;
     const steps = this.#steps;
-    for (const hole of series.present.holesIn(positionsIn(steps, start, end))) {
-      for (const [from, to] of this.#withoutOtherCalendars(series, hole))
+    for (const hole of ledger.present.holesIn(positionsIn(steps, start, end))) {
+      for (const [from, to] of this.#withoutOtherCalendars(ledger, hole))
         yield [numberAt(steps, from), numberAt(steps, to)];
     }
   }
@@ -128,21 +133,16 @@ export class Census {
    * counter lacks what the other issued: the first has recorded that it skipped 4 and 5, and 1 to 3
    * lie before the second's `first`, where any document of the scope will do.
    */
-  #withoutOtherCalendars({ id, counters, inherited, last }: Series, hole: Run): Run[] {
+  #withoutOtherCalendars(ledger: Ledger, hole: Run): Run[] {
     if (!this.survey.sequence.definition.settings) return [hole];
     const steps = this.#steps;
+    const { id, inherited, skipped = [], first = steps.start, issuedUpTo, last } = ledger;
     let runs = inherited ? [...inherited.holesIn(hole)] : [hole];
-    for (const [from, to] of counters.flatMap(({ skipped }) => skipped))
+    for (const [from, to] of skipped)
       runs = runs.flatMap((run) => partsOutside(run, positionsIn(steps, from, to)));
     const inScope = this.#changedScopes.has(id.owner) && this.#byScope.get(id.owner);
     if (!inScope) return runs;
-    const first =
-      earliest(
-        steps,
-        counters.map((counter) => counter.first),
-      ) ?? steps.start;
-    const ownLast = (counters.length === 1 ? counters[0].issuedUpTo : undefined) ?? last;
-    const own = positionsIn(steps, first, ownLast ?? origin(steps));
+    const own = positionsIn(steps, first, issuedUpTo ?? last ?? origin(steps));
     return runs.flatMap((run) => {
       const inOwn: Run = [run[0] > own[0] ? run[0] : own[0], run[1] < own[1] ? run[1] : own[1]];
       const open = partsOutside(run, own).flatMap((part) => [...inScope.holesIn(part)]);
@@ -150,13 +150,8 @@ export class Census {
     });
   }
 
-  #seriesOf(id: KnownCounter): Series {
-    return getOrCreate(this.#all, id, () => ({
-      id,
-      present: new Tally(),
-      isSelected: false,
-      counters: [],
-    }));
+  #ledgerOf(id: KnownCounter): Ledger {
+    return getOrCreate(this.#ledgers, id, () => new Ledger(id));
   }
 }
 

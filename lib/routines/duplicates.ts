@@ -1,20 +1,24 @@
 /** When two stored values are the same. `audit` and `repair` note each row, and then read the few that repeat again. */
 import { hash } from 'node:crypto';
-import { collationOf } from '../schema/sequences';
+import { collationOf, type Sequence } from '../schema/sequences';
 import { render } from '../sequence/format';
 import { asPeriod } from '../sequence/period';
 import { scopeJson } from '../sequence/scope';
 import { isBlank, repeatsBetweenPeriods } from '../sequence/values';
-import type { Sequence } from '../schema/sequences';
 import type { Row } from '../stored/rows';
+import type { KnownCounter } from '../stored/scopes';
 import { Tally } from '../stored/tally';
 import { getOrCreate } from '../support/batches';
 import type { Data } from '../support/data';
 import { RecentMap } from '../support/recent-map';
 import type { Survey } from './survey';
 
-/** Rows with equal keys are the same. Many share the text, and differ in the number. */
-type Key = readonly [text: string, number?: bigint];
+/** Rows with equal keys are the same. Most have no text, and many differ only in the number. */
+interface Key {
+  readonly counter: KnownCounter;
+  readonly text: string;
+  readonly number?: bigint;
+}
 
 /** A row that may be a second copy, with what makes it a duplicate and a lookalike of others. */
 export interface Suspect {
@@ -24,8 +28,7 @@ export interface Suspect {
 }
 
 export class Duplicates {
-  readonly #values = new Repeats();
-  readonly #numbers = new Repeats();
+  readonly #repeats = new Repeats();
   readonly #repeatsByPeriod = new Map<Sequence, boolean>();
   /** The unique index compares text by the schema's collation. */
   readonly #ignoresCase: boolean;
@@ -37,20 +40,21 @@ export class Duplicates {
 
   add(row: Row): void {
     if (isBlank(row.stored.value)) return;
-    this.#values.add(this.#valueKey(row));
-    if (row.number !== undefined) this.#numbers.add(numberKey(row));
+    this.#repeats.add(this.#valueKey(row), numberKey(row));
   }
 
   /** At least the rows that have another's value or number. If none does, it reads nothing. */
   async *suspects(extra?: Data): AsyncGenerator<Suspect> {
-    if (this.#values.count() + this.#numbers.count() === 0) return;
+    if (this.#repeats.count() === 0) return;
     for await (const rows of this.survey.rows({ extra })) {
       for (const row of rows) {
         if (isBlank(row.stored.value) || !this.survey.selectsRow(row)) continue;
-        const value = this.#valueKey(row);
-        const number = row.number === undefined ? undefined : numberKey(row);
-        if (this.#values.has(value) || (number && this.#numbers.has(number)))
-          yield { row, value: value.join(' '), number: number?.join(' ') };
+        const [value, number] = [this.#valueKey(row), numberKey(row)];
+        if (!this.#repeats.has(value) && !(number && this.#repeats.has(number))) continue;
+        const { stored, source } = row;
+        const format = value.number === undefined ? '' : source.definition.template?.text;
+        const apart = stored.mayRepeat ? scopeJson(stored._id) : '';
+        yield { row, value: `${spell(value)} ${format} ${apart}`, number: number && spell(number) };
       }
     }
   }
@@ -59,7 +63,6 @@ export class Duplicates {
   #valueKey(row: Row): Key {
     const { stored, source, reading, number } = row;
     const { definition } = source;
-    const owner = `${row.storedScope.first.serial} ${stored.mayRepeat ? scopeJson(stored._id) : ''}`;
     // Earlier settings may have repeated a value that shows no period.
     const apartIn =
       definition.settings && !reading?.period ? asPeriod(stored.periodField) : undefined;
@@ -69,8 +72,9 @@ export class Duplicates {
     const isText =
       definition.formatter || number === undefined || (row.isLoose && !this.#isExact(row));
     const period = repeats ? (apartIn ?? row.period) : isText ? apartIn : row.period;
-    if (isText) return [`${owner} ${period} ${this.#fold(scopeJson(stored.value))}`];
-    return [`${owner} ${period} ${reading?.otherDates} ${definition.template?.text}`, number];
+    const counter = row.storedScope.counterIn(period ?? null);
+    if (isText) return { counter, text: this.#fold(scopeJson(stored.value)) };
+    return { counter, text: reading?.otherDates ?? '', number };
   }
 
   /** Whether only its case, which the collation ignores, keeps the value from the exact format. */
@@ -89,19 +93,30 @@ export class Duplicates {
 }
 
 /** One number of one counter, however it is written. `SI-0031-1` is not a second `SI-0031`. */
-function numberKey({ scope, issuedIn, reading, number, stored }: Row): Key {
+function numberKey({ scope, issuedIn, reading, number, stored }: Row): Key | undefined {
+  if (number === undefined) return undefined;
   const rest = reading?.isPartial ? scopeJson(stored.value) : '';
-  return [`${scope.first.serial} ${issuedIn} ${reading?.otherDates ?? ''} ${rest}`, number];
+  return { counter: scope.counterIn(issuedIn), text: (reading?.otherDates ?? '') + rest, number };
 }
 
-/** Finds the keys that are added twice, and rarely another. A key is its text's hash plus its number, so a series is one run. */
+function spell({ counter, text, number }: Key): string {
+  return `${counter.serial} ${number} ${text}`;
+}
+
+/** Its multiples lie evenly among the int64s. */
+const GOLDEN_RATIO = 0x9e3779b97f4a7c15n;
+
+/** Finds the keys that are added twice, and rarely another. A counter's numbers have consecutive fingerprints, so they are one run. */
 class Repeats {
   readonly #repeated = new Set<bigint>();
   readonly #tally = new Tally((fingerprint) => this.#repeated.add(fingerprint));
   readonly #hashes = new RecentMap<string, bigint>(10_000);
 
-  add(key: Key): void {
-    this.#tally.add(this.#fingerprintOf(key));
+  /** A row's two keys are usually the same, and that is no repeat. */
+  add(key: Key, other?: Key): void {
+    const [one, second] = [this.#fingerprintOf(key), other && this.#fingerprintOf(other)];
+    this.#tally.add(one);
+    if (second !== undefined && second !== one) this.#tally.add(second);
   }
 
   count(): number {
@@ -113,9 +128,12 @@ class Repeats {
     return this.#repeated.has(this.#fingerprintOf(key));
   }
 
-  #fingerprintOf([text, number]: Key): bigint {
+  #fingerprintOf({ counter, text, number }: Key): bigint {
     const hashed = (): bigint => hash('sha256', text, 'buffer').readBigInt64LE();
-    if (number === undefined) return hashed();
-    return BigInt.asIntN(64, getOrCreate(this.#hashes, text, hashed) + number);
+    const own =
+      number === undefined
+        ? hashed()
+        : number + (text ? getOrCreate(this.#hashes, text, hashed) : 0n);
+    return BigInt.asIntN(64, BigInt(counter.serial) * GOLDEN_RATIO + own);
   }
 }

@@ -1,8 +1,9 @@
 import type { Sequence } from '../schema/sequences';
 import { reportedNumber } from '../sequence/values';
+import type { Run } from '../stored/tally';
 import { aWholeNumber } from '../support/rules';
 import { bsonOrder } from './bson-order';
-import { Census, expectsDocuments } from './census';
+import { Census, expectsDocuments, Ledger } from './census';
 import { nameOf, type CounterName } from './list';
 import { Survey } from './survey';
 import { filterFrom, PERIOD_RULES, type PeriodWhere } from './where';
@@ -26,18 +27,22 @@ export async function* gaps(sequence: Sequence, options: GapsOptions = {}): Asyn
   const from = options.from === undefined ? undefined : BigInt(options.from);
   const { definition } = sequence;
   const survey = new Survey(sequence, filter);
-  const census = await Census.begin(survey);
+  const census = new Census(survey);
+  await census.noteCounters();
   for await (const rows of survey.rows()) for (const row of rows) census.add(row);
   const all = await census.finish(
     (stored) => from !== undefined || expectsDocuments(sequence, stored),
   );
+  const runsOf = (ledger: Ledger): Generator<Run> =>
+    census.missing(ledger, census.startOf(ledger, from), census.endOf(ledger));
   const compare = bsonOrder(sequence);
-  all.sort((a, b) => compare([...a.id.scope, a.id.period], [...b.id.scope, b.id.period]));
-  for (const series of all) {
-    const start = census.startOf(series, from);
-    for (const run of census.missing(series, start, census.endOf(series))) {
+  const withGaps = all
+    .filter((ledger) => !runsOf(ledger).next().done)
+    .sort((a, b) => compare([...a.id.scope, a.id.period], [...b.id.scope, b.id.period]));
+  for (const ledger of withGaps) {
+    for (const run of runsOf(ledger)) {
       const [first, last] = run.map((number) => reportedNumber(definition, number));
-      yield { ...nameOf(sequence, series.id), from: first, to: last };
+      yield { ...nameOf(sequence, ledger.id), from: first, to: last };
     }
   }
   survey.throwIfInvalid();

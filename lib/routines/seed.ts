@@ -111,8 +111,8 @@ async function addOtherFits(survey: Survey, summaries: Summaries): Promise<void>
   const { sequence } = survey;
   const counters = new Set<KnownCounter>(summaries.keys());
   // A scope that has no documents may be gone, so its `settings` are not asked for.
-  for await (const { scope, period } of survey.counters(() => !sequence.definition.settings))
-    counters.add(scope.counterIn(period));
+  for await (const found of survey.counters(() => !sequence.definition.settings))
+    for (const { id } of found) if (id.owner.sequence) counters.add(id);
   const assumed = new ShownScopes(new Set([...counters].map(({ owner }) => owner)));
   const lacking = sequence.scope.map(({ path }) => ({ [path]: null }));
   const match = sequence.containers.length === 0 ? { $or: lacking } : {};

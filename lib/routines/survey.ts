@@ -9,9 +9,9 @@ import { literal } from '../stored/expressions';
 import { ShownScopes } from '../stored/lacking-scope';
 import type { Row } from '../stored/rows';
 import { scan, type ScanOptions } from '../stored/scan';
-import { Scopes, type KnownScope, type Scope } from '../stored/scopes';
+import { Scopes, type KnownCounter, type KnownScope, type Scope } from '../stored/scopes';
 import { inScopes, scopeIn, type Selection } from '../stored/selections';
-import { getOrCreate, inBatches } from '../support/batches';
+import { BATCH_SIZE, getOrCreate, inBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import type { Filter } from './where';
 
@@ -22,10 +22,8 @@ export function addSample<T>(samples: T[], found: T): void {
   if (samples.length < SAMPLE_SIZE) samples.push(found);
 }
 
-/** A stored counter of a selected scope. */
 export interface FoundCounter {
-  readonly scope: KnownScope;
-  readonly period: string | null;
+  readonly id: KnownCounter;
   readonly stored: StoredCounter;
 }
 
@@ -78,10 +76,10 @@ export class Survey {
   }
 
   /** Whether the filter selects this period of a scope. */
-  selects({ first }: KnownScope, period: string | null): boolean {
+  selects({ canonical }: KnownScope, period: string | null): boolean {
     const { date, period: named } = this.#filter;
     if (named !== undefined) return period === named;
-    const counted = first.sequence!;
+    const counted = canonical.sequence!;
     return !date || period === getOrCreate(this.#periods, counted, () => periodAt(counted, date));
   }
 
@@ -90,20 +88,20 @@ export class Survey {
   }
 
   /** Selects at least the stored counters of its scopes. */
-  storedCounters(): AsyncGenerator<StoredCounter> {
+  #storedCounters(): AsyncGenerator<StoredCounter> {
     const { sequence } = this;
     const { scope } = this.#filter;
     const prefix =
       scope.includes(undefined) || collationOf(sequence)
         ? nameKey(sequence.name)
         : counterKey(sequence.name, sequence.definition.scope, { scope, period: null });
-    return findCounters(sequence, { $or: keysUnder(prefix) }, { batchSize: 10_000 });
+    return findCounters(sequence, { $or: keysUnder(prefix) }, { batchSize: BATCH_SIZE });
   }
 
-  /** The counters of the scopes that its rows had, and of others where `alsoIf` says so. */
-  async *counters(alsoIf: (stored: StoredCounter) => boolean): AsyncGenerator<FoundCounter> {
+  /** A batch at a time. A counter's scope has a sequence if it is selected, and rows had it or `alsoIf` says so. */
+  async *counters(alsoIf: (stored: StoredCounter) => boolean): AsyncGenerator<FoundCounter[]> {
     const paths = this.sequence.definition.scope;
-    for await (const batch of inBatches(this.storedCounters())) {
+    for await (const batch of inBatches(this.#storedCounters())) {
       this.signal?.throwIfAborted();
       const current = batch
         .map((stored) => ({ stored, ...nameIn(this.sequence, stored) }))
@@ -112,8 +110,7 @@ export class Survey {
         current.map(({ scope }) => paths.map((path) => scope[path])),
         (index) => alsoIf(current[index].stored),
       );
-      for (const [index, { first }] of scopes.entries())
-        if (first.sequence) yield { ...current[index], scope: first };
+      yield current.map(({ period, stored }, at) => ({ id: scopes[at].counterIn(period), stored }));
     }
   }
 

@@ -8,7 +8,13 @@ import { constantDefaultOf } from '../schema/inputs';
 import type { Sequence } from '../schema/sequences';
 import type { Reading } from '../sequence/format';
 import { asPeriod } from '../sequence/period';
-import { isBlank, readValue, showsOtherScope, wholeNumberIn } from '../sequence/values';
+import {
+  isBlank,
+  readableTemplates,
+  readValue,
+  showsOtherScope,
+  wholeNumberIn,
+} from '../sequence/values';
 import type { Data } from '../support/data';
 import { lackingPattern, valueShown } from './lacking-scope';
 import type { KnownScope, Scope } from './scopes';
@@ -65,21 +71,21 @@ export function isUnreadable({ number, stored }: Row): boolean {
 export class Reader {
   /** Where each of the model's scope paths stands in the series' scope. */
   readonly #order: readonly number[];
+  readonly #hasFormat: boolean;
 
   constructor(
     private readonly source: Sequence,
     private readonly series: Sequence,
   ) {
     this.#order = source.scope.map(({ name }) => series.definition.scope.indexOf(name));
+    this.#hasFormat = readableTemplates(source.definition).length > 0;
   }
 
   /** `assumed` is the scope to try, for the paths that the document lacks. */
-  read(
-    { value }: Stored,
-    { values, texts }: KnownScope,
-    assumed?: KnownScope,
-  ): Reading | undefined {
+  read({ value }: Stored, scope: KnownScope, assumed?: KnownScope): Reading | undefined {
     const { source } = this;
+    if (!this.#hasFormat) return readValue(source.definition, value, []);
+    const { values, texts } = scope;
     const lacking = values.includes(null)
       ? this.#order.map((at, index) =>
           values[at] === null ? lackingPattern(source.scope[index], assumed?.texts[at]) : undefined,

@@ -69,32 +69,35 @@ class ModelScan {
     batch.forEach((stored, index) => {
       const scope = found[index];
       if (scope.values.includes(null)) return void lacking.push([stored, scope]);
-      const reader = this.#readerFor(scope.first.sequence);
+      const reader = this.#readerFor(scope.canonical.sequence);
       if (reader) rows.push(reader.rowOf(stored, scope, scope, reader.read(stored, scope)));
     });
     return lacking.length > 0 ? rows.concat(await this.#rowsOfLacking(lacking)) : rows;
   }
 
   async #rowsOfLacking(lacking: readonly [Stored, KnownScope][]): Promise<Row[]> {
-    const counted = await this.scopes.resolve(
-      lacking.map(([stored, own]) => {
-        const reader = this.#readerFor(own.first.sequence ?? this.scopes.sequence);
-        return reader?.countedScope(stored, own, reader.read(stored, own)) ?? own.values;
-      }),
-    );
+    const first = lacking.map(([stored, own]) => {
+      const reader = this.#readerFor(own.canonical.sequence ?? this.scopes.sequence);
+      const reading = reader?.read(stored, own);
+      return { reader, reading, scope: reader?.countedScope(stored, own, reading) ?? own.values };
+    });
+    const counted = await this.scopes.resolve(first.map(({ scope }) => scope));
     return lacking.flatMap(([stored, own], index) => {
       const scope = counted[index];
-      const reader = this.#readerFor(scope.first.sequence);
+      const reader = this.#readerFor(scope.canonical.sequence);
       const fitting = [...(this.options.assumed?.in(stored.value) ?? [])].flatMap(
         (assumed) => this.#rowIfFitting(stored, own, assumed) ?? [],
       );
-      if (!reader || fitting.some((row) => row.scope.first === scope.first)) return fitting;
-      return [reader.rowOf(stored, own, scope, reader.read(stored, own)), ...fitting];
+      if (!reader || fitting.some((row) => row.scope.canonical === scope.canonical)) return fitting;
+      // The scope that it counts for may have other settings.
+      const reading =
+        reader === first[index].reader ? first[index].reading : reader.read(stored, own);
+      return [reader.rowOf(stored, own, scope, reading), ...fitting];
     });
   }
 
   #rowIfFitting(stored: Stored, own: KnownScope, assumed: KnownScope): Row | undefined {
-    const reader = this.#readerFor(assumed.first.sequence);
+    const reader = this.#readerFor(assumed.canonical.sequence);
     const reading = reader?.read(stored, own, assumed);
     if (!reader || !reading) return undefined;
     const counted = reader.countedScope(stored, own, reading, assumed.values);

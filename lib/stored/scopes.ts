@@ -12,31 +12,35 @@ export type Scope = readonly unknown[];
 /** One object for each counter of a scan. */
 export interface KnownCounter extends CounterId {
   readonly owner: KnownScope;
+  /** No other has the same. */
+  readonly serial: number;
 }
 
-/** One spelling of a scope. */
-export class KnownScope {
-  readonly texts: readonly string[];
-  /** The spelling that stands for all that the collation holds equal. */
-  first: KnownScope = this;
-  /** The sequence with this scope's settings. Undefined if it is not wanted, or they are not valid. */
-  sequence?: Sequence;
-  readonly #counters = new Map<string | null, KnownCounter>();
+let counters = 0;
 
-  constructor(
-    readonly values: Scope,
-    readonly serial: number,
-  ) {
-    this.texts = scopeTexts(values);
+/** One spelling of a scope. A scan may hold 100,000 of these, so each is kept small. */
+export class KnownScope {
+  /** The spelling that stands for all that the collation holds equal. */
+  canonical: KnownScope = this;
+  /** The sequence that its counters belong to. Undefined if it is not wanted, or its settings are not valid. */
+  sequence?: Sequence;
+  #texts?: readonly string[];
+  #latest?: KnownCounter;
+  #byPeriod?: Map<string | null, KnownCounter>;
+
+  constructor(readonly values: Scope) {}
+
+  get texts(): readonly string[] {
+    return (this.#texts ??= scopeTexts(this.values));
   }
 
   counterIn(period: string | null): KnownCounter {
-    const { first } = this;
-    return getOrCreate(first.#counters, period, () => ({
-      scope: first.values,
-      period,
-      owner: first,
-    }));
+    const owner = this.canonical;
+    const latest = owner.#latest;
+    if (latest?.period === period) return latest;
+    if (latest) (owner.#byPeriod ??= new Map()).set(latest.period, latest);
+    const known = owner.#byPeriod?.get(period);
+    return (owner.#latest = known ?? { scope: owner.values, period, owner, serial: ++counters });
   }
 }
 
@@ -53,6 +57,7 @@ function keyOf(scope: Scope): string | number {
 export class Scopes {
   /** As stored and as cast. */
   readonly #known = new Map<unknown, KnownScope>();
+  /** Under a collation, which new spellings are compared with. */
   readonly #firsts: KnownScope[] = [];
   /** Those that the filter selects, and whose settings have not been asked for. */
   readonly #unasked = new Set<KnownScope>();
@@ -76,18 +81,20 @@ export class Scopes {
     const scopes = all.map((stored) => this.find(stored) ?? this.#add(stored, fresh));
     if (fresh.length > 0) await this.#classify(fresh);
     const open = scopes.filter(
-      ({ first }, index) => needsSettings(index) && this.#unasked.delete(first),
+      ({ canonical }, index) => needsSettings(index) && this.#unasked.delete(canonical),
     );
-    await mapConcurrently(open, 16, async ({ first }) => {
-      first.sequence = this.withSettings ? await this.withSettings(first.values) : this.sequence;
+    await mapConcurrently(open, 16, async ({ canonical }) => {
+      canonical.sequence = this.withSettings
+        ? await this.withSettings(canonical.values)
+        : this.sequence;
     });
     return scopes;
   }
 
   #add(stored: Scope, fresh: KnownScope[]): KnownScope {
     const values = this.sequence.scope.map((input, index) => castScopeValue(input, stored[index]));
-    const scope = this.find(values) ?? new KnownScope(values, this.#known.size);
-    if (scope.serial === this.#known.size) fresh.push(scope);
+    let scope = this.find(values);
+    if (!scope) fresh.push((scope = new KnownScope(values)));
     this.#known.set(keyOf(values), scope).set(keyOf(stored), scope);
     return scope;
   }
@@ -102,18 +109,18 @@ export class Scopes {
         sequence,
         compared.map(({ values }) => values),
       );
-      compared.forEach((scope, index) => (scope.first = compared[firsts[index]]));
-      open = open.filter((scope) => scope.first === scope);
+      compared.forEach((scope, index) => (scope.canonical = compared[firsts[index]]));
+      open = open.filter((scope) => scope.canonical === scope);
       if (rivals.length === 0) break;
     }
-    for (const scope of fresh) scope.first = scope.first.first;
+    for (const scope of fresh) scope.canonical = scope.canonical.canonical;
     const named = (values: Scope): Scope => values.filter((_, at) => filter[at] !== undefined);
     const likeFilter = await firstsAmong(
       sequence,
       [filter, ...open.map(({ values }) => values)].map(named),
     );
     open.forEach((scope, index) => {
-      this.#firsts.push(scope);
+      if (rivals) this.#firsts.push(scope);
       if (likeFilter[index + 1] === 0) this.#unasked.add(scope);
     });
   }

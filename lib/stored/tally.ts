@@ -1,26 +1,41 @@
 /** Whole numbers from the first to the second. */
 export type Run = readonly [from: bigint, to: bigint];
 
-const NO_RUNS = new BigInt64Array(0);
+const NONE = new BigInt64Array(0);
 
 /** A set of int64s, kept as runs: 1 to 1,000,000 without a gap takes 16 bytes. */
 export class Tally {
-  /** Each run's first and last number, in order. */
-  #runs = NO_RUNS;
-  #added: bigint[] = [];
+  /** Each run's first and last number, in order. Most tallies have one run, and a typed array would be ten times its size. */
+  #runs: BigInt64Array | bigint[] = NONE;
+  /** The first `#waiting` of these are still to be merged into the runs. */
+  #added = NONE;
+  #waiting = 0;
 
   /** `onRepeat` hears of a number that was added before, at the latest in `settle`. */
   constructor(private readonly onRepeat?: (number: bigint) => void) {}
 
   add(number: bigint): void {
-    // Merging takes as long as the runs are many, so it comes the more seldom.
-    if (this.#added.push(number) > 256 + this.#runs.length / 4) this.settle();
+    const runs = this.#runs;
+    if (runs.length === 0) this.#runs = [number, number];
+    else if (runs.length === 2 && number === runs[1] + 1n) runs[1] = number;
+    else this.#wait(number);
+  }
+
+  #wait(number: bigint): void {
+    const room = this.#added.length;
+    if (this.#waiting === room) {
+      this.settle();
+      // Merging takes as long as the runs are many, so it comes the more seldom.
+      const wanted = Math.max(Math.min(2 * room, 1024), this.#runs.length >> 2, 4);
+      if (wanted > room) this.#added = new BigInt64Array(wanted);
+    }
+    this.#added[this.#waiting++] = number;
   }
 
   /** Merges the added numbers into the runs. */
   settle(): void {
-    if (this.#added.length === 0) return;
-    const [runs, added] = [this.#runs, BigInt64Array.from(this.#added).sort()];
+    if (this.#waiting === 0) return;
+    const [runs, added] = [this.#runs, this.#added.subarray(0, this.#waiting).sort()];
     const merged = new BigInt64Array(runs.length + 2 * added.length);
     let [inRuns, inAdded, last] = [0, 0, -1];
     while (inRuns < runs.length || inAdded < added.length) {
@@ -34,8 +49,8 @@ export class Tally {
       if (last < 0 || from > merged[last] + 1n) merged[(last += 2) - 1] = from;
       merged[last] = to;
     }
-    this.#runs = merged.slice(0, last + 1);
-    this.#added = [];
+    this.#runs = merged.subarray(0, last + 1);
+    this.#waiting = 0;
   }
 
   /** The lowest and the highest number, if there is any. */
