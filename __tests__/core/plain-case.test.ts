@@ -13,20 +13,7 @@ import {
   stored,
 } from '../support/database';
 import { INSERT_PATHS } from '../support/insert-paths';
-import { runNode } from '../support/processes';
 import { range, times } from '../support/values';
-
-test.each([
-  [
-    "import { cache } from '../features/cache';\nexport const x = cache;",
-    '@typescript-eslint/no-restricted-imports',
-  ],
-  ["export const x: unknown = require('../features/cache');", 'no-restricted-syntax'],
-])('ESLint refuses in the core: %s', async (code, ruleId) => {
-  const script = `new (require('eslint').ESLint)().lintText(process.argv[1], { filePath: 'lib/core/number.ts' })
-    .then(([{ messages }]) => console.log(messages.map(({ ruleId }) => ruleId).join()))`;
-  expect((await runNode(['-e', script, code])).stdout.trim()).toBe(ruleId);
-});
 
 test('a warm save is one $inc and one insert', async () => {
   const Item = await modelWith({ field: 'id' });

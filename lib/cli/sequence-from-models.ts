@@ -1,10 +1,9 @@
+import type { Mongoose } from 'mongoose';
 import { Console } from 'node:console';
 import { statSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
-import type { Mongoose } from 'mongoose';
-import { numbererFor } from '../plugin/features';
-import { isSetUp, recordSequences, sequencesOf, type Sequence } from '../schema/sequences';
+import { sequencesOf, type Sequence } from '../schema/sequences';
 import type { AnyModel } from '../seams/types';
 import { redefine } from '../sequence/resolve-options';
 import { isPlainObject } from '../support/data';
@@ -65,8 +64,6 @@ function modelsIn(value: unknown, depth: number): AnyModel[] {
 }
 
 function pick(models: readonly AnyModel[], file: string, flags: CommonFlags): Sequence {
-  // The application's copy of this package may be another than this command's.
-  for (const model of models.filter(isSetUp)) recordSequences(model, numbererFor);
   const all = models.flatMap((model) => sequencesOf(model));
   if (all.length === 0) {
     throw new UsageError(

@@ -1,7 +1,10 @@
+import { isDue } from '../features/drafts';
+import { Attempt } from '../features/gapless/attempt';
+import { requireTransaction } from '../features/gapless/required';
 import { isBlank } from '../sequence/values';
 import { assignmentOf } from './assignments';
+import type { Context } from './context';
 import { bringsOwnValue, explicitFor } from './explicit';
-import type { Context } from './numberer';
 import { requireUnread } from './reads';
 import { emptySlot, valueIn, type Slot } from './slot';
 
@@ -16,17 +19,17 @@ export function decide(slot: Slot, context: Context): Action {
   const { sequence, root } = slot;
   const value = valueIn(slot);
   if (slot.state === 'stored') return isBlank(value) ? 'skip' : 'keep';
-  if (isBlank(value)) return sequence.numberer.isDue(slot) ? 'generate' : 'skip';
+  if (isBlank(value)) return isDue(slot) ? 'generate' : 'skip';
   if (assignmentOf(slot)?.number !== undefined) return 'generate';
   const explicit = explicitFor(sequence, root.context ?? context);
   if (explicit === 'keep') return 'keep';
-  if (explicit === 'overwrite') return sequence.numberer.isDue(slot) ? 'generate' : 'clear';
+  if (explicit === 'overwrite') return isDue(slot) ? 'generate' : 'clear';
   throw bringsOwnValue(sequence, value);
 }
 
 /** Whether the slot has no value, and should have one. */
 export function lacksNumber(slot: Slot): boolean {
-  return isBlank(valueIn(slot)) && slot.sequence.numberer.isDue(slot);
+  return isBlank(valueIn(slot)) && isDue(slot);
 }
 
 /** A value that is dropped goes at once, so that the `when` of a later sequence doesn't see it. */
@@ -35,4 +38,10 @@ export function decideAndClear(slot: Slot, context: Context): Action {
   if (action === 'generate' && !assignmentOf(slot)) requireUnread(slot);
   if (action === 'clear') emptySlot(slot);
   return action;
+}
+
+/** Refuses a gapless number that has no transaction, before any number is drawn. */
+export function requireDrawable(slot: Slot, context: Context): void {
+  if (slot.sequence.definition.gapless && !assignmentOf(slot))
+    requireTransaction(slot.sequence, Attempt.in(context) !== undefined);
 }

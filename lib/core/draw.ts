@@ -1,15 +1,39 @@
 /** Draws the numbers of a write, with one request for each counter. */
+import { peekCounters } from '../counter/advance';
+import type { Counter } from '../counter/counter';
 import { combine, exhausted, sizeOfKey, type CounterRequest } from '../counter/counter';
+import { queueOf } from '../counter/increment';
+import { drawCached, peekCached } from '../features/cache';
+import { transactionOf } from '../features/gapless/attempt';
+import { requireTransaction } from '../features/gapless/required';
 import { declaredOf } from '../schema/sequences';
 import { after, fits, furthest } from '../sequence/steps';
 import { groupBy, toBatches } from '../support/batches';
 import { settleAll } from '../support/maybe';
-import type { Context } from './numberer';
+import type { Context } from './context';
 import type { Plan } from './plan';
+
+/** Takes values from a counter, and gives the value before the first. */
+export async function draw(request: CounterRequest, context: Context): Promise<bigint> {
+  const { sequence } = request.counter;
+  const { gapless, cache } = sequence.definition;
+  const attempt = transactionOf(sequence, context);
+  if (gapless && request.count > 0) requireTransaction(sequence, attempt !== undefined);
+  if (attempt) return attempt.draw(request);
+  return cache > 1 ? drawCached(request, context.isRoutine) : queueOf(sequence).add(request);
+}
+
+/** What `draw` would give, for counters of one sequence. Writes nothing. */
+export function peekAt(counters: readonly Counter[], context: Context): Promise<bigint[]> {
+  const [{ sequence }] = counters;
+  return sequence.definition.cache > 1
+    ? peekCached(counters)
+    : peekCounters(counters, transactionOf(sequence, context));
+}
 
 /** Gives the value before the one that the plan takes, if it asks its counter for anything. */
 export function drawOne(plan: Plan, context: Context): Promise<bigint> | undefined {
-  return needsCounter(plan) ? plan.counter.sequence.numberer.draw(plan, context) : undefined;
+  return needsCounter(plan) ? draw(plan, context) : undefined;
 }
 
 function needsCounter({ count, atLeast }: Plan): boolean {
@@ -37,9 +61,7 @@ export async function drawAll(
   for (const some of [risky, draws.filter(({ request }) => !mayRunOut(request))]) {
     // A batch at a time, so that the last requests don't spend their `timeoutMS` waiting.
     for (const batch of toBatches(some, ({ request }) => sizeOfKey(request.counter))) {
-      const firsts = await settleAll(
-        batch.map(({ request }) => request.counter.sequence.numberer.draw(request, context)),
-      );
+      const firsts = await settleAll(batch.map(({ request }) => draw(request, context)));
       batch.forEach(({ request: { counter }, takers }, index) => {
         const { steps } = counter.sequence.definition;
         takers.forEach((plan, taken) => bases.set(plan, after(steps, firsts[index], taken)));
@@ -55,7 +77,7 @@ async function requireRoom(requests: readonly CounterRequest[], context: Context
   )) {
     const { steps } = sequence.definition;
     for (const batch of toBatches(group, ({ counter }) => sizeOfKey(counter))) {
-      const lasts = await sequence.numberer.peek(
+      const lasts = await peekAt(
         batch.map(({ counter }) => counter),
         context,
       );

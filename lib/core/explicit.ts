@@ -7,7 +7,7 @@ import { OPTION_TABLE } from '../sequence/option-table';
 import type { Explicit } from '../sequence/options';
 import type { Data } from '../support/data';
 import { problemWith, show } from '../support/rules';
-import type { Context } from './numberer';
+import type { Context } from './context';
 
 /** The `explicit` among a call's options. */
 export function explicitIn(model: AnyModel, { explicit }: Data): Explicit | undefined {

@@ -1,12 +1,14 @@
 /** Every write and every routine numbers its slots here: decide, find the counter, draw, write. */
 import { sequenceError } from '../errors';
+import { prepareSlots } from '../features/gapless/rollback';
 import { problemWithValue } from '../schema/value-rules';
 import { isPending, settleAll, type Maybe } from '../support/maybe';
 import { valueAt } from '../support/paths';
-import { assign, clearNumber, type Assignment } from './assignments';
-import { decideAndClear, type Action } from './decide';
+import { assign } from './assign';
+import { clearNumber, type Assignment } from './assignments';
+import type { Context } from './context';
+import { decideAndClear, requireDrawable, type Action } from './decide';
 import { drawAll, drawOne } from './draw';
-import type { Context } from './numberer';
 import { planSlot, type Plan } from './plan';
 import type { Slot } from './slot';
 
@@ -62,17 +64,9 @@ function requireValid(assignments: readonly Assignment[]): void {
   if (refusal) throw refusal;
 }
 
-export function prepareSlots(slots: readonly Slot[], context: Context): Promise<void> | undefined {
-  for (let index = 0; index < slots.length; index++) {
-    const preparing = slots[index].sequence.numberer.prepare?.(slots[index], context);
-    if (preparing) return preparing.then(() => prepareSlots(slots.slice(index + 1), context));
-  }
-  return undefined;
-}
-
 function taskFor(slot: Slot, context: Context): Task {
   const action = decideAndClear(slot, context);
-  if (action === 'generate') slot.sequence.numberer.admit?.(slot, context);
+  if (action === 'generate') requireDrawable(slot, context);
   return { slot, action };
 }
 

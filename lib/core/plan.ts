@@ -1,6 +1,8 @@
 /** Works out what a slot asks of which counter. */
 import type { CounterRequest } from '../counter/counter';
 import { sequenceError } from '../errors';
+import { idAt } from '../features/formats';
+import { scopeOf } from '../features/scopes/scopes';
 import { periodAt } from '../schema/dates';
 import type { Sequence } from '../schema/sequences';
 import { asPeriod } from '../sequence/period';
@@ -18,9 +20,10 @@ import { andThen, type Maybe } from '../support/maybe';
 import { valueAt } from '../support/paths';
 import { show } from '../support/rules';
 import { assignmentOf, type Assignment } from './assignments';
-import type { Context } from './numberer';
+import type { Context } from './context';
 import { inputIn, valueIn, type Slot } from './slot';
 import type { PickId, Target } from './target';
+import { findTarget } from './target';
 
 /** One slot's request. `count` is 1 if it draws a number, and otherwise 0. */
 export interface Plan extends CounterRequest {
@@ -42,20 +45,19 @@ export function planSlot(
   now: number,
 ): Maybe<Plan> {
   const { sequence } = slot;
-  const { numberer } = sequence;
   const earlier = assignmentOf(slot);
   const at = earlier?.at ?? now;
-  const scope = numberer.scopeOf(slot);
+  const scope = scopeOf(slot);
   const date = dateIn(slot, at);
   const isKept = action === 'keep';
   let kept: bigint | undefined;
   const pick: PickId = (own) => {
-    if (!isKept) return numberer.idAt(own, scope, date);
+    if (!isKept) return idAt(own, scope, date);
     const { number, period } = readKept(slot, own, scope, date);
     kept = number;
     return { scope, period };
   };
-  return andThen(numberer.target(sequence, scope, pick, slot.root.context ?? context), (target) => {
+  return andThen(findTarget(sequence, scope, pick, slot.root.context ?? context), (target) => {
     const { counter } = target;
     const reused = earlier?.counter.key === counter.key ? earlier : undefined;
     // No counter issues a value that is unreadable, so that asks for nothing.
@@ -106,10 +108,10 @@ function readKept(
 /** Whether the slot's scope and date still give the counter and the value that it was assigned. */
 export function stillHolds({ slot, target, number, value, at }: Assignment): boolean {
   const { sequence, id } = target;
-  const scope = sequence.numberer.scopeOf(slot);
+  const scope = scopeOf(slot);
   if (!scope.every((one, index) => isSameValue(one, id.scope[index]))) return false;
   const date = dateIn(slot, at);
   if (number === undefined) return readKept(slot, sequence, scope, date).period === id.period;
-  const now = sequence.numberer.idAt(sequence, scope, date);
+  const now = idAt(sequence, scope, date);
   return now.period === id.period && toValue(sequence.definition, number, now) === value;
 }

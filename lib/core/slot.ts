@@ -10,8 +10,8 @@ import {
   type Data,
 } from '../support/data';
 import { deleteValueAt, setValueAt, valueAt, type Segments } from '../support/paths';
+import type { Context } from './context';
 import type { Action } from './decide';
-import type { Context } from './numberer';
 
 /** A top-level document on its way to the database. */
 export interface Root {

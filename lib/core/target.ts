@@ -1,10 +1,12 @@
 /** The one way to a counter, for writes, the handle and the routines alike. */
 import { counterOf, type Counter } from '../counter/counter';
+import { withFirstSpelling } from '../features/collation';
+import { sequenceFor } from '../features/settings/variants';
 import type { Sequence } from '../schema/sequences';
+import { collationOf, hasSettings } from '../schema/sequences';
 import { firstDayOf, isPeriodOf, periodOfDay } from '../sequence/period';
 import type { CounterId, DatedCounterId } from '../sequence/scope';
-import type { Maybe } from '../support/maybe';
-import type { Context } from './numberer';
+import type { Context } from './context';
 
 /** A counter, and how its numbers are shown. */
 export interface Target {
@@ -18,10 +20,34 @@ export interface Target {
 /** Chooses the period, once it is known how the sequence counts in this scope. */
 export type PickId = (sequence: Sequence) => DatedCounterId;
 
-/** Features wrap this, to change the sequence for a scope or to pick another scope's counter. */
-export function ownTarget(sequence: Sequence, _scope: readonly unknown[], pick: PickId): Target {
+/** The counter of a scope, under that scope's `settings`. */
+export async function findTarget(
+  sequence: Sequence,
+  scope: readonly unknown[],
+  pick: PickId,
+  context: Context,
+): Promise<Target> {
+  return targetIn(
+    hasSettings(sequence) ? await sequenceFor(sequence, scope, context) : sequence,
+    pick,
+    context,
+  );
+}
+
+/** The same without asking `settings`, as for a scope that may be gone. */
+export async function targetIn(
+  sequence: Sequence,
+  pick: PickId,
+  { isReadOnly }: Context,
+): Promise<Target> {
   const id = pick(sequence);
-  return { sequence, id, counter: counterOf(sequence.series ?? sequence, countedIn(sequence, id)) };
+  const counter = counterOf(sequence.series ?? sequence, countedIn(sequence, id));
+  const hasSpellings = id.scope.some((value) => typeof value === 'string') && collationOf(sequence);
+  return {
+    sequence,
+    id,
+    counter: hasSpellings ? await withFirstSpelling(counter, isReadOnly) : counter,
+  };
 }
 
 /** With `'A-{seq}'` and a yearly reset, 2026 and 2027 would write the same text. So they share a counter. */
@@ -32,27 +58,11 @@ function countedIn({ series, definition }: Sequence, id: CounterId): CounterId {
   return { scope: id.scope, period: reset ? periodOfDay(first, reset, yearStart) : null };
 }
 
-/** For a new value of this date. */
-export function targetAt(
-  sequence: Sequence,
-  scope: readonly unknown[],
-  date: unknown,
-  context: Context,
-): Maybe<Target> {
-  const { numberer } = sequence;
-  return numberer.target(sequence, scope, (own) => numberer.idAt(own, scope, date), context);
-}
-
 /** For a period that is known, as that of a stored value is. */
 export async function counterFor(
   sequence: Sequence,
   id: CounterId,
   context: Context,
 ): Promise<Counter> {
-  return (await sequence.numberer.target(sequence, id.scope, () => id, context)).counter;
-}
-
-/** For counters whose period is given, of scopes that may be gone: `settings` is not asked. */
-export function withoutSettings(sequence: Sequence): Sequence {
-  return { ...sequence, declared: sequence };
+  return (await findTarget(sequence, id.scope, () => id, context)).counter;
 }

@@ -29,7 +29,7 @@ export interface CounterValue {
   readonly first?: bigint;
 }
 
-/** Only `core/target.ts` and the features that wrap it call this. ESLint checks that. */
+/** Only `core/target.ts` and `collation.ts` call this. ESLint checks that. */
 export function counterOf(sequence: Sequence, id: CounterId): Counter {
   const key = counterKey(sequence.name, sequence.definition.scope, id);
   return { sequence, id, key, queueKey: sequence.connection.name + sequence.queuePrefix + key };

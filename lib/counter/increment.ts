@@ -2,12 +2,13 @@
 import { declaredOf, type Sequence } from '../schema/sequences';
 import { getOrCreate, groupBy, limited } from '../support/batches';
 import { sleep } from '../support/timers';
-import { advance, isReady } from './advance';
+import { advance } from './advance';
 import { runCommand, type Command, type CounterTransaction } from './command';
 import { increments, publish } from './monitoring';
 import { perClient } from './per-client';
 import { Queue, WORTH_A_BATCH, type Job } from './queue';
 import { readCounters, type StoredCounter } from './store';
+import { isReady } from './swap';
 import { take } from './take';
 
 /** Spreads out processes that keep moving each other's counter. */

@@ -1,4 +1,5 @@
 /** Moves counters on, for seeding and imports. It never moves one back. */
+import { markRaised } from '../features/settings/marks';
 import type { Sequence } from '../schema/sequences';
 import { origin } from '../sequence/steps';
 import { literal } from '../stored/expressions';
@@ -67,6 +68,6 @@ async function raise(
     ...command.writeOptions(),
     ordered: false,
   });
-  await sequence.numberer.raised?.(values, command);
+  await markRaised(values, command);
   return result.modifiedCount + result.upsertedCount;
 }

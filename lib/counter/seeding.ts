@@ -1,5 +1,6 @@
 /** Automatic seeding: of a counter that is new, and of one that turns out to be behind its data. */
 import { declaredOf } from '../schema/sequences';
+import { lastsCoveringStored } from '../stored/highest';
 import { groupBy, toBatches } from '../support/batches';
 import { RecentMap } from '../support/recent-map';
 import { withTimeLimit } from '../support/timers';
@@ -28,7 +29,7 @@ export function startsOf(
   const fresh = counters.filter((counter) => !running.has(counter.queueKey));
   let isLate = false;
   if (fresh.length > 0) {
-    const scan = sequence.numberer.startsOf(fresh);
+    const scan = lastsCoveringStored(fresh);
     fresh.forEach((counter, index) =>
       running.set(
         counter.queueKey,

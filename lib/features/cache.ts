@@ -1,4 +1,3 @@
-import type { Feature } from '../core/numberer';
 import { peekCounters } from '../counter/advance';
 import type { Counter, CounterRequest } from '../counter/counter';
 import { queueOf } from '../counter/increment';
@@ -11,22 +10,22 @@ import { RecentMap } from '../support/recent-map';
 
 /** `cache`: each process reserves a block of values at a time. */
 
-export const cache: Feature = (inner) => ({
-  ...inner,
-  async draw(request, context) {
-    const { blocks, refills } = cacheOf(request.counter.sequence);
-    if (context.isRoutine) return blocks.take(request) ?? inner.draw(request, context);
-    return (
-      (refills.isBusy(request.counter) ? undefined : blocks.take(request)) ?? refills.add(request)
-    );
-  },
-  async peek(counters, context) {
-    const { blocks } = cacheOf(counters[0].sequence);
-    const held = counters.map((counter) => blocks.peek(counter));
-    const stored = held.includes(undefined) ? await inner.peek(counters, context) : [];
-    return held.map((last, index) => last ?? stored[index]);
-  },
-});
+/** `cache`: each process reserves a block of values at a time. A routine reserves nothing ahead. */
+export async function drawCached(request: CounterRequest, isRoutine?: boolean): Promise<bigint> {
+  const { sequence } = request.counter;
+  const { blocks, refills } = cacheOf(sequence);
+  if (isRoutine) return blocks.take(request) ?? queueOf(sequence).add(request);
+  return (
+    (refills.isBusy(request.counter) ? undefined : blocks.take(request)) ?? refills.add(request)
+  );
+}
+
+export async function peekCached(counters: readonly Counter[]): Promise<bigint[]> {
+  const { blocks } = cacheOf(counters[0].sequence);
+  const held = counters.map((counter) => blocks.peek(counter));
+  const stored = held.includes(undefined) ? await peekCounters(counters) : [];
+  return held.map((last, index) => last ?? stored[index]);
+}
 
 const cacheOf = perClient((sequence) => {
   const [blocks, queue] = [new BlockCache(), queueOf(sequence)];

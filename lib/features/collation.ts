@@ -5,8 +5,6 @@
  */
 import type { mongo } from 'mongoose';
 import { createHash } from 'node:crypto';
-import type { Context, Feature } from '../core/numberer';
-import type { Target } from '../core/target';
 import { runCommand, type Command } from '../counter/command';
 import { counterOf, type Counter } from '../counter/counter';
 import { nameKey } from '../counter/key';
@@ -20,19 +18,8 @@ import { canonicalScopeValue } from '../sequence/scope';
 import { furthest } from '../sequence/steps';
 import { getOrCreate, limited } from '../support/batches';
 import { codeOf, COLLECTION_EXISTS, DUPLICATE_KEY } from '../support/driver-errors';
-import { andThen } from '../support/maybe';
 import { RecentMap } from '../support/recent-map';
 import { waitUpTo } from '../support/timers';
-
-export const collation: Feature = (inner) => ({
-  ...inner,
-  target: (sequence, scope, pick, context) =>
-    andThen(inner.target(sequence, scope, pick, context), (target) =>
-      scope.some((value) => typeof value === 'string')
-        ? withFirstSpelling(target, context)
-        : target,
-    ),
-});
 
 /** By counter: the first spelling of its scope. */
 const firstSpellingsOf = perClient(
@@ -41,8 +28,12 @@ const firstSpellingsOf = perClient(
 const preparationsOf = perClient(() => new Map<string, Promise<void>>());
 const lookUpsOf = perClient(() => limited(16));
 
-async function withFirstSpelling(target: Target, { isReadOnly }: Context): Promise<Target> {
-  const { counter } = target;
+/**
+ * Under the schema's collation, 'Acme' and 'acme' are one scope but two counter keys. Only the
+ * server can compare them, so a collection with that collation records the first spelling that
+ * was used, and all spellings draw from that one's counter.
+ */
+export async function withFirstSpelling(counter: Counter, isReadOnly?: boolean): Promise<Counter> {
   const { sequence, id } = counter;
   const known = firstSpellingsOf(sequence);
   const lookUp = (): Promise<readonly unknown[]> =>
@@ -51,7 +42,7 @@ async function withFirstSpelling(target: Target, { isReadOnly }: Context): Promi
     ? (known.get(counter.queueKey) ?? lookUp())
     : getOrCreate(known, counter.queueKey, lookUp);
   first.catch(() => known.delete(counter.queueKey));
-  return { ...target, counter: counterOf(sequence, { scope: await first, period: id.period }) };
+  return counterOf(sequence, { scope: await first, period: id.period });
 }
 
 /** Spellings are recorded for each period. But with `settings` a scope's counters must find each other, so all take one. */

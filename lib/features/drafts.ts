@@ -1,5 +1,4 @@
 /** `when`: a document stays without a number until the application says that it is due. */
-import type { Feature } from '../core/numberer';
 import { Reads } from '../core/reads';
 import type { Slot } from '../core/slot';
 import { sequenceError } from '../errors';
@@ -7,10 +6,10 @@ import { sequencesOf } from '../schema/sequences';
 import { isBlank } from '../sequence/values';
 import { deleteValueAt, setValueAt, valueAt } from '../support/paths';
 
-export const drafts: Feature = (inner) => ({ ...inner, isDue });
-
-function isDue(slot: Slot): boolean {
+/** Whether a slot without a value gets one now. With `when`, the application says so. */
+export function isDue(slot: Slot): boolean {
   const { sequence, asStored, document, container } = slot;
+  if (!sequence.definition.when) return true;
   if (asStored && sequence.stage > 0) showEarlierNumbers(slot);
   const ask = (): unknown =>
     sequence.definition.when!.call(undefined, asStored ?? document ?? container);

@@ -1,5 +1,4 @@
 /** `format` and `reset`: the date picks the counter, and the value shows the date and the scope. */
-import type { Feature } from '../core/numberer';
 import { sequenceError } from '../errors';
 import { dayFrom, periodOn } from '../schema/dates';
 import type { Sequence } from '../schema/sequences';
@@ -8,9 +7,8 @@ import { partsOf } from '../sequence/format';
 import { scopeText, type DatedCounterId } from '../sequence/scope';
 import { show } from '../support/rules';
 
-export const formats: Feature = (inner) => ({ ...inner, idAt });
-
-function idAt(sequence: Sequence, scope: readonly unknown[], date: unknown): DatedCounterId {
+/** The counter for a new value of this date, and the day that the value shows. Without a date, the current time is used. */
+export function idAt(sequence: Sequence, scope: readonly unknown[], date: unknown): DatedCounterId {
   const { template, formatter, reset } = sequence.definition;
   for (const part of template ? partsOf(template) : [])
     if (part.kind === 'scope') requireShowable(sequence, part.index, scope[part.index]);

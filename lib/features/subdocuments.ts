@@ -1,9 +1,8 @@
 import { types } from 'node:util';
-import type { Feature } from '../core/numberer';
 import type { Root, Slot } from '../core/slot';
 import { descend } from '../core/walk';
 import { anyDeclarationIn, definitionsOf } from '../schema/definitions';
-import { dependsOn, inStages } from '../schema/order';
+import { inStages } from '../schema/order';
 import { bind, isOfKind, sequencesOf, type Sequence } from '../schema/sequences';
 import { dataOf } from '../seams/documents';
 import { innerSchemaOf } from '../seams/schemas';
@@ -13,16 +12,6 @@ import { hiddenField } from '../support/hidden-field';
 import { isContainer, valueAt, type Segments } from '../support/paths';
 import { RecentMap } from '../support/recent-map';
 import type { WriterFeature } from '../writes/writer';
-
-/** A subdocument's hooks run before its owner's, so a number of the owner's isn't there yet. */
-export const subdocumentOrder: Feature = (inner) => ({
-  ...inner,
-  waits: (slot, context) =>
-    inner.waits?.(slot, context) ||
-    sequencesOf(slot.root.model).some(
-      (other) => other.containers.length === 0 && dependsOn(slot.sequence, other),
-    ),
-});
 
 /** Finds the sequences that a model can't list: those in maps, embedded discriminators and recursive schemas. */
 export const subdocuments: WriterFeature = (inner) => ({

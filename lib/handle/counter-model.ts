@@ -1,8 +1,8 @@
 import mongoose, { type ClientSession, type Connection, type Model } from 'mongoose';
-import { PLAIN, type Numberer } from '../core/numberer';
-import { targetAt } from '../core/target';
+import { draw } from '../core/draw';
+import { targetIn } from '../core/target';
 import { sequenceError } from '../errors';
-import { features } from '../plugin/features';
+import { Attempt } from '../features/gapless/attempt';
 import { bind, type Sequence } from '../schema/sequences';
 import { sequencesNamed } from '../schema/series';
 import { shieldFromGlobalPlugins } from '../seams/schemas';
@@ -99,28 +99,21 @@ async function incrementByName(
   if (problem) throw sequenceError('INVALID_ARGUMENT', String(name), problem);
   const { by = 1 } = options;
   const sequence = sequenceNamed(this, name, by > 0 ? 1 : -1);
-  const { counter } = await targetAt(sequence, [], undefined, {});
+  const { counter } = await targetIn(sequence, () => ({ scope: [], period: null }), {});
   const request = { counter, count: Math.abs(by) };
-  const context = { session: options.session ?? undefined };
-  const { numberer } = sequence;
-  const base = context.session?.inTransaction()
-    ? features.gapless().drawInTransaction(request, context)
-    : numberer.draw(request, context);
-  return Number(await base) + by;
+  const base = await (Attempt.of(options.session)?.draw(request) ?? draw(request, {}));
+  return Number(base) + by;
 }
 
 /** A sequence that is stored in no document, and goes one way in steps of 1. */
 function sequenceNamed(Counter: CounterModel, name: string, step: number): Sequence {
   const counterCollection = Counter.collection.collectionName;
-  const options = { field: 'last', name, start: step, step, counterCollection };
+  const options = { field: 'last', name, start: step, step, counterCollection, autoSeed: false };
   const definition = resolveOptions(options, () => undefined);
-  const startsOf: Numberer['startsOf'] = async ([counter]) => {
-    // Creating a model's counter at 0 would stop it from ever being seeded.
-    const owner = sequencesNamed(Counter.db, name, counterCollection).find(
-      ({ scope, definition }) => scope.length === 0 && !definition.reset,
-    );
-    return owner ? owner.numberer.startsOf([{ ...counter, sequence: owner }]) : [0n];
-  };
+  // Creating a model's counter at 0 would stop it from ever being seeded.
+  const seededFrom = sequencesNamed(Counter.db, name, counterCollection).find(
+    ({ scope, definition }) => scope.length === 0 && !definition.reset,
+  );
   const declared = { definition, schema: Counter.schema, containers: [] };
-  return bind(Counter as unknown as AnyModel, declared, () => ({ ...PLAIN, startsOf }));
+  return { ...bind(Counter as unknown as AnyModel, declared), seededFrom };
 }

@@ -1,8 +1,11 @@
-import { counterFor, withoutSettings } from '../core/target';
+import { draw, peekAt } from '../core/draw';
+import { targetIn } from '../core/target';
 import { exhausted } from '../counter/counter';
 import { removeCounter } from '../counter/store';
 import { sequenceError } from '../errors';
-import { features } from '../plugin/features';
+import { transactionOf } from '../features/gapless/attempt';
+import { runCallersWork } from '../features/gapless/callers-work';
+import { previewOf } from '../features/settings/variants';
 import { checkArgument } from '../routines/arguments';
 import { routines } from '../routines/load';
 import { resolveWhere } from '../routines/resolve-where';
@@ -39,7 +42,7 @@ export function createHandle(current: () => Sequence): SequenceHandle {
     async transaction(work, where, options) {
       checkArgument(current(), 'work', work, aFunction);
       const { counter, context } = await resolveWhere(current(), where, false);
-      return features.callersWork().runCallersWork(counter, work, context.session, options);
+      return runCallersWork(counter, work, context.session, options);
     },
     seed: (options) => routines.seed().seed(current(), options),
     backfill: (options) => routines.backfill().backfill(current(), options),
@@ -55,8 +58,8 @@ export function createHandle(current: () => Sequence): SequenceHandle {
 async function reserve(declared: Sequence, count: number, where?: Where): Promise<SequenceValue[]> {
   checkArgument(declared, 'count', count, between(1, MAX_RESERVE));
   const { sequence, id, counter, context } = await resolveWhere(declared, where, false);
-  const { definition, numberer } = sequence;
-  const base = await numberer.draw({ counter, count }, context);
+  const { definition } = sequence;
+  const base = await draw({ counter, count }, context);
   return Array.from({ length: count }, (_, index) =>
     toValue(definition, after(definition.steps, base, index + 1), id),
   );
@@ -69,8 +72,8 @@ async function peek(declared: Sequence, where?: Where): Promise<SequenceValue> {
     true,
     PERIOD_RULES,
   );
-  const { definition, numberer } = sequence;
-  const [last] = await numberer.peek([counter], context);
+  const { definition } = sequence;
+  const [last] = await peekAt([counter], context);
   if (!fits(definition.steps, last, 1)) throw exhausted({ counter, count: 1 });
   return toValue(definition, after(definition.steps, last, 1), id);
 }
@@ -84,9 +87,7 @@ async function format(
   const rules = { ...WHERE_RULES, ...(declared.definition.settings && { settings: anything }) };
   const { scope } = filterFrom(declared, options, rules, true);
   const isPreview = options.settings !== undefined;
-  const chosen = isPreview
-    ? features.variants().previewOf(declared, scope, options.settings)
-    : declared;
+  const chosen = isPreview ? previewOf(declared, scope, options.settings) : declared;
   const { sequence, id } = await resolveWhere(chosen, options, true, rules);
   const { min, max } = sequence.definition.range;
   checkArgument(sequence, 'number', number, {
@@ -111,7 +112,7 @@ async function remove(declared: Sequence, options: RemoveOptions = {}): Promise<
     return removeCounter(counter, transaction);
   }
   const context = { session: sessionFor(declared.model, options), isReadOnly: true };
-  const transaction = declared.numberer.transactionIn?.(context);
-  const counter = await counterFor(withoutSettings(declared), { scope, period }, context);
+  const transaction = transactionOf(declared, context);
+  const { counter } = await targetIn(declared, () => ({ scope, period }), context);
   return removeCounter(counter, transaction);
 }

@@ -14,7 +14,6 @@ import { invalidOption, resolveOptions } from '../sequence/resolve-options';
 import { getOrCreate } from '../support/batches';
 import type { Data } from '../support/data';
 import { Save } from '../writes/save';
-import { numbererFor } from './features';
 import { addGuard } from './guard';
 import { compileModel } from './model-setup';
 
@@ -94,7 +93,7 @@ function redeclare(schema: AnySchema, existing: Definition, definition: Definiti
     );
   }
   declare(schema, { definition, compile: compileModel });
-  for (const model of modelsUsing(schema).filter(isSetUp)) recordSequences(model, numbererFor);
+  for (const model of modelsUsing(schema).filter(isSetUp)) recordSequences(model);
 }
 
 const schemasOf = new WeakMap<AnyModel, AnySchema[]>();

@@ -15,7 +15,7 @@ import { prepareForBulkSave } from '../writes/bulk/bulk-save';
 import { Save } from '../writes/save';
 import { setWriter } from '../writes/writer';
 import { refuseConflicts } from './conflicts';
-import { numbererFor, writerFor } from './features';
+import { writerFor } from './features';
 import { numberedWrites } from './numbered-writes';
 import { exemptCopies, watchInputs, watchOutputs } from './watched-paths';
 
@@ -85,6 +85,6 @@ function setUp(model: AnyModel): void {
     (document) => (recordOf(document).awaitsBulkWrite = false),
   );
   onOverwrite(model, (document) => (recordOf(document).isOverwritten = true));
-  recordSequences(model, numbererFor);
+  recordSequences(model);
   setWriter(model, writerFor([model.schema]));
 }

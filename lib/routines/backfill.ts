@@ -1,4 +1,4 @@
-import type { Context } from '../core/numberer';
+import type { Context } from '../core/context';
 import { sequenceError } from '../errors';
 import { collectionOf, type Sequence } from '../schema/sequences';
 import { unnumberedFilter } from '../schema/unique-index';

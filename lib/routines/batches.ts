@@ -1,6 +1,7 @@
 import type { ClientSession } from 'mongoose';
-import type { Context } from '../core/numberer';
+import type { Context } from '../core/context';
 import { Transaction } from '../features/gapless/transaction';
+import { scopeOf } from '../features/scopes/scopes';
 import { InvalidSettings, variantOrError } from '../features/settings/variants';
 import { hasSettings, type Sequence } from '../schema/sequences';
 import type { Data } from '../support/data';
@@ -45,9 +46,7 @@ export class ValidScopes {
   async among(stored: readonly StoredSlot[], context: Context): Promise<StoredSlot[]> {
     if (!stored.some(({ slot }) => hasSettings(slot.sequence))) return [...stored];
     const outcomes = await settleAll(
-      stored.map(({ slot }) =>
-        variantOrError(slot.sequence, slot.sequence.numberer.scopeOf(slot), context),
-      ),
+      stored.map(({ slot }) => variantOrError(slot.sequence, scopeOf(slot), context)),
     );
     this.error ??= outcomes.find((outcome) => outcome instanceof InvalidSettings);
     return stored.filter((_, index) => !(outcomes[index] instanceof InvalidSettings));

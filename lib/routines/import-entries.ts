@@ -1,5 +1,5 @@
 /** Imports counters that the application has read itself. */
-import type { Context } from '../core/numberer';
+import type { Context } from '../core/context';
 import type { CounterValue } from '../counter/counter';
 import { raiseCounters } from '../counter/raise';
 import { problemIn, SequenceError } from '../errors';

@@ -1,4 +1,4 @@
-import type { Context } from '../core/numberer';
+import type { Context } from '../core/context';
 import { counterFor } from '../core/target';
 import type { CounterValue } from '../counter/counter';
 import { keysUnder, nameKey } from '../counter/key';

@@ -1,7 +1,10 @@
-import type { Context } from '../core/numberer';
+import type { Context } from '../core/context';
 import type { PickId, Target } from '../core/target';
+import { findTarget } from '../core/target';
 import type { CounterTransaction } from '../counter/command';
 import { sequenceError } from '../errors';
+import { idAt } from '../features/formats';
+import { transactionOf } from '../features/gapless/attempt';
 import { periodAt } from '../schema/dates';
 import type { Sequence } from '../schema/sequences';
 import { sessionFor } from '../seams/sessions';
@@ -19,11 +22,10 @@ export async function resolveWhere(
 ): Promise<Target & { context: Context; transaction?: CounterTransaction }> {
   const { scope, date, period } = filterFrom(declared, where, rules, true);
   const context = { session: sessionFor(declared.model, where), isReadOnly };
-  const transaction = declared.numberer.transactionIn?.(context);
-  const { numberer } = declared;
+  const transaction = transactionOf(declared, context);
   const pick: PickId = (own) =>
-    numberer.idAt(own, scope, period === undefined ? date : momentIn(own, period));
-  return { ...(await numberer.target(declared, scope, pick, context)), context, transaction };
+    idAt(own, scope, period === undefined ? date : momentIn(own, period));
+  return { ...(await findTarget(declared, scope, pick, context)), context, transaction };
 }
 
 /** Now, if that is in the period, and else a time on its first day. */

@@ -1,8 +1,10 @@
-import { isReady, swap, updateTo, type CounterState } from '../counter/advance';
+import { draw } from '../core/draw';
 import { runCommand, type Command } from '../counter/command';
 import type { CounterValue } from '../counter/counter';
 import { announceSet, hasIssuedNothing, readCounters } from '../counter/store';
+import { isReady, swap, updateTo, type CounterState } from '../counter/swap';
 import { sequenceError } from '../errors';
+import { claim } from '../features/settings/marks';
 import type { Sequence } from '../schema/sequences';
 import { INT64, isPast, within } from '../sequence/steps';
 import { summarize } from '../stored/highest';
@@ -63,9 +65,7 @@ export async function restart(
     // Going forward is safe however far live saves have got.
     const isUsed = stored?.last !== undefined && !hasIssuedNothing(sequence, stored);
     if (isUsed && isPast(steps, last, stored.last!))
-      return sequence.numberer
-        .draw({ counter, count: 0, atLeast: last }, { ...context, isRoutine: true })
-        .then(done);
+      return draw({ counter, count: 0, atLeast: last }, { ...context, isRoutine: true }).then(done);
     const [isSet] = await run(async (command) =>
       swap([await claimed({ counter, stored, last }, command)], command),
     );
@@ -79,8 +79,8 @@ export async function restart(
 /** The state to swap, with no other counter able to write its texts. */
 async function claimed(state: CounterState, command: Command): Promise<CounterState> {
   const { sequence } = command;
-  if (!sequence.numberer.claim || isReady(state.counter, state.stored)) return state;
-  const [{ stored }] = await sequence.numberer.claim([state], command, true);
+  if (!sequence.definition.settings || isReady(state.counter, state.stored)) return state;
+  const [{ stored }] = await claim([state], command, true);
   return { ...state, stored };
 }
 

@@ -1,5 +1,4 @@
 import type { Connection, mongo, SchemaType } from 'mongoose';
-import type { Numberer } from '../core/numberer';
 import { nativeCollection } from '../seams/collections';
 import { baseModelOf, discriminatorFilterOf, subdocumentSchemaOf } from '../seams/schemas';
 import {
@@ -39,7 +38,7 @@ export interface Sequence {
   readonly inputs: readonly Input[];
   /** Sequences are numbered in this order, since one may read another's value. */
   readonly stage: number;
-  readonly numberer: Numberer;
+
   /** Equal for sequences whose requests one increment can serve. */
   readonly queuePrefix: string;
   /** What a stored counter must hold beside `last`. Without it, the counter is seeded again. */
@@ -52,6 +51,8 @@ export interface Sequence {
   readonly series?: Sequence;
   /** It is another's `series`, so `periodField` holds shorter periods than its own. */
   readonly isSeries?: boolean;
+  /** For `Counter.increment`, which has no documents: the model's sequence of the same name. */
+  readonly seededFrom?: Sequence;
   /** Gives a sequence of the same name the settings that this one has. */
   readonly adapt?: (sharer: Sequence) => Sequence;
 }
@@ -68,20 +69,13 @@ export interface Declared {
   readonly containers: readonly string[];
 }
 
-/** Gives a sequence the features that its options ask for. */
-type NumbererFor = (sequence: Sequence) => Numberer;
-
 // Kept on the model, where its subclasses and the command line's copy of this package find them.
 const DECLARED = Symbol.for('mongoose-nextval.declared');
-const NUMBERER_FOR = Symbol.for('mongoose-nextval.numbererFor');
 const BOUND = Symbol('sequences');
 
 /** Fixes a model's sequences. A plugin that is applied to its schema later adds none. */
-export function recordSequences(model: AnyModel, numbererFor: NumbererFor): void {
-  Object.assign(model, {
-    [DECLARED]: declaredIn(model.schema, [], []),
-    [NUMBERER_FOR]: numbererFor,
-  });
+export function recordSequences(model: AnyModel): void {
+  Object.assign(model, { [DECLARED]: declaredIn(model.schema, [], []) });
 }
 
 export function isSetUp(model: AnyModel): boolean {
@@ -117,11 +111,7 @@ export function sequencesOf(model: AnyModel): readonly Sequence[] {
   return sequences;
 }
 
-export function bind(
-  model: AnyModel,
-  { definition, ...declared }: Declared,
-  numbererFor: NumbererFor = untyped(model)[NUMBERER_FOR],
-): Sequence {
+export function bind(model: AnyModel, { definition, ...declared }: Declared): Sequence {
   const location = locate(declared.schema, definition.field);
   const containers = [...declared.containers, ...location.containers];
   const path = [...containers, location.path].join('.');
@@ -145,7 +135,7 @@ export function bind(
   const scope = definition.scope.map(input);
   const date = definition.dateField === undefined ? undefined : input(definition.dateField);
   const { counterCollection, steps, gapless } = definition;
-  const sequence: Omit<Sequence, 'numberer'> = {
+  return {
     definition,
     name: definition.name ?? `${model.collection.collectionName}.${path}`,
     model,
@@ -164,7 +154,6 @@ export function bind(
     stage: 0,
     queuePrefix: ['', counterCollection, Object.values(steps), Boolean(gapless), ''].join('\0'),
   };
-  return Object.assign(sequence, { numberer: numbererFor?.(sequence as Sequence) });
 }
 
 /** Whether each scope's `settings` are still to be applied. */

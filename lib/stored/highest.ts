@@ -3,7 +3,7 @@ import { sequenceError } from '../errors';
 import { collationOf, declaredOf, hasSettings, type Sequence } from '../schema/sequences';
 import { adaptedTo } from '../schema/series';
 import { scopeJson } from '../sequence/scope';
-import { furthest, isPast } from '../sequence/steps';
+import { furthest, isPast, lastCovering } from '../sequence/steps';
 import { wholeNumberIn } from '../sequence/values';
 import { getOrCreate, groupBy, inBatches, toBatches } from '../support/batches';
 import { show } from '../support/rules';
@@ -170,4 +170,13 @@ export function warnIfUnreadable(row: Row): void {
     row.source,
     `stored values such as ${show(value)} can't be read and were skipped, so their numbers may be issued again. Add their format to "alsoRead" and run seed(). audit() lists them.`,
   );
+}
+
+/** What new counters of one sequence hold, so that they issue no stored value. */
+export async function lastsCoveringStored(counters: readonly WantedCounter[]): Promise<bigint[]> {
+  const { definition, seededFrom } = counters[0].sequence;
+  if (seededFrom)
+    return lastsCoveringStored(counters.map(({ id }) => ({ id, sequence: seededFrom })));
+  const highest = definition.autoSeed ? await highestStored(counters) : [];
+  return counters.map((_, index) => lastCovering(definition.steps, highest[index]));
 }

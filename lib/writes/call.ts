@@ -1,6 +1,6 @@
 import type { ClientSession, mongo } from 'mongoose';
+import type { Context } from '../core/context';
 import { explicitIn } from '../core/explicit';
-import type { Context } from '../core/numberer';
 import { untyped, type AnyModel, type Collection } from '../seams/types';
 import type { Data } from '../support/data';
 import { freshRead } from '../support/fresh-read';

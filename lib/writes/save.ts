@@ -1,8 +1,9 @@
 import type { ClientSession } from 'mongoose';
-import { assignmentOf, clearNumber, fillHelpers, type Assignment } from '../core/assignments';
+import { fillHelpers } from '../core/assign';
+import { assignmentOf, clearNumber, type Assignment } from '../core/assignments';
+import type { Context } from '../core/context';
 import { explicitIn } from '../core/explicit';
 import { numberSlots } from '../core/number';
-import type { Context } from '../core/numberer';
 import { stillHolds } from '../core/plan';
 import { Reads } from '../core/reads';
 import { recordOf } from '../core/record';
@@ -10,6 +11,7 @@ import { returnNumber, sendNumbered } from '../core/recovery';
 import { setValue, valueIn, type Slot } from '../core/slot';
 import { slotsFor } from '../core/walk';
 import { sequenceError, type SequenceError } from '../errors';
+import { forgivesMove, waitsForHooks } from '../features/scopes/later-hooks';
 import { withDependencies } from '../schema/order';
 import { sequencesOf, type Sequence } from '../schema/sequences';
 import { isRefusedByOwnIndex } from '../schema/unique-index';
@@ -68,13 +70,11 @@ export class Save implements Context {
     const slots =
       document === this.owner ? this.ownSlots(sequence) : this.subdocumentSlots(document, field);
     this.readOptions();
-    if (slots.some((slot) => slot.sequence.numberer.waits?.(slot, this)))
-      return void Reads.watch(document, field);
+    if (slots.some((slot) => waitsForHooks(slot, this))) return void Reads.watch(document, field);
     return this.number(slots)?.then(() => {
       const drawn = slots.flatMap((slot) => assignmentOf(slot) ?? []);
       this.isDrawnEarly ||= drawn.some(({ slot }) => slot.position.length === 0);
-      if (drawn.some((one) => one.slot.sequence.numberer.forgivesMove?.(one)))
-        Reads.watch(document, field);
+      if (drawn.some((one) => forgivesMove(one))) Reads.watch(document, field);
     });
   }
 
@@ -90,8 +90,7 @@ export class Save implements Context {
       if (slot.sequence.inputs.length === 0 || valueIn(slot) !== value || stillHolds(assignment))
         continue;
       const isSeen = reads?.isCopied || reads?.includes(slot);
-      if (isSeen || !slot.sequence.numberer.forgivesMove?.(assignment))
-        throw movedTooLate(slot.sequence);
+      if (isSeen || !forgivesMove(assignment)) throw movedTooLate(slot.sequence);
       moved.push(assignment);
     }
     if (moved.length === 0) return this.number(slotsOf(this.edit.root));

@@ -1,10 +1,13 @@
 /** Gives values to documents that are already stored, a batch at a time. */
+import type { Context } from '../core/context';
 import { numberSlots } from '../core/number';
-import type { Context } from '../core/numberer';
 import { sendNumbered } from '../core/recovery';
 import { copyToNumber, inputIn, type Slot } from '../core/slot';
 import { slotsFor } from '../core/walk';
 import { SequenceError, sequenceError } from '../errors';
+import { isDue } from '../features/drafts';
+import { idAt } from '../features/formats';
+import { scopeOf } from '../features/scopes/scopes';
 import type { Input } from '../schema/inputs';
 import { collectionOf, modelForData, sequencesOf, type Sequence } from '../schema/sequences';
 import type { AnyModel } from '../seams/types';
@@ -75,8 +78,8 @@ export function storedSlots(
 }
 
 export function isDueStored({ data, slot }: StoredSlot): boolean {
-  const { definition, numberer, model } = slot.sequence;
-  return !definition.when || numberer.isDue({ ...slot, asStored: model.hydrate(copyTree(data)) });
+  const { definition, model } = slot.sequence;
+  return !definition.when || isDue({ ...slot, asStored: model.hydrate(copyTree(data)) });
 }
 
 /** Those of these documents that match, in the order of `ids`. */
@@ -169,7 +172,7 @@ function requirePlannable(slot: Slot): void {
   const { sequence } = slot;
   try {
     const date = slot.date ?? (sequence.date && inputIn(slot, sequence.date));
-    sequence.numberer.idAt(sequence, sequence.numberer.scopeOf(slot), date);
+    idAt(sequence, scopeOf(slot), date);
   } catch (error) {
     if (!(error instanceof SequenceError)) throw error;
     const id = show(valueAt(slot.container, ['_id']));

@@ -1,5 +1,5 @@
 /** How one model's writes are sent. `PLAIN_WRITER` is all there is for `{ field }`, and features wrap it. */
-import type { Context } from '../core/numberer';
+import type { Context } from '../core/context';
 import type { Root, Slot } from '../core/slot';
 import { slotsFor } from '../core/walk';
 import { sequencesOf } from '../schema/sequences';

@@ -1,7 +1,7 @@
 import type { ClientSession } from 'mongoose';
-import { remembered, type Context } from '../../core/numberer';
+import { remembered, type Context } from '../../core/context';
 import type { CounterTransaction } from '../../counter/command';
-import type { Counter } from '../../counter/counter';
+import type { Counter, CounterRequest } from '../../counter/counter';
 import { increment } from '../../counter/increment';
 import { Queue } from '../../counter/queue';
 import type { Sequence } from '../../schema/sequences';
@@ -15,7 +15,7 @@ const attempts = hiddenField<object, Attempt>();
 
 /** One attempt of a transaction. A retry is another attempt, often on the same session. */
 export class Attempt implements CounterTransaction {
-  readonly queue = new Queue((jobs) => increment(jobs, this));
+  readonly #queue = new Queue((jobs) => increment(jobs, this));
   readonly #oneAtATime = limited(1);
   /** `open` stays so after an abort. `unconfirmed`: the primary committed, but no majority answered. */
   outcome: 'open' | 'committed' | 'unconfirmed' | 'unknown' = 'open';
@@ -57,6 +57,11 @@ export class Attempt implements CounterTransaction {
     );
   }
 
+  draw(request: CounterRequest): Promise<bigint> {
+    this.own?.needs(request.counter);
+    return this.#queue.add(request);
+  }
+
   sessionFor({ name }: Sequence): ClientSession {
     // After an abort, the same session would write outside the transaction, or in its retry.
     if (Attempt.of(this.session) !== this) throw transactionRequired(name);
@@ -74,4 +79,9 @@ export class Attempt implements CounterTransaction {
       throw error;
     }
   }
+}
+
+/** The transaction that a sequence's counters are used in. Only gapless ones join any. */
+export function transactionOf({ definition }: Sequence, context: Context): Attempt | undefined {
+  return definition.gapless ? Attempt.in(context) : undefined;
 }

@@ -1,7 +1,7 @@
 /** With `gapless: 'auto'` and no transaction of the caller's, a save is numbered after all its hooks, as it is sent. */
+import type { Context } from '../../core/context';
 import { decideAndClear } from '../../core/decide';
 import { numberSlots } from '../../core/number';
-import type { Context } from '../../core/numberer';
 import { planSlot } from '../../core/plan';
 import { sendNumbered } from '../../core/recovery';
 import type { Root, Slot } from '../../core/slot';

@@ -1,4 +1,5 @@
 /** What a gapless number needs before it can be drawn. */
+import type { Context } from '../../core/context';
 import { perClient } from '../../counter/per-client';
 import { SequenceError, sequenceError, type SequenceErrorCode } from '../../errors';
 import type { Sequence } from '../../schema/sequences';
@@ -55,4 +56,10 @@ export function createCollections(sequence: Sequence): Promise<unknown> | undefi
       model.collection.conn === connection && model.createCollection(),
     ]);
   return getOrCreate(createdOf(sequence), JSON.stringify(names), create);
+}
+
+/** Makes a query run in a transaction, since it will draw after it has written. */
+export function requireOwnTransaction(sequence: Sequence, { session }: Context): void {
+  if (sequence.definition.gapless && !session?.inTransaction())
+    throw new TransactionNeeded(sequence);
 }

@@ -5,7 +5,7 @@ import {
   lastAssignmentOf,
   type Assignment,
 } from '../../core/assignments';
-import type { Context } from '../../core/numberer';
+import type { Context } from '../../core/context';
 import { valueIn, type Slot } from '../../core/slot';
 import { runCommand } from '../../counter/command';
 import { sequenceError } from '../../errors';
@@ -26,6 +26,19 @@ export function tieToAttempt(assignment: Assignment, current: Attempt | undefine
   if (!attempt || !slot.document || !slot.root.document) return;
   if (attempt.own) attempt.own.onAbort(() => dropsVoid(slot, {}));
   else undoSaves.set(assignment, snapshot(slot.document, slot.root.document));
+}
+
+/** Before anything is decided, empties the slots whose numbers a transaction has taken back. */
+export function prepareSlots(slots: readonly Slot[], context: Context): Promise<void> | undefined {
+  for (const [index, slot] of slots.entries()) {
+    if (!slot.sequence.definition.gapless) continue;
+    // This fixes the attempt that the write belongs to.
+    Attempt.in(context);
+    if (hasUnknownCommit(slot))
+      return settleUnknownCommit(slot).then(() => prepareSlots(slots.slice(index), context));
+    dropsVoid(slot, context);
+  }
+  return undefined;
 }
 
 function attemptOf(assignment: Assignment | undefined): Attempt | undefined {
@@ -61,13 +74,13 @@ function snapshot(document: AnyDocument, owner: AnyDocument): () => void {
 }
 
 /** Whether the slot was numbered in a transaction whose commit ended in an error that doesn't say what happened. */
-export function hasUnknownCommit(slot: Slot): boolean {
+function hasUnknownCommit(slot: Slot): boolean {
   const outcome = attemptOf(assignmentOf(slot))?.outcome;
   return outcome === 'unknown' || outcome === 'unconfirmed';
 }
 
 /** Finds out from the stored document whether that transaction did commit. */
-export async function settleUnknownCommit(slot: Slot): Promise<void> {
+async function settleUnknownCommit(slot: Slot): Promise<void> {
   const attempt = attemptOf(assignmentOf(slot))!;
   const { root, sequence } = slot;
   const data = await runCommand(sequence, undefined, (command) =>

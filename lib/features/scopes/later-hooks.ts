@@ -3,9 +3,13 @@
  * one. So a save whose scope is missing waits for them. But the schema's own later hooks may need
  * the number. Then it is drawn at once, and again if a hook sets the scope and none has read it.
  */
-import type { Numberer } from '../../core/numberer';
+import type { Assignment } from '../../core/assignments';
+import type { Context } from '../../core/context';
+import type { Slot } from '../../core/slot';
 import { inputIn } from '../../core/slot';
+import { dependsOn } from '../../schema/order';
 import type { Sequence } from '../../schema/sequences';
+import { sequencesOf } from '../../schema/sequences';
 import { isOwnHook, saveHooksOf } from '../../seams/compile';
 import { globalPluginsOf } from '../../seams/schemas';
 import { getOrCreate } from '../../support/batches';
@@ -15,15 +19,23 @@ type Timing = 'at once' | 'again if moved' | 'last';
 
 const timings = hiddenField<Sequence, Timing>();
 
-export function laterHooks(inner: Numberer): Pick<Numberer, 'waits' | 'forgivesMove'> {
-  return {
-    waits: (slot, context) =>
-      inner.waits?.(slot, context) ||
-      (timingOf(slot.sequence) === 'last' &&
-        slot.sequence.scope.some((input) => (inputIn(slot, input) ?? null) === null)),
-    forgivesMove: ({ slot, target }) =>
-      timingOf(slot.sequence) !== 'at once' && target.id.scope.includes(null),
-  };
+/** Whether the slot must be numbered after all pre-save hooks, and not in the plugin's own. */
+export function waitsForHooks(slot: Slot, { session }: Context): boolean {
+  const { sequence, root } = slot;
+  // A retry of the plugin's transaction draws again, so no pre hook may see the number.
+  if (sequence.definition.gapless === 'auto' && !session?.inTransaction()) return true;
+  // A subdocument's hooks run before its owner's, so a number of the owner's isn't there yet.
+  const isOwners = (other: Sequence): boolean =>
+    other.containers.length === 0 && dependsOn(sequence, other);
+  if (sequence.containers.length > 0 && sequencesOf(root.model).some(isOwners)) return true;
+  return sequence.scope.some(
+    (input) => timingOf(sequence) === 'last' && (inputIn(slot, input) ?? null) === null,
+  );
+}
+
+/** Whether a save may draw again, where a later hook has set its scope and none has read the number. */
+export function forgivesMove({ slot, target }: Assignment): boolean {
+  return target.id.scope.includes(null) && timingOf(slot.sequence) !== 'at once';
 }
 
 function timingOf(sequence: Sequence): Timing {

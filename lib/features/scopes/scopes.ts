@@ -1,13 +1,10 @@
 /** `scope`: a counter for each value of some paths. */
-import type { Feature } from '../../core/numberer';
 import { inputIn, type Slot } from '../../core/slot';
 import { castScopeValue, constantDefaultOf, type Input } from '../../schema/inputs';
 import { setValueAt } from '../../support/paths';
-import { laterHooks } from './later-hooks';
 
-export const scopes: Feature = (inner) => ({ ...inner, ...laterHooks(inner), scopeOf });
-
-function scopeOf(slot: Slot): unknown[] {
+/** The value of each scope path, as the schema reads it. */
+export function scopeOf(slot: Slot): unknown[] {
   return slot.sequence.scope.map((input) => {
     const value = inputIn(slot, input);
     return castScopeValue(input, value ?? valueIfLacking(slot, input, value));

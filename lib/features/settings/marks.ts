@@ -20,7 +20,6 @@
  * a stalled claim could then finish after the settings had changed and changed back.
  */
 import { randomUUID } from 'node:crypto';
-import { isReady, swap, type CounterState } from '../../counter/advance';
 import { Command } from '../../counter/command';
 import { sizeOfKey, type Counter, type CounterValue } from '../../counter/counter';
 import { keysUnder } from '../../counter/key';
@@ -31,10 +30,12 @@ import {
   readCounters,
   type StoredCounter,
 } from '../../counter/store';
+import { isReady, swap, type CounterState } from '../../counter/swap';
 import { declaredOf } from '../../schema/sequences';
 import { isPeriodOf } from '../../sequence/period';
 import { furthest, origin } from '../../sequence/steps';
 import { countStored } from '../../stored/count';
+import { lastsCoveringStored } from '../../stored/highest';
 import { groupBy, inBatches } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { keysFrom, periodOfKey, scopeKeyOf, Span } from './overlaps';
@@ -254,7 +255,7 @@ async function pastWider(
   const counts = gapless ? [] : await countStored(sequence, ids, { maxTimeMS: command.timeLeft() });
   // What was on its way during the first scan is stored by now.
   const affected = [...new Set(pairs.map(({ counter }) => counter))];
-  const starts = await sequence.numberer.startsOf(affected);
+  const starts = await lastsCoveringStored(affected);
   const lasts = new Map(affected.map((counter, index) => [counter, [starts[index]]]));
   for (const [index, count] of counts.entries()) {
     const { counter, last } = pairs[index];

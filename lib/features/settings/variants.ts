@@ -1,5 +1,5 @@
 /** One scope's own options. They come from outside, such as a tenant's record, so they are validated. */
-import { remembered, type Context } from '../../core/numberer';
+import { remembered, type Context } from '../../core/context';
 import { problemIn, sequenceError, SequenceError } from '../../errors';
 import { hasSettings, type Sequence } from '../../schema/sequences';
 import { aShortFormat, OPTION_TABLE } from '../../sequence/option-table';

@@ -1,4 +1,6 @@
 import { rootOf, valueIn } from '../../core/slot';
+import { isDue } from '../../features/drafts';
+import { dropsVoid } from '../../features/gapless/rollback';
 import { isProjected, modelOf } from '../../seams/documents';
 import { sessionFor } from '../../seams/sessions';
 import type { AnyDocument } from '../../seams/types';
@@ -16,11 +18,11 @@ export function prepareForBulkSave(document: AnyDocument, options?: Data): boole
   const slots = slotsOf(rootOf(document));
   let isChanged = false;
   for (const slot of slots) {
-    const { definition, leaf, numberer } = slot.sequence;
-    if (numberer.dropsVoid?.(slot, context)) isChanged = true;
+    const { definition, leaf } = slot.sequence;
+    if (dropsVoid(slot, context)) isChanged = true;
     if (!definition.when || !isBlank(valueIn(slot)) || !needsMarking(slot)) continue;
     if (isProjected(document) && !document.isSelected(slot.sequence.path)) continue;
-    if (!numberer.isDue(slot)) continue;
+    if (!isDue(slot)) continue;
     slot.document?.markModified(leaf.join('.'));
     isChanged = true;
   }

@@ -3,6 +3,7 @@ import type { Assignment } from '../../core/assignments';
 import { numberSlots } from '../../core/number';
 import { valueIn, type Root, type Slot } from '../../core/slot';
 import { sequenceError } from '../../errors';
+import { scopeOf } from '../../features/scopes/scopes';
 import { modelForData } from '../../schema/sequences';
 import { abortForCaller } from '../../seams/sessions';
 import type { Untyped } from '../../seams/types';
@@ -46,9 +47,7 @@ export async function numberLateInserts(
   const known = new Set(assignments.map(({ slot, target }) => spell(slot, target.id.scope)));
   const unknown = (slot: Slot): Slot[] => {
     if (isBlank(valueIn(slot))) return [slot];
-    return known.has(spell(slot, slot.sequence.numberer.scopeOf(slot)))
-      ? []
-      : [{ ...slot, state: 'stored' }];
+    return known.has(spell(slot, scopeOf(slot))) ? [] : [{ ...slot, state: 'stored' }];
   };
   // In an unordered batch the driver's indexes are not the operations', so all upserted ids are read.
   for await (const ids of inBatches(Object.values<mongo.ObjectId>(upsertedIds))) {

@@ -1,9 +1,11 @@
 /** Applies `table.ts` to a write of a document whose stored number has been read. */
+import type { Context } from '../../core/context';
 import { editsNumber, explicitFor } from '../../core/explicit';
-import type { Context } from '../../core/numberer';
 import { planSlot } from '../../core/plan';
 import { inputIn, setValue, valueIn, type Slot } from '../../core/slot';
 import { sequenceError, type SequenceError } from '../../errors';
+import { isDue } from '../../features/drafts';
+import { scopeOf } from '../../features/scopes/scopes';
 import type { Input } from '../../schema/inputs';
 import type { Output, Sequence } from '../../schema/sequences';
 import { castAsInQuery } from '../../seams/schemas';
@@ -33,7 +35,7 @@ export async function applyTable(edit: NumberEdit, context: Context): Promise<Sl
   const { slot, twin } = edit;
   const { sequence } = slot;
   const given = await givenBy(edit, context);
-  const when = edit.isUnset && sequence.definition.when ? sequence.numberer.isDue(slot) : undefined;
+  const when = edit.isUnset && sequence.definition.when ? isDue(slot) : undefined;
   const outcome = outcomeOf(given, { ...rulesFor(sequence, context), when });
   if (outcome === 'refused') throw refusalOf(given, sequence, valueIn(slot));
   if (outcome === 'stays') return stay(edit, given, context);
@@ -125,9 +127,7 @@ function stay(edit: NumberEdit, given: Given, context: Context): Slot | undefine
   }
   if (!sequence.scope.some((input) => edit.gives(input))) return undefined;
   const [from, to] = [twin, slot].map((one): Slot => ({ ...one, state: 'stored' }));
-  return isSameValue(sequence.numberer.scopeOf(from), sequence.numberer.scopeOf(to))
-    ? undefined
-    : to;
+  return isSameValue(scopeOf(from), scopeOf(to)) ? undefined : to;
 }
 
 /** The other two paths follow the new value. Where it doesn't show them, the write's date or the stored ones do. */

@@ -1,4 +1,4 @@
-import type { Context } from '../../core/numberer';
+import type { Context } from '../../core/context';
 import type { Root, Slot } from '../../core/slot';
 import { modelOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';

@@ -1,6 +1,6 @@
 /** Decides what the save of a stored document does to one slot. */
 import { assignmentOf } from '../../core/assignments';
-import type { Context } from '../../core/numberer';
+import type { Context } from '../../core/context';
 import { requireUnread } from '../../core/reads';
 import { inputIn, valueIn, type Slot } from '../../core/slot';
 import { constantDefaultOf, type Input } from '../../schema/inputs';

@@ -1,8 +1,9 @@
 /** A loaded document may be stale or partial. So when in doubt, what is stored is read, and decides. */
 import { assignmentOf } from '../../core/assignments';
-import { prepareSlots } from '../../core/number';
-import { remembered, type Context } from '../../core/numberer';
+import { remembered, type Context } from '../../core/context';
 import { valueIn, type Root, type Slot } from '../../core/slot';
+import { isDue } from '../../features/drafts';
+import { prepareSlots } from '../../features/gapless/rollback';
 import { collectionOf } from '../../schema/sequences';
 import { dataOf, isProjected, savedPathsOf } from '../../seams/documents';
 import { scopeJson } from '../../sequence/scope';
@@ -82,7 +83,7 @@ function mayBeDue(slot: Slot, followsOther: boolean): boolean {
     (followsOther && slot.sequence.stage > 0) ||
     isProjected(owner) ||
     savedPathsOf(owner) !== undefined ||
-    slot.sequence.numberer.isDue(slot)
+    isDue(slot)
   );
 }
 

@@ -1,4 +1,5 @@
 /** A stored draft that an update query makes due is numbered straight after the update. */
+import { requireOwnTransaction } from '../../features/gapless/required';
 import {
   modelForData,
   sequencesOf,
@@ -77,8 +78,7 @@ export class Drafts {
       drafts.#ids = [match._id];
     const mayDraw =
       drafts.#ids.length > 0 || mayInsert || (!match && writes.some(({ upsert }) => upsert));
-    if (mayDraw)
-      for (const sequence of sequences) sequence.numberer.requireOwnTransaction?.(sequence, call);
+    if (mayDraw) for (const sequence of sequences) requireOwnTransaction(sequence, call);
     // A transaction's writes see what its look-up saw.
     if (match || call.session?.inTransaction()) return drafts;
     if (sequences.some(({ definition }) => definition.gapless)) drafts.#skipsDrafts = true;

@@ -1,6 +1,7 @@
 import { decide } from '../../core/decide';
 import { valueIn, type Root, type Slot } from '../../core/slot';
 import { sequenceError } from '../../errors';
+import { requireOwnTransaction } from '../../features/gapless/required';
 import type { Input } from '../../schema/inputs';
 import { modelForData, type Output, type Sequence } from '../../schema/sequences';
 import { dataOf } from '../../seams/documents';
@@ -64,7 +65,7 @@ export class MatchedUpdate extends MatchedWrite {
       // One number can't go into several elements or arrays.
       if (slot.position.some((segment) => segment.startsWith('$[')))
         throw needsOwnNumbers(slot.sequence);
-      slot.sequence.numberer.requireOwnTransaction?.(slot.sequence, this.call);
+      requireOwnTransaction(slot.sequence, this.call);
     }
     return slots;
   }

@@ -6,10 +6,11 @@ import { lacksNumber } from '../../core/decide';
 import { bringsOwnValue } from '../../core/explicit';
 import { valueIn, type Slot } from '../../core/slot';
 import { sequenceError, SequenceError } from '../../errors';
+import { requireOwnTransaction } from '../../features/gapless/required';
 import { modelForData, type Output, type Sequence } from '../../schema/sequences';
 import type { AnyModel } from '../../seams/types';
 import { isBlank } from '../../sequence/values';
-import { isContainer, deleteValueAt, valueAt } from '../../support/paths';
+import { deleteValueAt, isContainer, valueAt } from '../../support/paths';
 import type { Call } from '../call';
 import { helperRefusal, refusalOf, rulesFor } from '../edits/apply-table';
 import { helperOutcomeOf, outcomeOf, type Given } from '../edits/table';
@@ -193,7 +194,7 @@ class Screening {
     }
     if (isAdded) this.#needs.addsTo.push(change.path);
     if (!write.many && !(isAdded && setting.isInBulk)) {
-      if (isAdded) sequence.numberer.requireOwnTransaction?.(sequence, call);
+      if (isAdded) requireOwnTransaction(sequence, call);
       this.#needs.match = true;
     } else if (isKept) {
       if (sequence.outputs.some(({ leaf }) => isBlank(valueAt(slot.container, leaf))))

@@ -3,6 +3,7 @@ import { lacksNumber } from '../../core/decide';
 import { numberSlots } from '../../core/number';
 import { sendNumbered } from '../../core/recovery';
 import { valueIn, type Slot } from '../../core/slot';
+import { requireOwnTransaction } from '../../features/gapless/required';
 import { modelForData, type Sequence } from '../../schema/sequences';
 import { BLANK, isBlank } from '../../sequence/values';
 import { copyTree, type Data } from '../../support/data';
@@ -38,7 +39,7 @@ export class SubdocumentDrafts {
       });
     else if (drafts.#blanksIn(match).length > 0) drafts.#ids = [match._id];
     for (const sequence of drafts.#ids.length > 0 ? sequences : [])
-      sequence.numberer.requireOwnTransaction?.(sequence, call);
+      requireOwnTransaction(sequence, call);
     return drafts;
   }
 

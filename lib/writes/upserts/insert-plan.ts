@@ -1,4 +1,4 @@
-import { decideAndClear, lacksNumber, type Action } from '../../core/decide';
+import { decideAndClear, lacksNumber, requireDrawable, type Action } from '../../core/decide';
 import { pathOf, type Slot } from '../../core/slot';
 import { sequenceError } from '../../errors';
 import { modelForData, sequencesOfFamily } from '../../schema/sequences';
@@ -42,10 +42,13 @@ export function planInsert(call: Call, write: Write, risk: MatchRisk): WritePlan
 /** An upsert that is expected to match can still insert, and by then it is too late to refuse. */
 export function admitLateInsert(call: Call, write: Write): void {
   const { model, session } = call;
-  if (session?.inTransaction() || !sequencesOfFamily(model).some(({ numberer }) => numberer.admit))
+  if (
+    session?.inTransaction() ||
+    !sequencesOfFamily(model).some(({ definition }) => definition.gapless)
+  )
     return;
   for (const slot of predictedSlots(model, write, []))
-    if (lacksNumber(slot)) slot.sequence.numberer.admit?.(slot, call);
+    if (lacksNumber(slot)) requireDrawable(slot, call);
 }
 
 /** What the write makes of this document. */

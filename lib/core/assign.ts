@@ -1,0 +1,67 @@
+import { Attempt } from '../features/gapless/attempt';
+import { tieToAttempt } from '../features/gapless/rollback';
+import { dataOf } from '../seams/documents';
+import { after } from '../sequence/steps';
+import { isBlank, toValue, wholeNumberIn } from '../sequence/values';
+import { valueAt } from '../support/paths';
+import type { Assignment } from './assignments';
+import type { Context } from './context';
+import type { Plan } from './plan';
+import { recordOf } from './record';
+import { setValue, valueIn } from './slot';
+
+/** Puts numbers into documents. */
+
+/** `base` is the value before the plan's own. */
+export function assign(
+  plan: Plan,
+  base: bigint | undefined,
+  drawnAt: number,
+  context: Context,
+): Assignment {
+  const { slot, target, counter, at, reused } = plan;
+  const { definition, path, outputs } = target.sequence;
+  const number = plan.count > 0 ? after(definition.steps, base!, 1) : reused?.number;
+  const value = plan.isKept ? valueIn(slot) : toValue(definition, number!, target.id);
+  if (!plan.isKept) setValue(slot, value);
+  if (outputs.length > 1) fillHelpers(plan, plan.isKept ? plan.kept : number);
+
+  const assignment: Assignment = reused
+    ? { ...reused, slot, value, target }
+    : {
+        slot,
+        value,
+        target,
+        counter,
+        number,
+        at,
+        drawnAt,
+        mayBeStored: false,
+        rootId: undefined,
+        transaction: undefined,
+      };
+  if (slot.document && slot.root.document) {
+    assignment.rootId = dataOf(slot.root.document)._id;
+    (recordOf(slot.document).assignments ??= {})[path] = assignment;
+  }
+  if (definition.gapless) tieToAttempt(assignment, Attempt.in(context));
+  return assignment;
+}
+
+/** Makes `numberField` and `periodField` agree with the field. */
+export function fillHelpers(
+  { slot, target, isKept }: Pick<Plan, 'slot' | 'target' | 'isKept'>,
+  number: bigint | undefined,
+): void {
+  const { numberPath, periodPath, definition } = slot.sequence;
+  if (number === undefined) return;
+  const isOtherNumber =
+    numberPath && wholeNumberIn(valueAt(slot.container, numberPath.leaf)) !== number;
+  if (numberPath && (!isKept || isOtherNumber))
+    setValue(slot, definition.numberType === 'bigint' ? number : Number(number), numberPath.leaf);
+  if (!periodPath) return;
+  const [period, given] = [target.id.period ?? undefined, valueAt(slot.container, periodPath.leaf)];
+  // A value stays in the period that it was issued in, even if the scope would name another by now.
+  const stays = slot.state === 'stored' && !slot.isEdited && !isBlank(given) && !isOtherNumber;
+  if (!stays && period !== given) setValue(slot, period, periodPath.leaf);
+}
