@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import type { Root, Slot } from '../core/slot';
-import { descend } from '../core/walk';
+import { descend, slotsFor } from '../core/walk';
 import { anyDeclarationIn, definitionsOf } from '../schema/definitions';
 import { inStages } from '../schema/order';
 import { bind, isOfKind, sequencesOf, type Sequence } from '../schema/sequences';
@@ -11,17 +11,13 @@ import { getOrCreate } from '../support/batches';
 import { hiddenField } from '../support/hidden-field';
 import { isContainer, valueAt, type Segments } from '../support/paths';
 import { RecentMap } from '../support/recent-map';
-import type { WriterFeature } from '../writes/writer';
 
-/** Finds the sequences that a model can't list: those in maps, embedded discriminators and recursive schemas. */
-export const subdocuments: WriterFeature = (inner) => ({
-  ...inner,
-  slots(root) {
-    const slots = inner.slots(root);
-    collectInChildren(slots, root, root.model.schema, root.data, []);
-    return slots;
-  },
-});
+/** All slots of a document, also of the sequences that its model can't list: in maps, embedded discriminators and recursive schemas. */
+export function slotsOf(root: Root): Slot[] {
+  const slots = slotsFor(root, sequencesOf(root.model));
+  collectInChildren(slots, root, root.model.schema, root.data, []);
+  return slots;
+}
 
 const numberedChildren = hiddenField<AnySchema, [string, AnySchema[]][]>();
 

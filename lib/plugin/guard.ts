@@ -4,6 +4,7 @@
  */
 import { lacksNumber } from '../core/decide';
 import { recordOf } from '../core/record';
+import { slotsOf } from '../features/subdocuments';
 import { isSetUp } from '../schema/sequences';
 import { sourceDocumentOf } from '../seams/bulk-documents';
 import { ownHook } from '../seams/compile';
@@ -20,7 +21,6 @@ import { isContainer } from '../support/paths';
 import { QUERY_METHODS } from '../writes/call';
 import { draftSequencesOf } from '../writes/updates/drafts';
 import { mayReachNumbers } from '../writes/updates/reach';
-import { slotsOf } from '../writes/writer';
 
 const QUERIES = Object.keys(QUERY_METHODS);
 

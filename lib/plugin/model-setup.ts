@@ -13,9 +13,7 @@ import { baseModelOf } from '../seams/schemas';
 import type { AnyDocument, AnyModel, AnySchema } from '../seams/types';
 import { prepareForBulkSave } from '../writes/bulk/bulk-save';
 import { Save } from '../writes/save';
-import { setWriter } from '../writes/writer';
 import { refuseConflicts } from './conflicts';
-import { writerFor } from './features';
 import { numberedWrites } from './numbered-writes';
 import { exemptCopies, watchInputs, watchOutputs } from './watched-paths';
 
@@ -35,11 +33,7 @@ export function compileModel(schema: AnySchema, compile: () => AnyModel): AnyMod
     for (const definition of definitionsOf(one)) watchOutputs(one, definition);
   // A base model inserts its discriminators' documents too, without running their hooks.
   const base = baseModelOf(model);
-  if (base) {
-    if (!isSetUp(base)) setUp(base);
-    const kinds = Object.values(base.discriminators ?? {}).map((kind) => kind.schema);
-    setWriter(base, writerFor([base.schema, ...kinds, schema]));
-  }
+  if (base && !isSetUp(base)) setUp(base);
   setUp(model);
   refuseConflicts(model);
   sequencesOf(model).forEach(watchInputs);
@@ -86,5 +80,4 @@ function setUp(model: AnyModel): void {
   );
   onOverwrite(model, (document) => (recordOf(document).isOverwritten = true));
   recordSequences(model);
-  setWriter(model, writerFor([model.schema]));
 }

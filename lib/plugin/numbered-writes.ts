@@ -1,9 +1,9 @@
+import { withTransactionIfNeeded } from '../features/gapless/own-writes';
 import type { Overrides } from '../seams/collections';
 import { untyped, type AnyModel, type Collection, type Untyped } from '../seams/types';
 import type { Data } from '../support/data';
 import { callOf, QUERY_METHODS, type Call, type QueryMethod } from '../writes/call';
 import { insertMany } from '../writes/insert-many';
-import { writerOf } from '../writes/writer';
 import { markSeen } from './guard';
 
 type Adapter = (call: Call, ...args: never[]) => Promise<unknown>;
@@ -15,12 +15,12 @@ const queries = (): typeof import('../writes/query') => require('../writes/query
 const ADAPTERS: Readonly<Record<string, Adapter>> = {
   insertMany,
   bulkWrite: (call, operations: Untyped[]) =>
-    writerOf(call.model).send({ ...call, operations }, (own) => bulk().bulkWrite(own, operations)),
+    withTransactionIfNeeded({ ...call, operations }, (own) => bulk().bulkWrite(own, operations)),
   ...Object.fromEntries(
     (Object.keys(QUERY_METHODS) as QueryMethod[]).map((method) => [
       method,
       (call: Call, filter: Data, change: Data) =>
-        writerOf(call.model).send(call, (own) =>
+        withTransactionIfNeeded(call, (own) =>
           new (queries().Query)(own, method, filter, change).run(),
         ),
     ]),

@@ -9,9 +9,11 @@ import {
   type Untyped,
 } from '../seams/types';
 import type { Definition } from '../sequence/options';
+import { getOrCreate } from '../support/batches';
 import type { Data } from '../support/data';
+import { hiddenField } from '../support/hidden-field';
 import type { Segments } from '../support/paths';
-import { definitionsOf } from './definitions';
+import { definitionsOf, numberedPathsOf } from './definitions';
 import { inputAt, type Input } from './inputs';
 import { locate } from './locate';
 import { inStages } from './order';
@@ -191,4 +193,13 @@ export function modelForData(model: AnyModel, data: Data): AnyModel {
 /** The sequences of a model and of its discriminators: all that a write through it can meet. */
 export function sequencesOfFamily(model: AnyModel): Sequence[] {
   return [model, ...Object.values(model.discriminators ?? {})].flatMap((one) => sequencesOf(one));
+}
+
+const numberedPaths = hiddenField<readonly Sequence[], string[]>();
+
+/** Whether this top-level path has a number in it, in the model or in one of its discriminators. */
+export function hasNumberIn(model: AnyModel, path: string): boolean {
+  return [model, ...Object.values(model.discriminators ?? {})].some((one) =>
+    getOrCreate(numberedPaths, sequencesOf(one), () => numberedPathsOf(one.schema)).includes(path),
+  );
 }

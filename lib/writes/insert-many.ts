@@ -1,6 +1,8 @@
 import { numberSlots } from '../core/number';
 import { sendNumbered } from '../core/recovery';
 import { copyToNumber, type Root } from '../core/slot';
+import { withTransactionIfNeeded } from '../features/gapless/own-writes';
+import { slotsOf } from '../features/subdocuments';
 import { modelForData, sequencesOf } from '../schema/sequences';
 import { sourceDocumentOf } from '../seams/bulk-documents';
 import { dataOf, isDocument, modelOf } from '../seams/documents';
@@ -8,7 +10,6 @@ import { changedInMongoose, type AnyModel } from '../seams/types';
 import { serializable } from '../support/data';
 import { isContainer } from '../support/paths';
 import type { Call } from './call';
-import { slotsOf, writerOf } from './writer';
 
 /** `items` is Mongoose's own array, of the valid documents only. With `lean`, it also returns it. */
 export async function insertMany(call: Call, items: unknown[]): Promise<unknown> {
@@ -29,7 +30,7 @@ export async function insertMany(call: Call, items: unknown[]): Promise<unknown>
     return sendNumbered(assignments, send, { roots, isOrdered: options.ordered !== false });
   };
   try {
-    return await writerOf(model).send({ ...call, operations: given }, insert);
+    return await withTransactionIfNeeded({ ...call, operations: given }, insert);
   } finally {
     if (options.lean)
       roots.forEach((root, index) => (items[index] = leanResult(root, given[index])));

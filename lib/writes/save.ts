@@ -11,7 +11,9 @@ import { returnNumber, sendNumbered } from '../core/recovery';
 import { setValue, valueIn, type Slot } from '../core/slot';
 import { slotsFor } from '../core/walk';
 import { sequenceError, type SequenceError } from '../errors';
+import { deferSave, type SaveSender } from '../features/gapless/deferred-save';
 import { forgivesMove, waitsForHooks } from '../features/scopes/later-hooks';
+import { slotsOf } from '../features/subdocuments';
 import { withDependencies } from '../schema/order';
 import { sequencesOf, type Sequence } from '../schema/sequences';
 import { isRefusedByOwnIndex } from '../schema/unique-index';
@@ -28,7 +30,6 @@ import { isPending } from '../support/maybe';
 import { callOf, type Call } from './call';
 import { Edit, guardAgainstRaces, sentRoot } from './edits/edit';
 import { resolveStored } from './edits/resolve';
-import { slotsOf, writerOf, type SaveSender } from './writer';
 
 const MOST_RESENDS = 3;
 
@@ -217,10 +218,9 @@ export class Save implements Context {
   }
 
   private async numberOpen(open: readonly Slot[]): Promise<void> {
-    const { model } = this.edit.root;
     const resolving = resolveStored(open, this);
     const slots = isPending(resolving) ? await resolving : resolving;
-    const deferring = writerOf(model).defer?.(slots, this.edit, this);
+    const deferring = deferSave(slots, this.edit, this);
     if (deferring) this.sender = await deferring;
     else await numberSlots(slots, this, this.assignments);
   }

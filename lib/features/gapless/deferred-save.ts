@@ -10,12 +10,17 @@ import { dependsOn } from '../../schema/order';
 import type { Sequence } from '../../schema/sequences';
 import { dataOf } from '../../seams/documents';
 import type { Untyped } from '../../seams/types';
+import type { Data } from '../../support/data';
 import type { Call } from '../../writes/call';
 import { guardAgainstRaces, needsMarking, sentRoot, type Edit } from '../../writes/edits/edit';
-import type { SaveSender } from '../../writes/writer';
 import { inOwnTransaction } from './own-writes';
 import { requireReplicaSet } from './required';
 import { SharedInserts } from './shared-inserts';
+
+export interface SaveSender {
+  insertOne(call: Call, data: Data): Promise<unknown>;
+  updateOne(call: Call, filter: Data, update: Data): Promise<unknown>;
+}
 
 /** Aborts the transaction of an update that matched nothing, so that its number goes back. */
 class MatchedNothing extends Error {

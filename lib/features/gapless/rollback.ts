@@ -14,7 +14,7 @@ import { dataOf, schemaOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
 import { isSameValue } from '../../sequence/scope';
 import { hiddenField } from '../../support/hidden-field';
-import { slotsOf } from '../../writes/writer';
+import { slotsOf } from '../subdocuments';
 import { Attempt } from './attempt';
 
 const undoSaves = hiddenField<Assignment, () => void>();

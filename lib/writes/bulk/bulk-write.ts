@@ -1,6 +1,7 @@
 import { numberSlots } from '../../core/number';
 import { sendNumbered } from '../../core/recovery';
 import type { Slot } from '../../core/slot';
+import { slotsOf } from '../../features/subdocuments';
 import { untyped, type Untyped } from '../../seams/types';
 import { groupBy } from '../../support/batches';
 import type { Data } from '../../support/data';
@@ -8,7 +9,6 @@ import { bulkResultOf } from '../../support/driver-errors';
 import type { Call } from '../call';
 import { guardAgainstRaces } from '../edits/edit';
 import { resolveStored } from '../edits/resolve';
-import { slotsOf } from '../writer';
 import { entryOf, operationFor, type Entry } from './entries';
 import { numberLateInserts, refuseUnusedNumbers } from './late-inserts';
 import { planUpdates, type UpdatePlan } from './update-plans';

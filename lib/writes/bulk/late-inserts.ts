@@ -4,6 +4,7 @@ import { numberSlots } from '../../core/number';
 import { valueIn, type Root, type Slot } from '../../core/slot';
 import { sequenceError } from '../../errors';
 import { scopeOf } from '../../features/scopes/scopes';
+import { slotsOf } from '../../features/subdocuments';
 import { modelForData } from '../../schema/sequences';
 import { abortForCaller } from '../../seams/sessions';
 import type { Untyped } from '../../seams/types';
@@ -13,7 +14,6 @@ import { inBatches } from '../../support/batches';
 import { freshRead } from '../../support/fresh-read';
 import { valueAt } from '../../support/paths';
 import type { Call } from '../call';
-import { slotsOf } from '../writer';
 
 /** An upsert has matched where it was expected to insert. In a transaction, its number must not become a gap. */
 export async function refuseUnusedNumbers(assignments: readonly Assignment[]): Promise<void> {

@@ -1,6 +1,7 @@
 import { lacksNumber } from '../../core/decide';
 import { valueIn, type Slot } from '../../core/slot';
 import { sequenceError, type SequenceError } from '../../errors';
+import { slotsOf } from '../../features/subdocuments';
 import { sequencesOfFamily } from '../../schema/sequences';
 import { scopeJson } from '../../sequence/scope';
 import { isBlank } from '../../sequence/values';
@@ -11,7 +12,6 @@ import { baseOf, looseJson, pathsOf, plainEqualitiesOf, UNKNOWN } from '../upser
 import { predictWrite } from '../upserts/insert-plan';
 import { lookUp } from '../upserts/prediction';
 import type { Write } from '../upserts/write';
-import { slotsOf } from '../writer';
 import { mayChange, type Entry } from './entries';
 import { findMatches, findMatchingIds } from './look-up';
 

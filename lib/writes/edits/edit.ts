@@ -1,12 +1,12 @@
 import type { Context } from '../../core/context';
 import type { Root, Slot } from '../../core/slot';
+import { slotsOf } from '../../features/subdocuments';
 import { modelOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
 import type { Data } from '../../support/data';
 import { deleteValueAt, setValueAt, valueAt } from '../../support/paths';
 import { withValues, type PathValue } from '../update-values';
 import { excluding } from '../upserts/filters';
-import { slotsOf } from '../writer';
 
 /** The save of one document, and what numbering adds to the update that Mongoose builds for it. */
 export class Edit {

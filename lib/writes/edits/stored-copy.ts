@@ -1,10 +1,10 @@
 import type { Root, Slot } from '../../core/slot';
+import { slotsOf } from '../../features/subdocuments';
 import { isDocument, populatedPathsOf, savedPathsOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
 import { getOrCreate } from '../../support/batches';
 import { copyTree, type Data } from '../../support/data';
 import { deleteValueAt, setValueAt, valueAt } from '../../support/paths';
-import { slotsOf } from '../writer';
 import { isSaved, type Changes } from './changes';
 import { pairTwins } from './twins';
 

@@ -1,4 +1,5 @@
 import { valueIn, type Slot } from '../../core/slot';
+import { slotsOf } from '../../features/subdocuments';
 import { modelForData } from '../../schema/sequences';
 import { isBlank } from '../../sequence/values';
 import { copyTree, type Data } from '../../support/data';
@@ -6,7 +7,6 @@ import { valueAt } from '../../support/paths';
 import type { Call } from '../call';
 import { pairTwins } from '../edits/twins';
 import type { Replacement, Write } from '../upserts/write';
-import { slotsOf } from '../writer';
 import { MatchedWrite } from './matched-write';
 
 /** A replacement, and the document that it matches. */

@@ -7,13 +7,13 @@
  *     { $rename: { lines: 'rows' } }             computes lines
  */
 import type { Root, Slot } from '../../core/slot';
-import { sequencesOf, type Output, type Sequence } from '../../schema/sequences';
+import { slotsOf } from '../../features/subdocuments';
+import { hasNumberIn, sequencesOf, type Output, type Sequence } from '../../schema/sequences';
 import type { AnyModel } from '../../seams/types';
 import { getOrCreate } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { startsWith, type Segments } from '../../support/paths';
 import { isPosition, isPositional } from '../edits/twins';
-import { slotsOf, writerOf } from '../writer';
 import { pathsNamedBy, type Change, type EditableUpdate } from './editable-update';
 
 export interface Reach {
@@ -71,8 +71,7 @@ export function changesAt({ changes }: EditableUpdate, path: Segments): Change[]
 
 /** A quick test that most updates fail, and so cost nothing more. */
 export function mayReachNumbers(model: AnyModel, update: Data | Data[]): boolean {
-  const { numberedPaths } = writerOf(model);
-  return pathsNamedBy(update).some((path) => numberedPaths.has(path.split('.', 1)[0]));
+  return pathsNamedBy(update).some((path) => hasNumberIn(model, path.split('.', 1)[0]));
 }
 
 export function reachOf(models: readonly AnyModel[], update: EditableUpdate): Reach {
@@ -82,7 +81,7 @@ export function reachOf(models: readonly AnyModel[], update: EditableUpdate): Re
   for (const model of models) {
     for (const change of update.changes) {
       const { path, kind } = change;
-      if (!writerOf(model).numberedPaths.has(path[0])) continue;
+      if (!hasNumberIn(model, path[0])) continue;
       if (kind === 'computed') computed.push(...sequencesBeneath(model, path));
       for (const found of slotsOf(sketchOf(model, change))) {
         const { sequence } = found;

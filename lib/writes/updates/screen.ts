@@ -7,6 +7,7 @@ import { bringsOwnValue } from '../../core/explicit';
 import { valueIn, type Slot } from '../../core/slot';
 import { sequenceError, SequenceError } from '../../errors';
 import { requireOwnTransaction } from '../../features/gapless/required';
+import { slotsOf } from '../../features/subdocuments';
 import { modelForData, type Output, type Sequence } from '../../schema/sequences';
 import type { AnyModel } from '../../seams/types';
 import { isBlank } from '../../sequence/values';
@@ -18,7 +19,6 @@ import { isPosition } from '../edits/twins';
 import type { PathValue } from '../update-values';
 import { baseOf } from '../upserts/filters';
 import type { Needs, Replacement, Write } from '../upserts/write';
-import { slotsOf } from '../writer';
 import { EditableUpdate, type Change } from './editable-update';
 import { changesAt, mayReachNumbers, reachOf, type Edited } from './reach';
 

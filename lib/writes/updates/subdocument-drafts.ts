@@ -4,6 +4,7 @@ import { numberSlots } from '../../core/number';
 import { sendNumbered } from '../../core/recovery';
 import { valueIn, type Slot } from '../../core/slot';
 import { requireOwnTransaction } from '../../features/gapless/required';
+import { slotsOf } from '../../features/subdocuments';
 import { modelForData, type Sequence } from '../../schema/sequences';
 import { BLANK, isBlank } from '../../sequence/values';
 import { copyTree, type Data } from '../../support/data';
@@ -13,7 +14,6 @@ import { ifNumberChanged } from '../edits/twins';
 import { keptChanging, TRIES } from '../stored-documents';
 import { excluding } from '../upserts/filters';
 import type { Write } from '../upserts/write';
-import { slotsOf } from '../writer';
 import { batchOptionsFor, findIds } from './candidates';
 import type { KnownTargets } from './drafts';
 

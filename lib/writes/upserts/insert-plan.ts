@@ -1,13 +1,13 @@
 import { decideAndClear, lacksNumber, requireDrawable, type Action } from '../../core/decide';
 import { pathOf, type Slot } from '../../core/slot';
 import { sequenceError } from '../../errors';
+import { slotsOf } from '../../features/subdocuments';
 import { modelForData, sequencesOfFamily } from '../../schema/sequences';
 import { untyped, type AnyModel } from '../../seams/types';
 import { copyTree, type Data } from '../../support/data';
 import { setValueAt } from '../../support/paths';
 import type { Call } from '../call';
 import { keyAround, withValues, type PathValue } from '../update-values';
-import { slotsOf } from '../writer';
 import { baseOf, UNKNOWN } from './filters';
 import { pipelineWith, survives } from './on-insert';
 import { lookUp, predict, refuseUnknowns, type Prediction } from './prediction';
