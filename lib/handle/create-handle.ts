@@ -7,8 +7,16 @@ import { transactionOf } from '../features/gapless/attempt';
 import { runCallersWork } from '../features/gapless/callers-work';
 import { previewOf } from '../features/settings/variants';
 import { checkArgument } from '../routines/arguments';
-import { routines } from '../routines/load';
+import { audit } from '../routines/audit';
+import { backfill } from '../routines/backfill';
+import { gaps } from '../routines/gaps';
+import { importCounters } from '../routines/import-counters';
+import { list } from '../routines/list';
+import { repair } from '../routines/repair';
 import { resolveWhere } from '../routines/resolve-where';
+import { restart } from '../routines/restart';
+import { seed } from '../routines/seed';
+import { split } from '../routines/split';
 import { filterFrom, PERIOD_RULES, WHERE_RULES, type Where } from '../routines/where';
 import type { Sequence } from '../schema/sequences';
 import { problemWithValue } from '../schema/value-rules';
@@ -34,9 +42,9 @@ export function createHandle(current: () => Sequence): SequenceHandle {
       });
       return parse(await resolveWhere(current(), where), text);
     },
-    restart: async (options) => void (await routines.restart().restart(current(), options)),
+    restart: async (options) => void (await restart(current(), options)),
     async *list(where = {}) {
-      yield* routines.list().list(current(), filterFrom(current(), where, PERIOD_RULES));
+      yield* list(current(), filterFrom(current(), where, PERIOD_RULES));
     },
     remove: (options) => remove(current(), options),
     async transaction(work, where, options) {
@@ -44,14 +52,13 @@ export function createHandle(current: () => Sequence): SequenceHandle {
       const { counter, context } = await resolveWhere(current(), where, false);
       return runCallersWork(counter, work, context.session, options);
     },
-    seed: (options) => routines.seed().seed(current(), options),
-    backfill: (options) => routines.backfill().backfill(current(), options),
-    split: (parts) => routines.split().split(current(), parts),
-    audit: async (where = {}) =>
-      routines.audit().audit(current(), filterFrom(current(), where, PERIOD_RULES)),
-    gaps: (options) => routines.gaps().gaps(current(), options),
-    repair: (options) => routines.repair().repair(current(), options),
-    importCounters: (options) => routines.importCounters().importCounters(current(), options),
+    seed: (options) => seed(current(), options),
+    backfill: (options) => backfill(current(), options),
+    split: (parts) => split(current(), parts),
+    audit: async (where = {}) => audit(current(), filterFrom(current(), where, PERIOD_RULES)),
+    gaps: (options) => gaps(current(), options),
+    repair: (options) => repair(current(), options),
+    importCounters: (options) => importCounters(current(), options),
   };
 }
 

@@ -43,6 +43,7 @@ export function sequenceOf<Document, Field extends string = string>(
 ): SequenceHandle<string extends Field ? SequenceValue : ValueAt<Document, Field>>;
 export function sequenceOf(model: AnyModel, field?: string): SequenceHandle {
   const { path } = findSequence(model, field);
+  // Most applications only save, so the routines load here. A native import() would throw under plain Jest.
   const { createHandle }: typeof import('./create-handle') = require('./create-handle');
   const byPath = getOrCreate(handles, model, () => new Map());
   return getOrCreate(byPath, path, () => createHandle(() => findSequence(model, path)));

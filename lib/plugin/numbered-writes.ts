@@ -2,27 +2,24 @@ import { withTransactionIfNeeded } from '../features/gapless/own-writes';
 import type { Overrides } from '../seams/collections';
 import { untyped, type AnyModel, type Collection, type Untyped } from '../seams/types';
 import type { Data } from '../support/data';
+import { bulkWrite } from '../writes/bulk/bulk-write';
 import { callOf, QUERY_METHODS, type Call, type QueryMethod } from '../writes/call';
 import { insertMany } from '../writes/insert-many';
+import { Query } from '../writes/query';
 import { markSeen } from './guard';
 
 type Adapter = (call: Call, ...args: never[]) => Promise<unknown>;
-
-const bulk = (): typeof import('../writes/bulk/bulk-write') => require('../writes/bulk/bulk-write');
-const queries = (): typeof import('../writes/query') => require('../writes/query');
 
 /** The driver's methods that can insert, each with the adapter that turns its call into slots. */
 const ADAPTERS: Readonly<Record<string, Adapter>> = {
   insertMany,
   bulkWrite: (call, operations: Untyped[]) =>
-    withTransactionIfNeeded({ ...call, operations }, (own) => bulk().bulkWrite(own, operations)),
+    withTransactionIfNeeded({ ...call, operations }, (own) => bulkWrite(own, operations)),
   ...Object.fromEntries(
     (Object.keys(QUERY_METHODS) as QueryMethod[]).map((method) => [
       method,
       (call: Call, filter: Data, change: Data) =>
-        withTransactionIfNeeded(call, (own) =>
-          new (queries().Query)(own, method, filter, change).run(),
-        ),
+        withTransactionIfNeeded(call, (own) => new Query(own, method, filter, change).run()),
     ]),
   ),
 };
