@@ -8,8 +8,7 @@ import { transactionOf } from '../features/gapless/attempt';
 import { requireTransaction } from '../features/gapless/required';
 import { declaredOf } from '../schema/sequences';
 import { after, fits, furthest } from '../sequence/steps';
-import { groupBy, toBatches } from '../support/batches';
-import { settleAll } from '../support/maybe';
+import { groupBy, settleAll, toBatches } from '../support/batches';
 import type { Context } from './context';
 import type { Plan } from './plan';
 

@@ -1,8 +1,8 @@
 /** Every write and every routine numbers its slots here: decide, find the counter, draw, write. */
 import { sequenceError } from '../errors';
-import { prepareSlots } from '../features/gapless/rollback';
+import { dropVoidNumbers } from '../features/gapless/rollback';
 import { problemWithValue } from '../schema/value-rules';
-import { isPending, settleAll, type Maybe } from '../support/maybe';
+import { settleAll } from '../support/batches';
 import { valueAt } from '../support/paths';
 import { assign } from './assign';
 import { clearNumber, type Assignment } from './assignments';
@@ -23,8 +23,7 @@ export async function numberSlots(
   context: Context,
   assignments: Assignment[] = [],
 ): Promise<Assignment[]> {
-  const preparing = prepareSlots(slots, context);
-  if (preparing) await preparing;
+  await dropVoidNumbers(slots, context);
 
   // Refusals come before the first increment, so that they use nothing up.
   const stages: Task[][] = [];
@@ -33,11 +32,10 @@ export async function numberSlots(
   const before = assignments.length;
   for (const tasks of stages) {
     if (!tasks) continue;
-    const planning = planAll(
+    const plans = await planAll(
       assignments.length > before ? decideAgain(tasks, context) : tasks,
       context,
     );
-    const plans = isPending(planning) ? await planning : planning;
     const drawnAt = performance.now();
     const bases =
       plans.length === 1 ? [await drawOne(plans[0], context)] : await drawAll(plans, context);
@@ -79,20 +77,11 @@ function decideAgain(tasks: readonly Task[], context: Context): Task[] {
   );
 }
 
-function planAll(tasks: readonly Task[], context: Context): Maybe<Plan[]> {
+function planAll(tasks: readonly Task[], context: Context): Promise<Plan[]> {
   const now = Date.now();
-  const plans: Maybe<Plan>[] = [];
-  let needsWait = false;
-  try {
-    for (const { slot, action } of tasks) {
-      if (action === 'clear' || action === 'skip') continue;
-      const plan = planSlot(slot, action, context, now);
-      needsWait ||= isPending(plan);
-      plans.push(plan);
-    }
-  } catch (error) {
-    if (!needsWait) throw error;
-    plans.push(Promise.reject(error));
-  }
-  return needsWait ? settleAll(plans) : (plans as Plan[]);
+  const plans: Promise<Plan>[] = [];
+  for (const { slot, action } of tasks)
+    if (action === 'generate' || action === 'keep')
+      plans.push(planSlot(slot, action, context, now));
+  return settleAll(plans);
 }

@@ -16,7 +16,6 @@ import {
   toValue,
   wholeNumberIn,
 } from '../sequence/values';
-import { andThen, type Maybe } from '../support/maybe';
 import { valueAt } from '../support/paths';
 import { show } from '../support/rules';
 import { assignmentOf, type Assignment } from './assignments';
@@ -38,12 +37,12 @@ export interface Plan extends CounterRequest {
   readonly reused?: Assignment;
 }
 
-export function planSlot(
+export async function planSlot(
   slot: Slot,
   action: 'generate' | 'keep',
   context: Context,
   now: number,
-): Maybe<Plan> {
+): Promise<Plan> {
   const { sequence } = slot;
   const earlier = assignmentOf(slot);
   const at = earlier?.at ?? now;
@@ -57,24 +56,23 @@ export function planSlot(
     kept = number;
     return { scope, period };
   };
-  return andThen(findTarget(sequence, scope, pick, slot.root.context ?? context), (target) => {
-    const { counter } = target;
-    const reused = earlier?.counter.key === counter.key ? earlier : undefined;
-    // No counter issues a value that is unreadable, so that asks for nothing.
-    const atLeast =
-      kept === undefined || reused ? undefined : lastCovering(sequence.definition.steps, kept);
-    return {
-      slot,
-      target,
-      counter,
-      count: isKept || reused ? 0 : 1,
-      atLeast,
-      at,
-      isKept,
-      kept,
-      reused,
-    };
-  });
+  const target = await findTarget(sequence, scope, pick, slot.root.context ?? context);
+  const { counter } = target;
+  const reused = earlier?.counter.key === counter.key ? earlier : undefined;
+  // No counter issues a value that is unreadable, so that asks for nothing.
+  const atLeast =
+    kept === undefined || reused ? undefined : lastCovering(sequence.definition.steps, kept);
+  return {
+    slot,
+    target,
+    counter,
+    count: isKept || reused ? 0 : 1,
+    atLeast,
+    at,
+    isKept,
+    kept,
+    reused,
+  };
 }
 
 function dateIn(slot: Slot, clock: number): unknown {

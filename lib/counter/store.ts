@@ -7,7 +7,6 @@ import { INT64, within } from '../sequence/steps';
 import { wholeNumberIn } from '../sequence/values';
 import { bsonTypeOf, type Data } from '../support/data';
 import { freshRead } from '../support/fresh-read';
-import type { Maybe } from '../support/maybe';
 import { show } from '../support/rules';
 import { countersOf, runCommand, type Command, type CounterTransaction } from './command';
 import type { Counter } from './counter';
@@ -74,11 +73,11 @@ export async function readCounters(
 }
 
 /** Before the first connection, Mongoose gives a promise of the cursor. */
-function cursorOver(
+async function cursorOver(
   sequence: Sequence,
   filter: Data,
   options: mongo.FindOptions,
-): Maybe<mongo.FindCursor> {
+): Promise<mongo.FindCursor> {
   return countersOf(sequence).find(filter, {
     ...freshRead(options.session),
     ...options,

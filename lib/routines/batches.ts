@@ -4,8 +4,8 @@ import { Transaction } from '../features/gapless/transaction';
 import { scopeOf } from '../features/scopes/scopes';
 import { InvalidSettings, variantOrError } from '../features/settings/variants';
 import { hasSettings, type Sequence } from '../schema/sequences';
+import { settleAll } from '../support/batches';
 import type { Data } from '../support/data';
-import { settleAll, type Maybe } from '../support/maybe';
 import {
   numberStored,
   readByIds,
@@ -20,7 +20,7 @@ import {
 export async function numberBatch(
   sequence: Sequence,
   page: readonly Data[],
-  select: (documents: readonly Data[], context: Context) => Maybe<StoredSlot[]>,
+  select: (documents: readonly Data[], context: Context) => Promise<StoredSlot[]>,
   options: Omit<BatchOptions, 'context'> & { isWhole: boolean },
 ): Promise<number> {
   const number = async (session?: ClientSession): Promise<number> => {

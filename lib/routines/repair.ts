@@ -159,7 +159,7 @@ function renumber(sequence: Sequence, rows: readonly Row[], keepOldIn: string): 
   return numberBatch(
     sequence,
     rows.map(({ stored }) => stored),
-    (documents) => storedSlots(sequence, documents.filter(isUnchanged)),
+    async (documents) => storedSlots(sequence, documents.filter(isUnchanged)),
     {
       isWhole: false,
       filter: { [keepOldIn]: null },

@@ -104,3 +104,11 @@ export function limited(limit: number): <T>(task: () => Promise<T>) => Promise<T
 export function halvesOf<T>(items: readonly T[]): T[][] {
   return [items.slice(0, items.length >> 1), items.slice(items.length >> 1)];
 }
+
+/** `Promise.all`, but a failure waits for the rest, which may be using the caller's session. */
+export async function settleAll<T>(values: readonly Promise<T>[]): Promise<T[]> {
+  return (await Promise.allSettled(values)).map((outcome) => {
+    if (outcome.status === 'rejected') throw outcome.reason;
+    return outcome.value;
+  });
+}

@@ -26,7 +26,6 @@ import type { Explicit } from '../sequence/options';
 import { isBlank } from '../sequence/values';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
-import { isPending } from '../support/maybe';
 import { callOf, type Call } from './call';
 import { Edit, guardAgainstRaces, sentRoot } from './edits/edit';
 import { resolveStored } from './edits/resolve';
@@ -218,8 +217,7 @@ export class Save implements Context {
   }
 
   private async numberOpen(open: readonly Slot[]): Promise<void> {
-    const resolving = resolveStored(open, this);
-    const slots = isPending(resolving) ? await resolving : resolving;
+    const slots = await resolveStored(open, this);
     const deferring = deferSave(slots, this.edit, this);
     if (deferring) this.sender = await deferring;
     else await numberSlots(slots, this, this.assignments);

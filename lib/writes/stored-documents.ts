@@ -15,7 +15,6 @@ import { isSameValue, scopeJson } from '../sequence/scope';
 import { copyTree, type Data } from '../support/data';
 import { codeOf } from '../support/driver-errors';
 import { freshRead } from '../support/fresh-read';
-import type { Maybe } from '../support/maybe';
 import { deleteValueAt, valueAt } from '../support/paths';
 import { show } from '../support/rules';
 import { writeOutputs } from './write-outputs';
@@ -105,7 +104,7 @@ export async function readByIds(
 export async function numberStored(
   sequence: Sequence,
   documents: readonly Data[],
-  select: (documents: readonly Data[]) => Maybe<StoredSlot[]>,
+  select: (documents: readonly Data[]) => Promise<StoredSlot[]>,
   options: BatchOptions,
 ): Promise<number> {
   let [open, numbered] = [await select(documents), 0];

@@ -29,16 +29,14 @@ export function tieToAttempt(assignment: Assignment, current: Attempt | undefine
 }
 
 /** Before anything is decided, empties the slots whose numbers a transaction has taken back. */
-export function prepareSlots(slots: readonly Slot[], context: Context): Promise<void> | undefined {
-  for (const [index, slot] of slots.entries()) {
+export async function dropVoidNumbers(slots: readonly Slot[], context: Context): Promise<void> {
+  for (const slot of slots) {
     if (!slot.sequence.definition.gapless) continue;
     // This fixes the attempt that the write belongs to.
     Attempt.in(context);
-    if (hasUnknownCommit(slot))
-      return settleUnknownCommit(slot).then(() => prepareSlots(slots.slice(index), context));
+    if (hasUnknownCommit(slot)) await settleUnknownCommit(slot);
     dropsVoid(slot, context);
   }
-  return undefined;
 }
 
 function attemptOf(assignment: Assignment | undefined): Attempt | undefined {

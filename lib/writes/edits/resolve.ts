@@ -3,23 +3,24 @@ import { assignmentOf } from '../../core/assignments';
 import { remembered, type Context } from '../../core/context';
 import { valueIn, type Root, type Slot } from '../../core/slot';
 import { isDue } from '../../features/drafts';
-import { prepareSlots } from '../../features/gapless/rollback';
+import { dropVoidNumbers } from '../../features/gapless/rollback';
 import { collectionOf } from '../../schema/sequences';
 import { dataOf, isProjected, savedPathsOf } from '../../seams/documents';
 import { scopeJson } from '../../sequence/scope';
 import { isBlank } from '../../sequence/values';
 import { groupBy, inBatches } from '../../support/batches';
 import { freshRead } from '../../support/fresh-read';
-import type { Maybe } from '../../support/maybe';
 import { Changes } from './changes';
 import { reconcile } from './reconcile';
 import { StoredCopy } from './stored-copy';
 import { isElement } from './twins';
 
 /** The slots of documents being saved that need anything, each in its true state. */
-export function resolveStored(slots: readonly Slot[], context: Context): Maybe<readonly Slot[]> {
-  const preparing = prepareSlots(slots, context);
-  if (preparing) return preparing.then(() => resolveEdits(slots, context));
+export async function resolveStored(
+  slots: readonly Slot[],
+  context: Context,
+): Promise<readonly Slot[]> {
+  await dropVoidNumbers(slots, context);
   return slots.every(isInserted) ? slots : resolveEdits(slots, context);
 }
 

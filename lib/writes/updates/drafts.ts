@@ -103,7 +103,7 @@ export class Drafts {
     const unique = [...new Map(all.map((id) => [scopeJson(id), id])).values()];
     const changed: Sequence[] = [];
     for (const sequence of onePerPath(this.sequences)) {
-      const select = (documents: readonly Data[]): StoredSlot[] => {
+      const select = async (documents: readonly Data[]): Promise<StoredSlot[]> => {
         const due = storedSlots(sequence, documents, call.model)
           .filter(({ slot }) => this.#covers(slot.sequence))
           .filter(isDueStored);
