@@ -15,16 +15,11 @@ interface Move {
   readonly also?: Data;
 }
 
-/** Most requests are for one value, and its moves are always the same. */
-const singleSteps = new WeakMap<Sequence, Move[]>();
-
 /** Gives the value before the first one taken. Undefined if the counter is new, damaged, out of date or at its end. */
 export async function take(request: CounterRequest, command: Command): Promise<bigint | undefined> {
   const { sequence, key } = request.counter;
-  const isSingle = request.count === 1 && request.atLeast === undefined;
-  const moves = (isSingle && singleSteps.get(sequence)) || movesFor(request);
-  if (isSingle) singleSteps.set(sequence, moves);
-  for (const { holds, update, also } of moves) {
+
+  for (const { holds, update, also } of movesFor(request)) {
     const filter: Data = { _id: key, last: { $type: 'long', ...holds } };
     const before = await command.collection.findOneAndUpdate(
       Object.assign(filter, sequence.mark, also),
