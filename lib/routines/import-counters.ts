@@ -2,22 +2,15 @@ import { raiseCounters } from '../counter/raise';
 import { sequenceError } from '../errors';
 import { scopeFrom } from '../schema/inputs';
 import type { Sequence } from '../schema/sequences';
-import { nativeCollection } from '../seams/collections';
 import { scopeJson, type CounterId } from '../sequence/scope';
 import { furthest, lastCovering } from '../sequence/steps';
 import { wholeNumberIn } from '../sequence/values';
 import { inBatches } from '../support/batches';
-import { freshRead } from '../support/fresh-read';
 import { isContainer } from '../support/paths';
 import { aBoolean, anything } from '../support/rules';
 import { checkArguments } from './arguments';
 import { importEntries } from './import-entries';
-import {
-  importSource,
-  type ImportEntriesOptions,
-  type ImportOptions,
-  type ImportSource,
-} from './import-sources';
+import { oldCountersOf, type ImportEntriesOptions, type ImportOptions } from './import-sources';
 import { counterValues } from './list';
 import { seedFirst } from './seed';
 
@@ -36,7 +29,7 @@ export async function importCounters(
     checkArguments(sequence, options, { from: anything, dryRun: aBoolean });
     return { imported: await importEntries(sequence, Object(from), options.dryRun) };
   }
-  const source = importSource(sequence, options as ImportOptions);
+  const source = oldCountersOf(sequence, options as ImportOptions);
   if (sequence.definition.reset || sequence.definition.settings) {
     throw sequenceError(
       'UNSUPPORTED',
@@ -44,7 +37,7 @@ export async function importCounters(
       'an old counter doesn\'t say which period of "reset" or "settings" it is for. Pass the counters themselves, as from: [{ scope, period, last }].',
     );
   }
-  const counters = await oldCounters(sequence, source);
+  const counters = await checkedOnce(sequence, source);
 
   // Stored values come first: a counter that exists is never seeded automatically.
   if (!options.dryRun) await seedFirst(sequence);
@@ -58,9 +51,9 @@ export async function importCounters(
 }
 
 /** Each of them once. All are checked before any is imported. */
-async function oldCounters(
+async function checkedOnce(
   sequence: Sequence,
-  { collection, filter, read }: ImportSource,
+  { collection, counters }: ReturnType<typeof oldCountersOf>,
 ): Promise<Iterable<{ id: CounterId; last: bigint }>> {
   const { steps, scope: names } = sequence.definition;
   const refuse = (problem: string): never => {
@@ -70,9 +63,7 @@ async function oldCounters(
   const noNumber = `a counter in "${collection}" holds no whole number. Mend it, or check "valueField".`;
   const found = new Map<string, { id: CounterId; last: bigint }>();
   let widest = 0;
-  const old = nativeCollection(sequence.connection, collection);
-  for await (const counter of await old.find(filter, freshRead())) {
-    const { last, scope: given = refuse(otherScope) } = read(counter);
+  for await (const { last, scope: given = refuse(otherScope) } of counters) {
     const number = lastCovering(steps, wholeNumberIn(last) ?? refuse(noNumber));
     const paths = Object.keys(given);
     if (!paths.every((path) => sequence.scope.some((one) => one.path === path))) refuse(otherScope);
@@ -81,9 +72,5 @@ async function oldCounters(
     const key = scopeJson(id.scope);
     found.set(key, { id, last: furthest(steps, number, found.get(key)?.last) });
   }
-  if (found.size === 0)
-    refuse(
-      `no counter in "${collection}" matches ${JSON.stringify(filter)}. Check "collection", and "id" or "model".`,
-    );
   return widest === names.length ? found.values() : refuse(otherScope);
 }

@@ -1,12 +1,14 @@
 /** Where other tools keep their counters. Each stores the last value that it issued. */
 import { sequenceError } from '../errors';
 import type { Sequence } from '../schema/sequences';
+import { nativeCollection } from '../seams/collections';
 import { aCollectionName, aPath } from '../sequence/option-table';
 import { isBlank } from '../sequence/values';
 import { isPlainObject, type Data } from '../support/data';
+import { freshRead } from '../support/fresh-read';
 import { valueAt } from '../support/paths';
-import { aBoolean, anything, aText, oneOf, problemWith, type Rule } from '../support/rules';
-import { checkArguments } from './arguments';
+import { aBoolean, anything, aText, oneOf } from '../support/rules';
+import { checkArgument, checkArguments } from './arguments';
 import type { Where } from './where';
 
 /** One counter to import. It is what `list` gives. */
@@ -62,85 +64,101 @@ export type ImportOptions = {
     }
 );
 
-export interface ImportSource {
-  readonly collection: string;
-  readonly filter: Data;
-  /** An old counter's last value, and its scope by path. Without `scope`, it has none that can be read. */
-  read(counter: Data): { last: unknown; scope?: Data };
+/** An old counter's last value, and its scope by path. Without `scope`, it has none that can be read. */
+export interface OldCounter {
+  readonly last: unknown;
+  readonly scope?: Data;
 }
 
-export function importSource(sequence: Sequence, options: ImportOptions): ImportSource {
-  const tools = oneOf('mongoose-sequence', 'identitycounters', 'custom');
-  const from = {
-    ...tools,
-    expected: `an iterable of { scope, period, last }, or ${tools.expected}`,
-  };
-  const check = (rules: Record<string, Rule>, required: readonly string[] = []): void => {
-    checkArguments(sequence, options, {
-      from,
-      dryRun: aBoolean,
-      collection: aCollectionName,
-      ...rules,
-    });
-    const missing = required.find((name) => (options as Data)[name] === undefined);
-    if (missing)
-      throw sequenceError(
-        'INVALID_ARGUMENT',
-        sequence.name,
-        `importing from 'custom' needs "${missing}". Give collection, id and valueField.`,
-      );
-  };
-  switch (options?.from) {
-    case 'mongoose-sequence':
-      check({ id: aText });
-      return mongooseSequence(options.id ?? sequence.path, options.collection ?? 'counters');
-    case 'identitycounters':
-      check({ model: aText });
-      return identityCounters(sequence, options.model, options.collection ?? 'identitycounters');
-    case 'custom':
-      check({ id: anything, valueField: aPath }, ['collection', 'id', 'valueField']);
-      return {
-        collection: options.collection,
-        filter: { _id: { $eq: options.id } },
-        read: (counter) => ({ last: valueAt(counter, options.valueField.split('.')), scope: {} }),
-      };
-    default:
-      throw sequenceError(
-        'INVALID_ARGUMENT',
-        sequence.name,
-        problemWith('from', (options as Data | undefined)?.from, from) as string,
-      );
-  }
+const TOOLS = {
+  'mongoose-sequence': { read: mongooseSequence, collection: 'counters', rules: { id: aText } },
+  identitycounters: {
+    read: identityCounters,
+    collection: 'identitycounters',
+    rules: { model: aText },
+  },
+  custom: { read: custom, collection: undefined, rules: { id: anything, valueField: aPath } },
+};
+const aTool = oneOf(...Object.keys(TOOLS));
+const aSource = {
+  ...aTool,
+  expected: `an iterable of { scope, period, last }, or ${aTool.expected}`,
+};
+
+type ToolOptions = { collection: string; id?: unknown; model?: string; valueField?: string };
+
+/** Checks the options at once, and reads when it is iterated. */
+export function oldCountersOf(
+  sequence: Sequence,
+  options: ImportOptions,
+): { collection: string; counters: AsyncIterable<OldCounter> } {
+  checkArgument(sequence, 'from', options?.from, aSource);
+  const { read, collection, rules } = TOOLS[options.from];
+  checkArguments(sequence, options, {
+    from: aSource,
+    dryRun: aBoolean,
+    collection: aCollectionName,
+    ...rules,
+  });
+  const missing =
+    options.from === 'custom' &&
+    (['collection', 'id', 'valueField'] as const).find((name) => options[name] === undefined);
+  if (missing)
+    throw sequenceError(
+      'INVALID_ARGUMENT',
+      sequence.name,
+      `importing from 'custom' needs "${missing}". Give collection, id and valueField.`,
+    );
+  const given = { ...options, collection: options.collection ?? collection! };
+  return { collection: given.collection, counters: read(sequence, given) };
 }
 
 /** `{ id, reference_value, seq }`. The reference is keyed by dotted path, and holds a populated document whole. */
-function mongooseSequence(id: string, collection: string): ImportSource {
-  const read: ImportSource['read'] = ({ seq: last, reference_value: given }) => {
+async function* mongooseSequence(
+  sequence: Sequence,
+  { collection, id = sequence.path }: ToolOptions,
+): AsyncGenerator<OldCounter> {
+  const idOf = (value: unknown): unknown => (isPlainObject(value) ? value._id : undefined) ?? value;
+  for await (const { seq: last, reference_value: given } of find(sequence, collection, { id })) {
     const reference = given ?? {};
-    if (!isPlainObject(reference)) return { last };
-    const values = Object.entries(reference).map(([path, value]) => [
-      path,
-      (isPlainObject(value) ? value._id : undefined) ?? value,
-    ]);
-    return { last, scope: Object.fromEntries(values) };
-  };
-  return { collection, filter: { id }, read };
+    const values = Object.entries(reference).map(([path, value]) => [path, idOf(value)]);
+    yield { last, scope: isPlainObject(reference) ? Object.fromEntries(values) : undefined };
+  }
 }
 
 /** `{ model or modelName, field, count }`, and in one fork `groupingField`: the scope's value as text, or ''. */
-function identityCounters(
-  { model, path, scope }: Sequence,
-  name: string | undefined,
-  collection: string,
-): ImportSource {
+async function* identityCounters(
+  sequence: Sequence,
+  { collection, model: name }: ToolOptions,
+): AsyncGenerator<OldCounter> {
+  const { model, path, scope } = sequence;
   const family = [model.modelName, model.baseModelName, ...Object.keys(model.discriminators ?? {})];
   const names = { $in: name ? [name] : family.filter(Boolean) };
-  return {
-    collection,
-    filter: { field: path, $or: [{ model: names }, { modelName: names }] },
-    read: ({ count: last, groupingField: group }) => {
-      if (isBlank(group)) return { last, scope: {} };
-      return { last, scope: scope.length === 1 ? { [scope[0].path]: group } : undefined };
-    },
-  };
+  const filter = { field: path, $or: [{ model: names }, { modelName: names }] };
+  for await (const { count: last, groupingField: group } of find(sequence, collection, filter)) {
+    if (isBlank(group)) yield { last, scope: {} };
+    else yield { last, scope: scope.length === 1 ? { [scope[0].path]: group } : undefined };
+  }
+}
+
+async function* custom(
+  sequence: Sequence,
+  { collection, id, valueField }: ToolOptions,
+): AsyncGenerator<OldCounter> {
+  for await (const counter of find(sequence, collection, { _id: { $eq: id } }))
+    yield { last: valueAt(counter, valueField!.split('.')), scope: {} };
+}
+
+async function* find(
+  { connection, name }: Sequence,
+  collection: string,
+  filter: Data,
+): AsyncGenerator<Data> {
+  const cursor = await nativeCollection(connection, collection).find(filter, freshRead());
+  if (await cursor.hasNext()) return yield* cursor;
+  throw sequenceError(
+    'INVALID_ARGUMENT',
+    name,
+    `no counter in "${collection}" matches ${JSON.stringify(filter)}. Check "collection", and "id" or "model".`,
+  );
 }
