@@ -7,6 +7,7 @@ import {
   type PeriodWhere,
 } from '../routines/where';
 import type { Sequence } from '../schema/sequences';
+import type { Data } from '../support/data';
 import { fromJson, objectFlag } from './extended-json';
 import { UsageError } from './failure';
 import { checked, dateFlag, type CommonFlags } from './flags';
@@ -33,7 +34,7 @@ export function whereFlag(): Option {
 }
 
 export function whereFrom(sequence: Sequence, { where, date, period }: WhereFlags): PeriodWhere {
-  const scope = Object(fromJson(sequence, where));
+  const scope = (fromJson(sequence, where) ?? {}) as Data;
   const paths = sequence.definition.scope;
   const unknown = Object.keys(scope).find((path) => !paths.includes(path));
   if (unknown)

@@ -4,7 +4,13 @@ import { catchUp } from '../counter/seeding';
 import { asLong } from '../counter/store';
 import { keysOf } from '../schema/unique-index';
 import { escapeRegex } from '../sequence/format';
-import { bulkResultOf, codeOf, DOCUMENT_INVALID, DUPLICATE_KEY } from '../support/driver-errors';
+import {
+  bulkResultOf,
+  codeOf,
+  DOCUMENT_INVALID,
+  DUPLICATE_KEY,
+  fieldsOf,
+} from '../support/driver-errors';
 import { show } from '../support/rules';
 import { clearNumber, type Assignment } from './assignments';
 import type { Root } from './slot';
@@ -109,7 +115,7 @@ function refusalsIn(
   }
   const code = codeOf(error);
   return code === DUPLICATE_KEY || code === DOCUMENT_INVALID
-    ? [{ index: 0, code, errmsg: Object(error).message }]
+    ? [{ index: 0, code, errmsg: fieldsOf(error).message }]
     : [];
 }
 

@@ -2,7 +2,6 @@
 import type { mongo } from 'mongoose';
 import { sequenceError } from '../errors';
 import type { Sequence } from '../schema/sequences';
-import type { Untyped } from '../seams/types';
 import { INT64, within } from '../sequence/steps';
 import { wholeNumberIn } from '../sequence/values';
 import { bsonTypeOf, type Data } from '../support/data';
@@ -85,10 +84,10 @@ async function cursorOver(
   });
 }
 
-function storedCounter(data: Untyped): StoredCounter {
+function storedCounter(data: Data & { unmarkedAt?: Date }): StoredCounter {
   const { _id, last: raw, settings, unmarkedAt } = data;
-  const numberIn = (value: Untyped | undefined): bigint | undefined =>
-    bsonTypeOf(value) === 'Long' ? value!.toBigInt() : wholeNumberIn(value);
+  const numberIn = (value: unknown): bigint | undefined =>
+    bsonTypeOf(value) === 'Long' ? (value as mongo.Long).toBigInt() : wholeNumberIn(value);
   const [last, first, issuedUpTo] = [raw, data.first, data.issuedUpTo].map(numberIn);
   // A run that an edit by hand has damaged shows as a gap.
   const skipped = [data.skipped ?? []]

@@ -15,7 +15,8 @@ export function isDue(slot: Slot): boolean {
     sequence.definition.when!.call(undefined, asStored ?? document ?? container);
   const reads = Reads.of(document);
   const answer = reads ? reads.exempt(ask) : ask();
-  if (typeof Object(answer).then !== 'function') return Boolean(answer);
+  if (typeof (answer as Partial<PromiseLike<unknown>> | null)?.then !== 'function')
+    return Boolean(answer);
   throw sequenceError(
     'INVALID_OPTION',
     sequence.name,
@@ -31,7 +32,7 @@ function showEarlierNumbers({ sequence, asStored, container, document, root }: S
   );
   for (const { leaf } of earlier.flatMap(({ outputs }) => outputs)) {
     const value = valueAt(container, leaf);
-    if (!isBlank(value)) setValueAt(Object(asStored), leaf, value);
-    else if (document?.isModified(leaf.join('.'))) deleteValueAt(Object(asStored), leaf);
+    if (!isBlank(value)) setValueAt(asStored as object, leaf, value);
+    else if (document?.isModified(leaf.join('.'))) deleteValueAt(asStored as object, leaf);
   }
 }

@@ -42,7 +42,7 @@ const MODELS = Symbol.for('mongoose-nextval.counterModels');
 
 const aConnection: Rule = {
   expected: 'a Mongoose connection, such as mongoose.connection or Model.db',
-  accepts: (value) => typeof untyped(value)?.useDb === 'function',
+  accepts: (value) => typeof (value as Partial<Connection> | null)?.useDb === 'function',
 };
 
 const INCREMENT_RULES = {
@@ -86,7 +86,7 @@ function compile(connection: Connection, collection: string): CounterModel {
   const name = `NextvalCounter(${collection})`;
   const model = connection.model(name, schema, collection);
   // Left listed, it would have its shard key's index dropped by connection.syncIndexes().
-  delete untyped(connection.models)[name];
+  Reflect.deleteProperty(connection.models, name);
   return model as unknown as CounterModel;
 }
 

@@ -18,6 +18,7 @@ import {
   type Untyped,
 } from '../seams/types';
 import { isContainer } from '../support/paths';
+import type { WriteResult } from '../writes/call';
 import { QUERY_METHODS } from '../writes/call';
 import { draftSequencesOf } from '../writes/updates/drafts';
 import { mayReachNumbers } from '../writes/updates/reach';
@@ -57,17 +58,17 @@ export function addGuard(schema: AnySchema): void {
       : !seen.has(result) && (result?.insertedCount > 0 || result?.upsertedCount > 0);
     if (isUnseen) throw unseenWrite(this);
   });
-  hooks.post(QUERIES, function (this: Untyped, result: Untyped | null) {
+  hooks.post(QUERIES, function (this: Untyped, result: WriteResult | null) {
     const { upsert } = this.options;
     if (seen.has(this)) return;
     const mayNumber =
       draftSequencesOf(this.model).length > 0 ||
       mayReachNumbers(this.model, this.getUpdate() ?? {});
-    if (mayNumber && result?.modifiedCount > 0) throw unseenWrite(this.model);
+    if (mayNumber && result?.modifiedCount) throw unseenWrite(this.model);
     if (!upsert) return;
     const mayHaveInserted = this.op.startsWith('findOne')
       ? !result || isUnnumberedIn(this.model, result)
-      : result?.upsertedCount > 0;
+      : result?.upsertedCount;
     if (mayHaveInserted) throw unseenWrite(this.model);
   });
   hooks.post('save', function (this: AnyDocument) {

@@ -1,8 +1,10 @@
 import { withTransactionIfNeeded } from '../features/gapless/own-writes';
 import type { Overrides } from '../seams/collections';
-import { untyped, type AnyModel, type Collection, type Untyped } from '../seams/types';
+import { untyped, type AnyModel, type Collection } from '../seams/types';
 import type { Data } from '../support/data';
+import { isPlainObject } from '../support/data';
 import { bulkWrite } from '../writes/bulk/bulk-write';
+import type { DriverOperation } from '../writes/bulk/entries';
 import { callOf, QUERY_METHODS, type Call, type QueryMethod } from '../writes/call';
 import { insertMany } from '../writes/insert-many';
 import { Query } from '../writes/query';
@@ -13,7 +15,7 @@ type Adapter = (call: Call, ...args: never[]) => Promise<unknown>;
 /** The driver's methods that can insert, each with the adapter that turns its call into slots. */
 const ADAPTERS: Readonly<Record<string, Adapter>> = {
   insertMany,
-  bulkWrite: (call, operations: Untyped[]) =>
+  bulkWrite: (call, operations: DriverOperation[]) =>
     withTransactionIfNeeded({ ...call, operations }, (own) => bulkWrite(own, operations)),
   ...Object.fromEntries(
     (Object.keys(QUERY_METHODS) as QueryMethod[]).map((method) => [
@@ -27,7 +29,7 @@ const ADAPTERS: Readonly<Record<string, Adapter>> = {
 export function numberedWrites(
   model: AnyModel,
   collection: Collection,
-  query?: Untyped,
+  query?: { op: string },
 ): Overrides | undefined {
   // A query that doesn't write gets the native collection.
   if (query && !Object.hasOwn(QUERY_METHODS, query.op)) return undefined;
@@ -47,6 +49,6 @@ export function numberedWrites(
 
 /** `middleware: false` came with Mongoose 9. */
 function skipsPreHooks(model: AnyModel, { middleware }: Data): boolean {
-  const skips = middleware === false || untyped(middleware)?.pre === false;
+  const skips = middleware === false || (isPlainObject(middleware) && middleware.pre === false);
   return skips && !model.base.version.startsWith('8.');
 }

@@ -24,10 +24,10 @@ export async function importCounters(
   sequence: Sequence,
   options: ImportOptions | ImportEntriesOptions,
 ): Promise<ImportResult> {
-  const { from } = Object(options);
+  const from = options?.from;
   if (isContainer(from) && (Symbol.iterator in from || Symbol.asyncIterator in from)) {
     checkArguments(sequence, options, { from: anything, dryRun: aBoolean });
-    return { imported: await importEntries(sequence, Object(from), options.dryRun) };
+    return { imported: await importEntries(sequence, from, options.dryRun) };
   }
   const source = oldCountersOf(sequence, options as ImportOptions);
   if (sequence.definition.reset || sequence.definition.settings) {

@@ -1,7 +1,6 @@
 import type { mongo } from 'mongoose';
 import { sequenceError } from '../errors';
 import type { Sequence } from '../schema/sequences';
-import type { Untyped } from '../seams/types';
 import { batchesFrom } from '../stored/cursor';
 import { literal, withVariables, type Expression } from '../stored/expressions';
 import { inBatches } from '../support/batches';
@@ -52,7 +51,7 @@ export function sortedPages(
 }
 
 function orderIn({ connection, name }: Sequence, sort: string, from: unknown): unknown {
-  let token: Untyped | undefined;
+  let token: Data | undefined;
   try {
     token = connection.base.mongo.BSON.deserialize(Buffer.from(String(from), 'base64url'));
   } catch {

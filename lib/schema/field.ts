@@ -1,11 +1,12 @@
-import type { SchemaType } from 'mongoose';
+import type { Query, SchemaType, UpdateQuery } from 'mongoose';
 import { isDocument, ownerOf, positionOf, saveOptionsOf } from '../seams/documents';
 import { defaultValueOf, dropIdVirtual, requirementOf } from '../seams/schemas';
-import { untyped, type AnyDocument, type AnySchema } from '../seams/types';
+import { type AnyDocument, type AnySchema } from '../seams/types';
 import type { AutoIncrementOptions, Definition } from '../sequence/options';
 import { invalidOption, type DeclaredField } from '../sequence/resolve-options';
 import { INT32 } from '../sequence/steps';
 import { isBlank } from '../sequence/values';
+import type { Data } from '../support/data';
 import { ancestorsOf, valueAt } from '../support/paths';
 import { definitionsOf } from './definitions';
 import { locate } from './locate';
@@ -92,8 +93,10 @@ function latestOf(schema: AnySchema, definition: Definition): Definition {
 /** Validation comes before numbering, so that a failed one uses no number. The plugin then fills or restores a blank. */
 function exemptUntilNumbered(type: SchemaType, path: string, current: () => Definition): void {
   const { condition, message } = requirementOf(type);
-  if (Object(condition).name === isRequiredOnceNumbered.name) return;
-  function isRequiredOnceNumbered(this: unknown): boolean {
+  if (typeof condition === 'function' && condition.name === isRequiredOnceNumbered.name) return;
+  function isRequiredOnceNumbered(
+    this: AnyDocument | Query<unknown, unknown> | undefined,
+  ): boolean {
     const isLeftBlank = isDocument(this)
       ? leavesBlank(this, path, current())
       : unsetsOnPurpose(this, path, current());
@@ -116,10 +119,14 @@ function leavesBlank(document: AnyDocument, path: string, definition: Definition
 }
 
 /** With `runValidators`, Mongoose asks with the query. */
-function unsetsOnPurpose(query: unknown, path: string, definition: Definition): boolean {
+function unsetsOnPurpose(
+  query: Partial<Query<unknown, unknown>> | undefined,
+  path: string,
+  definition: Definition,
+): boolean {
   const { when, scope, dateField } = definition;
-  const { explicit = definition.explicit } = untyped(query)?.getOptions?.() ?? {};
-  const { $unset = {}, $set = {} } = untyped(query)?.getUpdate?.() ?? {};
+  const { explicit = definition.explicit } = query?.getOptions?.() ?? {};
+  const { $unset = {}, $set = {} } = (query?.getUpdate?.() ?? {}) as UpdateQuery<Data>;
   const mayMove = [...scope, dateField].some((input) => input !== undefined && input in $set);
   return explicit === 'keep' && path in $unset && !mayMove && !when;
 }

@@ -181,7 +181,7 @@ export function collationOf({ model }: Sequence): mongo.CollationOptions | undef
 /** Whether plain data belongs to this discriminator's schema. */
 export function isOfKind(data: object, schema: AnySchema): boolean {
   const [[key, value]] = Object.entries(discriminatorFilterOf(schema));
-  return String(untyped(data)[key]) === String(value);
+  return String((data as Data)[key]) === String(value);
 }
 
 /** The model that plain data belongs to, by its discriminator key. */

@@ -1,8 +1,8 @@
 import { baseModelOf, discriminatorFilterOf } from '../seams/schemas';
-import { untyped, type AnyModel } from '../seams/types';
+import { type AnyModel } from '../seams/types';
 import { BLANK, repeatsBetweenPeriods } from '../sequence/values';
 import type { Data } from '../support/data';
-import { DUPLICATE_KEY } from '../support/driver-errors';
+import { DUPLICATE_KEY, fieldsOf } from '../support/driver-errors';
 import { ancestorsOf } from '../support/paths';
 import { warnOnce } from '../warnings';
 import { declaredOf, sequencesOf, type Sequence } from './sequences';
@@ -61,7 +61,7 @@ export function indexesPeriod({ definition, periodPath }: Sequence): boolean {
 export function uniqueIndexOf(sequence: Sequence): Index | undefined {
   const { model, filter } = sequence;
   const owner = Object.keys(filter).length > 0 ? model : (baseModelOf(model) ?? model);
-  const indexes: Index[] = untyped(owner.schema).indexes();
+  const indexes: Index[] = owner.schema.indexes();
   return indexes.find((index) => guards(index, sequence));
 }
 
@@ -83,7 +83,7 @@ export function guards([keys, { unique }]: Index, sequence: Sequence): boolean {
 
 /** Whether this is a duplicate key in an index with exactly the sequence's keys. */
 export function isRefusedByOwnIndex(sequence: Sequence, error: unknown): boolean {
-  const { code, keyPattern = {} } = untyped(error) ?? {};
+  const { code, keyPattern = {} } = fieldsOf(error);
   return code === DUPLICATE_KEY && guards([keyPattern, { unique: true }], sequence);
 }
 
@@ -122,7 +122,7 @@ export function unnumberedFilter(path: string): Data {
 /** Where the application's own unique index is partial: the documents that it keeps from repeating a value. */
 export function guardedBy(sequence: Sequence): Data | undefined {
   const [, options] = uniqueIndexOf(declaredOf(sequence)) ?? [];
-  const partial: Data = Object(options?.partialFilterExpression);
+  const partial = options?.partialFilterExpression ?? {};
   if (String(options?.name).startsWith('nextval_')) return undefined;
   // A condition on the field itself only leaves out the unnumbered.
   const others = Object.entries(partial).filter(

@@ -52,15 +52,21 @@ function intercept<Owner>(
 /** `insertMany` and `bulkWrite` reach the collection through the model, and queries through a copy. */
 export function interceptModelWrites(
   model: AnyModel,
-  overridesFor: (model: AnyModel, native: Collection, query?: Untyped) => Overrides | undefined,
+  overridesFor: (
+    model: AnyModel,
+    native: Collection,
+    query?: { op: string },
+  ) => Overrides | undefined,
 ): void {
   const { Query, $__collection: collection } = untyped(model);
   if (!collection || !new Query({}, {}, model, collection).mongooseCollection) {
     throw changedInMongoose(model, 'how it reaches the collection');
   }
   intercept(model, '$__collection', overridesFor);
-  intercept<Untyped>(Query.prototype, 'mongooseCollection', (query, native) =>
-    overridesFor(query.model ?? model, native, query),
+  intercept<{ op: string; model?: AnyModel }>(
+    Query.prototype,
+    'mongooseCollection',
+    (query, native) => overridesFor(query.model ?? model, native, query),
   );
 }
 

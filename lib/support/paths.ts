@@ -20,7 +20,7 @@ export function setValueAt(root: object, path: Segments, value: unknown): void {
   let container = dataOf(root);
   for (const segment of path.slice(0, -1)) {
     if (types.isMap(container)) {
-      container = dataOf(Object(container.get(segment)));
+      container = dataOf(container.get(segment) ?? {});
       continue;
     }
     // An inherited member, such as `__proto__`, is not the caller's data to write into.

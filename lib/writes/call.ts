@@ -1,7 +1,7 @@
 import type { ClientSession, mongo } from 'mongoose';
 import type { Context } from '../core/context';
 import { explicitIn } from '../core/explicit';
-import { untyped, type AnyModel, type Collection } from '../seams/types';
+import { type AnyModel, type Collection } from '../seams/types';
 import type { Data } from '../support/data';
 import { freshRead } from '../support/fresh-read';
 
@@ -11,7 +11,10 @@ export interface Call extends Context {
   readonly model: AnyModel;
   /** Its native collection. */
   readonly collection: Collection;
-  readonly options: Data;
+  readonly options: Data &
+    Pick<mongo.FindOptions, 'session' | 'let' | 'projection'> & {
+      writeConcern?: mongo.WriteConcernSettings;
+    };
   /** By now Mongoose has put an ambient session into the options too. */
   readonly session?: ClientSession;
   /** Those of a bulk write. */
@@ -19,13 +22,13 @@ export interface Call extends Context {
 }
 
 export function callOf(model: AnyModel, collection: Collection, given: Data): Call {
-  const options = { ...given };
+  const options: Call['options'] = { ...given };
   delete options.explicit;
   return {
     model,
     collection,
     options,
-    session: untyped(options).session ?? undefined,
+    session: options.session ?? undefined,
     explicit: explicitIn(model, given),
     memo: new Map(),
   };
@@ -40,7 +43,7 @@ export function lookUpOptions({ session, options }: Call): mongo.FindOptions {
 /** With `w: 0`, the server doesn't say whether a filter matched. */
 export function isUnacknowledged({ model, options, session }: Call): boolean {
   if (session?.inTransaction()) return false;
-  const { w } = untyped(options.writeConcern ?? options);
+  const { w } = options.writeConcern ?? options;
   return (w ?? model.db.getClient()?.writeConcern?.w) === 0;
 }
 
@@ -54,3 +57,11 @@ export const QUERY_METHODS = {
 } as const;
 
 export type QueryMethod = keyof typeof QUERY_METHODS;
+
+/** What the server says of an update or a bulk write. */
+export type WriteResult = Partial<
+  Pick<
+    mongo.BulkWriteResult,
+    'insertedCount' | 'modifiedCount' | 'upsertedCount' | 'insertedIds' | 'upsertedIds'
+  >
+>;

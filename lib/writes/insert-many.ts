@@ -7,6 +7,7 @@ import { modelForData, sequencesOf } from '../schema/sequences';
 import { sourceDocumentOf } from '../seams/bulk-documents';
 import { dataOf, isDocument, modelOf } from '../seams/documents';
 import { changedInMongoose, type AnyModel } from '../seams/types';
+import type { Data } from '../support/data';
 import { serializable } from '../support/data';
 import { isContainer } from '../support/paths';
 import type { Call } from './call';
@@ -45,7 +46,7 @@ function hydratedRoot(model: AnyModel, data: object): Root {
 
 /** The caller's object is left as it is. */
 function leanRoot(called: AnyModel, item: object): Root {
-  const given = Object(serializable(item));
+  const given = serializable(item) as Data;
   const model = modelForData(called, given);
   const data = copyToNumber(
     given,

@@ -1,7 +1,9 @@
+import type { mongo } from 'mongoose';
 import { numberSlots } from '../core/number';
 import { sendNumbered } from '../core/recovery';
 import { untyped } from '../seams/types';
 import type { Data } from '../support/data';
+import type { WriteResult } from './call';
 import {
   isUnacknowledged,
   lookUpOptions,
@@ -96,7 +98,7 @@ export class Query {
     const isOne = this.method.startsWith('findOne');
     const returnsNew = isOne && this.call.options.returnDocument === 'after';
     await followUp.finish(
-      isOne ? null : untyped(result),
+      isOne ? null : (result as WriteResult),
       returnsNew ? this.#documentIn(result) : undefined,
     );
     return result;
@@ -128,10 +130,12 @@ export class Query {
   #hasMatched(result: unknown): boolean {
     return this.method.startsWith('findOne')
       ? this.#documentIn(result) !== null
-      : untyped(result).matchedCount > 0;
+      : (result as mongo.UpdateResult).matchedCount > 0;
   }
 
   #documentIn(result: unknown): Data {
-    return this.call.options.includeResultMetadata ? untyped(result).value : untyped(result);
+    return (
+      this.call.options.includeResultMetadata ? (result as mongo.ModifyResult).value : result
+    ) as Data;
   }
 }

@@ -47,7 +47,7 @@ export function withValues(
       else setValueAt(update[operator], [key, index, ...rest], value);
     } else {
       const { $each = [update[operator][key]], $position } = update[operator][key];
-      const before = untyped(valueAt(result, key.split('.'))).length - $each.length;
+      const before = (valueAt(result, key.split('.')) as unknown[]).length - $each.length;
       const first =
         $position < 0 ? Math.max(0, before + $position) : Math.min($position ?? before, before);
       const item = $each[Number(index) - first];

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { mongo } from 'mongoose';
 import { indexesOf } from '../../routines/index-state';
 import { collationOf, collectionOf } from '../../schema/sequences';
 import { uniqueIndexOf } from '../../schema/unique-index';
@@ -24,7 +25,7 @@ export function indexCommand(): Command {
       if (built && !dryRun) {
         const settings = { collation: collationOf(sequence), ...options };
         await collectionOf(sequence)
-          .createIndex(Object(keys), withoutUndefined(settings))
+          .createIndex(keys as mongo.IndexSpecification, withoutUndefined(settings))
           .catch((error) => {
             throw codeOf(error) === DUPLICATE_KEY
               ? new Error(

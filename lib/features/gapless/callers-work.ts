@@ -1,7 +1,8 @@
 /** `transaction()` of the handle. */
-import { AsyncLocalStorage } from 'node:async_hooks';
 import type { ClientSession, mongo } from 'mongoose';
+import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Counter } from '../../counter/counter';
+import { valueAt } from '../../support/paths';
 import { durabilityFor } from './commit';
 import { Transaction } from './transaction';
 
@@ -29,7 +30,7 @@ export async function runCallersWork<T>(
 
   const own = durabilityFor(sequence);
   const hasConcern = ['writeConcern', 'w', 'j', 'journal'].some(
-    (name) => Object(given)[name] !== undefined,
+    (name) => valueAt(given, [name]) !== undefined,
   );
   const durability = hasConcern
     ? { options: given, commitsTwice: false }

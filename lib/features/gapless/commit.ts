@@ -4,9 +4,8 @@ import { timedOut } from '../../counter/failures';
 import { sequenceError, type SequenceError } from '../../errors';
 import type { Sequence } from '../../schema/sequences';
 import { gaveUpBuffering } from '../../seams/servers';
-import type { Untyped } from '../../seams/types';
 import { withoutUndefined } from '../../support/data';
-import { codeOf, MAX_TIME_EXPIRED } from '../../support/driver-errors';
+import { codeOf, fieldsOf, MAX_TIME_EXPIRED } from '../../support/driver-errors';
 import { sleep, waitUpTo, withTimeLimit } from '../../support/timers';
 
 /** What a transaction is started with, and whether one commit is enough. */
@@ -19,17 +18,15 @@ export interface Durability {
 /** At least as durable as a majority, and as the write or else the connection asks. */
 export function durabilityFor(
   { connection, definition }: Sequence,
-  asked: Untyped = {},
+  asked: object = {},
 ): Durability {
-  const {
-    w,
-    j,
-    journal = j,
-    wtimeout,
-    wtimeoutMS = wtimeout,
-  } = { ...connection.getClient()?.writeConcern, ...withoutUndefined({ ...asked }) } as Untyped;
+  const concern: mongo.WriteConcernSettings = {
+    ...connection.getClient()?.writeConcern,
+    ...withoutUndefined({ ...asked }),
+  };
+  const { w, j, journal = j, wtimeout, wtimeoutMS = wtimeout } = concern;
   const commitsTwice = w !== undefined && ![0, 1, 'majority'].includes(w);
-  const writeConcern = {
+  const writeConcern: mongo.WriteConcernSettings = {
     w: commitsTwice ? w : 'majority',
     ...(journal && { journal }),
     ...((wtimeoutMS ?? commitsTwice) && { wtimeoutMS: wtimeoutMS ?? definition.timeoutMS }),
@@ -71,9 +68,10 @@ export async function commit(
       left--;
     } catch (error) {
       // A retry would drop the caller's own concern, and report less than was asked as success.
-      const isFinal = commitsTwice && Object(error).name === 'MongoWriteConcernError';
+      const isFinal = commitsTwice && fieldsOf(error).name === 'MongoWriteConcernError';
       if (codeOf(error) === MAX_TIME_EXPIRED) throw unknown(error);
-      if (isFinal || !Object(error).hasErrorLabel?.('UnknownTransactionCommitResult')) throw error;
+      if (isFinal || !fieldsOf(error).hasErrorLabel?.('UnknownTransactionCommitResult'))
+        throw error;
       if (performance.now() + RETRY_MS >= deadline) throw unknown(error);
       await sleep(RETRY_MS);
     }

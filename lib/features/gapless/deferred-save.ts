@@ -9,7 +9,6 @@ import type { Counter } from '../../counter/counter';
 import { dependsOn } from '../../schema/order';
 import type { Sequence } from '../../schema/sequences';
 import { dataOf } from '../../seams/documents';
-import type { Untyped } from '../../seams/types';
 import type { Data } from '../../support/data';
 import type { Call } from '../../writes/call';
 import { guardAgainstRaces, needsMarking, sentRoot, type Edit } from '../../writes/edits/edit';
@@ -94,7 +93,7 @@ async function prepare(
     updateOne(call, filter, update) {
       const sent = sentWith({ ...edit.root, isSent: true });
       const write = async (own: Call): Promise<unknown> => {
-        const result: Untyped = await sendNumbered(await numberSlots(sent, own), () =>
+        const result = await sendNumbered(await numberSlots(sent, own), () =>
           own.collection.updateOne(
             guardAgainstRaces(filter, edit.root, sent),
             edit.update(update),

@@ -6,6 +6,7 @@ import { untyped } from '../../seams/types';
 import {
   bulkResultOf,
   codeOf,
+  fieldsOf,
   NO_SUCH_TRANSACTION,
   withoutBulkResult,
   WRITE_CONFLICT,
@@ -38,7 +39,7 @@ export function keptFailing(sequence: Sequence, cause: unknown): SequenceError {
   const why =
     codeOf(cause) === WRITE_CONFLICT
       ? 'Another transaction holds a document or a unique key that it writes. End that one, and try again.'
-      : `The last error was: ${Object(cause).message}`;
+      : `The last error was: ${fieldsOf(cause).message}`;
   return sequenceError(
     'TIMEOUT',
     name,
@@ -49,7 +50,7 @@ export function keptFailing(sequence: Sequence, cause: unknown): SequenceError {
 
 /** The server's own error doesn't say that it was the plugin which opened a transaction. */
 export function explained({ name, definition }: Sequence, error: unknown): unknown {
-  const { code, message } = Object(error);
+  const { code, message = '' } = fieldsOf(error);
   const isOfCollection =
     /time-?series|capped/i.test(message) &&
     (code === NOT_SUPPORTED_IN_TRANSACTION || /transaction/i.test(message));
@@ -90,7 +91,8 @@ export function withNothingWritten(
   const all = [...operations.keys()];
   // The cause comes first, except for an ordered `bulkSave`: that takes all before the first error for saved.
   const isOfDocuments = (operation: unknown): boolean =>
-    Object.values(Object(operation)).some((spec) => isContainer(spec) && sourceDocumentOf(spec));
+    isContainer(operation) &&
+    Object.values(operation).some((spec) => isContainer(spec) && sourceDocumentOf(spec));
   const isInOrder = options.ordered !== false && operations.some(isOfDocuments);
   const writeErrors = (isInOrder ? all : [index, ...all.filter((other) => other !== index)]).map(
     (at) => {

@@ -2,6 +2,7 @@ import { runCommand } from '../../counter/command';
 import type { Collection } from '../../seams/types';
 import { scopeJson } from '../../sequence/scope';
 import type { Data } from '../../support/data';
+import { fieldsOf } from '../../support/driver-errors';
 import { valueAt } from '../../support/paths';
 import type { Insert } from './insert-queue';
 
@@ -15,7 +16,7 @@ export async function likelyDuplicates<T extends Insert>(
   inserts: readonly T[],
   error: unknown,
 ): Promise<Set<T>> {
-  const paths = Object.keys(Object(error).keyPattern ?? {});
+  const paths = Object.keys(fieldsOf(error).keyPattern ?? {});
   const likely = new Set<T>();
   if (inserts.length === 0 || paths.length === 0) return likely;
   const { sequence, slots } = inserts[0];

@@ -46,7 +46,7 @@ export async function inOwnTransaction<T>(
     journal,
     wtimeout,
     wtimeoutMS,
-    ...Object(writeConcern),
+    ...writeConcern,
   });
   const options = Object.fromEntries(
     Object.entries(call.options).filter(([name]) => !CONCERNS.includes(name)),

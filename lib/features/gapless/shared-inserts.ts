@@ -16,7 +16,7 @@ import { sendNumbered } from '../../core/recovery';
 import type { Sequence } from '../../schema/sequences';
 import type { Collection } from '../../seams/types';
 import { getOrCreate, groupBy, halvesOf } from '../../support/batches';
-import { bulkResultOf, codeOf, withoutBulkResult } from '../../support/driver-errors';
+import { bulkResultOf, codeOf, fieldsOf, withoutBulkResult } from '../../support/driver-errors';
 import { hiddenField } from '../../support/hidden-field';
 import { waitUpTo } from '../../support/timers';
 import { heldAmong } from './held-counters';
@@ -225,6 +225,6 @@ function isAboutServer({ connection }: Sequence, error: unknown): boolean {
   return (
     codeOf(error) === 'TIMEOUT' ||
     isUnreachable(error) ||
-    isUnreachable(Object(error).errorResponse)
+    isUnreachable(fieldsOf(error).errorResponse)
   );
 }

@@ -2,6 +2,7 @@
 import { remembered, type Context } from '../../core/context';
 import { problemIn, sequenceError, SequenceError } from '../../errors';
 import { hasSettings, type Sequence } from '../../schema/sequences';
+import type { AnyDocument } from '../../seams/types';
 import { aShortFormat, OPTION_TABLE } from '../../sequence/option-table';
 import type { Definition } from '../../sequence/options';
 import { CALENDAR_YEAR, DATE_TOKENS, periodRule, type Reset } from '../../sequence/period';
@@ -123,7 +124,7 @@ function variantOf(sequence: Sequence, scope: readonly unknown[], given: unknown
   try {
     const known = getOrCreate(variants, sequence, () => new RecentMap(10_000));
     return getOrCreate(known, JSON.stringify(settings, Object.keys(RULES)), () =>
-      withSettings(sequence, Object(settings)),
+      withSettings(sequence, settings as Data),
     );
   } catch (error) {
     if (!(error instanceof SequenceError)) throw error;
@@ -133,7 +134,8 @@ function variantOf(sequence: Sequence, scope: readonly unknown[], given: unknown
 
 /** Settings often come as a subdocument, with its `_id` and with nulls. */
 function tidy(given: unknown): unknown {
-  const data = Object(given).toObject?.({ virtuals: false }) ?? given ?? {};
+  const data =
+    (given as Partial<AnyDocument> | null)?.toObject?.({ virtuals: false }) ?? given ?? {};
   if (!isPlainObject(data)) return data;
   return Object.fromEntries(
     Object.entries(data).filter(

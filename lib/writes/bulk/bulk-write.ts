@@ -1,14 +1,15 @@
+import type { mongo } from 'mongoose';
 import { numberSlots } from '../../core/number';
 import { sendNumbered } from '../../core/recovery';
 import type { Slot } from '../../core/slot';
 import { slotsOf } from '../../features/subdocuments';
-import { untyped, type Untyped } from '../../seams/types';
 import { groupBy } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { bulkResultOf } from '../../support/driver-errors';
-import type { Call } from '../call';
+import type { Call, WriteResult } from '../call';
 import { guardAgainstRaces } from '../edits/edit';
 import { resolveStored } from '../edits/resolve';
+import type { DriverOperation } from './entries';
 import { entryOf, operationFor, type Entry } from './entries';
 import { numberLateInserts, refuseUnusedNumbers } from './late-inserts';
 import { planUpdates, type UpdatePlan } from './update-plans';
@@ -21,7 +22,7 @@ interface Prepared {
 }
 
 /** The operations are cast and valid by now. They are the caller's, so they are left unchanged. */
-export async function bulkWrite(call: Call, operations: Untyped[]): Promise<unknown> {
+export async function bulkWrite(call: Call, operations: DriverOperation[]): Promise<unknown> {
   const given = operations.map((operation) => entryOf(call, operation));
   const { entries, plans, followUp } = await planUpdates(call, given);
   const prepared = entries.map((entry) => prepare(entry, plans));
@@ -36,13 +37,14 @@ export async function bulkWrite(call: Call, operations: Untyped[]): Promise<unkn
     ({ root }): object => root,
   );
   const finished = prepared.map((one) => one.finish(guarded));
-  const send = (): Promise<Untyped> => untyped(call.collection).bulkWrite(finished, call.options);
+  const send = (): Promise<mongo.BulkWriteResult> =>
+    call.collection.bulkWrite(finished as mongo.AnyBulkWriteOperation[], call.options);
   const batch = {
     roots: prepared.map((one) => one.slots[0]?.root),
     isOrdered: call.options.ordered !== false,
   };
   const outcomes = prepared.map(({ outcome }) => outcome);
-  const mend = async (result: Untyped): Promise<void> => {
+  const mend = async (result: WriteResult): Promise<void> => {
     if (outcomes.includes('match')) await numberLateInserts(call, result, assignments);
     await followUp?.finish(result);
   };
@@ -76,7 +78,7 @@ function prepare(entry: Entry, plans: Map<Entry, UpdatePlan>): Prepared {
         operationFor(entry, {
           ...write,
           filter: guardAgainstRaces(write.filter, edit.root, guarded.get(edit.root) ?? []),
-          update: edit.update(operation.updateOne.update),
+          update: edit.update(operation.updateOne!.update as Data),
         });
       return { slots: slotsOf(edit.root), finish };
     }

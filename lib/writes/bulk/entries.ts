@@ -2,7 +2,6 @@ import type { Root } from '../../core/slot';
 import { modelForData } from '../../schema/sequences';
 import { sourceDocumentOf } from '../../seams/bulk-documents';
 import { isDocument, modelOf } from '../../seams/documents';
-import type { Untyped } from '../../seams/types';
 import { scopeJson } from '../../sequence/scope';
 import { copyTree, isPlainObject, type Data } from '../../support/data';
 import type { Call } from '../call';
@@ -12,10 +11,16 @@ import { screen } from '../updates/screen';
 import { baseOf, plainEqualitiesOf, UNKNOWN } from '../upserts/filters';
 import { predictWrite } from '../upserts/insert-plan';
 import { lookUp } from '../upserts/prediction';
+import type { WriteSpec } from '../upserts/write';
 import { toSend, writeOf, type Write } from '../upserts/write';
 
+/** An operation as Mongoose hands it to the driver. It has one of these keys. */
+export type DriverOperation = { insertOne?: { document: Data } } & {
+  [Kind in 'updateOne' | 'updateMany' | 'replaceOne' | 'deleteOne' | 'deleteMany']?: WriteSpec;
+};
+
 /** One operation of a `bulkWrite`. */
-export type Entry = { readonly operation: Untyped } & (
+export type Entry = { readonly operation: DriverOperation } & (
   | { readonly kind: 'insert'; readonly root: Root; readonly write?: undefined }
   | { readonly kind: 'delete'; readonly write: Write }
   /** `given`: as it was before it was screened. */
@@ -28,7 +33,7 @@ export type Entry = { readonly operation: Untyped } & (
 
 const latestEdits = new WeakMap<object, Edit>();
 
-export function entryOf(call: Call, operation: Untyped): Entry {
+export function entryOf(call: Call, operation: DriverOperation): Entry {
   const { insertOne, updateOne, updateMany, replaceOne, deleteOne, deleteMany } = operation;
   if (insertOne) {
     const { document } = insertOne;

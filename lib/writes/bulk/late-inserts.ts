@@ -7,13 +7,12 @@ import { scopeOf } from '../../features/scopes/scopes';
 import { slotsOf } from '../../features/subdocuments';
 import { modelForData } from '../../schema/sequences';
 import { abortForCaller } from '../../seams/sessions';
-import type { Untyped } from '../../seams/types';
 import { scopeJson } from '../../sequence/scope';
 import { BLANK, isBlank } from '../../sequence/values';
 import { inBatches } from '../../support/batches';
 import { freshRead } from '../../support/fresh-read';
 import { valueAt } from '../../support/paths';
-import type { Call } from '../call';
+import type { Call, WriteResult } from '../call';
 
 /** An upsert has matched where it was expected to insert. In a transaction, its number must not become a gap. */
 export async function refuseUnusedNumbers(assignments: readonly Assignment[]): Promise<void> {
@@ -34,7 +33,7 @@ export async function refuseUnusedNumbers(assignments: readonly Assignment[]): P
 /** Numbers what was inserted because its match was deleted after the look-up. */
 export async function numberLateInserts(
   call: Call,
-  { upsertedIds = {} }: Untyped,
+  { upsertedIds = {} }: WriteResult,
   assignments: readonly Assignment[],
 ): Promise<void> {
   const { model, collection, session, options } = call;

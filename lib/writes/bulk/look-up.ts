@@ -41,7 +41,7 @@ export async function* findValues(
     const options = {
       ...lookUpOptions(call),
       batchSize: batch.length + 1,
-      let: Object(call.options.let),
+      let: call.options.let ?? {},
     };
     for await (const { _id } of await call.collection.aggregate(pipeline, options))
       yield _id.values;

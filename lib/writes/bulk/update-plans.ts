@@ -2,6 +2,7 @@
 import { SequenceError } from '../../errors';
 import { sequencesOfFamily } from '../../schema/sequences';
 import { scopeJson } from '../../sequence/scope';
+import { codeOf } from '../../support/driver-errors';
 import type { Call } from '../call';
 import { FollowUp, needsFollowUp } from '../updates/follow-up';
 import { screen } from '../updates/screen';
@@ -140,7 +141,7 @@ function planUpsert(call: Call, write: Write, expectation?: Expectation): Update
     if (expectation === 'at risk') return planInsert(call, write, 'possible');
   } catch (error) {
     // It can't reserve a number, so if it does insert, it is numbered straight after.
-    if (Object(error).code !== 'UNSUPPORTED') throw error;
+    if (codeOf(error) !== 'UNSUPPORTED') throw error;
   }
   admitLateInsert(call, write);
   return { slots: [], finish: () => write, outcome: 'match' };

@@ -1,9 +1,9 @@
 /** Finds the documents that some updates may change, and reads them again afterwards. */
 import type { Sequence } from '../../schema/sequences';
-import type { Untyped } from '../../seams/types';
 import { groupBy, toBatches } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { isCombinable } from '../bulk/look-up';
+import type { WriteResult } from '../call';
 import { lookUpOptions, type Call } from '../call';
 import type { BatchOptions } from '../stored-documents';
 import type { Write } from '../upserts/write';
@@ -38,7 +38,7 @@ export async function findIds(
   return ids;
 }
 
-export function insertedIdsIn(result: Untyped | null): unknown[] {
+export function insertedIdsIn(result: WriteResult | null): unknown[] {
   return [...Object.values(result?.insertedIds ?? {}), ...Object.values(result?.upsertedIds ?? {})];
 }
 
@@ -48,7 +48,7 @@ export function batchOptionsFor(call: Call, filter: Data): BatchOptions {
   return {
     context: call,
     filter,
-    writeOptions: writeConcern && Object(writeConcern).w !== 0 ? { writeConcern } : {},
+    writeOptions: writeConcern && writeConcern.w !== 0 ? { writeConcern } : {},
   };
 }
 

@@ -7,13 +7,13 @@ import {
   type Sequence,
 } from '../../schema/sequences';
 import { unnumberedFilter } from '../../schema/unique-index';
-import type { AnyModel, Untyped } from '../../seams/types';
+import type { AnyModel } from '../../seams/types';
 import { scopeJson } from '../../sequence/scope';
 import { isBlank } from '../../sequence/values';
 import { inBatches } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { valueAt } from '../../support/paths';
-import type { Call } from '../call';
+import type { Call, WriteResult } from '../call';
 import {
   isDueStored,
   numberStored,
@@ -96,7 +96,7 @@ export class Drafts {
   }
 
   /** Numbers those that are due by now. Gives the sequences whose values may have changed. */
-  async finish(result: Untyped | null): Promise<Sequence[]> {
+  async finish(result: WriteResult | null): Promise<Sequence[]> {
     const { call } = this;
     const late = result?.modifiedCount === 0 ? [] : ((await this.#findLate?.()) ?? []);
     const all = [...this.#ids, ...insertedIdsIn(result), ...late];
@@ -142,7 +142,9 @@ function filterAfter(write: Write): Data {
   const kept = Object.entries(write.filter).filter(
     ([path]) => path === '_id' || (!path.startsWith('$') && !writesPath(write, path)),
   );
-  const set = Object.entries(Object(write.replacement?.body ?? Object(write.update).$set)).filter(
+  const set = Object.entries(
+    write.replacement?.body ?? valueAt(write.update, ['$set']) ?? {},
+  ).filter(
     ([path, value]) =>
       !path.includes('$') && ['string', 'number', 'boolean'].includes(typeof value),
   );

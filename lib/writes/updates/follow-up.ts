@@ -1,9 +1,10 @@
 /** Work on stored documents that begins before some updates, and ends after them: what they make due is numbered. */
 import type { Sequence } from '../../schema/sequences';
-import type { AnyModel, Untyped } from '../../seams/types';
+import type { AnyModel } from '../../seams/types';
 import type { Data } from '../../support/data';
+import { fieldsOf } from '../../support/driver-errors';
 import { freshRead } from '../../support/fresh-read';
-import type { Call } from '../call';
+import type { Call, WriteResult } from '../call';
 import type { Write } from '../upserts/write';
 import { Drafts, draftSequencesOf, type KnownTargets } from './drafts';
 import { SubdocumentDrafts } from './subdocument-drafts';
@@ -38,7 +39,7 @@ export class FollowUp {
   }
 
   /** Takes what the server answered. `returned` is an after-image to bring up to date. */
-  async finish(result: Untyped | null, returned?: Data): Promise<void> {
+  async finish(result: WriteResult | null, returned?: Data): Promise<void> {
     const { call, known } = this;
     const changed: Sequence[] = [];
     try {
@@ -46,7 +47,7 @@ export class FollowUp {
         changed.push(...(await one.finish(result)));
     } catch (error) {
       // In a transaction, the error takes the update back too.
-      if (!call.session?.inTransaction()) Object(error).message += STORED_WITHOUT_NUMBER;
+      if (!call.session?.inTransaction()) fieldsOf(error).message += STORED_WITHOUT_NUMBER;
       throw error;
     }
     if (returned && changed.length > 0)
@@ -65,7 +66,7 @@ async function refresh(
   _id: unknown,
 ): Promise<void> {
   const projection = Object.fromEntries(
-    Object.entries(Object(options.projection)).filter(([path]) => !path.endsWith('.$')),
+    Object.entries(options.projection ?? {}).filter(([path]) => !path.endsWith('.$')),
   );
   const current = await collection.findOne(
     { _id: { $eq: _id } },

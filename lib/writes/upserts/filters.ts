@@ -62,7 +62,7 @@ function hasEmptyList(node: unknown): boolean {
   if (!isPlainObject(node)) return false;
   return Object.entries(node).some(([key, value]) =>
     key === '$in' || key === '$all'
-      ? Object(value).length === 0
+      ? Array.isArray(value) && value.length === 0
       : key !== '$nor' && key !== '$not' && hasEmptyList(value),
   );
 }

@@ -1,6 +1,6 @@
+import type { mongo } from 'mongoose';
 import { explicitFor } from '../../core/explicit';
 import { modelForData, sequencesOf, type Sequence } from '../../schema/sequences';
-import type { Untyped } from '../../seams/types';
 import { isBlank } from '../../sequence/values';
 import { literal } from '../../stored/expressions';
 import { copyTree, withoutUndefined, type Data } from '../../support/data';
@@ -17,7 +17,7 @@ export interface Write {
   readonly upsert: boolean;
   readonly many: boolean;
   /** What else decides which document it matches. */
-  readonly matching: Untyped;
+  readonly matching: Pick<mongo.FindOptions, 'sort' | 'collation' | 'hint' | 'let'>;
   /** Absent where it reaches no number. */
   readonly needs?: Needs;
 }
@@ -48,8 +48,15 @@ export interface Replacement {
   readonly carried: readonly string[];
 }
 
-/** `spec` has the shape of a bulk operation: a `filter`, an `update` or a `replacement`, and options. */
-export function writeOf(call: Call, spec: Untyped, many: boolean): Write {
+/** As in a bulk operation: a `filter`, an `update` or a `replacement`, and options. */
+export interface WriteSpec extends Pick<mongo.FindOptions, 'sort' | 'collation' | 'hint'> {
+  readonly filter: Data;
+  readonly update?: Data | Data[];
+  readonly replacement?: Data;
+  readonly upsert?: boolean;
+}
+
+export function writeOf(call: Call, spec: WriteSpec, many: boolean): Write {
   const { model, options } = call;
   const ignoresUndefined =
     options.ignoreUndefined ?? model.db.getClient()?.bsonOptions.ignoreUndefined;
