@@ -6,13 +6,8 @@ import { assignmentOf } from './assignments';
 import type { Context } from './context';
 import { bringsOwnValue, explicitFor } from './explicit';
 import { requireUnread } from './reads';
+import type { Action } from './slot';
 import { emptySlot, valueIn, type Slot } from './slot';
-
-/**
- * `generate`: give the slot a number. `keep`: move the counter past the slot's value.
- * `clear`: drop the caller's value. `skip`: do nothing.
- */
-export type Action = 'generate' | 'keep' | 'clear' | 'skip';
 
 export function decide(slot: Slot, context: Context): Action {
   if (slot.action) return slot.action;

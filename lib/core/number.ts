@@ -7,10 +7,11 @@ import { valueAt } from '../support/paths';
 import { assign } from './assign';
 import { clearNumber, type Assignment } from './assignments';
 import type { Context } from './context';
-import { decideAndClear, requireDrawable, type Action } from './decide';
+import { decideAndClear, requireDrawable } from './decide';
 import { drawAll, drawOne } from './draw';
 import { planSlot, type Plan } from './plan';
 import type { Slot } from './slot';
+import { type Action } from './slot';
 
 interface Task {
   readonly slot: Slot;

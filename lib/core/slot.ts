@@ -11,7 +11,6 @@ import {
 } from '../support/data';
 import { deleteValueAt, setValueAt, valueAt, type Segments } from '../support/paths';
 import type { Context } from './context';
-import type { Action } from './decide';
 
 /** A top-level document on its way to the database. */
 export interface Root {
@@ -33,7 +32,28 @@ export interface Root {
 }
 
 /** The place for a sequence's value in one document or subdocument. */
-export interface Slot {
+export type Slot = Place & (NewSlot | DraftSlot | NumberedSlot);
+
+/** Its container is being inserted. */
+interface NewSlot {
+  readonly state: 'new';
+}
+
+/** Its container is stored, and has no value or is to get another. */
+interface DraftSlot {
+  readonly state: 'draft';
+  /** The stored value that a new number takes the place of. */
+  readonly replaces?: unknown;
+}
+
+/** Its container is stored with a value, which its counter must not issue. */
+interface NumberedSlot {
+  readonly state: 'stored';
+  /** The write changes that value. */
+  readonly isEdited?: boolean;
+}
+
+interface Place {
   readonly sequence: Sequence;
   readonly root: Root;
   /** Leads from the root to the container, with array positions. Empty for the root itself. */
@@ -42,25 +62,26 @@ export interface Slot {
   readonly container: object;
   /** The caller's Mongoose document or subdocument for `container`. */
   readonly document?: AnyDocument;
-  /**
-   * `new`: the container is being inserted. `draft`: it is stored without a value. `stored`: it is
-   * stored with this value, which its counter must not issue.
-   */
-  readonly state: 'new' | 'draft' | 'stored';
   /** Reads an input where the container may not have all of them. */
   readonly readInput?: (input: Input) => unknown;
   /** Decided beforehand, where the document would no longer look as it did. */
   readonly action?: Action;
-  /** The value is not the one that is stored. */
-  readonly isEdited?: boolean;
-  /** The stored value that a new number takes the place of. */
-  readonly replaces?: unknown;
   /** The date to use in place of `dateField` and the clock. */
   readonly date?: Date;
   /** A stored document is not written if it meets one of these by then. */
   readonly unless?: readonly Data[];
   /** The document as it will be stored, where `document` may be partial or stale. */
   readonly asStored?: unknown;
+}
+
+/**
+ * `generate`: give the slot a number. `keep`: move the counter past the slot's value.
+ * `clear`: drop the caller's value. `skip`: do nothing.
+ */
+export type Action = 'generate' | 'keep' | 'clear' | 'skip';
+
+export function isEdited(slot: Slot | undefined): boolean {
+  return slot?.state === 'stored' && slot.isEdited === true;
 }
 
 export function rootOf(document: AnyDocument): Root {

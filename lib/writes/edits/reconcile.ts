@@ -56,7 +56,10 @@ async function withNumber(saving: Saving, twin: Slot, context: Context): Promise
   const earlier = assignmentOf(slot);
   const isDrawn = earlier?.number !== undefined;
   const isFailedMove =
-    isDrawn && changes.writes(slot) && isSameValue(earlier.slot.replaces, valueIn(twin));
+    isDrawn &&
+    earlier.slot.state === 'draft' &&
+    changes.writes(slot) &&
+    isSameValue(earlier.slot.replaces, valueIn(twin));
   if (isFailedMove) return { ...asDraft(saving), replaces: valueIn(twin) };
   // This copy drew a number in a save that failed, and someone else has numbered the document since.
   const isOvertaken = isDrawn && !isSameValue(valueIn(slot), valueIn(twin));
@@ -95,7 +98,7 @@ function withoutNumber(saving: Saving): Slot | undefined {
 }
 
 /** Someone else may number the draft, or move it to another counter, before it is written. */
-function asDraft({ slot, twin, stored, changes }: Saving): Slot {
+function asDraft({ slot, twin, stored, changes }: Saving): Slot & { state: 'draft' } {
   const { inputs, definition } = slot.sequence;
   const moved = inputs
     .filter((input) => input.inRoot && !changes.writesInput(slot, input))

@@ -1,6 +1,6 @@
 /** What an update and a replacement have in common, once the document that they match is read. */
 import { explicitFor } from '../../core/explicit';
-import { valueIn, type Slot } from '../../core/slot';
+import { isEdited, valueIn, type Slot } from '../../core/slot';
 import { isBlank } from '../../sequence/values';
 import type { Data } from '../../support/data';
 import { deleteValueAt, setValueAt } from '../../support/paths';
@@ -42,13 +42,13 @@ export abstract class MatchedWrite {
           : setValueAt(slot.container, leaf, stored),
     });
     // Elements shift as others come and go, and each carries its own number with it.
-    if (edited?.isEdited || !twin.position.some(isPosition)) this.relyOn(twin);
+    if (isEdited(edited) || !twin.position.some(isPosition)) this.relyOn(twin);
     return edited;
   }
 
   protected async edit(edit: NumberEdit): Promise<Slot | undefined> {
     const slot = await applyTable(edit, this.call);
-    this.changesNumbers ||= Boolean(slot?.isEdited) || isBlank(valueIn(edit.slot));
+    this.changesNumbers ||= isEdited(slot) || isBlank(valueIn(edit.slot));
     return slot;
   }
 

@@ -1,5 +1,5 @@
-import { decideAndClear, lacksNumber, requireDrawable, type Action } from '../../core/decide';
-import { pathOf, type Slot } from '../../core/slot';
+import { decideAndClear, lacksNumber, requireDrawable } from '../../core/decide';
+import { pathOf, type Action, type Slot } from '../../core/slot';
 import { sequenceError } from '../../errors';
 import { slotsOf } from '../../features/subdocuments';
 import { modelForData, sequencesOfFamily } from '../../schema/sequences';
