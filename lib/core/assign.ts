@@ -5,26 +5,26 @@ import { after } from '../sequence/steps';
 import { isBlank, toValue, wholeNumberIn } from '../sequence/values';
 import { valueAt } from '../support/paths';
 import type { Assignment } from './assignments';
-import type { Context } from './context';
-import type { Plan } from './plan';
+import type { WriteContext } from './context';
+import type { SlotRequest } from './plan';
 import { recordOf } from './record';
 import { setValue, valueIn } from './slot';
 
 /** Puts numbers into documents. */
 
-/** `base` is the value before the plan's own. */
+/** `base` is the value before the request's own. */
 export function assign(
-  plan: Plan,
+  request: SlotRequest,
   base: bigint | undefined,
   drawnAt: number,
-  context: Context,
+  context: WriteContext,
 ): Assignment {
-  const { slot, target, counter, at, reused } = plan;
+  const { slot, target, counter, at, reused } = request;
   const { definition, path, outputs } = target.sequence;
-  const number = plan.count > 0 ? after(definition.steps, base!, 1) : reused?.number;
-  const value = plan.isKept ? valueIn(slot) : toValue(definition, number!, target.id);
-  if (!plan.isKept) setValue(slot, value);
-  if (outputs.length > 1) fillHelpers(plan, plan.isKept ? plan.kept : number);
+  const number = request.count > 0 ? after(definition.steps, base!, 1) : reused?.number;
+  const value = request.isKept ? valueIn(slot) : toValue(definition, number!, target.id);
+  if (!request.isKept) setValue(slot, value);
+  if (outputs.length > 1) fillHelpers(request, request.isKept ? request.kept : number);
 
   const assignment: Assignment = reused
     ? { ...reused, slot, value, target }
@@ -50,7 +50,7 @@ export function assign(
 
 /** Makes `numberField` and `periodField` agree with the field. */
 export function fillHelpers(
-  { slot, target, isKept }: Pick<Plan, 'slot' | 'target' | 'isKept'>,
+  { slot, target, isKept }: Pick<SlotRequest, 'slot' | 'target' | 'isKept'>,
   number: bigint | undefined,
 ): void {
   const { numberPath, periodPath, definition } = slot.sequence;

@@ -3,7 +3,7 @@ import type { Explicit } from '../sequence/options';
 import { getOrCreate } from '../support/batches';
 
 /** What the numbering of one write shares. */
-export interface Context {
+export interface WriteContext {
   readonly session?: ClientSession;
   /** The call's own, in place of each sequence's. */
   readonly explicit?: Explicit;
@@ -15,6 +15,6 @@ export interface Context {
   memo?: Map<object, unknown>;
 }
 
-export function remembered<Value>(context: Context, key: object, create: () => Value): Value {
+export function remembered<Value>(context: WriteContext, key: object, create: () => Value): Value {
   return getOrCreate((context.memo ??= new Map()), key, create) as Value;
 }

@@ -3,13 +3,13 @@ import { Attempt } from '../features/gapless/attempt';
 import { requireTransaction } from '../features/gapless/required';
 import { isBlank } from '../sequence/values';
 import { assignmentOf } from './assignments';
-import type { Context } from './context';
+import type { WriteContext } from './context';
 import { bringsOwnValue, explicitFor } from './explicit';
 import { requireUnread } from './reads';
 import type { Action } from './slot';
 import { emptySlot, valueIn, type Slot } from './slot';
 
-export function decide(slot: Slot, context: Context): Action {
+export function decide(slot: Slot, context: WriteContext): Action {
   if (slot.action) return slot.action;
   const { sequence, root } = slot;
   const value = valueIn(slot);
@@ -28,7 +28,7 @@ export function lacksNumber(slot: Slot): boolean {
 }
 
 /** A value that is dropped goes at once, so that the `when` of a later sequence doesn't see it. */
-export function decideAndClear(slot: Slot, context: Context): Action {
+export function decideAndClear(slot: Slot, context: WriteContext): Action {
   const action = decide(slot, context);
   if (action === 'generate' && !assignmentOf(slot)) requireUnread(slot);
   if (action === 'clear') emptySlot(slot);
@@ -36,7 +36,7 @@ export function decideAndClear(slot: Slot, context: Context): Action {
 }
 
 /** Refuses a gapless number that has no transaction, before any number is drawn. */
-export function requireDrawable(slot: Slot, context: Context): void {
+export function requireDrawable(slot: Slot, context: WriteContext): void {
   if (slot.sequence.definition.gapless && !assignmentOf(slot))
     requireTransaction(slot.sequence, Attempt.in(context) !== undefined);
 }

@@ -9,11 +9,11 @@ import { requireTransaction } from '../features/gapless/required';
 import { declaredOf } from '../schema/sequences';
 import { after, fits, furthest } from '../sequence/steps';
 import { groupBy, settleAll, toBatches } from '../support/batches';
-import type { Context } from './context';
-import type { Plan } from './plan';
+import type { WriteContext } from './context';
+import type { SlotRequest } from './plan';
 
 /** Takes values from a counter, and gives the value before the first. */
-export async function draw(request: CounterRequest, context: Context): Promise<bigint> {
+export async function draw(request: CounterRequest, context: WriteContext): Promise<bigint> {
   const { sequence } = request.counter;
   const { gapless, cache } = sequence.definition;
   const attempt = transactionOf(sequence, context);
@@ -23,28 +23,28 @@ export async function draw(request: CounterRequest, context: Context): Promise<b
 }
 
 /** What `draw` would give, for counters of one sequence. Writes nothing. */
-export function peekAt(counters: readonly Counter[], context: Context): Promise<bigint[]> {
+export function peekAt(counters: readonly Counter[], context: WriteContext): Promise<bigint[]> {
   const [{ sequence }] = counters;
   return sequence.definition.cache > 1
     ? peekCached(counters)
     : peekCounters(counters, transactionOf(sequence, context));
 }
 
-/** Gives the value before the one that the plan takes, if it asks its counter for anything. */
-export function drawOne(plan: Plan, context: Context): Promise<bigint> | undefined {
-  return needsCounter(plan) ? draw(plan, context) : undefined;
+/** Gives the value before the one that the slot takes, if it asks its counter for anything. */
+export function drawOne(one: SlotRequest, context: WriteContext): Promise<bigint> | undefined {
+  return needsCounter(one) ? draw(one, context) : undefined;
 }
 
-function needsCounter({ count, atLeast }: Plan): boolean {
+function needsCounter({ count, atLeast }: SlotRequest): boolean {
   return count > 0 || atLeast !== undefined;
 }
 
-/** Within a counter, numbers follow the plans' order. If one request doesn't fit before its `end`, none uses anything. */
+/** Within a counter, numbers follow the slots' order. If one request doesn't fit before its `end`, none uses anything. */
 export async function drawAll(
-  plans: readonly Plan[],
-  context: Context,
+  wanted: readonly SlotRequest[],
+  context: WriteContext,
 ): Promise<(bigint | undefined)[]> {
-  const byCounter = groupBy(plans.filter(needsCounter), ({ counter }) => counter.queueKey);
+  const byCounter = groupBy(wanted.filter(needsCounter), ({ counter }) => counter.queueKey);
   const draws = [...byCounter.values()].map((members) => ({
     request: combine(members),
     takers: members.filter(({ count }) => count > 0),
@@ -56,21 +56,24 @@ export async function drawAll(
       context,
     );
 
-  const bases = new Map<Plan, bigint>();
+  const bases = new Map<SlotRequest, bigint>();
   for (const some of [risky, draws.filter(({ request }) => !mayRunOut(request))]) {
     // A batch at a time, so that the last requests don't spend their `timeoutMS` waiting.
     for (const batch of toBatches(some, ({ request }) => sizeOfKey(request.counter))) {
       const firsts = await settleAll(batch.map(({ request }) => draw(request, context)));
       batch.forEach(({ request: { counter }, takers }, index) => {
         const { steps } = counter.sequence.definition;
-        takers.forEach((plan, taken) => bases.set(plan, after(steps, firsts[index], taken)));
+        takers.forEach((one, taken) => bases.set(one, after(steps, firsts[index], taken)));
       });
     }
   }
-  return plans.map((plan) => bases.get(plan));
+  return wanted.map((one) => bases.get(one));
 }
 
-async function requireRoom(requests: readonly CounterRequest[], context: Context): Promise<void> {
+async function requireRoom(
+  requests: readonly CounterRequest[],
+  context: WriteContext,
+): Promise<void> {
   for (const [sequence, group] of groupBy(requests, ({ counter }) =>
     declaredOf(counter.sequence),
   )) {

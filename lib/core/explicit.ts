@@ -7,7 +7,7 @@ import { OPTION_TABLE } from '../sequence/option-table';
 import type { Explicit } from '../sequence/options';
 import type { Data } from '../support/data';
 import { problemWith, show } from '../support/rules';
-import type { Context } from './context';
+import type { WriteContext } from './context';
 
 /** The `explicit` among a call's options. */
 export function explicitIn(model: AnyModel, { explicit }: Data): Explicit | undefined {
@@ -18,7 +18,7 @@ export function explicitIn(model: AnyModel, { explicit }: Data): Explicit | unde
   throw sequenceError('INVALID_ARGUMENT', name, problem);
 }
 
-export function explicitFor({ definition }: Sequence, context: Context): Explicit {
+export function explicitFor({ definition }: Sequence, context: WriteContext): Explicit {
   return context.explicit ?? definition.explicit;
 }
 

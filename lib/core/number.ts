@@ -6,10 +6,10 @@ import { settleAll } from '../support/batches';
 import { valueAt } from '../support/paths';
 import { assign } from './assign';
 import { clearNumber, type Assignment } from './assignments';
-import type { Context } from './context';
+import type { WriteContext } from './context';
 import { decideAndClear, requireDrawable } from './decide';
 import { drawAll, drawOne } from './draw';
-import { planSlot, type Plan } from './plan';
+import { requestFor, type SlotRequest } from './plan';
 import type { Slot } from './slot';
 import { type Action } from './slot';
 
@@ -21,7 +21,7 @@ interface Task {
 /** Adds to `assignments` as it goes, so that a caller who passes them can give numbers back after a failure. */
 export async function numberSlots(
   slots: readonly Slot[],
-  context: Context,
+  context: WriteContext,
   assignments: Assignment[] = [],
 ): Promise<Assignment[]> {
   await dropVoidNumbers(slots, context);
@@ -33,15 +33,17 @@ export async function numberSlots(
   const before = assignments.length;
   for (const tasks of stages) {
     if (!tasks) continue;
-    const plans = await planAll(
+    const requests = await requestsFor(
       assignments.length > before ? decideAgain(tasks, context) : tasks,
       context,
     );
     const drawnAt = performance.now();
     const bases =
-      plans.length === 1 ? [await drawOne(plans[0], context)] : await drawAll(plans, context);
-    for (let index = 0; index < plans.length; index++)
-      assignments.push(assign(plans[index], bases[index], drawnAt, context));
+      requests.length === 1
+        ? [await drawOne(requests[0], context)]
+        : await drawAll(requests, context);
+    for (let index = 0; index < requests.length; index++)
+      assignments.push(assign(requests[index], bases[index], drawnAt, context));
   }
   requireValid(assignments.slice(before));
   return assignments;
@@ -63,14 +65,14 @@ function requireValid(assignments: readonly Assignment[]): void {
   if (refusal) throw refusal;
 }
 
-function taskFor(slot: Slot, context: Context): Task {
+function taskFor(slot: Slot, context: WriteContext): Task {
   const action = decideAndClear(slot, context);
   if (action === 'generate') requireDrawable(slot, context);
   return { slot, action };
 }
 
 /** A slot may be due, now that the sequences before it have their numbers. */
-function decideAgain(tasks: readonly Task[], context: Context): Task[] {
+function decideAgain(tasks: readonly Task[], context: WriteContext): Task[] {
   return tasks.map((task) =>
     task.action === 'skip' || task.action === 'clear'
       ? taskFor({ ...task.slot, action: undefined }, context)
@@ -78,11 +80,11 @@ function decideAgain(tasks: readonly Task[], context: Context): Task[] {
   );
 }
 
-function planAll(tasks: readonly Task[], context: Context): Promise<Plan[]> {
+function requestsFor(tasks: readonly Task[], context: WriteContext): Promise<SlotRequest[]> {
   const now = Date.now();
-  const plans: Promise<Plan>[] = [];
+  const requests: Promise<SlotRequest>[] = [];
   for (const { slot, action } of tasks)
     if (action === 'generate' || action === 'keep')
-      plans.push(planSlot(slot, action, context, now));
-  return settleAll(plans);
+      requests.push(requestFor(slot, action, context, now));
+  return settleAll(requests);
 }

@@ -19,13 +19,13 @@ import {
 import { valueAt } from '../support/paths';
 import { show } from '../support/rules';
 import { assignmentOf, type Assignment } from './assignments';
-import type { Context } from './context';
+import type { WriteContext } from './context';
 import { inputIn, valueIn, type Slot } from './slot';
 import type { PickId, Target } from './target';
 import { findTarget } from './target';
 
 /** One slot's request. `count` is 1 if it draws a number, and otherwise 0. */
-export interface Plan extends CounterRequest {
+export interface SlotRequest extends CounterRequest {
   readonly slot: Slot;
   readonly target: Target;
   /** The clock, for a document without a date. */
@@ -37,12 +37,12 @@ export interface Plan extends CounterRequest {
   readonly reused?: Assignment;
 }
 
-export async function planSlot(
+export async function requestFor(
   slot: Slot,
   action: 'generate' | 'keep',
-  context: Context,
+  context: WriteContext,
   now: number,
-): Promise<Plan> {
+): Promise<SlotRequest> {
   const { sequence } = slot;
   const earlier = assignmentOf(slot);
   const at = earlier?.at ?? now;

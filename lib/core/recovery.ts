@@ -13,11 +13,11 @@ import {
 } from '../support/driver-errors';
 import { show } from '../support/rules';
 import { clearNumber, type Assignment } from './assignments';
-import type { Root } from './slot';
+import type { TopDocument } from './slot';
 
 /** The document of each operation of a bulk write. */
 export interface Batch {
-  readonly roots: readonly (Root | undefined)[];
+  readonly roots: readonly (TopDocument | undefined)[];
   readonly isOrdered: boolean;
 }
 
@@ -27,18 +27,18 @@ export async function sendNumbered<T>(
   send: () => Promise<T>,
   batch?: Batch,
 ): Promise<T> {
-  const unsent = markSent(assignments);
+  const unsent = noteSent(assignments);
   try {
     return await send();
   } catch (error) {
-    await recover(error, unsent, batch);
+    await catchUpIfBehind(error, unsent, batch);
     explainOtherIndex(error, assignments);
     throw error;
   }
 }
 
 /** Gives those that are sent for the first time. */
-function markSent(assignments: readonly Assignment[]): Assignment[] {
+function noteSent(assignments: readonly Assignment[]): Assignment[] {
   const unsent: Assignment[] = [];
   for (const assignment of assignments) {
     if (assignment.number === undefined || assignment.mayBeStored) continue;
@@ -48,8 +48,8 @@ function markSent(assignments: readonly Assignment[]): Assignment[] {
   return unsent;
 }
 
-/** `unsent` is what `markSent` gave for the write that has failed. */
-async function recover(error: unknown, unsent: Assignment[], batch?: Batch): Promise<void> {
+/** `unsent` is what `noteSent` gave for the write that has failed. */
+async function catchUpIfBehind(error: unknown, unsent: Assignment[], batch?: Batch): Promise<void> {
   const refusals = refusalsIn(error, batch);
   if (refusals.length === 0) return;
   const unwritten = new Set(
@@ -120,7 +120,7 @@ function refusalsIn(
 }
 
 /** Gives an unused number back, unless a later one has been drawn. Says whether it did. */
-export async function returnNumber(
+export async function rewindCounter(
   { counter, number, transaction }: Assignment,
   removesIfEmpty: boolean,
 ): Promise<boolean> {

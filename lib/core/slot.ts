@@ -10,17 +10,17 @@ import {
   type Data,
 } from '../support/data';
 import { deleteValueAt, setValueAt, valueAt, type Segments } from '../support/paths';
-import type { Context } from './context';
+import type { WriteContext } from './context';
 
 /** A top-level document on its way to the database. */
-export interface Root {
+export interface TopDocument {
   readonly model: AnyModel;
   /** What will be written: a Mongoose document, or plain data. */
   readonly data: object;
   /** The caller's document, where `data` is that or was made from it. It gets the values too. */
   readonly document?: AnyDocument;
   /** That of the document's own save, which may be numbered together with others. */
-  readonly context?: Context;
+  readonly context?: WriteContext;
   /** Whether this part of `data` has only what an update names, so that it may be of any discriminator. */
   readonly isSketched?: (container: object) => boolean;
   /** Mongoose has built the write already, so a change must not mark the document. */
@@ -55,7 +55,7 @@ interface NumberedSlot {
 
 interface Place {
   readonly sequence: Sequence;
-  readonly root: Root;
+  readonly root: TopDocument;
   /** Leads from the root to the container, with array positions. Empty for the root itself. */
   readonly position: Segments;
   /** The document or subdocument that has the field, in `root.data`. */
@@ -84,7 +84,7 @@ export function isEdited(slot: Slot | undefined): boolean {
   return slot?.state === 'stored' && slot.isEdited === true;
 }
 
-export function rootOf(document: AnyDocument): Root {
+export function rootOf(document: AnyDocument): TopDocument {
   return { model: modelOf(document), data: document, document };
 }
 

@@ -6,7 +6,7 @@ import type { Sequence } from '../schema/sequences';
 import { collationOf, hasSettings } from '../schema/sequences';
 import { firstDayOf, isPeriodOf, periodOfDay } from '../sequence/period';
 import type { CounterId, DatedCounterId } from '../sequence/scope';
-import type { Context } from './context';
+import type { WriteContext } from './context';
 
 /** A counter, and how its numbers are shown. */
 export interface Target {
@@ -25,7 +25,7 @@ export async function findTarget(
   sequence: Sequence,
   scope: readonly unknown[],
   pick: PickId,
-  context: Context,
+  context: WriteContext,
 ): Promise<Target> {
   return targetIn(
     hasSettings(sequence) ? await sequenceFor(sequence, scope, context) : sequence,
@@ -38,7 +38,7 @@ export async function findTarget(
 export async function targetIn(
   sequence: Sequence,
   pick: PickId,
-  { isReadOnly }: Context,
+  { isReadOnly }: WriteContext,
 ): Promise<Target> {
   const id = pick(sequence);
   const counter = counterOf(sequence.series ?? sequence, countedIn(sequence, id));
@@ -62,7 +62,7 @@ function countedIn({ series, definition }: Sequence, id: CounterId): CounterId {
 export async function counterFor(
   sequence: Sequence,
   id: CounterId,
-  context: Context,
+  context: WriteContext,
 ): Promise<Counter> {
   return (await findTarget(sequence, id.scope, () => id, context)).counter;
 }

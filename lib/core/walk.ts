@@ -3,10 +3,10 @@ import type { Sequence } from '../schema/sequences';
 import { isDocument } from '../seams/documents';
 import type { AnyDocument } from '../seams/types';
 import { valueAt, type Segments } from '../support/paths';
-import type { Root, Slot } from './slot';
+import type { Slot, TopDocument } from './slot';
 
 /** The slots of these sequences, in array order within each. */
-export function slotsFor(root: Root, sequences: readonly Sequence[]): Slot[] {
+export function slotsFor(root: TopDocument, sequences: readonly Sequence[]): Slot[] {
   const slots: Slot[] = [];
   for (const sequence of sequences) descend(slots, root, sequence, root.data, AT_ROOT, 0);
   return slots;
@@ -17,7 +17,7 @@ const AT_ROOT: Segments = [];
 /** `value` is at `position`, behind `depth` of the sequence's containers. */
 export function descend(
   slots: Slot[],
-  root: Root,
+  root: TopDocument,
   sequence: Sequence,
   value: unknown,
   position: Segments,

@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import type { Root, Slot } from '../core/slot';
+import type { Slot, TopDocument } from '../core/slot';
 import { descend, slotsFor } from '../core/walk';
 import { anyDeclarationIn, definitionsOf } from '../schema/definitions';
 import { inStages } from '../schema/order';
@@ -13,7 +13,7 @@ import { isContainer, valueAt, type Segments } from '../support/paths';
 import { RecentMap } from '../support/recent-map';
 
 /** All slots of a document, also of the sequences that its model can't list: in maps, embedded discriminators and recursive schemas. */
-export function slotsOf(root: Root): Slot[] {
+export function slotsOf(root: TopDocument): Slot[] {
   const slots = slotsFor(root, sequencesOf(root.model));
   collectInChildren(slots, root, root.model.schema, root.data, []);
   return slots;
@@ -34,7 +34,7 @@ function numberedChildrenOf(schema: AnySchema): [string, AnySchema[]][] {
 
 function collectInChildren(
   slots: Slot[],
-  root: Root,
+  root: TopDocument,
   parentSchema: AnySchema,
   parent: object,
   parentPosition: Segments,

@@ -28,7 +28,7 @@ const QUERIES = Object.keys(QUERY_METHODS);
 const seen = new WeakSet<object>();
 
 /** Takes what a post hook will be given: the query or the result, and the inserted items. */
-export function markSeen(outcome: unknown, [item]: unknown[] = []): void {
+export function noteSeen(outcome: unknown, [item]: unknown[] = []): void {
   if (isContainer(outcome)) seen.add(outcome);
   if (isContainer(item)) seen.add(sourceDocumentOf(item) ?? item);
 }

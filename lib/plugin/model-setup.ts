@@ -61,7 +61,7 @@ function addLastHooks(schema: AnySchema): void {
   });
   schema.post('save', { errorHandler: true }, async function (this: AnyDocument, error: Error) {
     recordOf(this).reads = undefined;
-    if (isLast(this)) await Save.of(this)?.returnToCounters(error);
+    if (isLast(this)) await Save.of(this)?.undoAfterFailure(error);
     throw error;
   });
 }

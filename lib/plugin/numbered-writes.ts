@@ -5,12 +5,12 @@ import type { Data } from '../support/data';
 import { isPlainObject } from '../support/data';
 import { bulkWrite } from '../writes/bulk/bulk-write';
 import type { DriverOperation } from '../writes/bulk/entries';
-import { callOf, QUERY_METHODS, type Call, type QueryMethod } from '../writes/call';
+import { callOf, QUERY_METHODS, type DriverCall, type QueryMethod } from '../writes/call';
 import { insertMany } from '../writes/insert-many';
-import { Query } from '../writes/query';
-import { markSeen } from './guard';
+import { NumberedQuery } from '../writes/query';
+import { noteSeen } from './guard';
 
-type Adapter = (call: Call, ...args: never[]) => Promise<unknown>;
+type Adapter = (call: DriverCall, ...args: never[]) => Promise<unknown>;
 
 /** The driver's methods that can insert, each with the adapter that turns its call into slots. */
 const ADAPTERS: Readonly<Record<string, Adapter>> = {
@@ -20,8 +20,10 @@ const ADAPTERS: Readonly<Record<string, Adapter>> = {
   ...Object.fromEntries(
     (Object.keys(QUERY_METHODS) as QueryMethod[]).map((method) => [
       method,
-      (call: Call, filter: Data, change: Data) =>
-        withTransactionIfNeeded(call, (own) => new Query(own, method, filter, change).run()),
+      (call: DriverCall, filter: Data, change: Data) =>
+        withTransactionIfNeeded(call, (own) =>
+          new NumberedQuery(own, method, filter, change).run(),
+        ),
     ]),
   ),
 };
@@ -41,7 +43,7 @@ export function numberedWrites(
       const result = await (skipsPreHooks(model, options) || options.explain
         ? untyped(collection)[method](...args)
         : ADAPTERS[method](callOf(model, collection, options), ...args));
-      markSeen(query ?? result, method === 'insertMany' ? args[0] : undefined);
+      noteSeen(query ?? result, method === 'insertMany' ? args[0] : undefined);
       return result;
     };
   };

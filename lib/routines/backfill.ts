@@ -1,4 +1,4 @@
-import type { Context } from '../core/context';
+import type { WriteContext } from '../core/context';
 import { sequenceError } from '../errors';
 import { collectionOf, type Sequence } from '../schema/sequences';
 import { unnumberedFilter } from '../schema/unique-index';
@@ -129,7 +129,7 @@ export async function backfill(
     : pagesById(sequence, upToEnd, paging);
   const batch = { filter, isWhole: !sort, inOrder: limited(1), writeOptions: idHint(filter) };
   const valid = new ValidScopes();
-  const select = (documents: readonly Data[], context: Context): Promise<StoredSlot[]> =>
+  const select = (documents: readonly Data[], context: WriteContext): Promise<StoredSlot[]> =>
     valid.among(
       storedSlots(sequence, documents, baseModelOf(sequence.model)).filter(isDueStored),
       context,

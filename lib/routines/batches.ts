@@ -1,5 +1,5 @@
 import type { ClientSession } from 'mongoose';
-import type { Context } from '../core/context';
+import type { WriteContext } from '../core/context';
 import { Transaction } from '../features/gapless/transaction';
 import { scopeOf } from '../features/scopes/scopes';
 import { InvalidSettings, variantOrError } from '../features/settings/variants';
@@ -20,7 +20,7 @@ import {
 export async function numberBatch(
   sequence: Sequence,
   page: readonly Data[],
-  select: (documents: readonly Data[], context: Context) => Promise<StoredSlot[]>,
+  select: (documents: readonly Data[], context: WriteContext) => Promise<StoredSlot[]>,
   options: Omit<BatchOptions, 'context'> & { isWhole: boolean },
 ): Promise<number> {
   const number = async (session?: ClientSession): Promise<number> => {
@@ -43,7 +43,7 @@ export async function numberBatch(
 export class ValidScopes {
   error?: InvalidSettings;
 
-  async among(stored: readonly StoredSlot[], context: Context): Promise<StoredSlot[]> {
+  async among(stored: readonly StoredSlot[], context: WriteContext): Promise<StoredSlot[]> {
     if (!stored.some(({ slot }) => hasSettings(slot.sequence))) return [...stored];
     const outcomes = await settleAll(
       stored.map(({ slot }) => variantOrError(slot.sequence, scopeOf(slot), context)),

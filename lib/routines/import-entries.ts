@@ -1,5 +1,5 @@
 /** Imports counters that the application has read itself. */
-import type { Context } from '../core/context';
+import type { WriteContext } from '../core/context';
 import type { CounterValue } from '../counter/counter';
 import { raiseCounters } from '../counter/raise';
 import { problemIn, SequenceError } from '../errors';
@@ -29,7 +29,7 @@ const RULES = {
   first: { expected: 'the first number issued, as a whole number', accepts: isExact },
 };
 
-interface Entry {
+interface CheckedEntry {
   readonly id: CounterId;
   readonly last: bigint;
   readonly first?: bigint;
@@ -56,8 +56,8 @@ export async function importEntries(
   dryRun = false,
 ): Promise<number> {
   // It remembers each scope's settings for one batch.
-  let context: Context = { isReadOnly: dryRun };
-  async function* checked(): AsyncGenerator<Entry> {
+  let context: WriteContext = { isReadOnly: dryRun };
+  async function* checked(): AsyncGenerator<CheckedEntry> {
     let position = 0;
     for await (const entry of entries) yield read(sequence, entry, ++position, context);
   }
@@ -75,8 +75,8 @@ async function read(
   sequence: Sequence,
   entry: ImportEntry,
   position: number,
-  context: Context,
-): Promise<Entry> {
+  context: WriteContext,
+): Promise<CheckedEntry> {
   try {
     if (!isPlainObject(entry) || entry.last === undefined) {
       throw new SequenceError(

@@ -1,4 +1,4 @@
-import type { Context } from '../core/context';
+import type { WriteContext } from '../core/context';
 import { counterFor } from '../core/target';
 import type { CounterValue } from '../counter/counter';
 import { keysUnder, nameKey } from '../counter/key';
@@ -61,7 +61,7 @@ export async function* list(sequence: Sequence, filter?: Filter): AsyncGenerator
 export async function counterValues(
   sequence: Sequence,
   lasts: readonly { id: CounterId; last: bigint; first?: bigint; sequence?: Sequence }[],
-  context: Context,
+  context: WriteContext,
 ): Promise<CounterValue[]> {
   const counters = await mapConcurrently(lasts, 16, (one) =>
     counterFor(one.sequence ?? sequence, one.id, context),

@@ -1,4 +1,4 @@
-import type { Context } from '../core/context';
+import type { WriteContext } from '../core/context';
 import type { PickId, Target } from '../core/target';
 import { findTarget } from '../core/target';
 import type { CounterTransaction } from '../counter/command';
@@ -19,7 +19,7 @@ export async function resolveWhere(
   where: PeriodWhere = {},
   isReadOnly = true,
   rules = WHERE_RULES,
-): Promise<Target & { context: Context; transaction?: CounterTransaction }> {
+): Promise<Target & { context: WriteContext; transaction?: CounterTransaction }> {
   const { scope, date, period } = filterFrom(declared, where, rules, true);
   const context = { session: sessionFor(declared.model, where), isReadOnly };
   const transaction = transactionOf(declared, context);

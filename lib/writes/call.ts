@@ -1,12 +1,12 @@
 import type { ClientSession, mongo } from 'mongoose';
-import type { Context } from '../core/context';
+import type { WriteContext } from '../core/context';
 import { explicitIn } from '../core/explicit';
 import { type AnyModel, type Collection } from '../seams/types';
 import type { Data } from '../support/data';
 import { freshRead } from '../support/fresh-read';
 
 /** A write as Mongoose hands it to the driver. */
-export interface Call extends Context {
+export interface DriverCall extends WriteContext {
   /** The model that was called. */
   readonly model: AnyModel;
   /** Its native collection. */
@@ -21,8 +21,8 @@ export interface Call extends Context {
   readonly operations?: readonly unknown[];
 }
 
-export function callOf(model: AnyModel, collection: Collection, given: Data): Call {
-  const options: Call['options'] = { ...given };
+export function callOf(model: AnyModel, collection: Collection, given: Data): DriverCall {
+  const options: DriverCall['options'] = { ...given };
   delete options.explicit;
   return {
     model,
@@ -35,13 +35,13 @@ export function callOf(model: AnyModel, collection: Collection, given: Data): Ca
 }
 
 /** For the plugin's own reads during a call. They keep the caller's time limit. */
-export function lookUpOptions({ session, options }: Call): mongo.FindOptions {
+export function lookUpOptions({ session, options }: DriverCall): mongo.FindOptions {
   const limits = Object.entries(options).filter(([name]) => /^(maxTimeMS|timeoutMS)$/.test(name));
   return { ...freshRead(session), ...Object.fromEntries(limits) };
 }
 
 /** With `w: 0`, the server doesn't say whether a filter matched. */
-export function isUnacknowledged({ model, options, session }: Call): boolean {
+export function isUnacknowledged({ model, options, session }: DriverCall): boolean {
   if (session?.inTransaction()) return false;
   const { w } = options.writeConcern ?? options;
   return (w ?? model.db.getClient()?.writeConcern?.w) === 0;

@@ -1,6 +1,6 @@
 import { numberSlots } from '../core/number';
 import { sendNumbered } from '../core/recovery';
-import { copyToNumber, type Root } from '../core/slot';
+import { copyToNumber, type TopDocument } from '../core/slot';
 import { withTransactionIfNeeded } from '../features/gapless/own-writes';
 import { slotsOf } from '../features/subdocuments';
 import { modelForData, sequencesOf } from '../schema/sequences';
@@ -10,17 +10,17 @@ import { changedInMongoose, type AnyModel } from '../seams/types';
 import type { Data } from '../support/data';
 import { serializable } from '../support/data';
 import { isContainer } from '../support/paths';
-import type { Call } from './call';
+import type { DriverCall } from './call';
 
 /** `items` is Mongoose's own array, of the valid documents only. With `lean`, it also returns it. */
-export async function insertMany(call: Call, items: unknown[]): Promise<unknown> {
+export async function insertMany(call: DriverCall, items: unknown[]): Promise<unknown> {
   const { model, collection, options } = call;
   // The driver has the error for what is not an object.
   if (!items.every(isContainer)) return collection.insertMany(items, options);
   const given = [...items];
-  let roots: Root[] = [];
+  let roots: TopDocument[] = [];
   // A transaction of the plugin's own may run this several times.
-  const insert = async (own: Call): Promise<unknown> => {
+  const insert = async (own: DriverCall): Promise<unknown> => {
     roots = given.map((item) => (options.lean ? leanRoot(model, item) : hydratedRoot(model, item)));
     const assignments = await numberSlots(roots.flatMap(slotsOf), own);
     const send = (): Promise<unknown> =>
@@ -38,14 +38,14 @@ export async function insertMany(call: Call, items: unknown[]): Promise<unknown>
   }
 }
 
-function hydratedRoot(model: AnyModel, data: object): Root {
+function hydratedRoot(model: AnyModel, data: object): TopDocument {
   const document = sourceDocumentOf(data);
   if (!document) throw changedInMongoose(model, 'insertMany');
   return { model: modelOf(document), data, document };
 }
 
 /** The caller's object is left as it is. */
-function leanRoot(called: AnyModel, item: object): Root {
+function leanRoot(called: AnyModel, item: object): TopDocument {
   const given = serializable(item) as Data;
   const model = modelForData(called, given);
   const data = copyToNumber(
@@ -56,7 +56,7 @@ function leanRoot(called: AnyModel, item: object): Root {
 }
 
 /** The driver gives an `_id` to the object that it inserts, and applications read it there. */
-function leanResult({ model, data, document }: Root, given: object): object {
+function leanResult({ model, data, document }: TopDocument, given: object): object {
   const isNumbered = sequencesOf(model).some(({ path }) => path === '_id');
   if (!isNumbered && Object.isExtensible(given)) dataOf(given)._id ??= dataOf(data)._id;
   return document ?? data;

@@ -8,7 +8,7 @@ import {
   isUnacknowledged,
   lookUpOptions,
   QUERY_METHODS,
-  type Call,
+  type DriverCall,
   type QueryMethod,
 } from './call';
 import { Misses } from './misses';
@@ -16,19 +16,19 @@ import type { KnownTargets } from './updates/drafts';
 import { FollowUp, needsFollowUp } from './updates/follow-up';
 import { screen } from './updates/screen';
 import { matchingNothing } from './upserts/filters';
-import { planInsert, type WritePlan } from './upserts/insert-plan';
+import { planInsert, type PendingWrite } from './upserts/insert-plan';
 import { onlyUnnumbered, planMatch, raisePastKept } from './upserts/match-plan';
-import { toSend, writeOf, type Write } from './upserts/write';
+import { toSend, writeOf, type QueryWrite } from './upserts/write';
 
 /**
  * One update, replacement or upsert. An upsert runs as a plain update first, so a match uses no
  * number. Only a miss draws one, and the write that may then insert carries it.
  */
-export class Query {
-  readonly #write: Write;
+export class NumberedQuery {
+  readonly #write: QueryWrite;
 
   constructor(
-    private readonly call: Call,
+    private readonly call: DriverCall,
     private readonly method: QueryMethod,
     filter: Data,
     change: Data | Data[],
@@ -51,7 +51,7 @@ export class Query {
   }
 
   /** `mustCount`: the result must say what was changed, even with `w: 0`. */
-  async #updateOrInsert(write: Write, mustCount = false): Promise<unknown> {
+  async #updateOrInsert(write: QueryWrite, mustCount = false): Promise<unknown> {
     if (!write.upsert && !mustCount) return this.#send(write);
     const result = await this.#update(write);
     return !write.upsert || this.#hasMatched(result) ? result : this.#insert();
@@ -108,17 +108,20 @@ export class Query {
     return this.#number(planInsert(this.call, this.#write, 'none'), (write) => this.#send(write));
   }
 
-  async #number(plan: WritePlan, send: (write: Write) => Promise<unknown>): Promise<unknown> {
+  async #number(
+    plan: PendingWrite,
+    send: (write: QueryWrite) => Promise<unknown>,
+  ): Promise<unknown> {
     return sendNumbered(await numberSlots(plan.slots, this.call), () => send(plan.finish()));
   }
 
   /** Never inserts, and always says whether it matched. */
-  #update(write: Write): Promise<unknown> {
+  #update(write: QueryWrite): Promise<unknown> {
     const acknowledged = isUnacknowledged(this.call) && { writeConcern: { w: 1 } };
     return this.#send({ ...write, upsert: false }, { upsert: false, ...acknowledged });
   }
 
-  #send(write: Write, overrides?: Data): Promise<unknown> {
+  #send(write: QueryWrite, overrides?: Data): Promise<unknown> {
     const { filter, update, replacement } = toSend(write);
     const method = update ? QUERY_METHODS[this.method] : this.method;
     return untyped(this.call.collection)[method](filter, update ?? replacement, {

@@ -1,13 +1,13 @@
 import type { ClientSession } from 'mongoose';
 import { fillHelpers } from '../core/assign';
 import { assignmentOf, clearNumber, type Assignment } from '../core/assignments';
-import type { Context } from '../core/context';
+import type { WriteContext } from '../core/context';
 import { explicitIn } from '../core/explicit';
 import { numberSlots } from '../core/number';
 import { stillHolds } from '../core/plan';
 import { Reads } from '../core/reads';
 import { recordOf } from '../core/record';
-import { returnNumber, sendNumbered } from '../core/recovery';
+import { rewindCounter, sendNumbered } from '../core/recovery';
 import { setValue, valueIn, type Slot } from '../core/slot';
 import { slotsFor } from '../core/walk';
 import { sequenceError, type SequenceError } from '../errors';
@@ -26,18 +26,18 @@ import type { Explicit } from '../sequence/options';
 import { isBlank } from '../sequence/values';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
-import { callOf, type Call } from './call';
-import { Edit, guardAgainstRaces, sentRoot } from './edits/edit';
+import { callOf, type DriverCall } from './call';
+import { SaveEdits, guardAgainstRaces, sentRoot } from './edits/edit';
 import { resolveStored } from './edits/resolve';
 
 const MOST_RESENDS = 3;
 
 /** One call of `save()`, from its first hook to its last. */
-export class Save implements Context {
+export class Save implements WriteContext {
   session?: ClientSession;
   explicit?: Explicit;
   memo?: Map<object, unknown>;
-  private readonly edit: Edit;
+  private readonly edit: SaveEdits;
   private assignments: Assignment[] = [];
   private slotsIn?: Map<object, Slot[]>;
   private sender?: SaveSender;
@@ -58,7 +58,7 @@ export class Save implements Context {
     private readonly owner: AnyDocument,
     readonly options: Data,
   ) {
-    this.edit = new Edit(owner, this);
+    this.edit = new SaveEdits(owner, this);
   }
 
   /** In a sequence's own pre-save hook, so that later hooks see the value. */
@@ -86,7 +86,7 @@ export class Save implements Context {
     for (const assignment of this.assignments) {
       const { slot, value, number } = assignment;
       // A hook that encrypts or archives may have moved the number aside. The index needs it back.
-      if (number !== undefined && isBlank(valueIn(slot))) restore(assignment);
+      if (number !== undefined && isBlank(valueIn(slot))) putNumberBack(assignment);
       if (slot.sequence.inputs.length === 0 || valueIn(slot) !== value || stillHolds(assignment))
         continue;
       const isSeen = reads?.isCopied || reads?.includes(slot);
@@ -94,7 +94,7 @@ export class Save implements Context {
       moved.push(assignment);
     }
     if (moved.length === 0) return this.number(slotsOf(this.edit.root));
-    return this.giveBack(moved, true).then(() => {
+    return this.returnUnused(moved, true).then(() => {
       for (const { slot } of moved) clearNumber(slot);
       return this.number(slotsOf(this.edit.root));
     });
@@ -105,7 +105,7 @@ export class Save implements Context {
     this.isSent = true;
     const { assignments, sender, edit } = this;
     if (assignments.length === 0 && !sender && !edit.hasChanges) return undefined;
-    const callWith = (options: Data): Call => callOf(edit.root.model, collection, options);
+    const callWith = (options: Data): DriverCall => callOf(edit.root.model, collection, options);
     return (method) => {
       if (method === 'insertOne')
         return (data: Data, options: Data) => this.insert(callWith(options), data);
@@ -126,7 +126,7 @@ export class Save implements Context {
   }
 
   /** If the index refuses a number, its counter has caught up by then. So another is drawn, and the document is sent again. */
-  private async insert(call: Call, data: Data): Promise<unknown> {
+  private async insert(call: DriverCall, data: Data): Promise<unknown> {
     const { sender, edit } = this;
     const send = (): Promise<unknown> =>
       sender ? sender.insertOne(call, data) : call.collection.insertOne(data, call.options);
@@ -146,7 +146,7 @@ export class Save implements Context {
     }
   }
 
-  private mayResend({ model, session }: Call, error: unknown): boolean {
+  private mayResend({ model, session }: DriverCall, error: unknown): boolean {
     // Hooks don't run again, so what they made of the first number would stay.
     if (session?.inTransaction() || (this.isDrawnEarly && hasLaterHooks(model.schema)))
       return false;
@@ -166,11 +166,11 @@ export class Save implements Context {
   }
 
   /** A failure on this side leaves a transaction open, so its caller could commit a gap. */
-  async returnToCounters(error: Error): Promise<void> {
+  async undoAfterFailure(error: Error): Promise<void> {
     const matchedNothing =
       ['DocumentNotFoundError', 'VersionError'].includes(error?.name) && this.owner.isModified();
     if (this.isSent && !matchedNothing) return;
-    await this.giveBack(
+    await this.returnUnused(
       this.assignments.filter(({ transaction }) => transaction),
       false,
     );
@@ -178,10 +178,13 @@ export class Save implements Context {
     this.sender = undefined;
   }
 
-  private async giveBack(unused: readonly Assignment[], removesIfEmpty: boolean): Promise<void> {
+  private async returnUnused(
+    unused: readonly Assignment[],
+    removesIfEmpty: boolean,
+  ): Promise<void> {
     for (const assignment of unused.toReversed()) {
       // If this fails, the number is a gap, or the server has aborted the transaction.
-      if (await returnNumber(assignment, removesIfEmpty).catch(() => false))
+      if (await rewindCounter(assignment, removesIfEmpty).catch(() => false))
         clearNumber(assignment.slot);
     }
     this.assignments = this.assignments.filter((assignment) => !unused.includes(assignment));
@@ -224,7 +227,7 @@ export class Save implements Context {
   }
 }
 
-function restore({ slot, value, number, target }: Assignment): void {
+function putNumberBack({ slot, value, number, target }: Assignment): void {
   setValue(slot, value);
   fillHelpers({ slot, target, isKept: false }, number);
 }

@@ -1,5 +1,5 @@
 /** Gives values to documents that are already stored, a batch at a time. */
-import type { Context } from '../core/context';
+import type { WriteContext } from '../core/context';
 import { numberSlots } from '../core/number';
 import { sendNumbered } from '../core/recovery';
 import { copyToNumber, inputIn, type Slot } from '../core/slot';
@@ -20,7 +20,7 @@ import { show } from '../support/rules';
 import { writeOutputs } from './write-outputs';
 
 export interface BatchOptions {
-  readonly context: Context;
+  readonly context: WriteContext;
   /** What each document must still match when it is written. */
   readonly filter: Data;
   /** Keeps concurrent batches' numbers in order. */

@@ -1,5 +1,5 @@
 import type { ClientSession } from 'mongoose';
-import { remembered, type Context } from '../../core/context';
+import { remembered, type WriteContext } from '../../core/context';
 import type { CounterTransaction } from '../../counter/command';
 import type { Counter, CounterRequest } from '../../counter/counter';
 import { increment } from '../../counter/increment';
@@ -31,7 +31,7 @@ export class Attempt implements CounterTransaction {
   }
 
   /** The attempt that a write began in. Meanwhile its session may have aborted and begun again. */
-  static in(context: Context): Attempt | undefined {
+  static in(context: WriteContext): Attempt | undefined {
     const { session } = context;
     return (
       session && remembered(context, session, () => ({ attempt: Attempt.of(session) })).attempt
@@ -82,6 +82,9 @@ export class Attempt implements CounterTransaction {
 }
 
 /** The transaction that a sequence's counters are used in. Only gapless ones join any. */
-export function transactionOf({ definition }: Sequence, context: Context): Attempt | undefined {
+export function transactionOf(
+  { definition }: Sequence,
+  context: WriteContext,
+): Attempt | undefined {
   return definition.gapless ? Attempt.in(context) : undefined;
 }

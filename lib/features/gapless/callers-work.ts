@@ -35,10 +35,10 @@ export async function runCallersWork<T>(
   const durability = hasConcern
     ? { options: given, commitsTwice: false }
     : { ...own, options: { ...given, ...own.options } };
-  const plan = { counters: [counter], durability, isCallers: true, skipsLocks: outer.length > 0 };
+  const setup = { counters: [counter], durability, isCallers: true, skipsLocks: outer.length > 0 };
   running++;
   try {
-    return await new Transaction(sequence, plan).run((session) =>
+    return await new Transaction(sequence, setup).run((session) =>
       enclosing.run([...outer, { client: clientOf(), session }], work, session),
     );
   } finally {

@@ -5,23 +5,23 @@ import type { Counter } from '../../counter/counter';
 import { groupBy } from '../../support/batches';
 import type { Data } from '../../support/data';
 
-/** A write that changes nothing takes no lock, so a claim changes something. */
-const CLAIM = { $set: { claimed: true } };
+/** A write that changes nothing takes no lock, so this changes something. */
+const TOUCH = { $set: { claimed: true } };
 const TIDY_UP = { $unset: { claimed: true } };
 
-export function claimCounters(
+export function holdCounters(
   counters: readonly Counter[],
   transaction: CounterTransaction,
 ): Promise<void> {
-  return update(counters, [CLAIM, TIDY_UP], transaction);
+  return update(counters, [TOUCH, TIDY_UP], transaction);
 }
 
 /** Half the work, for a transaction that will not commit. */
-export function claimBeforeAbort(
+export function holdUntilAbort(
   counters: readonly Counter[],
   transaction: CounterTransaction,
 ): Promise<void> {
-  return update(counters, [CLAIM], transaction);
+  return update(counters, [TOUCH], transaction);
 }
 
 async function update(

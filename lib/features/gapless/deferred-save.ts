@@ -1,24 +1,29 @@
 /** With `gapless: 'auto'` and no transaction of the caller's, a save is numbered after all its hooks, as it is sent. */
-import type { Context } from '../../core/context';
+import type { WriteContext } from '../../core/context';
 import { decideAndClear } from '../../core/decide';
 import { numberSlots } from '../../core/number';
-import { planSlot } from '../../core/plan';
+import { requestFor } from '../../core/plan';
 import { sendNumbered } from '../../core/recovery';
-import type { Root, Slot } from '../../core/slot';
+import type { Slot, TopDocument } from '../../core/slot';
 import type { Counter } from '../../counter/counter';
 import { dependsOn } from '../../schema/order';
 import type { Sequence } from '../../schema/sequences';
 import { dataOf } from '../../seams/documents';
 import type { Data } from '../../support/data';
-import type { Call } from '../../writes/call';
-import { guardAgainstRaces, needsMarking, sentRoot, type Edit } from '../../writes/edits/edit';
+import type { DriverCall } from '../../writes/call';
+import {
+  guardAgainstRaces,
+  mustMarkModified,
+  sentRoot,
+  type SaveEdits,
+} from '../../writes/edits/edit';
 import { inOwnTransaction } from './own-writes';
 import { requireReplicaSet } from './required';
 import { SharedInserts } from './shared-inserts';
 
 export interface SaveSender {
-  insertOne(call: Call, data: Data): Promise<unknown>;
-  updateOne(call: Call, filter: Data, update: Data): Promise<unknown>;
+  insertOne(call: DriverCall, data: Data): Promise<unknown>;
+  updateOne(call: DriverCall, filter: Data, update: Data): Promise<unknown>;
 }
 
 /** Aborts the transaction of an update that matched nothing, so that its number goes back. */
@@ -30,8 +35,8 @@ class MatchedNothing extends Error {
 
 export function deferSave(
   resolved: readonly Slot[],
-  edit: Edit,
-  context: Context,
+  edit: SaveEdits,
+  context: WriteContext,
 ): Promise<SaveSender> | undefined {
   const isAutomatic = ({ sequence }: Slot): boolean => sequence.definition.gapless === 'auto';
   if (context.session?.inTransaction() || !resolved.some(isAutomatic)) return undefined;
@@ -57,8 +62,8 @@ async function prepare(
   sequence: Sequence,
   slots: readonly Slot[],
   drawing: readonly Slot[],
-  edit: Edit,
-  context: Context,
+  edit: SaveEdits,
+  context: WriteContext,
 ): Promise<SaveSender> {
   requireReplicaSet(sequence);
   const known = drawing.filter(
@@ -68,23 +73,23 @@ async function prepare(
   );
   const counters: Counter[] = [];
   for (const slot of known)
-    counters.push((await planSlot(slot, 'generate', context, Date.now())).counter);
+    counters.push((await requestFor(slot, 'generate', context, Date.now())).counter);
 
   const owner = edit.root.document!;
   // Mongoose sends no insert without an _id, and no update without a change.
   if (owner.isNew && slots.some((slot) => slot.sequence.path === '_id')) dataOf(owner)._id ??= null;
   for (const slot of slots) {
-    if (slot.state === 'draft' && slot.action === 'generate' && needsMarking(slot))
+    if (slot.state === 'draft' && slot.action === 'generate' && mustMarkModified(slot))
       slot.document?.markModified(slot.sequence.leaf.join('.'));
   }
 
-  const sentWith = (root: Root): Slot[] => slots.map((slot) => ({ ...slot, root }));
+  const sentWith = (root: TopDocument): Slot[] => slots.map((slot) => ({ ...slot, root }));
   return {
     insertOne(call, data) {
       const sent = sentWith(sentRoot(edit.root, data));
       if (Object.values(call.options).every((option) => option === undefined || option === null))
         return SharedInserts.of(call.collection).add({ sequence, slots: sent, counters, data });
-      const write = async (own: Call): Promise<unknown> =>
+      const write = async (own: DriverCall): Promise<unknown> =>
         sendNumbered(await numberSlots(sent, own), () =>
           own.collection.insertOne(data, own.options),
         );
@@ -92,7 +97,7 @@ async function prepare(
     },
     updateOne(call, filter, update) {
       const sent = sentWith({ ...edit.root, isSent: true });
-      const write = async (own: Call): Promise<unknown> => {
+      const write = async (own: DriverCall): Promise<unknown> => {
         const result = await sendNumbered(await numberSlots(sent, own), () =>
           own.collection.updateOne(
             guardAgainstRaces(filter, edit.root, sent),

@@ -12,7 +12,7 @@ import {
   WRITE_CONFLICT,
 } from '../../support/driver-errors';
 import { isContainer } from '../../support/paths';
-import type { Call } from '../../writes/call';
+import type { DriverCall } from '../../writes/call';
 
 const LIFETIME_EXCEEDED = 290;
 const NOT_SUPPORTED_IN_TRANSACTION = 263;
@@ -68,7 +68,7 @@ export function explained({ name, definition }: Sequence, error: unknown): unkno
  * without an error of its own for written. After an abort, none is.
  */
 export function withNothingWritten(
-  { model, options, operations = [] }: Call,
+  { model, options, operations = [] }: DriverCall,
   error: unknown,
 ): unknown {
   const [first] = bulkResultOf(error)?.getWriteErrors() ?? [];

@@ -1,9 +1,9 @@
-/** The server doesn't say which counter another transaction holds. Claiming half of them at a time finds it. */
+/** The server doesn't say which counter another transaction holds. Holding half of them at a time finds it. */
 
 import type { ClientSession } from 'mongoose';
 import { halvesOf } from '../../support/batches';
 import { Attempt } from './attempt';
-import { claimBeforeAbort } from './claims';
+import { holdUntilAbort } from './claims';
 import type { Durability } from './commit';
 import type { Insert } from './insert-queue';
 import { Held, Transaction } from './transaction';
@@ -33,12 +33,12 @@ export async function heldAmong<Part extends readonly Insert[]>(
 /** Any other failure says nothing of the counters. The inserts meet it again, and get it as their own. */
 function isHeld(parts: readonly (readonly Insert[])[]): Promise<boolean> {
   const counters = parts.flatMap(([insert]) => insert.counters);
-  const plan = { counters, durability: TRIAL, giveUpAfterMS: { counter: 0 } };
-  const tryClaim = async (session: ClientSession): Promise<void> => {
-    await claimBeforeAbort(counters, Attempt.of(session)!);
+  const setup = { counters, durability: TRIAL, giveUpAfterMS: { counter: 0 } };
+  const tryHolding = async (session: ClientSession): Promise<void> => {
+    await holdUntilAbort(counters, Attempt.of(session)!);
     throw new Error('a trial never commits');
   };
-  return new Transaction(parts[0][0].sequence, plan).run(tryClaim).then(
+  return new Transaction(parts[0][0].sequence, setup).run(tryHolding).then(
     () => false,
     (error) => error instanceof Held,
   );

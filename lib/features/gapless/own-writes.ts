@@ -2,7 +2,7 @@
 import type { Counter } from '../../counter/counter';
 import type { Sequence } from '../../schema/sequences';
 import { codeOf, WRITE_CONFLICT } from '../../support/driver-errors';
-import type { Call } from '../../writes/call';
+import type { DriverCall } from '../../writes/call';
 import { durabilityFor } from './commit';
 import { withNothingWritten } from './failures';
 import { TransactionNeeded } from './required';
@@ -22,8 +22,8 @@ const CONCERNS = [
 
 /** Only the write can tell whether it draws. If it does, it says so before it has written anything, and runs again. */
 export async function withTransactionIfNeeded<T>(
-  call: Call,
-  write: (call: Call) => Promise<T>,
+  call: DriverCall,
+  write: (call: DriverCall) => Promise<T>,
 ): Promise<T> {
   try {
     return await write(call);
@@ -35,8 +35,8 @@ export async function withTransactionIfNeeded<T>(
 
 export async function inOwnTransaction<T>(
   sequence: Sequence,
-  call: Call,
-  write: (call: Call) => Promise<T>,
+  call: DriverCall,
+  write: (call: DriverCall) => Promise<T>,
   counters?: readonly Counter[],
 ): Promise<T> {
   const { w, j, journal, wtimeout, wtimeoutMS, writeConcern } = call.options;

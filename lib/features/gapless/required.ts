@@ -1,5 +1,5 @@
 /** What a gapless number needs before it can be drawn. */
-import type { Context } from '../../core/context';
+import type { WriteContext } from '../../core/context';
 import { perClient } from '../../counter/per-client';
 import { SequenceError, sequenceError, type SequenceErrorCode } from '../../errors';
 import type { Sequence } from '../../schema/sequences';
@@ -59,7 +59,7 @@ export function createCollections(sequence: Sequence): Promise<unknown> | undefi
 }
 
 /** Makes a query run in a transaction, since it will draw after it has written. */
-export function requireOwnTransaction(sequence: Sequence, { session }: Context): void {
+export function requireOwnTransaction(sequence: Sequence, { session }: WriteContext): void {
   if (sequence.definition.gapless && !session?.inTransaction())
     throw new TransactionNeeded(sequence);
 }

@@ -5,7 +5,7 @@ import {
   lastAssignmentOf,
   type Assignment,
 } from '../../core/assignments';
-import type { Context } from '../../core/context';
+import type { WriteContext } from '../../core/context';
 import { valueIn, type Slot } from '../../core/slot';
 import { runCommand } from '../../counter/command';
 import { sequenceError } from '../../errors';
@@ -29,7 +29,10 @@ export function tieToAttempt(assignment: Assignment, current: Attempt | undefine
 }
 
 /** Before anything is decided, empties the slots whose numbers a transaction has taken back. */
-export async function dropVoidNumbers(slots: readonly Slot[], context: Context): Promise<void> {
+export async function dropVoidNumbers(
+  slots: readonly Slot[],
+  context: WriteContext,
+): Promise<void> {
   for (const slot of slots) {
     if (!slot.sequence.definition.gapless) continue;
     // This fixes the attempt that the write belongs to.
@@ -44,7 +47,7 @@ function attemptOf(assignment: Assignment | undefined): Attempt | undefined {
 }
 
 /** Empties the slot if its number was drawn in a transaction that didn't commit. Says whether it did. */
-export function dropsVoid(slot: Slot, { session }: Context): boolean {
+export function dropsVoid(slot: Slot, { session }: WriteContext): boolean {
   const assignment = lastAssignmentOf(slot);
   const attempt = attemptOf(assignment);
   if (attempt?.outcome !== 'open' || attempt === Attempt.of(session)) return false;

@@ -23,7 +23,7 @@ import { heldAmong } from './held-counters';
 import { InsertQueue, type Insert, type WaitingInsert } from './insert-queue';
 import { likelyDuplicates } from './likely-duplicates';
 import { locksOf } from './locks';
-import { Held, Transaction, type TransactionPlan } from './transaction';
+import { Held, Transaction, type TransactionSetup } from './transaction';
 
 /** How long a group waits for what another transaction holds, in ms. Where nothing is given, it is `timeoutMS`. */
 const PATIENCE = {
@@ -31,7 +31,7 @@ const PATIENCE = {
   brief: { counter: 50, document: 0 },
   'for its counter': { document: 0 },
   full: {},
-} satisfies Record<string, TransactionPlan['giveUpAfterMS']>;
+} satisfies Record<string, TransactionSetup['giveUpAfterMS']>;
 
 /** Among this many counters one is often held, so such a group doesn't wait at all. */
 const MANY_COUNTERS = 8;

@@ -7,13 +7,13 @@ import { runAsMongooseDoes } from '../../seams/sessions';
 import { codeOf, isTransient, WRITE_CONFLICT } from '../../support/driver-errors';
 import { sleep } from '../../support/timers';
 import { Attempt } from './attempt';
-import { claimCounters } from './claims';
+import { holdCounters } from './claims';
 import { commit, durabilityFor, endSession, startSession, type Durability } from './commit';
 import { expired, explained, hasExpired, keptFailing } from './failures';
 import { locksOf, type Lock } from './locks';
 import { createCollections, requireReplicaSet } from './required';
 
-export interface TransactionPlan {
+export interface TransactionSetup {
   /** The counters that are known beforehand. */
   readonly counters?: readonly Counter[];
   readonly durability?: Durability;
@@ -58,16 +58,16 @@ export class Transaction {
   #expiries = 0;
   #attempt?: Attempt;
   /** Take hold of the counters before the work. */
-  #claimsFirst = false;
+  #holdsFirst = false;
   /** After a failure: whether it had begun to commit, so that the work may be stored. */
   mayHaveCommitted = false;
 
   constructor(
     private readonly sequence: Sequence,
-    private readonly plan: TransactionPlan = {},
+    private readonly setup: TransactionSetup = {},
   ) {
-    this.#since = plan.since ?? performance.now();
-    for (const counter of plan.counters ?? []) this.#counters.set(counter.queueKey, counter);
+    this.#since = setup.since ?? performance.now();
+    for (const counter of setup.counters ?? []) this.#counters.set(counter.queueKey, counter);
   }
 
   /** Called before each draw. */
@@ -114,10 +114,10 @@ export class Transaction {
    * would starve it.
    */
   async #lockAll(): Promise<void> {
-    if (this.plan.skipsLocks || this.#locks.size === this.#counters.size) return;
+    if (this.setup.skipsLocks || this.#locks.size === this.#counters.size) return;
     const { sequence } = this;
     const locks = locksOf(sequence);
-    const early = this.plan.giveUpAfterMS?.counter;
+    const early = this.setup.giveUpAfterMS?.counter;
     const began = performance.now();
     const order = [...this.#counters.keys()].sort();
     this.#unlock(false);
@@ -151,7 +151,7 @@ export class Transaction {
   }
 
   async #runOnce<T>(work: (session: ClientSession) => Promise<T>): Promise<T> {
-    const { sequence, plan } = this;
+    const { sequence, setup } = this;
     const { timeoutMS } = sequence.definition;
     // Even after a long wait, a commit gets time enough to succeed.
     const limitMS = Math.max(this.#since + timeoutMS - performance.now(), timeoutMS / 4);
@@ -160,19 +160,19 @@ export class Transaction {
     try {
       requireReplicaSet(sequence);
       await createCollections(sequence);
-      const durability = plan.durability ?? durabilityFor(sequence);
-      const reading = plan.isCallers
+      const durability = setup.durability ?? durabilityFor(sequence);
+      const reading = setup.isCallers
         ? {}
         : ({ readConcern: { level: 'local' }, readPreference: 'primary' } as const);
       session.startTransaction({ maxCommitTimeMS: timeoutMS, ...reading, ...durability.options });
       const attempt = (this.#attempt = Attempt.of(session)!);
-      if (!plan.isCallers) attempt.own = this;
-      if (this.#claimsFirst) await claimCounters([...this.#counters.values()], attempt);
+      if (!setup.isCallers) attempt.own = this;
+      if (this.#holdsFirst) await holdCounters([...this.#counters.values()], attempt);
 
       const workAndCommit = async (): Promise<T> => {
         const result = await work(session);
         // The application may end its own. Any other was aborted by the driver, as its client closed.
-        if (plan.isCallers && !session.inTransaction()) return result;
+        if (setup.isCallers && !session.inTransaction()) return result;
         await commit(sequence, session, durability, limitMS).catch((error) => {
           // Mongoose resets the documents of work that fails, which is right only after an abort.
           if (isTransient(error)) throw error;
@@ -180,25 +180,25 @@ export class Transaction {
         });
         return result;
       };
-      const result = await (plan.isCallers
+      const result = await (setup.isCallers
         ? runAsMongooseDoes(sequence.connection, session, workAndCommit)
         : workAndCommit());
       this.mayHaveCommitted = failedCommit !== undefined;
       if (failedCommit) throw failedCommit.error;
-      if (session.operationTime) plan.follows?.advanceOperationTime(session.operationTime);
+      if (session.operationTime) setup.follows?.advanceOperationTime(session.operationTime);
       return result;
     } finally {
       const isUnconfirmed = failedCommit !== undefined && this.#attempt?.outcome === 'unknown';
       const ending = endSession(sequence, session, isUnconfirmed);
       // After a conflict the server has aborted already, so the next attempt need not wait for this.
-      if (!plan.isCallers && this.#attempt?.hasCounterConflict) ending.catch(() => undefined);
+      if (!setup.isCallers && this.#attempt?.hasCounterConflict) ending.catch(() => undefined);
       else await ending;
     }
   }
 
   /** Throws if the error is final, or if no time is left. */
   async #waitToRetry(error: unknown, attemptMS: number): Promise<void> {
-    const { sequence, plan } = this;
+    const { sequence, setup } = this;
     if (!isTransient(error) || this.mayHaveCommitted) throw explained(sequence, error);
     if (this.#failures++ === 0) this.#since += attemptMS;
     // A failover ends a transaction in the same way, but hardly twice in a row.
@@ -212,12 +212,12 @@ export class Transaction {
         : 'document'
       : undefined;
     const waitedMS = performance.now() - this.#since;
-    if (what && waitedMS >= (plan.giveUpAfterMS?.[what] ?? Infinity)) throw new Held(what);
+    if (what && waitedMS >= (setup.giveUpAfterMS?.[what] ?? Infinity)) throw new Held(what);
     if (waitedMS >= sequence.definition.timeoutMS)
       throw what === 'counter' ? timedOut(sequence, error) : keptFailing(sequence, error);
 
     // The server has no queue for what a transaction holds. So the next attempt asks for the counters first, and often.
-    this.#claimsFirst ||= what === 'counter';
+    this.#holdsFirst ||= what === 'counter';
     // Others may use a counter while this one waits for a document, or for another of its counters.
     if (what === 'document' || (what && this.#locks.size > 1)) this.#unlock(what === 'document');
     const longestMS =

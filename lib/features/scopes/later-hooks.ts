@@ -4,7 +4,7 @@
  * the number. Then it is drawn at once, and again if a hook sets the scope and none has read it.
  */
 import type { Assignment } from '../../core/assignments';
-import type { Context } from '../../core/context';
+import type { WriteContext } from '../../core/context';
 import type { Slot } from '../../core/slot';
 import { inputIn } from '../../core/slot';
 import { dependsOn } from '../../schema/order';
@@ -20,7 +20,7 @@ type Timing = 'at once' | 'again if moved' | 'last';
 const timings = hiddenField<Sequence, Timing>();
 
 /** Whether the slot must be numbered after all pre-save hooks, and not in the plugin's own. */
-export function waitsForHooks(slot: Slot, { session }: Context): boolean {
+export function waitsForHooks(slot: Slot, { session }: WriteContext): boolean {
   const { sequence, root } = slot;
   // A retry of the plugin's transaction draws again, so no pre hook may see the number.
   if (sequence.definition.gapless === 'auto' && !session?.inTransaction()) return true;

@@ -1,5 +1,5 @@
 /** One scope's own options. They come from outside, such as a tenant's record, so they are validated. */
-import { remembered, type Context } from '../../core/context';
+import { remembered, type WriteContext } from '../../core/context';
 import { problemIn, sequenceError, SequenceError } from '../../errors';
 import { hasSettings, type Sequence } from '../../schema/sequences';
 import type { AnyDocument } from '../../seams/types';
@@ -36,7 +36,7 @@ const HIDDEN_RESET =
 export async function sequenceFor(
   sequence: Sequence,
   scope: readonly unknown[],
-  context: Context,
+  context: WriteContext,
 ): Promise<Sequence> {
   if (!hasSettings(sequence)) return sequence;
   const known = remembered(context, sequence, () => new Map<string, Promise<Sequence>>());
@@ -54,7 +54,7 @@ export async function sequenceFor(
 export async function countingSequenceFor(
   sequence: Sequence,
   scope: readonly unknown[],
-  context: Context,
+  context: WriteContext,
 ): Promise<Sequence> {
   const variant = await sequenceFor(sequence, scope, context);
   return variant.series ?? variant;
@@ -64,7 +64,7 @@ export async function countingSequenceFor(
 export function variantOrError(
   sequence: Sequence,
   scope: readonly unknown[],
-  context: Context,
+  context: WriteContext,
 ): Promise<Sequence | InvalidSettings> {
   return countingSequenceFor(sequence, scope, context).catch((error) =>
     error instanceof InvalidSettings ? error : Promise.reject(error),
@@ -74,7 +74,7 @@ export function variantOrError(
 function ask(
   { definition, name }: Sequence,
   scope: readonly unknown[],
-  context: Context,
+  context: WriteContext,
 ): Promise<unknown> {
   const named = namedScope(definition, scope);
   // Those behind a call that gave no answer would each wait as long again.

@@ -7,7 +7,7 @@ import { sessionFor } from '../../seams/sessions';
 import type { AnyDocument } from '../../seams/types';
 import { isBlank } from '../../sequence/values';
 import type { Data } from '../../support/data';
-import { needsMarking } from '../edits/edit';
+import { mustMarkModified } from '../edits/edit';
 
 /**
  * `bulkSave` is numbered as the `bulkWrite` that it becomes, but builds no operation for a stored
@@ -20,7 +20,7 @@ export function prepareForBulkSave(document: AnyDocument, options?: Data): boole
   for (const slot of slots) {
     const { definition, leaf } = slot.sequence;
     if (dropsVoid(slot, context)) isChanged = true;
-    if (!definition.when || !isBlank(valueIn(slot)) || !needsMarking(slot)) continue;
+    if (!definition.when || !isBlank(valueIn(slot)) || !mustMarkModified(slot)) continue;
     if (isProjected(document) && !document.isSelected(slot.sequence.path)) continue;
     if (!isDue(slot)) continue;
     slot.document?.markModified(leaf.join('.'));

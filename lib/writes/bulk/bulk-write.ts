@@ -6,24 +6,24 @@ import { slotsOf } from '../../features/subdocuments';
 import { groupBy } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { bulkResultOf } from '../../support/driver-errors';
-import type { Call, WriteResult } from '../call';
+import type { DriverCall, WriteResult } from '../call';
 import { guardAgainstRaces } from '../edits/edit';
 import { resolveStored } from '../edits/resolve';
 import type { DriverOperation } from './entries';
-import { entryOf, operationFor, type Entry } from './entries';
+import { bulkOperationOf, operationFor, type BulkOperation } from './entries';
 import { numberLateInserts, refuseUnusedNumbers } from './late-inserts';
-import { planUpdates, type UpdatePlan } from './update-plans';
+import { planUpdates, type PendingUpdate } from './update-plans';
 
 /** The fields to number for an operation, and then the operation to send. */
 interface Prepared {
   readonly slots: readonly Slot[];
-  readonly outcome?: UpdatePlan['outcome'];
+  readonly outcome?: PendingUpdate['outcome'];
   finish(guarded: Map<object, Slot[]>): Data;
 }
 
 /** The operations are cast and valid by now. They are the caller's, so they are left unchanged. */
-export async function bulkWrite(call: Call, operations: DriverOperation[]): Promise<unknown> {
-  const given = operations.map((operation) => entryOf(call, operation));
+export async function bulkWrite(call: DriverCall, operations: DriverOperation[]): Promise<unknown> {
+  const given = operations.map((operation) => bulkOperationOf(call, operation));
   const { entries, plans, followUp } = await planUpdates(call, given);
   const prepared = entries.map((entry) => prepare(entry, plans));
 
@@ -60,7 +60,7 @@ export async function bulkWrite(call: Call, operations: DriverOperation[]): Prom
   return result;
 }
 
-function prepare(entry: Entry, plans: Map<Entry, UpdatePlan>): Prepared {
+function prepare(entry: BulkOperation, plans: Map<BulkOperation, PendingUpdate>): Prepared {
   const { operation } = entry;
   switch (entry.kind) {
     case 'insert':

@@ -1,18 +1,18 @@
-import type { Root } from '../../core/slot';
+import type { TopDocument } from '../../core/slot';
 import { modelForData } from '../../schema/sequences';
 import { sourceDocumentOf } from '../../seams/bulk-documents';
 import { isDocument, modelOf } from '../../seams/documents';
 import { scopeJson } from '../../sequence/scope';
 import { copyTree, isPlainObject, type Data } from '../../support/data';
-import type { Call } from '../call';
-import { Edit } from '../edits/edit';
+import type { DriverCall } from '../call';
+import { SaveEdits } from '../edits/edit';
 import { pathsNamedBy } from '../updates/editable-update';
 import { screen } from '../updates/screen';
 import { baseOf, plainEqualitiesOf, UNKNOWN } from '../upserts/filters';
 import { predictWrite } from '../upserts/insert-plan';
 import { lookUp } from '../upserts/prediction';
 import type { WriteSpec } from '../upserts/write';
-import { toSend, writeOf, type Write } from '../upserts/write';
+import { toSend, writeOf, type QueryWrite } from '../upserts/write';
 
 /** An operation as Mongoose hands it to the driver. It has one of these keys. */
 export type DriverOperation = { insertOne?: { document: Data } } & {
@@ -20,20 +20,20 @@ export type DriverOperation = { insertOne?: { document: Data } } & {
 };
 
 /** One operation of a `bulkWrite`. */
-export type Entry = { readonly operation: DriverOperation } & (
-  | { readonly kind: 'insert'; readonly root: Root; readonly write?: undefined }
-  | { readonly kind: 'delete'; readonly write: Write }
+export type BulkOperation = { readonly operation: DriverOperation } & (
+  | { readonly kind: 'insert'; readonly root: TopDocument; readonly write?: undefined }
+  | { readonly kind: 'delete'; readonly write: QueryWrite }
   /** `given`: as it was before it was screened. */
-  | { readonly kind: 'update'; readonly write: Write; readonly given: Write }
+  | { readonly kind: 'update'; readonly write: QueryWrite; readonly given: QueryWrite }
   /** An update that `bulkSave` built. */
-  | { readonly kind: 'save'; readonly write: Write; readonly edit: Edit }
+  | { readonly kind: 'save'; readonly write: QueryWrite; readonly edit: SaveEdits }
   /** The driver has the error for it. */
   | { readonly kind: 'invalid'; readonly write?: undefined }
 );
 
-const latestEdits = new WeakMap<object, Edit>();
+const latestEdits = new WeakMap<object, SaveEdits>();
 
-export function entryOf(call: Call, operation: DriverOperation): Entry {
+export function bulkOperationOf(call: DriverCall, operation: DriverOperation): BulkOperation {
   const { insertOne, updateOne, updateMany, replaceOne, deleteOne, deleteMany } = operation;
   if (insertOne) {
     const { document } = insertOne;
@@ -52,7 +52,7 @@ export function entryOf(call: Call, operation: DriverOperation): Entry {
   if (!(spec.update ?? spec.replacement)) return { kind: 'invalid', operation };
   const saved = sourceDocumentOf(spec);
   if (saved) {
-    const edit = new Edit(saved).continuing(latestEdits.get(spec));
+    const edit = new SaveEdits(saved).continuing(latestEdits.get(spec));
     latestEdits.set(spec, edit);
     return { kind: 'save', operation, write, edit };
   }
@@ -65,7 +65,7 @@ export function entryOf(call: Call, operation: DriverOperation): Entry {
   };
 }
 
-export function operationFor({ operation }: Entry, write: Write): Data {
+export function operationFor({ operation }: BulkOperation, write: QueryWrite): Data {
   const sent = toSend(write);
   const spec = {
     ...(operation.updateOne ?? operation.updateMany ?? operation.replaceOne),
@@ -76,13 +76,17 @@ export function operationFor({ operation }: Entry, write: Write): Data {
 }
 
 /** The driver sends an unordered batch's inserts first, and its deletes last. */
-export function inServerOrder({ options }: Call, entries: readonly Entry[]): readonly Entry[] {
-  const rank = ({ kind }: Entry): number => (kind === 'insert' ? 0 : kind === 'delete' ? 2 : 1);
+export function inServerOrder(
+  { options }: DriverCall,
+  entries: readonly BulkOperation[],
+): readonly BulkOperation[] {
+  const rank = ({ kind }: BulkOperation): number =>
+    kind === 'insert' ? 0 : kind === 'delete' ? 2 : 1;
   return options.ordered === false ? entries.toSorted((a, b) => rank(a) - rank(b)) : entries;
 }
 
 /** Whether the operation can change which documents a filter on these paths matches. */
-export function mayChange({ kind, write }: Entry, paths: readonly string[]): boolean {
+export function mayChange({ kind, write }: BulkOperation, paths: readonly string[]): boolean {
   if (!write || kind === 'delete') return kind === 'delete';
   const before = baseOf(write.filter);
   const after = predictWrite(write, before);

@@ -4,12 +4,12 @@ import { dataOf } from '../../seams/documents';
 import { scopeJson } from '../../sequence/scope';
 import { getOrCreate } from '../../support/batches';
 import type { Data } from '../../support/data';
-import { isUnacknowledged, type Call } from '../call';
+import { isUnacknowledged, type DriverCall } from '../call';
 import { baseOf, looseJson, plainEqualitiesOf, UNKNOWN } from '../upserts/filters';
 import { predictWrite } from '../upserts/insert-plan';
 import { lookUp, type Prediction } from '../upserts/prediction';
-import type { Write } from '../upserts/write';
-import { mayChange, type Entry } from './entries';
+import type { QueryWrite } from '../upserts/write';
+import { mayChange, type BulkOperation } from './entries';
 import { findValues, isCombinable } from './look-up';
 
 /**
@@ -33,13 +33,13 @@ class KeyTracker {
   /** The keys that are or were present, as a collation might compare them. */
   readonly #loosely = new Set<string>();
   /** The operations still to come that can take a match away. */
-  #removers = new Set<Entry>();
+  #removers = new Set<BulkOperation>();
   /** False once a document may have a key that is not known. */
   #isExact = true;
 
   constructor(readonly paths: readonly string[]) {}
 
-  async read(call: Call, earlier: readonly Entry[]): Promise<void> {
+  async read(call: DriverCall, earlier: readonly BulkOperation[]): Promise<void> {
     for await (const values of findValues(call, this.paths, this.wanted.values())) {
       const keys = this.#keysOf(values);
       for (const key of keys) this.#known.set(key, { presence: 'present' });
@@ -67,7 +67,7 @@ class KeyTracker {
   }
 
   /** Takes in what an operation does. `expectation` is its own, if it has one. */
-  follow(entry: Entry, expectation?: Expectation): void {
+  follow(entry: BulkOperation, expectation?: Expectation): void {
     const { kind, write } = entry;
     const isRemover = this.#removers.delete(entry);
     if (isRemover) this.#remove(write!, kind === 'delete');
@@ -83,7 +83,7 @@ class KeyTracker {
     this.#write(after, isCertain);
   }
 
-  #remove(write: Write, isDelete: boolean): void {
+  #remove(write: QueryWrite, isDelete: boolean): void {
     const key = this.#keyIn(write);
     const all = key ? [] : [...this.#known.values()];
     const isOnlyRemover =
@@ -121,7 +121,7 @@ class KeyTracker {
   }
 
   /** The key of a filter that names exactly these paths. */
-  #keyIn({ filter, matching }: Write): string | undefined {
+  #keyIn({ filter, matching }: QueryWrite): string | undefined {
     const equalities = matching.collation ? undefined : plainEqualitiesOf(filter);
     const isOwn =
       equalities?.size === this.paths.length && this.paths.every((path) => equalities.has(path));
@@ -131,12 +131,12 @@ class KeyTracker {
 
 /** For each upsert whose match has not been read. `entries` are in the server's order. */
 export async function expectOutcomes(
-  call: Call,
-  entries: readonly Entry[],
-  matches: Map<Write, Data | null>,
-): Promise<Map<Write, Expectation>> {
+  call: DriverCall,
+  entries: readonly BulkOperation[],
+  matches: Map<QueryWrite, Data | null>,
+): Promise<Map<QueryWrite, Expectation>> {
   const trackers = new Map<string, KeyTracker>();
-  const lookUps = new Map<Write, () => Expectation>();
+  const lookUps = new Map<QueryWrite, () => Expectation>();
   const canLookUp = !isUnacknowledged(call) && !call.model.schema.get('collation');
   const numbersId = sequencesOfFamily(call.model).some(({ path }) => path === '_id');
   let last = 0;
@@ -155,7 +155,7 @@ export async function expectOutcomes(
   });
   for (const tracker of trackers.values()) await tracker.read(call, entries.slice(0, last));
 
-  const expectations = new Map<Write, Expectation>();
+  const expectations = new Map<QueryWrite, Expectation>();
   entries.forEach((entry, index) => {
     const expectation = entry.write && lookUps.get(entry.write)?.();
     if (expectation) expectations.set(entry.write!, expectation);

@@ -1,7 +1,7 @@
 import type { mongo } from 'mongoose';
 import type { Assignment } from '../../core/assignments';
 import { numberSlots } from '../../core/number';
-import { valueIn, type Root, type Slot } from '../../core/slot';
+import { valueIn, type Slot, type TopDocument } from '../../core/slot';
 import { sequenceError } from '../../errors';
 import { scopeOf } from '../../features/scopes/scopes';
 import { slotsOf } from '../../features/subdocuments';
@@ -12,7 +12,7 @@ import { BLANK, isBlank } from '../../sequence/values';
 import { inBatches } from '../../support/batches';
 import { freshRead } from '../../support/fresh-read';
 import { valueAt } from '../../support/paths';
-import type { Call, WriteResult } from '../call';
+import type { DriverCall, WriteResult } from '../call';
 
 /** An upsert has matched where it was expected to insert. In a transaction, its number must not become a gap. */
 export async function refuseUnusedNumbers(assignments: readonly Assignment[]): Promise<void> {
@@ -32,7 +32,7 @@ export async function refuseUnusedNumbers(assignments: readonly Assignment[]): P
 
 /** Numbers what was inserted because its match was deleted after the look-up. */
 export async function numberLateInserts(
-  call: Call,
+  call: DriverCall,
   { upsertedIds = {} }: WriteResult,
   assignments: readonly Assignment[],
 ): Promise<void> {
@@ -53,7 +53,7 @@ export async function numberLateInserts(
     const readOptions = { ...freshRead(session), batchSize: ids.length + 1 };
     const updates: mongo.AnyBulkWriteOperation[] = [];
     const roots = (await collection.find({ _id: { $in: ids } }, readOptions).toArray()).map(
-      (data): Root => ({
+      (data): TopDocument => ({
         model: modelForData(model, data),
         data,
         onAssign(segments, value) {

@@ -3,25 +3,25 @@ import { scopeJson } from '../../sequence/scope';
 import { literal } from '../../stored/expressions';
 import { groupBy, inBatches } from '../../support/batches';
 import { bsonTypeOf, type Data } from '../../support/data';
-import { lookUpOptions, type Call } from '../call';
+import { lookUpOptions, type DriverCall } from '../call';
 import { pathsOf, plainEqualitiesOf } from '../upserts/filters';
-import type { Write } from '../upserts/write';
+import type { QueryWrite } from '../upserts/write';
 
 /** The server tries each document on each filter of a batch, so a batch's work grows as its square. */
 const FILTERS_IN_A_FACET = 200;
 
 /** Whether the filter can stand inside an `$or` of an aggregation. */
-export function isCombinable({ filter }: Write): boolean {
+export function isCombinable({ filter }: QueryWrite): boolean {
   return !pathsOf(filter).some((path) => path === '$text' || path === '$where');
 }
 
-function sizeIn({ model }: Call): (value: unknown) => number {
+function sizeIn({ model }: DriverCall): (value: unknown) => number {
   return (value) => model.base.mongo.BSON.calculateObjectSize({ value });
 }
 
 /** The values at `paths` of the documents that hold any of the `wanted` values, and match `also`. */
 export async function* findValues(
-  call: Call,
+  call: DriverCall,
   paths: readonly string[],
   wanted: Iterable<unknown[]>,
   also?: Data,
@@ -50,9 +50,9 @@ export async function* findValues(
 
 /** For each write, the first document that it matches, if any. */
 export async function findMatches(
-  call: Call,
-  writes: readonly Write[],
-): Promise<Map<Write, Data | undefined>> {
+  call: DriverCall,
+  writes: readonly QueryWrite[],
+): Promise<Map<QueryWrite, Data | undefined>> {
   const read = async (filter: Data, options: Data): Promise<Data[]> =>
     (await call.collection.find(filter, { ...options, ...lookUpOptions(call) })).toArray();
   if (writes.length === 1) {
@@ -79,7 +79,7 @@ export async function findMatches(
 }
 
 /** Where the filter is only an `_id` that no collation can hold equal to another. */
-function idNamedBy({ filter }: Write): unknown {
+function idNamedBy({ filter }: QueryWrite): unknown {
   const equalities = plainEqualitiesOf(filter);
   const id = equalities?.size === 1 ? equalities.get('_id') : undefined;
   return typeof id === 'number' || bsonTypeOf(id) === 'ObjectId' ? id : undefined;
@@ -90,11 +90,11 @@ function idNamedBy({ filter }: Write): unknown {
  * The answer of a `$facet` is one document, so it can't hold the matches themselves.
  */
 export async function findMatchingIds(
-  call: Call,
-  writes: readonly Write[],
+  call: DriverCall,
+  writes: readonly QueryWrite[],
   among?: unknown[],
-): Promise<Map<Write, unknown[]>> {
-  const matches = new Map(writes.map((write): [Write, unknown[]] => [write, []]));
+): Promise<Map<QueryWrite, unknown[]>> {
+  const matches = new Map(writes.map((write): [QueryWrite, unknown[]] => [write, []]));
   const within = among ? [{ _id: { $in: among } }] : [];
   for (const write of writes.filter((one) => !isCombinable(one))) {
     const options = { ...write.matching, ...lookUpOptions(call), limit: among ? 0 : 1 };

@@ -7,19 +7,19 @@ import { scopeJson } from '../../sequence/scope';
 import { isBlank } from '../../sequence/values';
 import { getOrCreate } from '../../support/batches';
 import type { Data } from '../../support/data';
-import type { Call } from '../call';
+import type { DriverCall } from '../call';
 import { baseOf, looseJson, pathsOf, plainEqualitiesOf, UNKNOWN } from '../upserts/filters';
 import { predictWrite } from '../upserts/insert-plan';
 import { lookUp } from '../upserts/prediction';
-import type { Write } from '../upserts/write';
-import { mayChange, type Entry } from './entries';
+import type { QueryWrite } from '../upserts/write';
+import { mayChange, type BulkOperation } from './entries';
 import { findMatches, findMatchingIds } from './look-up';
 
 /** For each write whose numbers depend on its match: that document, or null. */
 export async function readMatches(
-  call: Call,
-  entries: readonly Entry[],
-): Promise<Map<Write, Data | null>> {
+  call: DriverCall,
+  entries: readonly BulkOperation[],
+): Promise<Map<QueryWrite, Data | null>> {
   const needing = entries.flatMap(({ kind, write }) =>
     kind === 'update' && write.needs?.match ? write : [],
   );
@@ -32,11 +32,11 @@ export async function readMatches(
 
 /** Those writes whose match an earlier operation may take away. `entries` are in the server's order. */
 export async function thoseLosingMatch(
-  call: Call,
-  entries: readonly Entry[],
-  matches: Map<Write, Data | null>,
-): Promise<Set<Write>> {
-  const losing = new Set<Write>();
+  call: DriverCall,
+  entries: readonly BulkOperation[],
+  matches: Map<QueryWrite, Data | null>,
+): Promise<Set<QueryWrite>> {
+  const losing = new Set<QueryWrite>();
   const readersByPaths = new Map<string, Map<string, number[]>>();
   entries.forEach(({ write }, index) => {
     const match = write && matches.get(write);
@@ -49,7 +49,7 @@ export async function thoseLosingMatch(
   for (const [json, readers] of readersByPaths) {
     const paths = JSON.parse(json);
     const last = [...readers.values()].flat().reduce((a, b) => Math.max(a, b));
-    const changers = new Map<Write, number>();
+    const changers = new Map<QueryWrite, number>();
     entries
       .slice(0, last)
       .forEach((entry, index) => mayChange(entry, paths) && changers.set(entry.write!, index));
@@ -86,7 +86,7 @@ class WrittenValues {
     }
   }
 
-  mayMatch({ filter }: Write): boolean {
+  mayMatch({ filter }: QueryWrite): boolean {
     const mayHold = ([path, value]: [string, unknown]): boolean =>
       [ANY, looseJson(value)].some((json) => this.#values?.get(path)?.has(json));
     return this.#values !== undefined && [...(plainEqualitiesOf(filter) ?? [])].every(mayHold);
@@ -100,12 +100,12 @@ const ANY = '';
  * was read. `draft`: that match has no number which an object around it could erase.
  */
 export function thoseGainingMatch(
-  entries: readonly Entry[],
-  matches: Map<Write, Data | null>,
-): Map<Write, 'draft' | 'any'> {
+  entries: readonly BulkOperation[],
+  matches: Map<QueryWrite, Data | null>,
+): Map<QueryWrite, 'draft' | 'any'> {
   const paths = [...new Set([...matches.keys()].flatMap(({ filter }) => pathsOf(filter)))];
   const [edits, inserts, drafts] = [1, 2, 3].map(() => new WrittenValues(paths));
-  const gaining = new Map<Write, 'draft' | 'any'>();
+  const gaining = new Map<QueryWrite, 'draft' | 'any'>();
   for (const entry of matches.size > 0 ? entries : []) {
     const { kind, write } = entry;
     if (kind === 'insert')
@@ -129,7 +129,7 @@ function isDraft(slot: Slot): boolean {
   return !isNested || (isBlank(valueIn(slot)) && !lacksNumber(slot));
 }
 
-export function dependsOnEarlier({ model }: Call, cause?: unknown): SequenceError {
+export function dependsOnEarlier({ model }: DriverCall, cause?: unknown): SequenceError {
   return sequenceError(
     'UNSUPPORTED',
     sequencesOfFamily(model)[0]?.name ?? model.modelName,

@@ -3,36 +3,40 @@ import { SequenceError } from '../../errors';
 import { sequencesOfFamily } from '../../schema/sequences';
 import { scopeJson } from '../../sequence/scope';
 import { codeOf } from '../../support/driver-errors';
-import type { Call } from '../call';
+import type { DriverCall } from '../call';
 import { FollowUp, needsFollowUp } from '../updates/follow-up';
 import { screen } from '../updates/screen';
 import { matchingNothing } from '../upserts/filters';
-import { admitLateInsert, planInsert, type WritePlan } from '../upserts/insert-plan';
+import { admitLateInsert, planInsert, type PendingWrite } from '../upserts/insert-plan';
 import { onlyUnnumbered, planMatch, raisePastKept } from '../upserts/match-plan';
-import type { Write } from '../upserts/write';
-import { inServerOrder, type Entry } from './entries';
+import type { QueryWrite } from '../upserts/write';
+import { inServerOrder, type BulkOperation } from './entries';
 import { expectOutcomes, type Expectation } from './expectations';
 import { dependsOnEarlier, readMatches, thoseGainingMatch, thoseLosingMatch } from './matches';
 
-export interface UpdatePlan extends WritePlan {
+export interface PendingUpdate extends PendingWrite {
   /** What an upsert is taken to do. */
   readonly outcome?: 'match' | 'insert';
 }
 
-type Update = Extract<Entry, { kind: 'update' }>;
+type Update = Extract<BulkOperation, { kind: 'update' }>;
 
 export async function planUpdates(
-  call: Call,
-  given: readonly Entry[],
-): Promise<{ entries: Entry[]; plans: Map<Entry, UpdatePlan>; followUp?: FollowUp }> {
+  call: DriverCall,
+  given: readonly BulkOperation[],
+): Promise<{
+  entries: BulkOperation[];
+  plans: Map<BulkOperation, PendingUpdate>;
+  followUp?: FollowUp;
+}> {
   const ordered = inServerOrder(call, given);
   const matches = await readMatches(call, ordered);
   const gaining = thoseGainingMatch(ordered, matches);
   const losing = await thoseLosingMatch(call, ordered, matches);
 
   // First those that have a match. The others need each other's outcomes.
-  const matchPlans = new Map<Write, UpdatePlan>();
-  const replaced = new Map<Entry, Update>();
+  const matchPlans = new Map<QueryWrite, PendingUpdate>();
+  const replaced = new Map<BulkOperation, Update>();
   const changed = new Set<string>();
   let changesAny = false;
   for (const entry of ordered) {
@@ -64,7 +68,7 @@ export async function planUpdates(
   const doubtful = new Set(replaced.values());
   const followUp = await followUpFor(call, entries, updates);
   const expectations = await expectOutcomes(call, inServerOrder(call, entries), matches);
-  const plans = new Map<Entry, UpdatePlan>();
+  const plans = new Map<BulkOperation, PendingUpdate>();
   for (const entry of updates) {
     const { write } = entry;
     const expected = expectations.get(write);
@@ -80,7 +84,7 @@ export async function planUpdates(
 }
 
 /** The write as it is safe for any document that it may meet. */
-function unread(call: Call, { given }: Update): Write {
+function unread(call: DriverCall, { given }: Update): QueryWrite {
   try {
     return screen(call, given, { isBlind: true, isInBulk: true });
   } catch (error) {
@@ -88,13 +92,13 @@ function unread(call: Call, { given }: Update): Write {
   }
 }
 
-function onlySetsAround({ needs, upsert }: Write): boolean {
+function onlySetsAround({ needs, upsert }: QueryWrite): boolean {
   return !upsert && needs!.mayErase.length > 0;
 }
 
 function followUpFor(
-  call: Call,
-  entries: readonly Entry[],
+  call: DriverCall,
+  entries: readonly BulkOperation[],
   updates: readonly Update[],
 ): Promise<FollowUp> | undefined {
   const writes = updates.map(({ write }) => write);
@@ -105,11 +109,11 @@ function followUpFor(
 
 /** For a write that would have to keep its match's numbers, and had no match when it was read. */
 async function planMiss(
-  call: Call,
-  write: Write,
+  call: DriverCall,
+  write: QueryWrite,
   mayGainMatch: boolean,
   expected?: Expectation,
-): Promise<UpdatePlan> {
+): Promise<PendingUpdate> {
   if (mayGainMatch) {
     // A replacement that is numbered for an insert is also right for a match that this batch made.
     const countsByRoot = sequencesOfFamily(call.model).some(
@@ -131,7 +135,7 @@ async function planMiss(
   return planUpsert(call, write, write.replacement && expected === 'unknown' ? expected : 'insert');
 }
 
-function planUpsert(call: Call, write: Write, expectation?: Expectation): UpdatePlan {
+function planUpsert(call: DriverCall, write: QueryWrite, expectation?: Expectation): PendingUpdate {
   if (!write.upsert) return { slots: [], finish: () => write };
   if (expectation === 'unknown') return planInsert(call, write, 'possible');
   if (expectation === 'insert') return { ...planInsert(call, write, 'none'), outcome: 'insert' };

@@ -1,7 +1,7 @@
 /** Applies `table.ts` to a write of a document whose stored number has been read. */
-import type { Context } from '../../core/context';
+import type { WriteContext } from '../../core/context';
 import { editsNumber, explicitFor } from '../../core/explicit';
-import { planSlot } from '../../core/plan';
+import { requestFor } from '../../core/plan';
 import { inputIn, setValue, valueIn, type Slot } from '../../core/slot';
 import { sequenceError, type SequenceError } from '../../errors';
 import { isDue } from '../../features/drafts';
@@ -31,7 +31,10 @@ export interface NumberEdit {
 }
 
 /** Changes the write so that it follows the table. Gives the slot, if its counter has work to do. */
-export async function applyTable(edit: NumberEdit, context: Context): Promise<Slot | undefined> {
+export async function applyTable(
+  edit: NumberEdit,
+  context: WriteContext,
+): Promise<Slot | undefined> {
   const { slot, twin } = edit;
   const { sequence } = slot;
   const given = await givenBy(edit, context);
@@ -44,7 +47,7 @@ export async function applyTable(edit: NumberEdit, context: Context): Promise<Sl
   return outcome === 'goes' ? undefined : { ...slot, state: 'draft', replaces: valueIn(twin) };
 }
 
-export function rulesFor(sequence: Sequence, context: Context): Rules {
+export function rulesFor(sequence: Sequence, context: WriteContext): Rules {
   return {
     explicit: explicitFor(sequence, context),
     isGapless: Boolean(sequence.definition.gapless),
@@ -73,7 +76,7 @@ export function helperRefusal({ name, path }: Sequence, helper: Output): Sequenc
   );
 }
 
-async function givenBy(edit: NumberEdit, context: Context): Promise<Given> {
+async function givenBy(edit: NumberEdit, context: WriteContext): Promise<Given> {
   const { outputs, scope, date } = edit.slot.sequence;
   if (!edit.isUnset) return givesOther(edit, outputs[0]) ? 'another value' : 'nothing';
   const givesDate = date !== undefined && edit.gives(date) && !isBlank(inputIn(edit.slot, date));
@@ -102,18 +105,18 @@ export function isStoredValue({ type }: Output, value: unknown, stored: unknown)
 async function hasOtherCounter(
   { slot, twin }: NumberEdit,
   givesDate: boolean,
-  context: Context,
+  context: WriteContext,
 ): Promise<boolean> {
   const date = givesDate ? undefined : new Date();
-  const planOf = (one: Slot, action: 'generate' | 'keep'): ReturnType<typeof planSlot> =>
-    planSlot({ ...one, state: 'stored', date }, action, context, Date.now());
-  const byValue = givesDate ? await planOf(twin, 'keep') : undefined;
-  const from = byValue?.atLeast === undefined ? await planOf(twin, 'generate') : byValue;
-  return from.counter.queueKey !== (await planOf(slot, 'generate')).counter.queueKey;
+  const requestOf = (one: Slot, action: 'generate' | 'keep'): ReturnType<typeof requestFor> =>
+    requestFor({ ...one, state: 'stored', date }, action, context, Date.now());
+  const byValue = givesDate ? await requestOf(twin, 'keep') : undefined;
+  const from = byValue?.atLeast === undefined ? await requestOf(twin, 'generate') : byValue;
+  return from.counter.queueKey !== (await requestOf(slot, 'generate')).counter.queueKey;
 }
 
 /** Gives the slot if it is in another scope now, whose counter must not issue its number. */
-function stay(edit: NumberEdit, given: Given, context: Context): Slot | undefined {
+function stay(edit: NumberEdit, given: Given, context: WriteContext): Slot | undefined {
   const { slot, twin } = edit;
   const { sequence } = slot;
   for (const [index, output] of sequence.outputs.entries()) {

@@ -1,5 +1,5 @@
-import type { Context } from '../../core/context';
-import type { Root, Slot } from '../../core/slot';
+import type { WriteContext } from '../../core/context';
+import type { Slot, TopDocument } from '../../core/slot';
 import { slotsOf } from '../../features/subdocuments';
 import { modelOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
@@ -9,8 +9,8 @@ import { withValues, type PathValue } from '../update-values';
 import { excluding } from '../upserts/filters';
 
 /** The save of one document, and what numbering adds to the update that Mongoose builds for it. */
-export class Edit {
-  readonly root: Root;
+export class SaveEdits {
+  readonly root: TopDocument;
   /** The documents and subdocuments whose values numbering has changed. */
   private changed?: Set<object>;
   /** The paths that it has set or emptied. */
@@ -18,8 +18,8 @@ export class Edit {
   /** Those of earlier attempts. Their scope's default may not hold any more, so only their numbers are sent. */
   private assignedBefore: readonly string[] = [];
 
-  constructor(document: AnyDocument, context?: Context) {
-    const onAssign: Root['onAssign'] = document.isNew
+  constructor(document: AnyDocument, context?: WriteContext) {
+    const onAssign: TopDocument['onAssign'] = document.isNew
       ? undefined
       : (path, _value, container) => {
           (this.changed ??= new Set()).add(container);
@@ -36,7 +36,7 @@ export class Edit {
   }
 
   /** For a write that runs again: its update is the first one, but the document has the first attempt's changes. */
-  continuing(earlier: Edit | undefined): this {
+  continuing(earlier: SaveEdits | undefined): this {
     this.changed = earlier?.changed;
     this.assignedBefore = [...(earlier?.assignedBefore ?? []), ...(earlier?.assigned ?? [])];
     return this;
@@ -73,14 +73,14 @@ export class Edit {
 }
 
 /** For numbering after Mongoose has built the insert: `data` gets each value too. */
-export function sentRoot(root: Root, data: Data): Root {
-  const onAssign: Root['onAssign'] = (path, value) =>
+export function sentRoot(root: TopDocument, data: Data): TopDocument {
+  const onAssign: TopDocument['onAssign'] = (path, value) =>
     value === undefined ? deleteValueAt(data, path) : setValueAt(data, path, value);
   return { ...root, isSent: true, onAssign };
 }
 
 /** Makes a save match nothing if someone else has meanwhile numbered the draft, or changed what it counts by. */
-export function guardAgainstRaces(filter: Data, root: Root, slots: readonly Slot[]): Data {
+export function guardAgainstRaces(filter: Data, root: TopDocument, slots: readonly Slot[]): Data {
   return excluding(
     filter,
     [root, ...slots].flatMap(({ unless }) => unless ?? []),
@@ -91,6 +91,6 @@ export function guardAgainstRaces(filter: Data, root: Root, slots: readonly Slot
  * Whether a draft's field must be marked before Mongoose builds the update. Without a change it
  * builds none, and a `$push` has no place for the number of an earlier item.
  */
-export function needsMarking({ root, document, position }: Slot): boolean {
+export function mustMarkModified({ root, document, position }: Slot): boolean {
   return !root.document!.isModified() || (position.length > 0 && !document?.isNew);
 }

@@ -1,6 +1,6 @@
 /** Decides what the save of a stored document does to one slot. */
 import { assignmentOf } from '../../core/assignments';
-import type { Context } from '../../core/context';
+import type { WriteContext } from '../../core/context';
 import { requireUnread } from '../../core/reads';
 import { inputIn, valueIn, type Slot } from '../../core/slot';
 import { constantDefaultOf, type Input } from '../../schema/inputs';
@@ -27,7 +27,7 @@ export async function reconcile(
   loaded: Slot,
   stored: StoredCopy,
   changes: Changes,
-  context: Context,
+  context: WriteContext,
 ): Promise<Slot | undefined> {
   const twin = stored.twinOf(loaded, changes);
   const slot: Slot = {
@@ -51,7 +51,11 @@ export async function reconcile(
     : withoutNumber(saving);
 }
 
-async function withNumber(saving: Saving, twin: Slot, context: Context): Promise<Slot | undefined> {
+async function withNumber(
+  saving: Saving,
+  twin: Slot,
+  context: WriteContext,
+): Promise<Slot | undefined> {
   const { slot, changes } = saving;
   const earlier = assignmentOf(slot);
   const isDrawn = earlier?.number !== undefined;

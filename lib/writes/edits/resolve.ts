@@ -1,7 +1,7 @@
 /** A loaded document may be stale or partial. So when in doubt, what is stored is read, and decides. */
 import { assignmentOf } from '../../core/assignments';
-import { remembered, type Context } from '../../core/context';
-import { valueIn, type Root, type Slot } from '../../core/slot';
+import { remembered, type WriteContext } from '../../core/context';
+import { valueIn, type Slot, type TopDocument } from '../../core/slot';
 import { isDue } from '../../features/drafts';
 import { dropVoidNumbers } from '../../features/gapless/rollback';
 import { collectionOf } from '../../schema/sequences';
@@ -18,7 +18,7 @@ import { isElement } from './twins';
 /** The slots of documents being saved that need anything, each in its true state. */
 export async function resolveStored(
   slots: readonly Slot[],
-  context: Context,
+  context: WriteContext,
 ): Promise<readonly Slot[]> {
   await dropVoidNumbers(slots, context);
   return slots.every(isInserted) ? slots : resolveEdits(slots, context);
@@ -28,9 +28,9 @@ function isInserted({ root }: Slot): boolean {
   return root.document !== root.data || Boolean(root.document?.isNew);
 }
 
-async function resolveEdits(slots: readonly Slot[], context: Context): Promise<Slot[]> {
+async function resolveEdits(slots: readonly Slot[], context: WriteContext): Promise<Slot[]> {
   const changes = new Changes();
-  const changing = new Set<Root>();
+  const changing = new Set<TopDocument>();
   const cases = slots.map((slot) => {
     const need = needOf(slot, changes, changing.has(slot.root));
     if (need !== 'nothing') changing.add(slot.root);
@@ -90,10 +90,10 @@ function mayBeDue(slot: Slot, followsOther: boolean): boolean {
 
 async function readStored(
   slots: readonly Slot[],
-  context: Context,
-): Promise<Map<Root, StoredCopy>> {
+  context: WriteContext,
+): Promise<Map<TopDocument, StoredCopy>> {
   // A save asks in each of its hooks.
-  const copies = remembered(context, StoredCopy, () => new Map<Root, StoredCopy>());
+  const copies = remembered(context, StoredCopy, () => new Map<TopDocument, StoredCopy>());
   const roots = groupBy(
     new Set(slots.map(({ root }) => root).filter((root) => !copies.has(root))),
     ({ data }) => scopeJson(dataOf(data)._id),

@@ -1,4 +1,4 @@
-import type { Root, Slot } from '../../core/slot';
+import type { Slot, TopDocument } from '../../core/slot';
 import { slotsOf } from '../../features/subdocuments';
 import { isDocument, populatedPathsOf, savedPathsOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
@@ -16,7 +16,7 @@ export class StoredCopy {
   #afterSaving?: AnyDocument;
 
   constructor(
-    { model }: Root,
+    { model }: TopDocument,
     readonly data: Data,
   ) {
     this.#unclaimed = new Set(slotsOf({ model, data }));
@@ -36,7 +36,7 @@ export class StoredCopy {
     return this.#twins.get(container)?.has(sequence.path) ?? false;
   }
 
-  #pair(root: Root, changes: Changes): void {
+  #pair(root: TopDocument, changes: Changes): void {
     const isLoaded = ({ document }: Slot): boolean => document?.isNew === false;
     const open = slotsOf(root).filter((slot) => !this.#isPaired(slot));
     // A subdocument that was loaded has the first claim. One that is pushed takes the place of none.
@@ -57,7 +57,7 @@ export class StoredCopy {
   }
 }
 
-function mergedWith({ model, document }: Root, stored: Data): AnyDocument {
+function mergedWith({ model, document }: TopDocument, stored: Data): AnyDocument {
   const callers = document!;
   const saved = savedPathsOf(callers);
   const modified = callers

@@ -4,14 +4,14 @@ import { groupBy, toBatches } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { isCombinable } from '../bulk/look-up';
 import type { WriteResult } from '../call';
-import { lookUpOptions, type Call } from '../call';
+import { lookUpOptions, type DriverCall } from '../call';
 import type { BatchOptions } from '../stored-documents';
-import type { Write } from '../upserts/write';
+import type { QueryWrite } from '../upserts/write';
 
 /** The `_id`s of the documents that match one of the writes and `also`, in `_id` order. */
 export async function findIds(
-  call: Call,
-  writes: readonly Write[],
+  call: DriverCall,
+  writes: readonly QueryWrite[],
   also: Data,
 ): Promise<unknown[]> {
   const groups = groupBy(writes, (write) =>
@@ -43,7 +43,7 @@ export function insertedIdsIn(result: WriteResult | null): unknown[] {
 }
 
 /** The follow-up's writes are as durable as the update, and always acknowledged. */
-export function batchOptionsFor(call: Call, filter: Data): BatchOptions {
+export function batchOptionsFor(call: DriverCall, filter: Data): BatchOptions {
   const { writeConcern } = call.options;
   return {
     context: call,

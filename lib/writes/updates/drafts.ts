@@ -13,7 +13,7 @@ import { isBlank } from '../../sequence/values';
 import { inBatches } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { valueAt } from '../../support/paths';
-import type { Call, WriteResult } from '../call';
+import type { DriverCall, WriteResult } from '../call';
 import {
   isDueStored,
   numberStored,
@@ -23,7 +23,7 @@ import {
 } from '../stored-documents';
 import { excluding } from '../upserts/filters';
 import { survives } from '../upserts/on-insert';
-import type { Write } from '../upserts/write';
+import type { QueryWrite } from '../upserts/write';
 import { batchOptionsFor, findIds, insertedIdsIn, onePerPath } from './candidates';
 import { pathsNamedBy } from './editable-update';
 
@@ -52,7 +52,7 @@ export class Drafts {
   #skipsDrafts = false;
 
   private constructor(
-    private readonly call: Call,
+    private readonly call: DriverCall,
     private readonly sequences: readonly Sequence[],
   ) {
     this.#unnumbered = {
@@ -62,9 +62,9 @@ export class Drafts {
 
   /** Reads them before the writes, which may take them out of their filters. */
   static async find(
-    call: Call,
+    call: DriverCall,
     sequences: readonly Sequence[],
-    writes: readonly Write[],
+    writes: readonly QueryWrite[],
     { match, mayInsert }: KnownTargets,
   ): Promise<Drafts> {
     const drafts = new Drafts(call, sequences);
@@ -86,7 +86,7 @@ export class Drafts {
     return drafts;
   }
 
-  adjust(write: Write): Write {
+  adjust(write: QueryWrite): QueryWrite {
     const isOwn = this.sequences.some(
       (one) => one.definition.when || write.needs?.overwritten.includes(one),
     );
@@ -127,8 +127,8 @@ export class Drafts {
 
 /** Gives a function that finds the unnumbered documents which have come to look as these writes leave theirs. */
 async function watch(
-  call: Call,
-  writes: readonly Write[],
+  call: DriverCall,
+  writes: readonly QueryWrite[],
   unnumbered: Data,
 ): Promise<() => Promise<unknown[]>> {
   const results = writes.map((write) => ({ ...write, filter: filterAfter(write) }));
@@ -138,7 +138,7 @@ async function watch(
 }
 
 /** Matches at least the documents that the write has changed. */
-function filterAfter(write: Write): Data {
+function filterAfter(write: QueryWrite): Data {
   const kept = Object.entries(write.filter).filter(
     ([path]) => path === '_id' || (!path.startsWith('$') && !writesPath(write, path)),
   );
@@ -151,7 +151,7 @@ function filterAfter(write: Write): Data {
   return Object.fromEntries([...set, ...kept]);
 }
 
-function writesPath({ update = {}, replacement }: Write, path: string): boolean {
+function writesPath({ update = {}, replacement }: QueryWrite, path: string): boolean {
   if (replacement) return !replacement.carried.includes(path);
   if (Array.isArray(update)) return !survives({}, update, path.split('.'));
   return pathsNamedBy(update).some(

@@ -4,26 +4,30 @@ import type { AnyModel } from '../../seams/types';
 import type { Data } from '../../support/data';
 import { fieldsOf } from '../../support/driver-errors';
 import { freshRead } from '../../support/fresh-read';
-import type { Call, WriteResult } from '../call';
-import type { Write } from '../upserts/write';
+import type { DriverCall, WriteResult } from '../call';
+import type { QueryWrite } from '../upserts/write';
 import { Drafts, draftSequencesOf, type KnownTargets } from './drafts';
 import { SubdocumentDrafts } from './subdocument-drafts';
 
-export function needsFollowUp(model: AnyModel, { needs }: Write): boolean {
+export function needsFollowUp(model: AnyModel, { needs }: QueryWrite): boolean {
   const { overwritten = [], subdocumentDrafts = [] } = needs ?? {};
   return overwritten.length + subdocumentDrafts.length + draftSequencesOf(model).length > 0;
 }
 
 export class FollowUp {
   private constructor(
-    private readonly call: Call,
+    private readonly call: DriverCall,
     private readonly known: KnownTargets,
     private readonly drafts: readonly Drafts[],
     private readonly inSubdocuments: SubdocumentDrafts,
   ) {}
 
-  static async begin(call: Call, writes: readonly Write[], known: KnownTargets): Promise<FollowUp> {
-    const oldOf = ({ needs }: Write): Sequence[] =>
+  static async begin(
+    call: DriverCall,
+    writes: readonly QueryWrite[],
+    known: KnownTargets,
+  ): Promise<FollowUp> {
+    const oldOf = ({ needs }: QueryWrite): Sequence[] =>
       needs?.overwritten.filter(({ definition }) => !definition.when) ?? [];
     const overwriting = writes.filter((write) => oldOf(write).length > 0);
     const drafts = [
@@ -34,7 +38,7 @@ export class FollowUp {
   }
 
   /** The update to send. */
-  adjust(write: Write): Write {
+  adjust(write: QueryWrite): QueryWrite {
     return this.drafts.reduce((adjusted, drafts) => drafts.adjust(adjusted), write);
   }
 
@@ -60,7 +64,7 @@ const STORED_WITHOUT_NUMBER =
 
 /** Puts the new values into a document that the update returned, as far as its projection takes them. */
 async function refresh(
-  { collection, options, session }: Call,
+  { collection, options, session }: DriverCall,
   returned: Data,
   changed: readonly Sequence[],
   _id: unknown,

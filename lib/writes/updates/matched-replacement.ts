@@ -4,9 +4,9 @@ import { modelForData } from '../../schema/sequences';
 import { isBlank } from '../../sequence/values';
 import { copyTree, type Data } from '../../support/data';
 import { valueAt } from '../../support/paths';
-import type { Call } from '../call';
+import type { DriverCall } from '../call';
 import { pairTwins } from '../edits/twins';
-import type { Replacement, Write } from '../upserts/write';
+import type { QueryWrite, Replacement } from '../upserts/write';
 import { MatchedWrite } from './matched-write';
 
 /** A replacement, and the document that it matches. */
@@ -15,7 +15,7 @@ export class MatchedReplacement extends MatchedWrite {
   /** What the body leaves blank is carried over on the server, unless numbering fills it. */
   readonly #carried: Set<string>;
 
-  constructor(call: Call, { body, carried }: Replacement, match: Data) {
+  constructor(call: DriverCall, { body, carried }: Replacement, match: Data) {
     super(call, match);
     this.#body = { ...copyTree(body), _id: body._id ?? match._id };
     this.#carried = new Set(carried.filter((path) => isBlank(valueAt(body, path.split('.')))));
@@ -42,7 +42,7 @@ export class MatchedReplacement extends MatchedWrite {
     return slots.filter((slot) => slot !== undefined);
   }
 
-  finish(): Pick<Write, 'replacement'> {
+  finish(): Pick<QueryWrite, 'replacement'> {
     return { replacement: { body: this.#body, carried: [...this.#carried] } };
   }
 }

@@ -1,5 +1,5 @@
 import { decide } from '../../core/decide';
-import { valueIn, type Root, type Slot } from '../../core/slot';
+import { valueIn, type Slot, type TopDocument } from '../../core/slot';
 import { sequenceError } from '../../errors';
 import { requireOwnTransaction } from '../../features/gapless/required';
 import { slotsOf } from '../../features/subdocuments';
@@ -16,12 +16,12 @@ import {
   valueAt,
   type Segments,
 } from '../../support/paths';
-import type { Call } from '../call';
+import type { DriverCall } from '../call';
 import { isElement, isPositional, pairTwins } from '../edits/twins';
 import type { PathValue } from '../update-values';
 import { UNKNOWN } from '../upserts/filters';
 import { holdsUnknown, lookUp, predict } from '../upserts/prediction';
-import type { Write } from '../upserts/write';
+import type { QueryWrite } from '../upserts/write';
 import { EditableUpdate, type Change } from './editable-update';
 import { MatchedWrite } from './matched-write';
 import { changesAt, reachOf, type Edited, type Reach } from './reach';
@@ -31,13 +31,13 @@ import { needsOne, needsOwnNumbers } from './screen';
 export class MatchedUpdate extends MatchedWrite {
   readonly #update: EditableUpdate;
   /** The document after the update, as far as that can be told. */
-  readonly #root: Root & { data: Data };
+  readonly #root: TopDocument & { data: Data };
   readonly #stored: Slot[];
   /** What numbering adds to the update. A subdocument that the update gives whole is changed there. */
   readonly #values = new Map<string, PathValue>();
   readonly #givenWhole = new Set<object>();
 
-  constructor(call: Call, update: Data | Data[], match: Data) {
+  constructor(call: DriverCall, update: Data | Data[], match: Data) {
     super(call, match);
     const model = modelForData(call.model, match);
     const after = predict(match, Array.isArray(update) ? update : { ...update, $setOnInsert: {} });
@@ -70,7 +70,7 @@ export class MatchedUpdate extends MatchedWrite {
     return slots;
   }
 
-  finish(): Pick<Write, 'update'> {
+  finish(): Pick<QueryWrite, 'update'> {
     return { update: this.#update.finish([...this.#values.values()], this.#root.data) };
   }
 

@@ -4,10 +4,10 @@ import { isEdited, valueIn, type Slot } from '../../core/slot';
 import { isBlank } from '../../sequence/values';
 import type { Data } from '../../support/data';
 import { deleteValueAt, setValueAt } from '../../support/paths';
-import type { Call } from '../call';
+import type { DriverCall } from '../call';
 import { applyTable, type NumberEdit } from '../edits/apply-table';
 import { ifNumberChanged, isPosition } from '../edits/twins';
-import type { Write } from '../upserts/write';
+import type { QueryWrite } from '../upserts/write';
 
 export abstract class MatchedWrite {
   /** The write must miss if the document meets one of these by then. */
@@ -16,7 +16,7 @@ export abstract class MatchedWrite {
   changesNumbers = false;
 
   constructor(
-    protected readonly call: Call,
+    protected readonly call: DriverCall,
     protected readonly match: Data,
   ) {}
 
@@ -24,7 +24,7 @@ export abstract class MatchedWrite {
   abstract slots(): Promise<Slot[]>;
 
   /** What to send, once those are numbered. */
-  abstract finish(): Pick<Write, 'update' | 'replacement'>;
+  abstract finish(): Pick<QueryWrite, 'update' | 'replacement'>;
 
   /** For a document or subdocument that the write gives whole. */
   protected async whole(slot: Slot, twin: Slot | undefined): Promise<Slot | undefined> {

@@ -6,7 +6,7 @@
  *     { $push: { lines: { text: 'a' } } }        writes a whole line
  *     { $rename: { lines: 'rows' } }             computes lines
  */
-import type { Root, Slot } from '../../core/slot';
+import type { Slot, TopDocument } from '../../core/slot';
 import { slotsOf } from '../../features/subdocuments';
 import { hasNumberIn, sequencesOf, type Output, type Sequence } from '../../schema/sequences';
 import type { AnyModel } from '../../seams/types';
@@ -109,7 +109,7 @@ export function reachOf(models: readonly AnyModel[], update: EditableUpdate): Re
 }
 
 /** A document that has only what the change names. Each array on the way has one element. */
-function sketchOf(model: AnyModel, { path, kind, value }: Change): Root {
+function sketchOf(model: AnyModel, { path, kind, value }: Change): TopDocument {
   // This stands for any subdocument, in a map too.
   const parts: unknown[] = kind === 'computed' ? [{}] : [];
   let data = kind === 'computed' ? { 0: parts[0] } : value;

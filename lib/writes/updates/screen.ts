@@ -12,13 +12,13 @@ import { modelForData, type Output, type Sequence } from '../../schema/sequences
 import type { AnyModel } from '../../seams/types';
 import { isBlank } from '../../sequence/values';
 import { deleteValueAt, isContainer, valueAt } from '../../support/paths';
-import type { Call } from '../call';
+import type { DriverCall } from '../call';
 import { helperRefusal, refusalOf, rulesFor } from '../edits/apply-table';
 import { helperOutcomeOf, outcomeOf, type Given } from '../edits/table';
 import { isPosition } from '../edits/twins';
 import type { PathValue } from '../update-values';
 import { baseOf } from '../upserts/filters';
-import type { Needs, Replacement, Write } from '../upserts/write';
+import type { Needs, QueryWrite, Replacement } from '../upserts/write';
 import { EditableUpdate, type Change } from './editable-update';
 import { changesAt, mayReachNumbers, reachOf, type Edited } from './reach';
 
@@ -29,7 +29,7 @@ export interface Setting {
 }
 
 /** Refuses the write, or gives it without what the table ignores, and with what it still needs. */
-export function screen(call: Call, write: Write, setting: Setting): Write {
+export function screen(call: DriverCall, write: QueryWrite, setting: Setting): QueryWrite {
   try {
     if (write.replacement) return screenReplacement(call, write, write.replacement, setting);
     if (!write.update || !mayReachNumbers(call.model, write.update)) return write;
@@ -43,11 +43,11 @@ export function screen(call: Call, write: Write, setting: Setting): Write {
 }
 
 function screenReplacement(
-  call: Call,
-  write: Write,
+  call: DriverCall,
+  write: QueryWrite,
   { body }: Replacement,
   { isBlind }: Setting,
-): Write {
+): QueryWrite {
   const needs = noNeeds();
   for (const slot of slotsOf({ model: modelForData(call.model, body), data: body })) {
     const { sequence, position } = slot;
@@ -79,14 +79,14 @@ class Screening {
   readonly #unsets: PathValue[] = [];
 
   constructor(
-    private readonly call: Call,
-    private readonly write: Write,
+    private readonly call: DriverCall,
+    private readonly write: QueryWrite,
     private readonly setting: Setting,
   ) {
     this.#update = new EditableUpdate(write.update!);
   }
 
-  run(): Write {
+  run(): QueryWrite {
     const { call, write } = this;
     const { edited, written, computed } = reachOf(modelsMatchedBy(call.model, write), this.#update);
     for (const one of edited) this.#screenEdited(one);
@@ -231,7 +231,7 @@ function noNeeds(): Needs {
 }
 
 /** Through a base model, a write can meet any discriminator's documents, unless its filter names one. */
-function modelsMatchedBy(model: AnyModel, { filter }: Write): AnyModel[] {
+function modelsMatchedBy(model: AnyModel, { filter }: QueryWrite): AnyModel[] {
   if (!model.discriminators) return [model];
   const named = modelForData(model, baseOf(filter));
   return named === model ? [model, ...Object.values(model.discriminators)] : [named];

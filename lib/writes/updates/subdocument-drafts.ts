@@ -9,11 +9,11 @@ import { modelForData, type Sequence } from '../../schema/sequences';
 import { BLANK, isBlank } from '../../sequence/values';
 import { copyTree, type Data } from '../../support/data';
 import { valueAt } from '../../support/paths';
-import { lookUpOptions, type Call } from '../call';
+import { lookUpOptions, type DriverCall } from '../call';
 import { ifNumberChanged } from '../edits/twins';
 import { keptChanging, TRIES } from '../stored-documents';
 import { excluding } from '../upserts/filters';
-import type { Write } from '../upserts/write';
+import type { QueryWrite } from '../upserts/write';
 import { batchOptionsFor, findIds } from './candidates';
 import type { KnownTargets } from './drafts';
 
@@ -21,13 +21,13 @@ export class SubdocumentDrafts {
   #ids: unknown[] = [];
 
   private constructor(
-    private readonly call: Call,
+    private readonly call: DriverCall,
     private readonly sequences: readonly Sequence[],
   ) {}
 
   static async find(
-    call: Call,
-    all: readonly Write[],
+    call: DriverCall,
+    all: readonly QueryWrite[],
     { match }: KnownTargets,
   ): Promise<SubdocumentDrafts> {
     const writes = all.filter(({ needs }) => needs?.subdocumentDrafts.length);

@@ -6,24 +6,24 @@ import { modelForData, sequencesOfFamily } from '../../schema/sequences';
 import { untyped, type AnyModel } from '../../seams/types';
 import { copyTree, type Data } from '../../support/data';
 import { setValueAt } from '../../support/paths';
-import type { Call } from '../call';
+import type { DriverCall } from '../call';
 import { keyAround, withValues, type PathValue } from '../update-values';
 import { baseOf, UNKNOWN } from './filters';
 import { pipelineWith, survives } from './on-insert';
 import { lookUp, predict, refuseUnknowns, type Prediction } from './prediction';
-import { replacementPipeline, type Write } from './write';
+import { replacementPipeline, type QueryWrite } from './write';
 
 /** The fields that a write needs numbered, and then the write that stores their values. */
-export interface WritePlan {
+export interface PendingWrite {
   readonly slots: readonly Slot[];
-  finish(): Write;
+  finish(): QueryWrite;
 }
 
 /** `none`: a look-up has shown that the filter misses. `unlikely`: nearly so. `possible`: nothing has. */
 export type MatchRisk = 'none' | 'unlikely' | 'possible';
 
 /** For the document that an upsert would insert. A match keeps its own values. */
-export function planInsert(call: Call, write: Write, risk: MatchRisk): WritePlan {
+export function planInsert(call: DriverCall, write: QueryWrite, risk: MatchRisk): PendingWrite {
   const values: PathValue[] = [];
   const slots = predictedSlots(call.model, write, values);
   for (const slot of slots) {
@@ -40,7 +40,7 @@ export function planInsert(call: Call, write: Write, risk: MatchRisk): WritePlan
 }
 
 /** An upsert that is expected to match can still insert, and by then it is too late to refuse. */
-export function admitLateInsert(call: Call, write: Write): void {
+export function admitLateInsert(call: DriverCall, write: QueryWrite): void {
   const { model, session } = call;
   if (
     session?.inTransaction() ||
@@ -52,12 +52,12 @@ export function admitLateInsert(call: Call, write: Write): void {
 }
 
 /** What the write makes of this document. */
-export function predictWrite({ update = {}, replacement }: Write, base: Data): Prediction {
+export function predictWrite({ update = {}, replacement }: QueryWrite, base: Data): Prediction {
   if (!replacement) return predict(base, update);
   return { ...('_id' in base && { _id: base._id }), ...copyTree(replacement.body) };
 }
 
-function predictedSlots(called: AnyModel, write: Write, values: PathValue[]): Slot[] {
+function predictedSlots(called: AnyModel, write: QueryWrite, values: PathValue[]): Slot[] {
   const family = sequencesOfFamily(called);
   const refuse = (path: string): never => {
     const reader = family.find((one) =>
@@ -94,7 +94,7 @@ function predictedSlots(called: AnyModel, write: Write, values: PathValue[]): Sl
 
 function obstacleTo(
   slot: Slot,
-  { filter, update, replacement, many }: Write,
+  { filter, update, replacement, many }: QueryWrite,
   risk: MatchRisk,
   action: Action,
 ): string | undefined {
@@ -126,7 +126,11 @@ function obstacleTo(
   return undefined;
 }
 
-function withInsertValues(write: Write, values: readonly PathValue[], inserted: object): Write {
+function withInsertValues(
+  write: QueryWrite,
+  values: readonly PathValue[],
+  inserted: object,
+): QueryWrite {
   const { filter, update = {}, replacement } = write;
   if (!replacement) {
     const rewritten = Array.isArray(update)

@@ -6,23 +6,23 @@ import { isBlank } from '../../sequence/values';
 import { inBatches, settleAll } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { valueAt } from '../../support/paths';
-import { lookUpOptions, type Call } from '../call';
+import { lookUpOptions, type DriverCall } from '../call';
 import { MatchedReplacement } from '../updates/matched-replacement';
 import { MatchedUpdate } from '../updates/matched-update';
 import { excluding, pinnedTo } from './filters';
-import type { WritePlan } from './insert-plan';
-import type { Write } from './write';
+import type { PendingWrite } from './insert-plan';
+import type { QueryWrite } from './write';
 
 /**
  * The write has the numbers of the document that was found, so it may change no other, and misses
  * if those have changed. With `canRetry`, it also misses if the scope or the date of a new number has.
  */
 export async function planMatch(
-  call: Call,
-  write: Write,
+  call: DriverCall,
+  write: QueryWrite,
   match: Data,
   canRetry = false,
-): Promise<WritePlan & { changesNumbers: boolean }> {
+): Promise<PendingWrite & { changesNumbers: boolean }> {
   if (write.needs?.refusal) throw write.needs.refusal;
   const filter = pinnedTo(write.filter, match._id);
   if (!write.needs?.match)
@@ -49,14 +49,18 @@ export async function planMatch(
   };
 }
 
-function matchedBy(call: Call, write: Write, match: Data): MatchedUpdate | MatchedReplacement {
+function matchedBy(
+  call: DriverCall,
+  write: QueryWrite,
+  match: Data,
+): MatchedUpdate | MatchedReplacement {
   return write.replacement
     ? new MatchedReplacement(call, write.replacement, match)
     : new MatchedUpdate(call, write.update!, match);
 }
 
 /** Under `'keep'`, before a write that is sent as it is: moves the counters past the values that it brings. */
-export async function raisePastKept(call: Call, write: Write): Promise<void> {
+export async function raisePastKept(call: DriverCall, write: QueryWrite): Promise<void> {
   if (!write.needs?.keptValues) return;
   const options = { ...write.matching, ...lookUpOptions(call), limit: write.many ? 0 : 1 };
   const isKept = (slot: Slot): boolean => !isBlank(valueIn(slot));
@@ -67,7 +71,7 @@ export async function raisePastKept(call: Call, write: Write): Promise<void> {
 }
 
 /** One update can't give each of many documents its own number back. So it may meet only those without one. */
-export async function onlyUnnumbered(call: Call, write: Write): Promise<Write> {
+export async function onlyUnnumbered(call: DriverCall, write: QueryWrite): Promise<QueryWrite> {
   const { collection } = call;
   const options = { ...write.matching, ...lookUpOptions(call) };
   const { refusal, mayErase = [] } = write.needs ?? {};

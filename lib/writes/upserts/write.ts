@@ -5,11 +5,11 @@ import { isBlank } from '../../sequence/values';
 import { literal } from '../../stored/expressions';
 import { copyTree, withoutUndefined, type Data } from '../../support/data';
 import { valueAt, type Segments } from '../../support/paths';
-import type { Call } from '../call';
+import type { DriverCall } from '../call';
 import { forReplacementPipeline } from './filters';
 
 /** An update or a replacement, cast, as Mongoose hands it to the driver. */
-export interface Write {
+export interface QueryWrite {
   readonly filter: Data;
   /** Operators or a pipeline. Absent for a replacement. */
   readonly update?: Data | Data[];
@@ -56,7 +56,7 @@ export interface WriteSpec extends Pick<mongo.FindOptions, 'sort' | 'collation' 
   readonly upsert?: boolean;
 }
 
-export function writeOf(call: Call, spec: WriteSpec, many: boolean): Write {
+export function writeOf(call: DriverCall, spec: WriteSpec, many: boolean): QueryWrite {
   const { model, options } = call;
   const ignoresUndefined =
     options.ignoreUndefined ?? model.db.getClient()?.bsonOptions.ignoreUndefined;
@@ -80,7 +80,7 @@ export function writeOf(call: Call, spec: WriteSpec, many: boolean): Write {
 }
 
 /** What to send. A replacement that carries values over becomes an update. */
-export function toSend({ filter, update, replacement, upsert }: Write): {
+export function toSend({ filter, update, replacement, upsert }: QueryWrite): {
   filter: Data;
   update?: Data | Data[];
   replacement?: Data;
