@@ -1,5 +1,5 @@
 import { InvalidArgumentError } from 'commander';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { canonicalScopeValue } from '../sequence/scope';
 import { bsonTypeOf, isPlainObject } from '../support/data';
 import { messageOf, UsageError } from './failure';

@@ -1,7 +1,7 @@
 import mongoose, { Schema, type Connection } from 'mongoose';
 import { findSequence } from '../handle/sequence-of';
 import { autoIncrement } from '../plugin/auto-increment';
-import { collectionOf, type Sequence } from '../schema/sequences';
+import { collectionOf, type Sequence } from '../schema/sequence';
 import type { AnySchema } from '../seams/types';
 import { PARENT, type AutoIncrementOptions } from '../sequence/options';
 import { resolveOptions } from '../sequence/resolve-options';

@@ -1,4 +1,4 @@
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { redefine } from '../sequence/resolve-options';
 import { readValue, trim, wholeNumberIn } from '../sequence/values';
 

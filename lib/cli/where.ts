@@ -6,7 +6,7 @@ import {
   type Filter,
   type PeriodWhere,
 } from '../routines/where';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import type { Data } from '../support/data';
 import { fromJson, objectFlag } from './extended-json';
 import { UsageError } from './failure';

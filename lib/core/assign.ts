@@ -4,9 +4,9 @@ import { dataOf } from '../seams/documents';
 import { after } from '../sequence/steps';
 import { isBlank, toValue, wholeNumberIn } from '../sequence/values';
 import { valueAt } from '../support/paths';
-import type { Assignment } from './assignments';
 import type { WriteContext } from './context';
 import type { SlotRequest } from './plan';
+import type { Assignment } from './record';
 import { recordOf } from './record';
 import { setValue, valueIn } from './slot';
 

@@ -1,30 +1,8 @@
 /** What a document remembers of its numbers. */
-import type { CounterTransaction } from '../counter/command';
-import type { Counter } from '../counter/counter';
 import { dataOf } from '../seams/documents';
+import type { Assignment } from './record';
 import { recordOf } from './record';
 import { emptySlot, valueIn, type Slot } from './slot';
-import type { Target } from './target';
-
-/** What a counter did for one slot, so that a second save tells this from a value of the caller's. */
-export interface Assignment {
-  readonly slot: Slot;
-  readonly value: unknown;
-  readonly target: Target;
-  readonly counter: Counter;
-  /** The number drawn. Undefined where the caller's own value was kept. */
-  readonly number?: bigint;
-  /** The clock, for a document without a date. */
-  readonly at: number;
-  /** When the number was asked for, by `performance.now()`. */
-  readonly drawnAt: number;
-  /** It was sent, and the server is not known to have refused it. */
-  mayBeStored: boolean;
-  /** The `_id` that the top-level document had. */
-  rootId?: unknown;
-  /** The transaction whose abort takes the number back. */
-  transaction?: CounterTransaction;
-}
 
 /** What the slot was assigned last, while it still holds that value. */
 export function lastAssignmentOf(slot: Slot): Assignment | undefined {

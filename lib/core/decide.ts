@@ -5,7 +5,7 @@ import { isBlank } from '../sequence/values';
 import { assignmentOf } from './assignments';
 import type { WriteContext } from './context';
 import { bringsOwnValue, explicitFor } from './explicit';
-import { requireUnread } from './reads';
+import { requireUnread } from './record';
 import type { Action } from './slot';
 import { emptySlot, valueIn, type Slot } from './slot';
 

@@ -6,7 +6,7 @@ import { queueOf } from '../counter/increment';
 import { drawCached, peekCached } from '../features/cache';
 import { transactionOf } from '../features/gapless/attempt';
 import { requireTransaction } from '../features/gapless/required';
-import { declaredOf } from '../schema/sequences';
+import { declaredOf } from '../schema/sequence';
 import { after, fits, furthest } from '../sequence/steps';
 import { groupBy, settleAll, toBatches } from '../support/batches';
 import type { WriteContext } from './context';

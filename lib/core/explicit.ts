@@ -1,7 +1,8 @@
 /** `explicit`: what to do with a value that the plugin didn't draw. */
 import { sequenceError, type SequenceError } from '../errors';
 import { definitionsOf } from '../schema/definitions';
-import { sequencesOfFamily, type Sequence } from '../schema/sequences';
+import { type Sequence } from '../schema/sequence';
+import { sequencesOfFamily } from '../schema/sequences';
 import type { AnyModel } from '../seams/types';
 import { OPTION_TABLE } from '../sequence/option-table';
 import type { Explicit } from '../sequence/options';

@@ -5,11 +5,12 @@ import { problemWithValue } from '../schema/value-rules';
 import { settleAll } from '../support/batches';
 import { valueAt } from '../support/paths';
 import { assign } from './assign';
-import { clearNumber, type Assignment } from './assignments';
+import { clearNumber } from './assignments';
 import type { WriteContext } from './context';
 import { decideAndClear, requireDrawable } from './decide';
 import { drawAll, drawOne } from './draw';
 import { requestFor, type SlotRequest } from './plan';
+import { type Assignment } from './record';
 import type { Slot } from './slot';
 import { type Action } from './slot';
 

@@ -2,11 +2,8 @@
  * Notes which numbers pre-save hooks read, where the plugin may draw them only afterwards. Such a
  * hook would store 'undefined.pdf', so the write fails instead.
  */
-import { sequenceError } from '../errors';
-import { ownerOf } from '../seams/documents';
 import type { AnyDocument } from '../seams/types';
 import { getOrCreate } from '../support/batches';
-import { existingRecordOf, recordOf } from './record';
 import type { Slot } from './slot';
 
 /** For one save of a top-level document. A sequence is named by its `field` option. */
@@ -21,15 +18,8 @@ export class Reads {
   /** A hook has called `toObject` or `toJSON`. */
   isCopied = false;
 
-  /** From the plugin's hook on. */
-  static watch(document: AnyDocument, field: string): void {
-    const record = recordOf(ownerOf(document));
-    if (!record.reads || record.reads.isClosed) record.reads = new Reads();
-    getOrCreate(record.reads.#watched, document, () => new Set()).add(field);
-  }
-
-  static of(document: AnyDocument | undefined): Reads | undefined {
-    return document && existingRecordOf(ownerOf(document))?.reads;
+  watch(document: AnyDocument, field: string): void {
+    getOrCreate(this.#watched, document, () => new Set()).add(field);
   }
 
   note(declaring: AnyDocument, holder: AnyDocument, field: string): void {
@@ -51,21 +41,4 @@ export class Reads {
       this.#isPaused = wasPaused;
     }
   }
-}
-
-/** Called before the slot gets another value than hooks have seen. */
-export function requireUnread(slot: Slot): void {
-  const { root, sequence } = slot;
-  if (!Reads.of(root.document)?.includes(slot)) return;
-  recordOf(root.document!).reads = undefined;
-  const fix = !root.context
-    ? 'bulkSave() numbers after all hooks. Use doc.save()'
-    : sequence.definition.gapless === 'auto' && !root.context.session?.inTransaction()
-      ? "With gapless: 'auto', it is drawn after all hooks. Save in a transaction, as in sequenceOf(Model).transaction((session) => doc.save({ session }))"
-      : "It is drawn after all hooks, since one may still set what it counts by. Set the scope in schema.pre('validate', …)";
-  throw sequenceError(
-    'UNSUPPORTED',
-    sequence.name,
-    `a pre-save hook read "${sequence.path}" before it had its number, so nothing was written. ${fix}, or read it in schema.post('save', …).`,
-  );
 }

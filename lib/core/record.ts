@@ -1,8 +1,32 @@
-import { stateOf } from '../seams/documents';
+import type { CounterTransaction } from '../counter/command';
+import type { Counter } from '../counter/counter';
+import { sequenceError } from '../errors';
+import { ownerOf, stateOf } from '../seams/documents';
 import type { AnyDocument } from '../seams/types';
 import type { Data } from '../support/data';
-import type { Assignment } from './assignments';
-import type { Reads } from './reads';
+import { Reads } from './reads';
+import type { Slot } from './slot';
+import type { Target } from './target';
+
+/** What a counter did for one slot, so that a second save tells this from a value of the caller's. */
+export interface Assignment {
+  readonly slot: Slot;
+  readonly value: unknown;
+  readonly target: Target;
+  readonly counter: Counter;
+  /** The number drawn. Undefined where the caller's own value was kept. */
+  readonly number?: bigint;
+  /** The clock, for a document without a date. */
+  readonly at: number;
+  /** When the number was asked for, by `performance.now()`. */
+  readonly drawnAt: number;
+  /** It was sent, and the server is not known to have refused it. */
+  mayBeStored: boolean;
+  /** The `_id` that the top-level document had. */
+  rootId?: unknown;
+  /** The transaction whose abort takes the number back. */
+  transaction?: CounterTransaction;
+}
 
 /** All that the plugin remembers about one Mongoose document or subdocument. */
 export interface DocumentRecord {
@@ -36,4 +60,32 @@ export function recordOf(document: AnyDocument): DocumentRecord {
 /** Most documents are only read, and get none. */
 export function existingRecordOf(document: AnyDocument): DocumentRecord | undefined {
   return stateOf(document)?.[RECORD];
+}
+
+/** From the plugin's hook on. */
+export function watchReads(document: AnyDocument, field: string): void {
+  const record = recordOf(ownerOf(document));
+  if (!record.reads || record.reads.isClosed) record.reads = new Reads();
+  record.reads.watch(document, field);
+}
+
+export function readsOf(document: AnyDocument | undefined): Reads | undefined {
+  return document && existingRecordOf(ownerOf(document))?.reads;
+}
+
+/** Called before the slot gets another value than hooks have seen. */
+export function requireUnread(slot: Slot): void {
+  const { root, sequence } = slot;
+  if (!readsOf(root.document)?.includes(slot)) return;
+  recordOf(root.document!).reads = undefined;
+  const fix = !root.context
+    ? 'bulkSave() numbers after all hooks. Use doc.save()'
+    : sequence.definition.gapless === 'auto' && !root.context.session?.inTransaction()
+      ? "With gapless: 'auto', it is drawn after all hooks. Save in a transaction, as in sequenceOf(Model).transaction((session) => doc.save({ session }))"
+      : "It is drawn after all hooks, since one may still set what it counts by. Set the scope in schema.pre('validate', …)";
+  throw sequenceError(
+    'UNSUPPORTED',
+    sequence.name,
+    `a pre-save hook read "${sequence.path}" before it had its number, so nothing was written. ${fix}, or read it in schema.post('save', …).`,
+  );
 }

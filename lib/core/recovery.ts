@@ -12,7 +12,8 @@ import {
   fieldsOf,
 } from '../support/driver-errors';
 import { show } from '../support/rules';
-import { clearNumber, type Assignment } from './assignments';
+import { clearNumber } from './assignments';
+import { type Assignment } from './record';
 import type { TopDocument } from './slot';
 
 /** The document of each operation of a bulk write. */

@@ -1,5 +1,4 @@
-import type { Input } from '../schema/inputs';
-import type { Sequence } from '../schema/sequences';
+import type { Input, Sequence } from '../schema/sequence';
 import { isDocument, modelOf } from '../seams/documents';
 import type { AnyDocument, AnyModel } from '../seams/types';
 import {

@@ -2,8 +2,8 @@
 import { counterOf, type Counter } from '../counter/counter';
 import { withFirstSpelling } from '../features/collation';
 import { sequenceFor } from '../features/settings/variants';
-import type { Sequence } from '../schema/sequences';
-import { collationOf, hasSettings } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
+import { collationOf, hasSettings } from '../schema/sequence';
 import { firstDayOf, isPeriodOf, periodOfDay } from '../sequence/period';
 import type { CounterId, DatedCounterId } from '../sequence/scope';
 import type { WriteContext } from './context';

@@ -1,5 +1,5 @@
 /** Finds the slots of a document. */
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { isDocument } from '../seams/documents';
 import type { AnyDocument } from '../seams/types';
 import { valueAt, type Segments } from '../support/paths';

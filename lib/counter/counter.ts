@@ -1,5 +1,5 @@
 import { sequenceError, type SequenceError } from '../errors';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import type { CounterId } from '../sequence/scope';
 import { furthest } from '../sequence/steps';
 import { counterKey } from './key';

@@ -1,5 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
-import { declaredOf } from '../schema/sequences';
+import { declaredOf } from '../schema/sequence';
 import { after, fits } from '../sequence/steps';
 import { groupBy, toBatches } from '../support/batches';
 import { codeOf } from '../support/driver-errors';

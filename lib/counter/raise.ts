@@ -1,6 +1,6 @@
 /** Moves counters on, for seeding and imports. It never moves one back. */
 import { markRaised } from '../features/settings/marks';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { origin } from '../sequence/steps';
 import { literal } from '../stored/expressions';
 import { untidyNumberExpression, wholeNumberExpression } from '../stored/whole-number';

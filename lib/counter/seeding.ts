@@ -1,5 +1,5 @@
 /** Automatic seeding: of a counter that is new, and of one that turns out to be behind its data. */
-import { declaredOf } from '../schema/sequences';
+import { declaredOf } from '../schema/sequence';
 import { lastsCoveringStored } from '../stored/highest';
 import { groupBy, toBatches } from '../support/batches';
 import { RecentMap } from '../support/recent-map';

@@ -1,7 +1,7 @@
 /** Reading and removing stored counters. Drawing from one is in `increment.ts`. */
 import type { mongo } from 'mongoose';
 import { sequenceError } from '../errors';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { INT64, within } from '../sequence/steps';
 import { wholeNumberIn } from '../sequence/values';
 import { bsonTypeOf, type Data } from '../support/data';

@@ -1,6 +1,6 @@
 /** The fast way to draw: one guarded update of a counter that exists. */
 import type { mongo } from 'mongoose';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { furthest, INT64, isPast, origin, roomAfter, within } from '../sequence/steps';
 import type { Data } from '../support/data';
 import type { Command } from './command';

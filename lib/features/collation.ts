@@ -12,7 +12,7 @@ import { perClient } from '../counter/per-client';
 import { raiseCounters } from '../counter/raise';
 import { startsOf } from '../counter/seeding';
 import { findCounters, lastOf } from '../counter/store';
-import { collationOf, type Sequence } from '../schema/sequences';
+import { collationOf, type Sequence } from '../schema/sequence';
 import { nativeCollection } from '../seams/collections';
 import { canonicalScopeValue } from '../sequence/scope';
 import { furthest } from '../sequence/steps';

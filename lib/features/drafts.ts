@@ -1,5 +1,5 @@
 /** `when`: a document stays without a number until the application says that it is due. */
-import { Reads } from '../core/reads';
+import { readsOf } from '../core/record';
 import type { Slot } from '../core/slot';
 import { sequenceError } from '../errors';
 import { sequencesOf } from '../schema/sequences';
@@ -13,7 +13,7 @@ export function isDue(slot: Slot): boolean {
   if (asStored && sequence.stage > 0) showEarlierNumbers(slot);
   const ask = (): unknown =>
     sequence.definition.when!.call(undefined, asStored ?? document ?? container);
-  const reads = Reads.of(document);
+  const reads = readsOf(document);
   const answer = reads ? reads.exempt(ask) : ask();
   if (typeof (answer as Partial<PromiseLike<unknown>> | null)?.then !== 'function')
     return Boolean(answer);

@@ -1,7 +1,7 @@
 /** `format` and `reset`: the date picks the counter, and the value shows the date and the scope. */
 import { sequenceError } from '../errors';
 import { dayFrom, periodOn } from '../schema/dates';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { requirementOf } from '../seams/schemas';
 import { partsOf } from '../sequence/format';
 import { scopeText, type DatedCounterId } from '../sequence/scope';

@@ -18,7 +18,7 @@ import { restart } from '../routines/restart';
 import { seed } from '../routines/seed';
 import { split } from '../routines/split';
 import { filterFrom, PERIOD_RULES, WHERE_RULES, type Where } from '../routines/where';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { problemWithValue } from '../schema/value-rules';
 import { sessionFor } from '../seams/sessions';
 import { MAX_RESERVE, type SequenceValue } from '../sequence/options';

@@ -1,6 +1,7 @@
 import type { Model } from 'mongoose';
 import { SequenceError } from '../errors';
-import { sequencesOf, type Sequence } from '../schema/sequences';
+import { type Sequence } from '../schema/sequence';
+import { sequencesOf } from '../schema/sequences';
 import type { AnyModel } from '../seams/types';
 import type { SequenceValue } from '../sequence/options';
 import { getOrCreate } from '../support/batches';

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { Reads } from '../core/reads';
+import { watchReads } from '../core/record';
 import { SequenceError } from '../errors';
 import { anyDeclarationIn, childSchemasOf, declare, definitionsOf } from '../schema/definitions';
 import { declaredField, prepareField } from '../schema/field';
@@ -74,7 +74,7 @@ export function autoIncrement(schema: AnySchema, options = {} as AutoIncrementOp
     'save',
     ownHook(function (this: AnyDocument) {
       const save = Save.of(ownerOf(this));
-      return save ? save.numberEarly(this, field) : Reads.watch(this, field);
+      return save ? save.numberEarly(this, field) : watchReads(this, field);
     }),
   );
 }

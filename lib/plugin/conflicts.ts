@@ -1,6 +1,7 @@
 /** Sequences that are each valid, and wrong together. */
 import { sequenceError } from '../errors';
-import { sequencesOf, type Sequence } from '../schema/sequences';
+import { type Sequence } from '../schema/sequence';
+import { sequencesOf } from '../schema/sequences';
 import { sequencesNamed } from '../schema/series';
 import type { AnyModel } from '../seams/types';
 import { show } from '../support/rules';

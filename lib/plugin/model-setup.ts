@@ -1,5 +1,4 @@
-import { Reads } from '../core/reads';
-import { recordOf } from '../core/record';
+import { readsOf, recordOf } from '../core/record';
 import { childSchemasOf, definitionsOf } from '../schema/definitions';
 import { prepareField } from '../schema/field';
 import { checkInputs, checkParentInputs } from '../schema/inputs';
@@ -49,7 +48,7 @@ function addLastHooks(schema: AnySchema): void {
     'save',
     ownHook(function (this: AnyDocument) {
       if (!isLast(this)) return undefined;
-      const reads = Reads.of(this);
+      const reads = readsOf(this);
       if (reads) reads.isClosed = true;
       return Save.of(this)?.numberLast();
     }),

@@ -1,8 +1,7 @@
 /** Notes what the application does with the paths of a sequence, where Mongoose keeps no record. */
-import { Reads } from '../core/reads';
-import { recordOf } from '../core/record';
+import { readsOf, recordOf } from '../core/record';
 import { locate } from '../schema/locate';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { aroundCopies, isDocument, ownerOf } from '../seams/documents';
 import { addOnce } from '../seams/schemas';
 import type { AnyDocument, AnyModel, AnySchema } from '../seams/types';
@@ -29,7 +28,7 @@ export function watchOutputs(
   for (const name of [field, numberField, periodField].filter((one) => one !== undefined)) {
     const { schema, path, containers } = locate(root, name);
     function noteNumberRead(this: unknown, value: unknown): unknown {
-      const reads = isDocument(this) ? Reads.of(this) : undefined;
+      const reads = isDocument(this) ? readsOf(this) : undefined;
       const holder = this as AnyDocument;
       reads?.note(
         containers.reduce((inner) => inner.$parent() ?? inner, holder),
@@ -48,7 +47,7 @@ export function watchOutputs(
 /** A copy with getters reads every path, and says nothing of what the hook needs. */
 export function exemptCopies(model: AnyModel): void {
   aroundCopies(model, (document, copy) => {
-    const reads = Reads.of(document);
+    const reads = readsOf(document);
     if (!reads || reads.isClosed) return copy();
     reads.isCopied = true;
     return reads.exempt(copy);

@@ -1,7 +1,7 @@
 import { inputIn, type Slot } from '../core/slot';
 import { periodOfStored } from '../schema/dates';
 import { constantDefaultOf, scopeFrom } from '../schema/inputs';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { isPast, origin } from '../sequence/steps';
 import { isBlank, namedScope, reportedNumber } from '../sequence/values';
 import { scopeKeysOf, type Row } from '../stored/rows';

@@ -1,4 +1,4 @@
-import { collectionOf, type Sequence } from '../schema/sequences';
+import { collectionOf, type Sequence } from '../schema/sequence';
 import { baseModelOf } from '../seams/schemas';
 import { BLANK, NOT_BLANK } from '../sequence/values';
 import { BATCH_SIZE, inBatches } from '../support/batches';

@@ -1,13 +1,14 @@
 import type { WriteContext } from '../core/context';
 import { sequenceError } from '../errors';
-import { collectionOf, type Sequence } from '../schema/sequences';
+import { collectionOf, type Sequence } from '../schema/sequence';
 import { unnumberedFilter } from '../schema/unique-index';
 import { baseModelOf } from '../seams/schemas';
 import { aPath } from '../sequence/option-table';
 import { limited, runWorkers } from '../support/batches';
 import type { Data } from '../support/data';
 import { aBoolean, aFunction, anObject, anything, aSignal, between, oneOf } from '../support/rules';
-import { isDueStored, readByIds, storedSlots, type StoredSlot } from '../writes/stored-documents';
+import { isDueStored, readByIds, storedSlots } from '../writes/stored-documents';
+import { type StoredSlot } from '../writes/write-outputs';
 import { checkArguments } from './arguments';
 import { backfillHelpers } from './backfill-helpers';
 import { requireWritable } from './backfill-limits';

@@ -3,15 +3,11 @@ import type { WriteContext } from '../core/context';
 import { Transaction } from '../features/gapless/transaction';
 import { scopeOf } from '../features/scopes/scopes';
 import { InvalidSettings, variantOrError } from '../features/settings/variants';
-import { hasSettings, type Sequence } from '../schema/sequences';
+import { hasSettings, type Sequence } from '../schema/sequence';
 import { settleAll } from '../support/batches';
 import type { Data } from '../support/data';
-import {
-  numberStored,
-  readByIds,
-  type BatchOptions,
-  type StoredSlot,
-} from '../writes/stored-documents';
+import { numberStored, readByIds } from '../writes/stored-documents';
+import { type BatchOptions, type StoredSlot } from '../writes/write-outputs';
 
 /**
  * Numbers those of the page that `select` picks, and gives how many that was. `isWhole`: the page

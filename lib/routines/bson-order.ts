@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { collationOf, type Sequence } from '../schema/sequences';
+import { collationOf, type Sequence } from '../schema/sequence';
 import { canonicalScopeValue, scopeJson } from '../sequence/scope';
 import { bsonTypeOf } from '../support/data';
 

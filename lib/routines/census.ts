@@ -1,6 +1,6 @@
 /** Which numbers each counter's documents hold, and so which are missing. For `audit` and `gaps`. */
 import { hasIssuedNothing, lastOf, type StoredCounter } from '../counter/store';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { isPeriodOf } from '../sequence/period';
 import { furthest, isPast, origin, type Steps } from '../sequence/steps';
 import type { Row } from '../stored/rows';

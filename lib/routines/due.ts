@@ -2,7 +2,7 @@ import type { mongo } from 'mongoose';
 import { lacksNumber } from '../core/decide';
 import { rootOf, type Slot } from '../core/slot';
 import { slotsFor } from '../core/walk';
-import { collectionOf, type Sequence } from '../schema/sequences';
+import { collectionOf, type Sequence } from '../schema/sequence';
 import { documentsOf } from '../schema/series';
 import { BLANK } from '../sequence/values';
 import { BATCH_SIZE } from '../support/batches';

@@ -1,6 +1,6 @@
 /** When two stored values are the same. `audit` and `repair` note each row, and then read the few that repeat again. */
 import { hash } from 'node:crypto';
-import { collationOf, type Sequence } from '../schema/sequences';
+import { collationOf, type Sequence } from '../schema/sequence';
 import { render } from '../sequence/format';
 import { asPeriod } from '../sequence/period';
 import { scopeJson } from '../sequence/scope';

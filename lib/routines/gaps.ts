@@ -1,4 +1,4 @@
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { reportedNumber } from '../sequence/values';
 import type { Run } from '../stored/tally';
 import { aWholeNumber } from '../support/rules';

@@ -1,5 +1,5 @@
 import { sequenceError } from '../errors';
-import { collectionOf, type Sequence } from '../schema/sequences';
+import { collectionOf, type Sequence } from '../schema/sequence';
 import { literal } from '../stored/expressions';
 import { isPlainObject, type Data } from '../support/data';
 

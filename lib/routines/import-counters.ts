@@ -1,7 +1,7 @@
 import { raiseCounters } from '../counter/raise';
 import { sequenceError } from '../errors';
 import { scopeFrom } from '../schema/inputs';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { scopeJson, type CounterId } from '../sequence/scope';
 import { furthest, lastCovering } from '../sequence/steps';
 import { wholeNumberIn } from '../sequence/values';

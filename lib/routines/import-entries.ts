@@ -4,7 +4,7 @@ import type { CounterValue } from '../counter/counter';
 import { raiseCounters } from '../counter/raise';
 import { problemIn, SequenceError } from '../errors';
 import { sequenceFor } from '../features/settings/variants';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { isPeriodOf } from '../sequence/period';
 import { scopeJson, type CounterId } from '../sequence/scope';
 import { furthest, lastCovering } from '../sequence/steps';

@@ -1,6 +1,6 @@
 /** Where other tools keep their counters. Each stores the last value that it issued. */
 import { sequenceError } from '../errors';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { nativeCollection } from '../seams/collections';
 import { aCollectionName, aPath } from '../sequence/option-table';
 import { isBlank } from '../sequence/values';

@@ -1,6 +1,7 @@
 /** How the collection's indexes compare with the one that the sequence declares. */
 import type { mongo } from 'mongoose';
-import { collectionOf, sequencesOfFamily, type Sequence } from '../schema/sequences';
+import { collectionOf, type Sequence } from '../schema/sequence';
+import { sequencesOfFamily } from '../schema/sequences';
 import { guards, uniqueIndexOf } from '../schema/unique-index';
 import { baseModelOf } from '../seams/schemas';
 import { codeOf } from '../support/driver-errors';

@@ -5,7 +5,7 @@ import { keysUnder, nameKey } from '../counter/key';
 import { findCounters, lastOf } from '../counter/store';
 import { countingSequenceFor } from '../features/settings/variants';
 import { periodAt } from '../schema/dates';
-import { collationOf, type Sequence } from '../schema/sequences';
+import { collationOf, type Sequence } from '../schema/sequence';
 import { scopeJson, type CounterId } from '../sequence/scope';
 import { furthest } from '../sequence/steps';
 import { namedScope, reportedNumber } from '../sequence/values';

@@ -1,6 +1,6 @@
 import { sequenceError } from '../errors';
 import { periodAt } from '../schema/dates';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { momentOn } from '../sequence/calendar';
 import { aPath } from '../sequence/option-table';
 import { firstDayOf } from '../sequence/period';

@@ -6,7 +6,7 @@ import { sequenceError } from '../errors';
 import { idAt } from '../features/formats';
 import { transactionOf } from '../features/gapless/attempt';
 import { periodAt } from '../schema/dates';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { sessionFor } from '../seams/sessions';
 import { momentOn } from '../sequence/calendar';
 import { firstDayOf, isPeriodOf } from '../sequence/period';

@@ -5,7 +5,7 @@ import { announceSet, hasIssuedNothing, readCounters } from '../counter/store';
 import { isReady, swap, updateTo, type CounterState } from '../counter/swap';
 import { sequenceError } from '../errors';
 import { claim } from '../features/settings/marks';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { INT64, isPast, within } from '../sequence/steps';
 import { summarize } from '../stored/highest';
 import { aBoolean, aWholeNumber } from '../support/rules';

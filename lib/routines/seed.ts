@@ -3,7 +3,7 @@ import type { CounterValue } from '../counter/counter';
 import { raiseCounters } from '../counter/raise';
 import { readCounters } from '../counter/store';
 import { sequenceError } from '../errors';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { furthest, isPast, lastCovering } from '../sequence/steps';
 import { isBlank, reportedNumber } from '../sequence/values';
 import { refuseIfStoredAsText, Summaries, warnIfUnreadable } from '../stored/highest';

@@ -1,6 +1,6 @@
 import type { mongo } from 'mongoose';
 import { sequenceError } from '../errors';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { batchesFrom } from '../stored/cursor';
 import { literal, withVariables, type Expression } from '../stored/expressions';
 import { inBatches } from '../support/batches';

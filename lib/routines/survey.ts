@@ -3,7 +3,7 @@ import { counterKey, keysUnder, nameKey, parseKey } from '../counter/key';
 import { findCounters, type StoredCounter } from '../counter/store';
 import { InvalidSettings, variantOrError } from '../features/settings/variants';
 import { periodAt } from '../schema/dates';
-import { collationOf, type Sequence } from '../schema/sequences';
+import { collationOf, type Sequence } from '../schema/sequence';
 import { guardedBy } from '../schema/unique-index';
 import { literal } from '../stored/expressions';
 import { ShownScopes } from '../stored/lacking-scope';

@@ -1,8 +1,9 @@
-import { types } from 'node:util';
 import type { ClientSession } from 'mongoose';
+import { types } from 'node:util';
 import { sequenceError } from '../errors';
-import { castScopeValue, type Input } from '../schema/inputs';
-import type { Sequence } from '../schema/sequences';
+import { castScopeValue } from '../schema/inputs';
+import type { Sequence } from '../schema/sequence';
+import { type Input } from '../schema/sequence';
 import { isDocument } from '../seams/documents';
 import { castAsInQuery } from '../seams/schemas';
 import { asPeriod } from '../sequence/period';

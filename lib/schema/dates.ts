@@ -5,7 +5,7 @@ import { periodShown } from '../sequence/format';
 import { periodOfDay, tokenText } from '../sequence/period';
 import { isBlank } from '../sequence/values';
 import { show } from '../support/rules';
-import type { Sequence } from './sequences';
+import type { Sequence } from './sequence';
 
 /** The period of a date, or null without `reset`. */
 export function periodAt(sequence: Sequence, date: unknown): string | null {

@@ -1,27 +1,14 @@
-import { types } from 'node:util';
 import type { SchemaType } from 'mongoose';
+import { types } from 'node:util';
 import { defaultValueOf } from '../seams/schemas';
 import type { AnySchema } from '../seams/types';
 import { PARENT, type Definition } from '../sequence/options';
 import { invalidOption } from '../sequence/resolve-options';
 import { canonicalScopeValue } from '../sequence/scope';
 import { bsonTypeOf } from '../support/data';
-import { isContainer, valueAt, type Segments } from '../support/paths';
+import { isContainer, valueAt } from '../support/paths';
 import { declaredType, locate } from './locate';
-import type { Sequence } from './sequences';
-
-/** A path that numbering reads: one of `scope`, or `dateField`. */
-export interface Input {
-  /** As written in the options. */
-  readonly name: string;
-  /** Whether it is read from the top-level document, and not from a subdocument. */
-  readonly inRoot: boolean;
-  /** From the document that it is read from. */
-  readonly segments: Segments;
-  /** From the top-level document, without array positions. */
-  readonly path: string;
-  readonly type?: SchemaType;
-}
+import type { Input, Sequence } from './sequence';
 
 /** `containerPath` leads from `root` to the subdocument that has the field; it is '' for `root` itself. */
 export function inputAt(

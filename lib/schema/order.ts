@@ -1,5 +1,5 @@
 /** The order in which a model's sequences are numbered. */
-import type { Sequence } from './sequences';
+import type { Sequence } from './sequence';
 
 /** Whether the sequence counts by the other's value, as with `$parent._id` or a `periodField`. */
 export function dependsOn(sequence: Sequence, other: Sequence): boolean {

@@ -2,7 +2,8 @@ import type { Connection } from 'mongoose';
 import { baseModelOf, discriminatorFilterOf } from '../seams/schemas';
 import type { AnyModel } from '../seams/types';
 import type { Data } from '../support/data';
-import { sequencesOf, type Sequence } from './sequences';
+import { type Sequence } from './sequence';
+import { sequencesOf } from './sequences';
 
 /** The sequences of this name on the connection's models. */
 export function sequencesNamed(

@@ -5,7 +5,8 @@ import type { Data } from '../support/data';
 import { DUPLICATE_KEY, fieldsOf } from '../support/driver-errors';
 import { ancestorsOf } from '../support/paths';
 import { warnOnce } from '../warnings';
-import { declaredOf, sequencesOf, type Sequence } from './sequences';
+import { declaredOf, type Sequence } from './sequence';
+import { sequencesOf } from './sequences';
 
 type Index = [keys: Data, options: Data];
 

@@ -1,7 +1,7 @@
 /** Validation comes before numbering, so the plugin checks a generated value against its path's rules itself. */
 import { builtInRulesOf } from '../seams/schemas';
 import { show } from '../support/rules';
-import type { Output } from './sequences';
+import type { Output } from './sequence';
 
 const TEXT_SETTERS: Readonly<Record<string, (text: string) => string>> = {
   uppercase: (text) => text.toUpperCase(),

@@ -1,4 +1,4 @@
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import { numberedBounds } from '../schema/unique-index';
 import { asPeriod } from '../sequence/period';
 import type { CounterId } from '../sequence/scope';

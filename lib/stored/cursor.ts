@@ -1,6 +1,6 @@
 /** Asks the server for the few paths that a scan reads. */
 import type { mongo } from 'mongoose';
-import { collationOf, collectionOf, type Sequence } from '../schema/sequences';
+import { collationOf, collectionOf, type Sequence } from '../schema/sequence';
 import { documentsOf } from '../schema/series';
 import { BATCH_SIZE } from '../support/batches';
 import type { Data } from '../support/data';

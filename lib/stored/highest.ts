@@ -1,6 +1,6 @@
 /** The highest stored number of each counter. Seeding, automatic or not, is built on it. */
 import { sequenceError } from '../errors';
-import { collationOf, declaredOf, hasSettings, type Sequence } from '../schema/sequences';
+import { collationOf, declaredOf, hasSettings, type Sequence } from '../schema/sequence';
 import { adaptedTo } from '../schema/series';
 import { scopeJson } from '../sequence/scope';
 import { furthest, isPast, lastCovering } from '../sequence/steps';

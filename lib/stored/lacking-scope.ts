@@ -1,6 +1,6 @@
 /** A document that lacks a scope path counts for that path's constant default, and for a scope that its value shows. */
-import { constantDefaultOf, type Input } from '../schema/inputs';
-import { hasSettings, type Sequence } from '../schema/sequences';
+import { constantDefaultOf } from '../schema/inputs';
+import { hasSettings, type Input, type Sequence } from '../schema/sequence';
 import { castAsInQuery } from '../seams/schemas';
 import { partsOf } from '../sequence/format';
 import { exactly, MAX_LOOSE_LENGTH } from '../sequence/loose-format';

@@ -5,7 +5,7 @@
  */
 import { periodOfStored } from '../schema/dates';
 import { constantDefaultOf } from '../schema/inputs';
-import type { Sequence } from '../schema/sequences';
+import type { Sequence } from '../schema/sequence';
 import type { Reading } from '../sequence/format';
 import { asPeriod } from '../sequence/period';
 import {

@@ -1,5 +1,5 @@
 /** The one way to read a sequence's stored values. Seeding and every report fold over its rows. */
-import { hasSettings, type Sequence } from '../schema/sequences';
+import { hasSettings, type Sequence } from '../schema/sequence';
 import { adaptedTo, sharersOf } from '../schema/series';
 import { isSameValue } from '../sequence/scope';
 import { readableTemplates } from '../sequence/values';

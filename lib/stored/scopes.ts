@@ -1,6 +1,6 @@
 /** The scopes that one scan meets. Each is one object, however it is stored, so that it can key a `Map`. */
 import { castScopeValue } from '../schema/inputs';
-import { collationOf, type Sequence } from '../schema/sequences';
+import { collationOf, type Sequence } from '../schema/sequence';
 import { scopeJson, type CounterId } from '../sequence/scope';
 import { scopeTexts } from '../sequence/values';
 import { getOrCreate, mapConcurrently } from '../support/batches';

@@ -1,7 +1,7 @@
 /** Which documents to read for some scopes or counters, in a form that the default index serves. */
 import { types } from 'node:util';
-import type { Input } from '../schema/inputs';
-import { collationOf, type Sequence } from '../schema/sequences';
+import type { Input } from '../schema/sequence';
+import { collationOf, type Sequence } from '../schema/sequence';
 import { indexesPeriod, numberedBounds } from '../schema/unique-index';
 import { pad } from '../sequence/calendar';
 import { rangesOfPeriod } from '../sequence/period-ranges';

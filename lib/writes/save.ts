@@ -1,12 +1,11 @@
 import type { ClientSession } from 'mongoose';
 import { fillHelpers } from '../core/assign';
-import { assignmentOf, clearNumber, type Assignment } from '../core/assignments';
+import { assignmentOf, clearNumber } from '../core/assignments';
 import type { WriteContext } from '../core/context';
 import { explicitIn } from '../core/explicit';
 import { numberSlots } from '../core/number';
 import { stillHolds } from '../core/plan';
-import { Reads } from '../core/reads';
-import { recordOf } from '../core/record';
+import { readsOf, recordOf, watchReads, type Assignment } from '../core/record';
 import { rewindCounter, sendNumbered } from '../core/recovery';
 import { setValue, valueIn, type Slot } from '../core/slot';
 import { slotsFor } from '../core/walk';
@@ -15,7 +14,8 @@ import { deferSave, type SaveSender } from '../features/gapless/deferred-save';
 import { forgivesMove, waitsForHooks } from '../features/scopes/later-hooks';
 import { slotsOf } from '../features/subdocuments';
 import { withDependencies } from '../schema/order';
-import { sequencesOf, type Sequence } from '../schema/sequences';
+import { type Sequence } from '../schema/sequence';
+import { sequencesOf } from '../schema/sequences';
 import { isRefusedByOwnIndex } from '../schema/unique-index';
 import type { Overrides } from '../seams/collections';
 import { hasLaterHooks } from '../seams/compile';
@@ -70,18 +70,18 @@ export class Save implements WriteContext {
     const slots =
       document === this.owner ? this.ownSlots(sequence) : this.subdocumentSlots(document, field);
     this.readOptions();
-    if (slots.some((slot) => waitsForHooks(slot, this))) return void Reads.watch(document, field);
+    if (slots.some((slot) => waitsForHooks(slot, this))) return void watchReads(document, field);
     return this.number(slots)?.then(() => {
       const drawn = slots.flatMap((slot) => assignmentOf(slot) ?? []);
       this.isDrawnEarly ||= drawn.some(({ slot }) => slot.position.length === 0);
-      if (drawn.some((one) => forgivesMove(one))) Reads.watch(document, field);
+      if (drawn.some((one) => forgivesMove(one))) watchReads(document, field);
     });
   }
 
   /** After all pre-save hooks: refuses what they made wrong, and numbers the rest. */
   numberLast(): Promise<void> | undefined {
     this.readOptions();
-    const reads = Reads.of(this.owner);
+    const reads = readsOf(this.owner);
     const moved: Assignment[] = [];
     for (const assignment of this.assignments) {
       const { slot, value, number } = assignment;

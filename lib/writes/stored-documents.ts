@@ -1,5 +1,4 @@
 /** Gives values to documents that are already stored, a batch at a time. */
-import type { WriteContext } from '../core/context';
 import { numberSlots } from '../core/number';
 import { sendNumbered } from '../core/recovery';
 import { copyToNumber, inputIn, type Slot } from '../core/slot';
@@ -8,8 +7,9 @@ import { SequenceError, sequenceError } from '../errors';
 import { isDue } from '../features/drafts';
 import { idAt } from '../features/formats';
 import { scopeOf } from '../features/scopes/scopes';
-import type { Input } from '../schema/inputs';
-import { collectionOf, modelForData, sequencesOf, type Sequence } from '../schema/sequences';
+import type { Input } from '../schema/sequence';
+import { collectionOf, type Sequence } from '../schema/sequence';
+import { modelForData, sequencesOf } from '../schema/sequences';
 import type { AnyModel } from '../seams/types';
 import { isSameValue, scopeJson } from '../sequence/scope';
 import { copyTree, type Data } from '../support/data';
@@ -17,29 +17,8 @@ import { codeOf } from '../support/driver-errors';
 import { freshRead } from '../support/fresh-read';
 import { deleteValueAt, valueAt } from '../support/paths';
 import { show } from '../support/rules';
+import type { BatchOptions, StoredSlot } from './write-outputs';
 import { writeOutputs } from './write-outputs';
-
-export interface BatchOptions {
-  readonly context: WriteContext;
-  /** What each document must still match when it is written. */
-  readonly filter: Data;
-  /** Keeps concurrent batches' numbers in order. */
-  readonly inOrder?: <T>(draw: () => Promise<T>) => Promise<T>;
-  /** Replace the value, and move the old one to this path. */
-  readonly keepOldIn?: string;
-  /** The date that a document's new value is for, where that is not its own. */
-  readonly dateOf?: (data: Data) => Date | undefined;
-  /** The scope that a document counts for, where it lacks a path. */
-  readonly lackingScopeOf?: (data: Data) => readonly unknown[];
-  /** More options for the write. */
-  readonly writeOptions?: Data;
-}
-
-/** A document as it was read, and the slot of a copy that gets the new values. */
-export interface StoredSlot {
-  readonly data: Data;
-  readonly slot: Slot;
-}
 
 /** A document that changes under each of these tries fails the call. */
 export const TRIES = 3;

@@ -1,12 +1,35 @@
 /** Stores the values that stored documents were given in memory. */
-import { collectionOf } from '../schema/sequences';
+import type { WriteContext } from '../core/context';
+import type { Slot } from '../core/slot';
+import { collectionOf } from '../schema/sequence';
 import { isBlank } from '../sequence/values';
 import { cond, isType, literal, withVariables } from '../stored/expressions';
 import { positionAmong } from '../stored/id-position';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
 import { valueAt, type Segments } from '../support/paths';
-import type { BatchOptions, StoredSlot } from './stored-documents';
+
+export interface BatchOptions {
+  readonly context: WriteContext;
+  /** What each document must still match when it is written. */
+  readonly filter: Data;
+  /** Keeps concurrent batches' numbers in order. */
+  readonly inOrder?: <T>(draw: () => Promise<T>) => Promise<T>;
+  /** Replace the value, and move the old one to this path. */
+  readonly keepOldIn?: string;
+  /** The date that a document's new value is for, where that is not its own. */
+  readonly dateOf?: (data: Data) => Date | undefined;
+  /** The scope that a document counts for, where it lacks a path. */
+  readonly lackingScopeOf?: (data: Data) => readonly unknown[];
+  /** More options for the write. */
+  readonly writeOptions?: Data;
+}
+
+/** A document as it was read, and the slot of a copy that gets the new values. */
+export interface StoredSlot {
+  readonly data: Data;
+  readonly slot: Slot;
+}
 
 /** Leaves out a document whose scope, date or value is no longer what was read. Gives how many it wrote. */
 export async function writeOutputs(

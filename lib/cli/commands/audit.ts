@@ -4,7 +4,7 @@ import { keysUnder, nameKey } from '../../counter/key';
 import { audit, type AuditResult } from '../../routines/audit';
 import { indexesOf } from '../../routines/index-state';
 import type { CounterName } from '../../routines/list';
-import type { Sequence } from '../../schema/sequences';
+import type { Sequence } from '../../schema/sequence';
 import { defineCommand } from '../command';
 import { quoted, toJson } from '../extended-json';
 import { nextSteps } from '../next-steps';

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { mongo } from 'mongoose';
 import { indexesOf } from '../../routines/index-state';
-import { collationOf, collectionOf } from '../../schema/sequences';
+import { collationOf, collectionOf } from '../../schema/sequence';
 import { uniqueIndexOf } from '../../schema/unique-index';
 import { withoutUndefined } from '../../support/data';
 import { codeOf, DUPLICATE_KEY } from '../../support/driver-errors';

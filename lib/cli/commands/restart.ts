@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { restart } from '../../routines/restart';
-import { collectionOf, type Sequence } from '../../schema/sequences';
+import { collectionOf, type Sequence } from '../../schema/sequence';
 import { reportedNumber } from '../../sequence/values';
 import type { Data } from '../../support/data';
 import { aWholeNumber } from '../../support/rules';

@@ -4,7 +4,7 @@ import type { CounterTransaction } from '../../counter/command';
 import type { Counter, CounterRequest } from '../../counter/counter';
 import { increment } from '../../counter/increment';
 import { Queue } from '../../counter/queue';
-import type { Sequence } from '../../schema/sequences';
+import type { Sequence } from '../../schema/sequence';
 import { attemptIdentity, watchCommits } from '../../seams/sessions';
 import { limited } from '../../support/batches';
 import { codeOf, isTransient, WRITE_CONFLICT } from '../../support/driver-errors';

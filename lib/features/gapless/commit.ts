@@ -2,7 +2,7 @@
 import type { ClientSession, mongo } from 'mongoose';
 import { timedOut } from '../../counter/failures';
 import { sequenceError, type SequenceError } from '../../errors';
-import type { Sequence } from '../../schema/sequences';
+import type { Sequence } from '../../schema/sequence';
 import { gaveUpBuffering } from '../../seams/servers';
 import { withoutUndefined } from '../../support/data';
 import { codeOf, fieldsOf, MAX_TIME_EXPIRED } from '../../support/driver-errors';

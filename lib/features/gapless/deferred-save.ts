@@ -7,7 +7,7 @@ import { sendNumbered } from '../../core/recovery';
 import type { Slot, TopDocument } from '../../core/slot';
 import type { Counter } from '../../counter/counter';
 import { dependsOn } from '../../schema/order';
-import type { Sequence } from '../../schema/sequences';
+import type { Sequence } from '../../schema/sequence';
 import { dataOf } from '../../seams/documents';
 import type { Data } from '../../support/data';
 import type { DriverCall } from '../../writes/call';

@@ -1,6 +1,6 @@
 import type { Slot } from '../../core/slot';
 import type { Counter } from '../../counter/counter';
-import type { Sequence } from '../../schema/sequences';
+import type { Sequence } from '../../schema/sequence';
 import { BATCH_BYTES, BATCH_SIZE } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { nextTurn } from '../../support/timers';

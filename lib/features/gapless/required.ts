@@ -2,7 +2,7 @@
 import type { WriteContext } from '../../core/context';
 import { perClient } from '../../counter/per-client';
 import { SequenceError, sequenceError, type SequenceErrorCode } from '../../errors';
-import type { Sequence } from '../../schema/sequences';
+import type { Sequence } from '../../schema/sequence';
 import { knownServer } from '../../seams/servers';
 import { getOrCreate } from '../../support/batches';
 import { RecentMap } from '../../support/recent-map';

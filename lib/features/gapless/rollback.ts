@@ -1,15 +1,11 @@
 /** What becomes of a document whose transaction has aborted, or may have. */
-import {
-  assignmentOf,
-  clearNumber,
-  lastAssignmentOf,
-  type Assignment,
-} from '../../core/assignments';
+import { assignmentOf, clearNumber, lastAssignmentOf } from '../../core/assignments';
 import type { WriteContext } from '../../core/context';
+import { type Assignment } from '../../core/record';
 import { valueIn, type Slot } from '../../core/slot';
 import { runCommand } from '../../counter/command';
 import { sequenceError } from '../../errors';
-import { collectionOf } from '../../schema/sequences';
+import { collectionOf } from '../../schema/sequence';
 import { dataOf, schemaOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
 import { isSameValue } from '../../sequence/scope';

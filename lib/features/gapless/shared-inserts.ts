@@ -13,7 +13,7 @@
 import type { ClientSession } from 'mongoose';
 import { numberSlots } from '../../core/number';
 import { sendNumbered } from '../../core/recovery';
-import type { Sequence } from '../../schema/sequences';
+import type { Sequence } from '../../schema/sequence';
 import type { Collection } from '../../seams/types';
 import { getOrCreate, groupBy, halvesOf } from '../../support/batches';
 import { bulkResultOf, codeOf, fieldsOf, withoutBulkResult } from '../../support/driver-errors';

@@ -2,7 +2,7 @@
 import type { ClientSession } from 'mongoose';
 import type { Counter } from '../../counter/counter';
 import { timedOut } from '../../counter/failures';
-import type { Sequence } from '../../schema/sequences';
+import type { Sequence } from '../../schema/sequence';
 import { runAsMongooseDoes } from '../../seams/sessions';
 import { codeOf, isTransient, WRITE_CONFLICT } from '../../support/driver-errors';
 import { sleep } from '../../support/timers';

@@ -3,12 +3,12 @@
  * one. So a save whose scope is missing waits for them. But the schema's own later hooks may need
  * the number. Then it is drawn at once, and again if a hook sets the scope and none has read it.
  */
-import type { Assignment } from '../../core/assignments';
 import type { WriteContext } from '../../core/context';
+import type { Assignment } from '../../core/record';
 import type { Slot } from '../../core/slot';
 import { inputIn } from '../../core/slot';
 import { dependsOn } from '../../schema/order';
-import type { Sequence } from '../../schema/sequences';
+import type { Sequence } from '../../schema/sequence';
 import { sequencesOf } from '../../schema/sequences';
 import { isOwnHook, saveHooksOf } from '../../seams/compile';
 import { globalPluginsOf } from '../../seams/schemas';

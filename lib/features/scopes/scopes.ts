@@ -1,6 +1,7 @@
 /** `scope`: a counter for each value of some paths. */
 import { inputIn, type Slot } from '../../core/slot';
-import { castScopeValue, constantDefaultOf, type Input } from '../../schema/inputs';
+import { castScopeValue, constantDefaultOf } from '../../schema/inputs';
+import { type Input } from '../../schema/sequence';
 import { setValueAt } from '../../support/paths';
 
 /** The value of each scope path, as the schema reads it. */

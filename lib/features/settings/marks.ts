@@ -31,7 +31,7 @@ import {
   type StoredCounter,
 } from '../../counter/store';
 import { isReady, swap, type CounterState } from '../../counter/swap';
-import { declaredOf } from '../../schema/sequences';
+import { declaredOf } from '../../schema/sequence';
 import { isPeriodOf } from '../../sequence/period';
 import { furthest, origin } from '../../sequence/steps';
 import { countStored } from '../../stored/count';

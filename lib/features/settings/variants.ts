@@ -1,7 +1,7 @@
 /** One scope's own options. They come from outside, such as a tenant's record, so they are validated. */
 import { remembered, type WriteContext } from '../../core/context';
 import { problemIn, sequenceError, SequenceError } from '../../errors';
-import { hasSettings, type Sequence } from '../../schema/sequences';
+import { hasSettings, type Sequence } from '../../schema/sequence';
 import type { AnyDocument } from '../../seams/types';
 import { aShortFormat, OPTION_TABLE } from '../../sequence/option-table';
 import type { Definition } from '../../sequence/options';

@@ -1,6 +1,6 @@
 import type { mongo } from 'mongoose';
-import type { Assignment } from '../../core/assignments';
 import { numberSlots } from '../../core/number';
+import type { Assignment } from '../../core/record';
 import { valueIn, type Slot, type TopDocument } from '../../core/slot';
 import { sequenceError } from '../../errors';
 import { scopeOf } from '../../features/scopes/scopes';

@@ -1,10 +1,11 @@
 /** Decides what the save of a stored document does to one slot. */
 import { assignmentOf } from '../../core/assignments';
 import type { WriteContext } from '../../core/context';
-import { requireUnread } from '../../core/reads';
+import { requireUnread } from '../../core/record';
 import { inputIn, valueIn, type Slot } from '../../core/slot';
-import { constantDefaultOf, type Input } from '../../schema/inputs';
-import { sequencesOf, type Output } from '../../schema/sequences';
+import { constantDefaultOf } from '../../schema/inputs';
+import { type Input, type Output } from '../../schema/sequence';
+import { sequencesOf } from '../../schema/sequences';
 import { isSameValue } from '../../sequence/scope';
 import { isBlank, wholeNumberIn } from '../../sequence/values';
 import type { Data } from '../../support/data';

@@ -4,7 +4,7 @@ import { remembered, type WriteContext } from '../../core/context';
 import { valueIn, type Slot, type TopDocument } from '../../core/slot';
 import { isDue } from '../../features/drafts';
 import { dropVoidNumbers } from '../../features/gapless/rollback';
-import { collectionOf } from '../../schema/sequences';
+import { collectionOf } from '../../schema/sequence';
 import { dataOf, isProjected, savedPathsOf } from '../../seams/documents';
 import { scopeJson } from '../../sequence/scope';
 import { isBlank } from '../../sequence/values';

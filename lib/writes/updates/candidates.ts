@@ -1,12 +1,12 @@
 /** Finds the documents that some updates may change, and reads them again afterwards. */
-import type { Sequence } from '../../schema/sequences';
+import type { Sequence } from '../../schema/sequence';
 import { groupBy, toBatches } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { isCombinable } from '../bulk/look-up';
 import type { WriteResult } from '../call';
 import { lookUpOptions, type DriverCall } from '../call';
-import type { BatchOptions } from '../stored-documents';
 import type { QueryWrite } from '../upserts/write';
+import type { BatchOptions } from '../write-outputs';
 
 /** The `_id`s of the documents that match one of the writes and `also`, in `_id` order. */
 export async function findIds(

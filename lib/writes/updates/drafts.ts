@@ -1,11 +1,7 @@
 /** A stored draft that an update query makes due is numbered straight after the update. */
 import { requireOwnTransaction } from '../../features/gapless/required';
-import {
-  modelForData,
-  sequencesOf,
-  sequencesOfFamily,
-  type Sequence,
-} from '../../schema/sequences';
+import { type Sequence } from '../../schema/sequence';
+import { modelForData, sequencesOf, sequencesOfFamily } from '../../schema/sequences';
 import { unnumberedFilter } from '../../schema/unique-index';
 import type { AnyModel } from '../../seams/types';
 import { scopeJson } from '../../sequence/scope';
@@ -14,16 +10,11 @@ import { inBatches } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { valueAt } from '../../support/paths';
 import type { DriverCall, WriteResult } from '../call';
-import {
-  isDueStored,
-  numberStored,
-  readByIds,
-  storedSlots,
-  type StoredSlot,
-} from '../stored-documents';
+import { isDueStored, numberStored, readByIds, storedSlots } from '../stored-documents';
 import { excluding } from '../upserts/filters';
 import { survives } from '../upserts/on-insert';
 import type { QueryWrite } from '../upserts/write';
+import { type StoredSlot } from '../write-outputs';
 import { batchOptionsFor, findIds, insertedIdsIn, onePerPath } from './candidates';
 import { pathsNamedBy } from './editable-update';
 

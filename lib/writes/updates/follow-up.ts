@@ -1,5 +1,5 @@
 /** Work on stored documents that begins before some updates, and ends after them: what they make due is numbered. */
-import type { Sequence } from '../../schema/sequences';
+import type { Sequence } from '../../schema/sequence';
 import type { AnyModel } from '../../seams/types';
 import type { Data } from '../../support/data';
 import { fieldsOf } from '../../support/driver-errors';

@@ -8,7 +8,8 @@
  */
 import type { Slot, TopDocument } from '../../core/slot';
 import { slotsOf } from '../../features/subdocuments';
-import { hasNumberIn, sequencesOf, type Output, type Sequence } from '../../schema/sequences';
+import { type Output, type Sequence } from '../../schema/sequence';
+import { hasNumberIn, sequencesOf } from '../../schema/sequences';
 import type { AnyModel } from '../../seams/types';
 import { getOrCreate } from '../../support/batches';
 import type { Data } from '../../support/data';

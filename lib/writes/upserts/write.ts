@@ -1,6 +1,7 @@
 import type { mongo } from 'mongoose';
 import { explicitFor } from '../../core/explicit';
-import { modelForData, sequencesOf, type Sequence } from '../../schema/sequences';
+import { type Sequence } from '../../schema/sequence';
+import { modelForData, sequencesOf } from '../../schema/sequences';
 import { isBlank } from '../../sequence/values';
 import { literal } from '../../stored/expressions';
 import { copyTree, withoutUndefined, type Data } from '../../support/data';
