@@ -1,5 +1,5 @@
 import { sequenceOf } from '../../lib';
-import { BlockCache } from '../../lib/features/cache';
+import { BlockCache } from '../../lib/counter/cache';
 import { counterOf } from '../../lib/counter/counter';
 import { findSequence } from '../../lib/handle/sequence-of';
 import {

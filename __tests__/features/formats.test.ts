@@ -8,8 +8,8 @@ import {
   int64From,
   parse,
   render,
-} from '../../lib/sequence/format';
-import { DATE_TOKENS } from '../../lib/sequence/period';
+} from '../../lib/values/format';
+import { DATE_TOKENS } from '../../lib/values/period';
 import { collection, compile, counters, modelWith, schemaWith, stored } from '../support/database';
 import { inProcesses } from '../support/processes';
 import { all, failure, seeded } from '../support/values';

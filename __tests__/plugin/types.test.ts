@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import ts from 'typescript';
-import { OPTION_TABLE } from '../../lib/sequence/option-table';
+import { OPTION_TABLE } from '../../lib/options/option-table';
 
 const ROOT = path.join(__dirname, '..', '..');
 const USAGE = path.join(__dirname, 'types', 'usage.ts');

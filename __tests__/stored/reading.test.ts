@@ -2,8 +2,8 @@
 import fc from 'fast-check';
 import { sequenceOf } from '../../lib';
 import { findSequence } from '../../lib/handle/sequence-of';
-import { rangesOfPeriod } from '../../lib/sequence/period-ranges';
-import { readValue } from '../../lib/sequence/values';
+import { rangesOfPeriod } from '../../lib/values/period-ranges';
+import { readValue } from '../../lib/values/values';
 import {
   collection,
   COUNTERS,

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { Tally } from '../../lib/stored/tally';
+import { Tally } from '../../lib/scan/tally';
 import { seeded, times } from '../support/values';
 
 test('a tally knows the holes and the repeats that a set knows', () => {

@@ -1,5 +1,5 @@
 import { Command, type Option } from 'commander';
-import type { Sequence } from '../schema/sequence';
+import type { Sequence } from '../model/sequence';
 import { toJson } from './extended-json';
 import { fail, UsageError } from './failure';
 import { commonFlags, type CommonFlags } from './flags';

@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { createInterface } from 'node:readline';
+import type { Sequence } from '../model/sequence';
 import type { ImportEntry } from '../routines/import-sources';
-import type { Sequence } from '../schema/sequence';
 import { fromJson } from './extended-json';
 
 /** Counters to import: an entry on each line, or the array that `list --json` prints. */

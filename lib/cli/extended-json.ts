@@ -1,7 +1,7 @@
 import { InvalidArgumentError } from 'commander';
-import type { Sequence } from '../schema/sequence';
-import { canonicalScopeValue } from '../sequence/scope';
+import type { Sequence } from '../model/sequence';
 import { bsonTypeOf, isPlainObject } from '../support/data';
+import { canonicalScopeValue } from '../values/scope';
 import { messageOf, UsageError } from './failure';
 
 /** Relaxed Extended JSON, but exact beyond 2^53. */

@@ -1,10 +1,10 @@
 import { InvalidArgumentError, Option } from 'commander';
+import { OPTION_TABLE, type OptionRule } from '../options/option-table';
+import type { AutoIncrementOptions } from '../options/options';
 import { WHERE_RULES } from '../routines/where';
-import { OPTION_TABLE, type OptionRule } from '../sequence/option-table';
-import type { AutoIncrementOptions } from '../sequence/options';
-import { SAFE_INTEGERS, within } from '../sequence/steps';
 import type { Data } from '../support/data';
 import type { Rule } from '../support/rules';
+import { SAFE_INTEGERS, within } from '../values/steps';
 import { UsageError } from './failure';
 
 /** The flags that every command takes. */

@@ -1,5 +1,5 @@
+import type { Sequence } from '../model/sequence';
 import type { AuditResult } from '../routines/audit';
-import type { Sequence } from '../schema/sequence';
 import { quoted } from './extended-json';
 import { suggestFormats } from './suggest-format';
 import { continued, wrap } from './wrap';

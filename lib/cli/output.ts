@@ -1,6 +1,6 @@
 import { once } from 'node:events';
+import type { Sequence } from '../model/sequence';
 import type { CounterName } from '../routines/list';
-import type { Sequence } from '../schema/sequence';
 import { inBatches } from '../support/batches';
 import { toJson } from './extended-json';
 import { COLUMNS, wrap } from './wrap';

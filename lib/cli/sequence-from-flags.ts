@@ -1,10 +1,10 @@
 import mongoose, { Schema, type Connection } from 'mongoose';
 import { findSequence } from '../handle/sequence-of';
+import { collectionOf, type Sequence } from '../model/sequence';
+import { PARENT, type AutoIncrementOptions } from '../options/options';
+import { resolveOptions } from '../options/resolve-options';
 import { autoIncrement } from '../plugin/auto-increment';
-import { collectionOf, type Sequence } from '../schema/sequence';
 import type { AnySchema } from '../seams/types';
-import { PARENT, type AutoIncrementOptions } from '../sequence/options';
-import { resolveOptions } from '../sequence/resolve-options';
 import type { Data } from '../support/data';
 import { ancestorsOf, valueAt } from '../support/paths';
 import { absenceOf, connect } from './connect';

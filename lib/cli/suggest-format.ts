@@ -1,6 +1,6 @@
-import type { Sequence } from '../schema/sequence';
-import { redefine } from '../sequence/resolve-options';
-import { readValue, trim, wholeNumberIn } from '../sequence/values';
+import type { Sequence } from '../model/sequence';
+import { redefine } from '../options/resolve-options';
+import { readValue, trim, wholeNumberIn } from '../values/values';
 
 /** For each value, an `alsoRead` format that reads it, or undefined. One format serves as many as it can. */
 export function suggestFormats(

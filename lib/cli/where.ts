@@ -1,4 +1,5 @@
 import { Option } from 'commander';
+import type { Sequence } from '../model/sequence';
 import {
   aPeriod,
   filterFrom,
@@ -6,7 +7,6 @@ import {
   type Filter,
   type PeriodWhere,
 } from '../routines/where';
-import type { Sequence } from '../schema/sequence';
 import type { Data } from '../support/data';
 import { fromJson, objectFlag } from './extended-json';
 import { UsageError } from './failure';

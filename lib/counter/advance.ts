@@ -1,6 +1,6 @@
 /** The general way to draw: read, seed, compute, then compare and swap. It serves many counters at once. */
-import { claim } from '../features/settings/marks';
-import { after, fits, furthest } from '../sequence/steps';
+import { claim } from '../settings/marks';
+import { after, fits, furthest } from '../values/steps';
 import { runCommand, type Command, type CounterTransaction } from './command';
 import type { Counter, CounterRequest } from './counter';
 import { startsOf } from './seeding';

@@ -1,6 +1,6 @@
 /** Every command on a counter runs here, which gives it its time limit, retries and write concern. */
 import type { ClientSession, mongo } from 'mongoose';
-import type { Sequence } from '../schema/sequence';
+import type { Sequence } from '../model/sequence';
 import { nativeCollection } from '../seams/collections';
 import { knownServer, type Server } from '../seams/servers';
 import type { Collection } from '../seams/types';

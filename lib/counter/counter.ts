@@ -1,7 +1,7 @@
 import { sequenceError, type SequenceError } from '../errors';
-import type { Sequence } from '../schema/sequence';
-import type { CounterId } from '../sequence/scope';
-import { furthest } from '../sequence/steps';
+import type { Sequence } from '../model/sequence';
+import type { CounterId } from '../values/scope';
+import { furthest } from '../values/steps';
 import { counterKey } from './key';
 
 /** One counter of a sequence, which may not be stored yet. */

@@ -1,7 +1,7 @@
 /** The errors of a counter that gives no answer, or that the server can't hold. */
 import type { Connection } from 'mongoose';
 import { sequenceError, type SequenceError } from '../errors';
-import type { Sequence } from '../schema/sequence';
+import type { Sequence } from '../model/sequence';
 import { hasWritableServer, isPoolFull } from '../seams/servers';
 
 export function timedOut(

@@ -1,5 +1,5 @@
 /** The atomic increment: `take`, or else `advance`. */
-import { declaredOf, type Sequence } from '../schema/sequence';
+import { declaredOf, type Sequence } from '../model/sequence';
 import { getOrCreate, groupBy, limited } from '../support/batches';
 import { sleep } from '../support/timers';
 import { advance } from './advance';

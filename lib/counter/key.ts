@@ -1,6 +1,6 @@
 /** A counter's `_id`, format version 1: `name`, `name|{scope}` or `name|{scope}|period`. */
-import { objectJson, scopeValueFromJson, type CounterId } from '../sequence/scope';
 import type { Data } from '../support/data';
+import { objectJson, scopeValueFromJson, type CounterId } from '../values/scope';
 
 export function nameKey(name: string): string {
   return /[%|]/.test(name) ? name.replace(/[%|]/g, encodeURIComponent) : name;

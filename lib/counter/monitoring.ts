@@ -1,5 +1,5 @@
 import { channel } from 'node:diagnostics_channel';
-import { after, fits, roomAfter } from '../sequence/steps';
+import { after, fits, roomAfter } from '../values/steps';
 import { exhausted, type CounterRequest } from './counter';
 
 /** A message on the `node:diagnostics_channel` channel `mongoose-nextval:increment`. */

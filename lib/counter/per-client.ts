@@ -1,4 +1,4 @@
-import type { Sequence } from '../schema/sequence';
+import type { Sequence } from '../model/sequence';
 import { getOrCreate } from '../support/batches';
 
 /** Gives what a client's sequences share in this process. `useDb` makes many connections of one client. */

@@ -1,9 +1,9 @@
 import { AsyncResource } from 'node:async_hooks';
-import { declaredOf } from '../schema/sequence';
-import { after, fits } from '../sequence/steps';
+import { declaredOf } from '../model/sequence';
 import { groupBy, toBatches } from '../support/batches';
 import { codeOf } from '../support/driver-errors';
 import { nextTurn, waitUpTo } from '../support/timers';
+import { after, fits } from '../values/steps';
 import { combine, exhausted, sizeOfKey, type Counter, type CounterRequest } from './counter';
 
 /** For fewer counters than this, a `take` for each is faster than a read and a bulk write. */

@@ -1,10 +1,10 @@
 /** Moves counters on, for seeding and imports. It never moves one back. */
-import { markRaised } from '../features/settings/marks';
-import type { Sequence } from '../schema/sequence';
-import { origin } from '../sequence/steps';
-import { literal } from '../stored/expressions';
-import { untidyNumberExpression, wholeNumberExpression } from '../stored/whole-number';
+import type { Sequence } from '../model/sequence';
+import { literal } from '../scan/expressions';
+import { untidyNumberExpression, wholeNumberExpression } from '../scan/whole-number';
+import { markRaised } from '../settings/marks';
 import { toBatches } from '../support/batches';
+import { origin } from '../values/steps';
 import { runCommand, type Command } from './command';
 import { sizeOfKey, type CounterValue } from './counter';
 import { keysUnder, nameKey } from './key';

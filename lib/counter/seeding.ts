@@ -1,6 +1,6 @@
 /** Automatic seeding: of a counter that is new, and of one that turns out to be behind its data. */
-import { declaredOf } from '../schema/sequence';
-import { lastsCoveringStored } from '../stored/highest';
+import { declaredOf } from '../model/sequence';
+import { lastsCoveringStored } from '../scan/highest';
 import { groupBy, toBatches } from '../support/batches';
 import { RecentMap } from '../support/recent-map';
 import { withTimeLimit } from '../support/timers';

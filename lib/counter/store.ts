@@ -1,12 +1,12 @@
 /** Reading and removing stored counters. Drawing from one is in `increment.ts`. */
 import type { mongo } from 'mongoose';
 import { sequenceError } from '../errors';
-import type { Sequence } from '../schema/sequence';
-import { INT64, within } from '../sequence/steps';
-import { wholeNumberIn } from '../sequence/values';
+import type { Sequence } from '../model/sequence';
 import { bsonTypeOf, type Data } from '../support/data';
 import { freshRead } from '../support/fresh-read';
 import { show } from '../support/rules';
+import { INT64, within } from '../values/steps';
+import { wholeNumberIn } from '../values/values';
 import { countersOf, runCommand, type Command, type CounterTransaction } from './command';
 import type { Counter } from './counter';
 import { perClient } from './per-client';

@@ -1,6 +1,6 @@
-import { isPast } from '../sequence/steps';
 import type { Data } from '../support/data';
 import { bulkResultOf, codeOf, DUPLICATE_KEY } from '../support/driver-errors';
+import { isPast } from '../values/steps';
 import { Command } from './command';
 import type { Counter, CounterValue } from './counter';
 import type { StoredCounter } from './store';

@@ -1,8 +1,8 @@
 /** The fast way to draw: one guarded update of a counter that exists. */
 import type { mongo } from 'mongoose';
-import type { Sequence } from '../schema/sequence';
-import { furthest, INT64, isPast, origin, roomAfter, within } from '../sequence/steps';
+import type { Sequence } from '../model/sequence';
 import type { Data } from '../support/data';
+import { furthest, INT64, isPast, origin, roomAfter, within } from '../values/steps';
 import type { Command } from './command';
 import type { CounterRequest } from './counter';
 import { asLong, EXACT_TYPES } from './store';

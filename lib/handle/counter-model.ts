@@ -1,16 +1,16 @@
 import mongoose, { type ClientSession, type Connection, type Model } from 'mongoose';
-import { draw } from '../core/draw';
-import { targetIn } from '../core/target';
 import { sequenceError } from '../errors';
-import { Attempt } from '../features/gapless/attempt';
-import { type Sequence } from '../schema/sequence';
-import { bind } from '../schema/sequences';
-import { sequencesNamed } from '../schema/series';
+import { Attempt } from '../gapless/attempt';
+import { type Sequence } from '../model/sequence';
+import { bind } from '../model/sequences';
+import { sequencesNamed } from '../model/series';
+import { draw } from '../numbering/draw';
+import { targetIn } from '../numbering/target';
+import { aCollectionName } from '../options/option-table';
+import { DEFAULTS } from '../options/options';
+import { resolveOptions } from '../options/resolve-options';
 import { shieldFromGlobalPlugins } from '../seams/schemas';
 import { untyped, type AnyModel } from '../seams/types';
-import { aCollectionName } from '../sequence/option-table';
-import { DEFAULTS } from '../sequence/options';
-import { resolveOptions } from '../sequence/resolve-options';
 import { getOrCreate } from '../support/batches';
 import { aSession, aText, problemWith, problemWithOptions, type Rule } from '../support/rules';
 

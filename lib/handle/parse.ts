@@ -1,16 +1,10 @@
-import type { Target } from '../core/target';
 import { sequenceError } from '../errors';
-import {
-  int64From,
-  parse as parseExactly,
-  partsOf,
-  render,
-  type Reading,
-} from '../sequence/format';
-import { MAX_LOOSE_LENGTH, parseLoosely } from '../sequence/loose-format';
-import type { SequenceValue } from '../sequence/options';
-import { within } from '../sequence/steps';
-import { readValue, reportedNumber, scopeTexts, toValue, trim } from '../sequence/values';
+import type { Target } from '../numbering/target';
+import type { SequenceValue } from '../options/options';
+import { int64From, parse as parseExactly, partsOf, render, type Reading } from '../values/format';
+import { MAX_LOOSE_LENGTH, parseLoosely } from '../values/loose-format';
+import { within } from '../values/steps';
+import { readValue, reportedNumber, scopeTexts, toValue, trim } from '../values/values';
 
 /** What `parse` read. */
 export interface ParsedValue<Value = SequenceValue> {

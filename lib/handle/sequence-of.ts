@@ -1,9 +1,9 @@
 import type { Model } from 'mongoose';
 import { SequenceError } from '../errors';
-import { type Sequence } from '../schema/sequence';
-import { sequencesOf } from '../schema/sequences';
+import { type Sequence } from '../model/sequence';
+import { sequencesOf } from '../model/sequences';
+import type { SequenceValue } from '../options/options';
 import type { AnyModel } from '../seams/types';
-import type { SequenceValue } from '../sequence/options';
 import { getOrCreate } from '../support/batches';
 import { show } from '../support/rules';
 import type { SequenceHandle } from './handle';

@@ -1,5 +1,5 @@
 /** Tells TypeScript that Mongoose's writes take `explicit`. */
-import type { Explicit } from '../sequence/options';
+import type { Explicit } from '../options/options';
 
 /** What the plugin adds to the options of `save`, `create`, `insertMany`, updates and bulk writes. */
 export interface CallOptions {

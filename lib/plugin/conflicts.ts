@@ -1,8 +1,8 @@
 /** Sequences that are each valid, and wrong together. */
 import { sequenceError } from '../errors';
-import { type Sequence } from '../schema/sequence';
-import { sequencesOf } from '../schema/sequences';
-import { sequencesNamed } from '../schema/series';
+import { type Sequence } from '../model/sequence';
+import { sequencesOf } from '../model/sequences';
+import { sequencesNamed } from '../model/series';
 import type { AnyModel } from '../seams/types';
 import { show } from '../support/rules';
 

@@ -2,10 +2,10 @@
  * Numbering hangs on private parts of Mongoose. These hooks are public, so they still run if those
  * parts change, and they fail a write that numbering didn't see.
  */
-import { lacksNumber } from '../core/decide';
-import { recordOf } from '../core/record';
-import { slotsOf } from '../features/subdocuments';
-import { isSetUp } from '../schema/sequences';
+import { isSetUp } from '../model/sequences';
+import { lacksNumber } from '../numbering/decide';
+import { recordOf } from '../numbering/record';
+import { slotsOf } from '../numbering/subdocuments';
 import { sourceDocumentOf } from '../seams/bulk-documents';
 import { ownHook } from '../seams/compile';
 import { modelOf, ownerOf, saveOptionsOf } from '../seams/documents';
@@ -18,10 +18,10 @@ import {
   type Untyped,
 } from '../seams/types';
 import { isContainer } from '../support/paths';
+import { draftSequencesOf } from '../updates/drafts';
+import { mayReachNumbers } from '../updates/reach';
 import type { WriteResult } from '../writes/call';
 import { QUERY_METHODS } from '../writes/call';
-import { draftSequencesOf } from '../writes/updates/drafts';
-import { mayReachNumbers } from '../writes/updates/reach';
 
 const QUERIES = Object.keys(QUERY_METHODS);
 

@@ -1,9 +1,9 @@
-import { readsOf, recordOf } from '../core/record';
-import { childSchemasOf, definitionsOf } from '../schema/definitions';
-import { prepareField } from '../schema/field';
-import { checkInputs, checkParentInputs } from '../schema/inputs';
-import { isSetUp, recordSequences, sequencesOf } from '../schema/sequences';
-import { declareIndexes } from '../schema/unique-index';
+import { childSchemasOf, definitionsOf } from '../model/definitions';
+import { prepareField } from '../model/field';
+import { checkInputs, checkParentInputs } from '../model/inputs';
+import { isSetUp, recordSequences, sequencesOf } from '../model/sequences';
+import { declareIndexes } from '../model/unique-index';
+import { readsOf, recordOf } from '../numbering/record';
 import { traceBulkSave, traceBulkWrite, traceInsertMany } from '../seams/bulk-documents';
 import { interceptModelWrites, interceptSaves, unbindInsertMany } from '../seams/collections';
 import { ownHook } from '../seams/compile';

@@ -1,11 +1,11 @@
-import { withTransactionIfNeeded } from '../features/gapless/own-writes';
 import type { Overrides } from '../seams/collections';
 import { untyped, type AnyModel, type Collection } from '../seams/types';
 import type { Data } from '../support/data';
 import { isPlainObject } from '../support/data';
 import { bulkWrite } from '../writes/bulk/bulk-write';
-import type { DriverOperation } from '../writes/bulk/entries';
+import type { DriverOperation } from '../writes/bulk/operations';
 import { callOf, QUERY_METHODS, type DriverCall, type QueryMethod } from '../writes/call';
+import { withTransactionIfNeeded } from '../writes/gapless/own-writes';
 import { insertMany } from '../writes/insert-many';
 import { NumberedQuery } from '../writes/query';
 import { noteSeen } from './guard';

@@ -1,11 +1,11 @@
 /** Notes what the application does with the paths of a sequence, where Mongoose keeps no record. */
-import { readsOf, recordOf } from '../core/record';
-import { locate } from '../schema/locate';
-import type { Sequence } from '../schema/sequence';
+import { locate } from '../model/locate';
+import type { Sequence } from '../model/sequence';
+import { readsOf, recordOf } from '../numbering/record';
+import type { Definition } from '../options/options';
 import { aroundCopies, isDocument, ownerOf } from '../seams/documents';
 import { addOnce } from '../seams/schemas';
 import type { AnyDocument, AnyModel, AnySchema } from '../seams/types';
-import type { Definition } from '../sequence/options';
 import { getOrCreate } from '../support/batches';
 
 export function watchInputs({ inputs }: Sequence): void {

@@ -1,5 +1,5 @@
 import { sequenceError } from '../errors';
-import type { Sequence } from '../schema/sequence';
+import type { Sequence } from '../model/sequence';
 import { problemWith, problemWithOptions, type Rule } from '../support/rules';
 
 /** Refuses unknown keys and wrong values with `INVALID_ARGUMENT`. */

@@ -1,11 +1,11 @@
-import { inputIn, type Slot } from '../core/slot';
-import { periodOfStored } from '../schema/dates';
-import { constantDefaultOf, scopeFrom } from '../schema/inputs';
-import type { Sequence } from '../schema/sequence';
-import { isPast, origin } from '../sequence/steps';
-import { isBlank, namedScope, reportedNumber } from '../sequence/values';
-import { scopeKeysOf, type Row } from '../stored/rows';
+import { periodOfStored } from '../model/dates';
+import { constantDefaultOf, scopeFrom } from '../model/inputs';
+import type { Sequence } from '../model/sequence';
+import { inputIn, type Slot } from '../numbering/slot';
+import { scopeKeysOf, type Row } from '../scan/rows';
 import { getOrCreate } from '../support/batches';
+import { isPast, origin } from '../values/steps';
+import { isBlank, namedScope, reportedNumber } from '../values/values';
 import { Census, expectsDocuments, Ledger } from './census';
 import { countDue } from './due';
 import { Duplicates } from './duplicates';

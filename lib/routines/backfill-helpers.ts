@@ -1,9 +1,9 @@
-import { collectionOf, type Sequence } from '../schema/sequence';
+import { collectionOf, type Sequence } from '../model/sequence';
 import { baseModelOf } from '../seams/schemas';
-import { BLANK, NOT_BLANK } from '../sequence/values';
 import { BATCH_SIZE, inBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import { freshRead } from '../support/fresh-read';
+import { BLANK, NOT_BLANK } from '../values/values';
 import { fillStored, projectionFor, storedSlots } from '../writes/stored-documents';
 import type { ValidScopes } from './batches';
 

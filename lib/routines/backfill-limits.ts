@@ -1,5 +1,5 @@
 import { sequenceError } from '../errors';
-import { collectionOf, type Sequence } from '../schema/sequence';
+import { collectionOf, type Sequence } from '../model/sequence';
 import { knownServer } from '../seams/servers';
 
 /** Refuses, before any number is drawn, a sequence whose stored documents can't be given values. */

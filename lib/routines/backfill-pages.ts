@@ -1,5 +1,5 @@
 import type { mongo } from 'mongoose';
-import { collectionOf, type Sequence } from '../schema/sequence';
+import { collectionOf, type Sequence } from '../model/sequence';
 import { limited } from '../support/batches';
 import type { Data } from '../support/data';
 import { freshRead } from '../support/fresh-read';

@@ -1,9 +1,9 @@
-import type { WriteContext } from '../core/context';
 import { sequenceError } from '../errors';
-import { collectionOf, type Sequence } from '../schema/sequence';
-import { unnumberedFilter } from '../schema/unique-index';
+import type { WriteContext } from '../model/context';
+import { collectionOf, type Sequence } from '../model/sequence';
+import { unnumberedFilter } from '../model/unique-index';
+import { aPath } from '../options/option-table';
 import { baseModelOf } from '../seams/schemas';
-import { aPath } from '../sequence/option-table';
 import { limited, runWorkers } from '../support/batches';
 import type { Data } from '../support/data';
 import { aBoolean, aFunction, anObject, anything, aSignal, between, oneOf } from '../support/rules';

@@ -1,9 +1,9 @@
 import type { ClientSession } from 'mongoose';
-import type { WriteContext } from '../core/context';
-import { Transaction } from '../features/gapless/transaction';
-import { scopeOf } from '../features/scopes/scopes';
-import { InvalidSettings, variantOrError } from '../features/settings/variants';
-import { hasSettings, type Sequence } from '../schema/sequence';
+import { Transaction } from '../gapless/transaction';
+import type { WriteContext } from '../model/context';
+import { hasSettings, type Sequence } from '../model/sequence';
+import { scopeOf } from '../numbering/scopes';
+import { InvalidSettings, variantOrError } from '../settings/variants';
 import { settleAll } from '../support/batches';
 import type { Data } from '../support/data';
 import { numberStored, readByIds } from '../writes/stored-documents';

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
-import { collationOf, type Sequence } from '../schema/sequence';
-import { canonicalScopeValue, scopeJson } from '../sequence/scope';
+import { collationOf, type Sequence } from '../model/sequence';
 import { bsonTypeOf } from '../support/data';
+import { canonicalScopeValue, scopeJson } from '../values/scope';
 
 /** Compares lists of stored values, item by item, as MongoDB sorts them. Objects and arrays go by their JSON. */
 export function bsonOrder(

@@ -1,12 +1,12 @@
 /** Which numbers each counter's documents hold, and so which are missing. For `audit` and `gaps`. */
 import { hasIssuedNothing, lastOf, type StoredCounter } from '../counter/store';
-import type { Sequence } from '../schema/sequence';
-import { isPeriodOf } from '../sequence/period';
-import { furthest, isPast, origin, type Steps } from '../sequence/steps';
-import type { Row } from '../stored/rows';
-import { KnownScope, type KnownCounter } from '../stored/scopes';
-import { Tally, type Run } from '../stored/tally';
+import type { Sequence } from '../model/sequence';
+import type { Row } from '../scan/rows';
+import { KnownScope, type KnownCounter } from '../scan/scopes';
+import { Tally, type Run } from '../scan/tally';
 import { getOrCreate } from '../support/batches';
+import { isPeriodOf } from '../values/period';
+import { furthest, isPast, origin, type Steps } from '../values/steps';
 import { joined, numberAt, partsOutside, positionOf, positionsIn } from './positions';
 import { Survey } from './survey';
 

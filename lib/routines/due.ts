@@ -1,13 +1,13 @@
 import type { mongo } from 'mongoose';
-import { lacksNumber } from '../core/decide';
-import { rootOf, type Slot } from '../core/slot';
-import { slotsFor } from '../core/walk';
-import { collectionOf, type Sequence } from '../schema/sequence';
-import { documentsOf } from '../schema/series';
-import { BLANK } from '../sequence/values';
+import { collectionOf, type Sequence } from '../model/sequence';
+import { documentsOf } from '../model/series';
+import { lacksNumber } from '../numbering/decide';
+import { rootOf, type Slot } from '../numbering/slot';
+import { slotsFor } from '../numbering/walk';
 import { BATCH_SIZE } from '../support/batches';
 import type { Data } from '../support/data';
 import { freshRead } from '../support/fresh-read';
+import { BLANK } from '../values/values';
 
 /** How many unnumbered documents or subdocuments that match are no drafts. Only the client can ask `when`. */
 export async function countDue(

@@ -1,16 +1,16 @@
 /** When two stored values are the same. `audit` and `repair` note each row, and then read the few that repeat again. */
 import { hash } from 'node:crypto';
-import { collationOf, type Sequence } from '../schema/sequence';
-import { render } from '../sequence/format';
-import { asPeriod } from '../sequence/period';
-import { scopeJson } from '../sequence/scope';
-import { isBlank, repeatsBetweenPeriods } from '../sequence/values';
-import type { Row } from '../stored/rows';
-import type { KnownCounter } from '../stored/scopes';
-import { Tally } from '../stored/tally';
+import { collationOf, type Sequence } from '../model/sequence';
+import type { Row } from '../scan/rows';
+import type { KnownCounter } from '../scan/scopes';
+import { Tally } from '../scan/tally';
 import { getOrCreate } from '../support/batches';
 import type { Data } from '../support/data';
 import { RecentMap } from '../support/recent-map';
+import { render } from '../values/format';
+import { asPeriod } from '../values/period';
+import { scopeJson } from '../values/scope';
+import { isBlank, repeatsBetweenPeriods } from '../values/values';
 import type { Survey } from './survey';
 
 /** Rows with equal keys are the same. Most have no text, and many differ only in the number. */

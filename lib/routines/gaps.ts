@@ -1,7 +1,7 @@
-import type { Sequence } from '../schema/sequence';
-import { reportedNumber } from '../sequence/values';
-import type { Run } from '../stored/tally';
+import type { Sequence } from '../model/sequence';
+import type { Run } from '../scan/tally';
 import { aWholeNumber } from '../support/rules';
+import { reportedNumber } from '../values/values';
 import { bsonOrder } from './bson-order';
 import { Census, expectsDocuments, Ledger } from './census';
 import { nameOf, type CounterName } from './list';

@@ -1,6 +1,6 @@
 import { sequenceError } from '../errors';
-import { collectionOf, type Sequence } from '../schema/sequence';
-import { literal } from '../stored/expressions';
+import { collectionOf, type Sequence } from '../model/sequence';
+import { literal } from '../scan/expressions';
 import { isPlainObject, type Data } from '../support/data';
 
 /** A range of `_id`s, for `backfill`. */

@@ -1,13 +1,13 @@
 import { raiseCounters } from '../counter/raise';
 import { sequenceError } from '../errors';
-import { scopeFrom } from '../schema/inputs';
-import type { Sequence } from '../schema/sequence';
-import { scopeJson, type CounterId } from '../sequence/scope';
-import { furthest, lastCovering } from '../sequence/steps';
-import { wholeNumberIn } from '../sequence/values';
+import { scopeFrom } from '../model/inputs';
+import type { Sequence } from '../model/sequence';
 import { inBatches } from '../support/batches';
 import { isContainer } from '../support/paths';
 import { aBoolean, anything } from '../support/rules';
+import { scopeJson, type CounterId } from '../values/scope';
+import { furthest, lastCovering } from '../values/steps';
+import { wholeNumberIn } from '../values/values';
 import { checkArguments } from './arguments';
 import { importEntries } from './import-entries';
 import { oldCountersOf, type ImportEntriesOptions, type ImportOptions } from './import-sources';

@@ -1,19 +1,19 @@
 /** Imports counters that the application has read itself. */
-import type { WriteContext } from '../core/context';
 import type { CounterValue } from '../counter/counter';
 import { raiseCounters } from '../counter/raise';
 import { problemIn, SequenceError } from '../errors';
-import { sequenceFor } from '../features/settings/variants';
-import type { Sequence } from '../schema/sequence';
-import { isPeriodOf } from '../sequence/period';
-import { scopeJson, type CounterId } from '../sequence/scope';
-import { furthest, lastCovering } from '../sequence/steps';
-import { wholeNumberIn } from '../sequence/values';
-import { highestStored } from '../stored/highest';
+import type { WriteContext } from '../model/context';
+import type { Sequence } from '../model/sequence';
+import { highestStored } from '../scan/highest';
+import { sequenceFor } from '../settings/variants';
 import { inBatches } from '../support/batches';
 import { isPlainObject } from '../support/data';
 import { codeOf } from '../support/driver-errors';
 import { anObject, show } from '../support/rules';
+import { isPeriodOf } from '../values/period';
+import { scopeJson, type CounterId } from '../values/scope';
+import { furthest, lastCovering } from '../values/steps';
+import { wholeNumberIn } from '../values/values';
 import type { ImportEntry } from './import-sources';
 import { counterValues } from './list';
 import { aPeriod, filterFrom } from './where';

@@ -1,13 +1,13 @@
 /** Where other tools keep their counters. Each stores the last value that it issued. */
 import { sequenceError } from '../errors';
-import type { Sequence } from '../schema/sequence';
+import type { Sequence } from '../model/sequence';
+import { aCollectionName, aPath } from '../options/option-table';
 import { nativeCollection } from '../seams/collections';
-import { aCollectionName, aPath } from '../sequence/option-table';
-import { isBlank } from '../sequence/values';
 import { isPlainObject, type Data } from '../support/data';
 import { freshRead } from '../support/fresh-read';
 import { valueAt } from '../support/paths';
 import { aBoolean, anything, aText, oneOf } from '../support/rules';
+import { isBlank } from '../values/values';
 import { checkArgument, checkArguments } from './arguments';
 import type { Where } from './where';
 

@@ -1,8 +1,8 @@
 /** How the collection's indexes compare with the one that the sequence declares. */
 import type { mongo } from 'mongoose';
-import { collectionOf, type Sequence } from '../schema/sequence';
-import { sequencesOfFamily } from '../schema/sequences';
-import { guards, uniqueIndexOf } from '../schema/unique-index';
+import { collectionOf, type Sequence } from '../model/sequence';
+import { sequencesOfFamily } from '../model/sequences';
+import { guards, uniqueIndexOf } from '../model/unique-index';
 import { baseModelOf } from '../seams/schemas';
 import { codeOf } from '../support/driver-errors';
 

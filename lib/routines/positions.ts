@@ -1,6 +1,6 @@
 /** A sequence's numbers as consecutive whole numbers, whatever its `start` and `step`, and runs of those. */
-import type { Steps } from '../sequence/steps';
-import type { Run } from '../stored/tally';
+import type { Run } from '../scan/tally';
+import type { Steps } from '../values/steps';
 
 /** For a number of the form `start + k * step`. Counting down it is one less, so that it fits an int64. */
 export function positionOf({ start, step }: Steps, number: bigint): bigint {

@@ -1,16 +1,16 @@
-import type { WriteContext } from '../core/context';
-import type { PickId, Target } from '../core/target';
-import { findTarget } from '../core/target';
 import type { CounterTransaction } from '../counter/command';
 import { sequenceError } from '../errors';
-import { idAt } from '../features/formats';
-import { transactionOf } from '../features/gapless/attempt';
-import { periodAt } from '../schema/dates';
-import type { Sequence } from '../schema/sequence';
+import { transactionOf } from '../gapless/attempt';
+import type { WriteContext } from '../model/context';
+import { periodAt } from '../model/dates';
+import type { Sequence } from '../model/sequence';
+import { idAt } from '../numbering/formats';
+import type { PickId, Target } from '../numbering/target';
+import { findTarget } from '../numbering/target';
 import { sessionFor } from '../seams/sessions';
-import { momentOn } from '../sequence/calendar';
-import { firstDayOf, isPeriodOf } from '../sequence/period';
 import { show } from '../support/rules';
+import { momentOn } from '../values/calendar';
+import { firstDayOf, isPeriodOf } from '../values/period';
 import { filterFrom, WHERE_RULES, type PeriodWhere } from './where';
 
 /** The counter that a `where` picks, and the caller's session, explicit or ambient. */

@@ -1,14 +1,14 @@
-import { draw } from '../core/draw';
 import { runCommand, type Command } from '../counter/command';
 import type { CounterValue } from '../counter/counter';
 import { announceSet, hasIssuedNothing, readCounters } from '../counter/store';
 import { isReady, swap, updateTo, type CounterState } from '../counter/swap';
 import { sequenceError } from '../errors';
-import { claim } from '../features/settings/marks';
-import type { Sequence } from '../schema/sequence';
-import { INT64, isPast, within } from '../sequence/steps';
-import { summarize } from '../stored/highest';
+import type { Sequence } from '../model/sequence';
+import { draw } from '../numbering/draw';
+import { summarize } from '../scan/highest';
+import { claim } from '../settings/marks';
 import { aBoolean, aWholeNumber } from '../support/rules';
+import { INT64, isPast, within } from '../values/steps';
 import { resolveWhere } from './resolve-where';
 import { PERIOD_RULES, type PeriodWhere } from './where';
 

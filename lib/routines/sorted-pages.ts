@@ -1,8 +1,8 @@
 import type { mongo } from 'mongoose';
 import { sequenceError } from '../errors';
-import type { Sequence } from '../schema/sequence';
-import { batchesFrom } from '../stored/cursor';
-import { literal, withVariables, type Expression } from '../stored/expressions';
+import type { Sequence } from '../model/sequence';
+import { batchesFrom } from '../scan/cursor';
+import { literal, withVariables, type Expression } from '../scan/expressions';
 import { inBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import { Pages } from './backfill-pages';

@@ -1,4 +1,4 @@
-import { collectionOf, type Sequence } from '../schema/sequence';
+import { collectionOf, type Sequence } from '../model/sequence';
 import { between } from '../support/rules';
 import { checkArgument } from './arguments';
 import { requireWritable } from './backfill-limits';

@@ -1,16 +1,16 @@
 /** The stored values and counters that a routine's filter selects. */
 import { counterKey, keysUnder, nameKey, parseKey } from '../counter/key';
 import { findCounters, type StoredCounter } from '../counter/store';
-import { InvalidSettings, variantOrError } from '../features/settings/variants';
-import { periodAt } from '../schema/dates';
-import { collationOf, type Sequence } from '../schema/sequence';
-import { guardedBy } from '../schema/unique-index';
-import { literal } from '../stored/expressions';
-import { ShownScopes } from '../stored/lacking-scope';
-import type { Row } from '../stored/rows';
-import { scan, type ScanOptions } from '../stored/scan';
-import { Scopes, type KnownCounter, type KnownScope, type Scope } from '../stored/scopes';
-import { inScopes, scopeIn, type Selection } from '../stored/selections';
+import { periodAt } from '../model/dates';
+import { collationOf, type Sequence } from '../model/sequence';
+import { guardedBy } from '../model/unique-index';
+import { literal } from '../scan/expressions';
+import { ShownScopes } from '../scan/lacking-scope';
+import type { Row } from '../scan/rows';
+import { scan, type ScanOptions } from '../scan/scan';
+import { Scopes, type KnownCounter, type KnownScope, type Scope } from '../scan/scopes';
+import { inScopes, scopeIn, type Selection } from '../scan/selections';
+import { InvalidSettings, variantOrError } from '../settings/variants';
 import { BATCH_SIZE, getOrCreate, inBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import type { Filter } from './where';

@@ -1,14 +1,14 @@
 import type { ClientSession } from 'mongoose';
 import { types } from 'node:util';
 import { sequenceError } from '../errors';
-import { castScopeValue } from '../schema/inputs';
-import type { Sequence } from '../schema/sequence';
-import { type Input } from '../schema/sequence';
+import { castScopeValue } from '../model/inputs';
+import type { Sequence } from '../model/sequence';
+import { type Input } from '../model/sequence';
 import { isDocument } from '../seams/documents';
 import { castAsInQuery } from '../seams/schemas';
-import { asPeriod } from '../sequence/period';
 import { isPlainObject } from '../support/data';
 import { anObject, aSession, show, type Rule } from '../support/rules';
+import { asPeriod } from '../values/period';
 import { checkArguments } from './arguments';
 
 /** Which of a sequence's counters a call means. */

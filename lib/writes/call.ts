@@ -1,6 +1,6 @@
 import type { ClientSession, mongo } from 'mongoose';
-import type { WriteContext } from '../core/context';
-import { explicitIn } from '../core/explicit';
+import type { WriteContext } from '../model/context';
+import { explicitIn } from '../numbering/explicit';
 import { type AnyModel, type Collection } from '../seams/types';
 import type { Data } from '../support/data';
 import { freshRead } from '../support/fresh-read';

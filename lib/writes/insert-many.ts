@@ -1,9 +1,8 @@
-import { numberSlots } from '../core/number';
-import { sendNumbered } from '../core/recovery';
-import { copyToNumber, type TopDocument } from '../core/slot';
-import { withTransactionIfNeeded } from '../features/gapless/own-writes';
-import { slotsOf } from '../features/subdocuments';
-import { modelForData, sequencesOf } from '../schema/sequences';
+import { modelForData, sequencesOf } from '../model/sequences';
+import { numberSlots } from '../numbering/number';
+import { sendNumbered } from '../numbering/recovery';
+import { copyToNumber, type TopDocument } from '../numbering/slot';
+import { slotsOf } from '../numbering/subdocuments';
 import { sourceDocumentOf } from '../seams/bulk-documents';
 import { dataOf, isDocument, modelOf } from '../seams/documents';
 import { changedInMongoose, type AnyModel } from '../seams/types';
@@ -11,6 +10,7 @@ import type { Data } from '../support/data';
 import { serializable } from '../support/data';
 import { isContainer } from '../support/paths';
 import type { DriverCall } from './call';
+import { withTransactionIfNeeded } from './gapless/own-writes';
 
 /** `items` is Mongoose's own array, of the valid documents only. With `lean`, it also returns it. */
 export async function insertMany(call: DriverCall, items: unknown[]): Promise<unknown> {

@@ -1,9 +1,9 @@
 import { sequenceError } from '../errors';
-import { sequencesOfFamily } from '../schema/sequences';
+import { sequencesOfFamily } from '../model/sequences';
+import { DEFAULTS } from '../options/options';
 import type { AnyModel } from '../seams/types';
-import { DEFAULTS } from '../sequence/options';
-import { isSameValue } from '../sequence/scope';
 import type { Data } from '../support/data';
+import { isSameValue } from '../values/scope';
 
 /** Three misses of a document that stays the same are no race. */
 const SAME_MATCH_LIMIT = 3;

@@ -1,8 +1,11 @@
 import type { mongo } from 'mongoose';
-import { numberSlots } from '../core/number';
-import { sendNumbered } from '../core/recovery';
+import { numberSlots } from '../numbering/number';
+import { sendNumbered } from '../numbering/recovery';
 import { untyped } from '../seams/types';
 import type { Data } from '../support/data';
+import type { KnownTargets } from '../updates/drafts';
+import { FollowUp, needsFollowUp } from '../updates/follow-up';
+import { screen } from '../updates/screen';
 import type { WriteResult } from './call';
 import {
   isUnacknowledged,
@@ -12,9 +15,6 @@ import {
   type QueryMethod,
 } from './call';
 import { Misses } from './misses';
-import type { KnownTargets } from './updates/drafts';
-import { FollowUp, needsFollowUp } from './updates/follow-up';
-import { screen } from './updates/screen';
 import { matchingNothing } from './upserts/filters';
 import { planInsert, type PendingWrite } from './upserts/insert-plan';
 import { onlyUnnumbered, planMatch, raisePastKept } from './upserts/match-plan';

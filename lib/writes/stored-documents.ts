@@ -1,22 +1,22 @@
 /** Gives values to documents that are already stored, a batch at a time. */
-import { numberSlots } from '../core/number';
-import { sendNumbered } from '../core/recovery';
-import { copyToNumber, inputIn, type Slot } from '../core/slot';
-import { slotsFor } from '../core/walk';
 import { SequenceError, sequenceError } from '../errors';
-import { isDue } from '../features/drafts';
-import { idAt } from '../features/formats';
-import { scopeOf } from '../features/scopes/scopes';
-import type { Input } from '../schema/sequence';
-import { collectionOf, type Sequence } from '../schema/sequence';
-import { modelForData, sequencesOf } from '../schema/sequences';
+import type { Input } from '../model/sequence';
+import { collectionOf, type Sequence } from '../model/sequence';
+import { modelForData, sequencesOf } from '../model/sequences';
+import { isDue } from '../numbering/drafts';
+import { idAt } from '../numbering/formats';
+import { numberSlots } from '../numbering/number';
+import { sendNumbered } from '../numbering/recovery';
+import { scopeOf } from '../numbering/scopes';
+import { copyToNumber, inputIn, type Slot } from '../numbering/slot';
+import { slotsFor } from '../numbering/walk';
 import type { AnyModel } from '../seams/types';
-import { isSameValue, scopeJson } from '../sequence/scope';
 import { copyTree, type Data } from '../support/data';
 import { codeOf } from '../support/driver-errors';
 import { freshRead } from '../support/fresh-read';
 import { deleteValueAt, valueAt } from '../support/paths';
 import { show } from '../support/rules';
+import { isSameValue, scopeJson } from '../values/scope';
 import type { BatchOptions, StoredSlot } from './write-outputs';
 import { writeOutputs } from './write-outputs';
 

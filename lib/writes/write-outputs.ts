@@ -1,13 +1,13 @@
 /** Stores the values that stored documents were given in memory. */
-import type { WriteContext } from '../core/context';
-import type { Slot } from '../core/slot';
-import { collectionOf } from '../schema/sequence';
-import { isBlank } from '../sequence/values';
-import { cond, isType, literal, withVariables } from '../stored/expressions';
-import { positionAmong } from '../stored/id-position';
+import type { WriteContext } from '../model/context';
+import { collectionOf } from '../model/sequence';
+import type { Slot } from '../numbering/slot';
+import { cond, isType, literal, withVariables } from '../scan/expressions';
+import { positionAmong } from '../scan/id-position';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
 import { valueAt, type Segments } from '../support/paths';
+import { isBlank } from '../values/values';
 
 export interface BatchOptions {
   readonly context: WriteContext;

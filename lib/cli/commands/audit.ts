@@ -1,10 +1,10 @@
 import { Option, type Command } from 'commander';
 import { countersOf } from '../../counter/command';
 import { keysUnder, nameKey } from '../../counter/key';
+import type { Sequence } from '../../model/sequence';
 import { audit, type AuditResult } from '../../routines/audit';
 import { indexesOf } from '../../routines/index-state';
 import type { CounterName } from '../../routines/list';
-import type { Sequence } from '../../schema/sequence';
 import { defineCommand } from '../command';
 import { quoted, toJson } from '../extended-json';
 import { nextSteps } from '../next-steps';

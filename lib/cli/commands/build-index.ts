@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import type { mongo } from 'mongoose';
+import { collationOf, collectionOf } from '../../model/sequence';
+import { uniqueIndexOf } from '../../model/unique-index';
 import { indexesOf } from '../../routines/index-state';
-import { collationOf, collectionOf } from '../../schema/sequence';
-import { uniqueIndexOf } from '../../schema/unique-index';
 import { withoutUndefined } from '../../support/data';
 import { codeOf, DUPLICATE_KEY } from '../../support/driver-errors';
 import { defineCommand } from '../command';

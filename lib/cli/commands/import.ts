@@ -1,9 +1,9 @@
 import { Option, type Command } from 'commander';
 import { statSync } from 'node:fs';
+import type { Sequence } from '../../model/sequence';
 import { importCounters, type ImportResult } from '../../routines/import-counters';
 import { BadEntry } from '../../routines/import-entries';
 import type { ImportOptions } from '../../routines/import-sources';
-import type { Sequence } from '../../schema/sequence';
 import { defineCommand } from '../command';
 import { EntryFile } from '../entry-file';
 import { fromJson, idFlag } from '../extended-json';

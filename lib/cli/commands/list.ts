@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
+import type { Sequence } from '../../model/sequence';
 import { list, type CounterName } from '../../routines/list';
-import type { Sequence } from '../../schema/sequence';
 import { defineCommand } from '../command';
 import { toJson } from '../extended-json';
 import { print, printRows } from '../output';

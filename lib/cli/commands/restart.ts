@@ -1,9 +1,9 @@
 import { Option, type Command } from 'commander';
+import { collectionOf, type Sequence } from '../../model/sequence';
 import { restart } from '../../routines/restart';
-import { collectionOf, type Sequence } from '../../schema/sequence';
-import { reportedNumber } from '../../sequence/values';
 import type { Data } from '../../support/data';
 import { aWholeNumber } from '../../support/rules';
+import { reportedNumber } from '../../values/values';
 import { defineCommand } from '../command';
 import { fromJson, objectFlag } from '../extended-json';
 import { messageOf, UsageError } from '../failure';

@@ -1,13 +1,13 @@
-import { rootOf, valueIn } from '../../core/slot';
-import { isDue } from '../../features/drafts';
-import { dropsVoid } from '../../features/gapless/rollback';
-import { slotsOf } from '../../features/subdocuments';
+import { isDue } from '../../numbering/drafts';
+import { dropsVoid } from '../../numbering/rollback';
+import { rootOf, valueIn } from '../../numbering/slot';
+import { slotsOf } from '../../numbering/subdocuments';
 import { isProjected, modelOf } from '../../seams/documents';
 import { sessionFor } from '../../seams/sessions';
 import type { AnyDocument } from '../../seams/types';
-import { isBlank } from '../../sequence/values';
 import type { Data } from '../../support/data';
-import { mustMarkModified } from '../edits/edit';
+import { isBlank } from '../../values/values';
+import { mustMarkModified } from '../edits/save-edits';
 
 /**
  * `bulkSave` is numbered as the `bulkWrite` that it becomes, but builds no operation for a stored

@@ -1,17 +1,17 @@
 import type { mongo } from 'mongoose';
-import { numberSlots } from '../../core/number';
-import { sendNumbered } from '../../core/recovery';
-import type { Slot } from '../../core/slot';
-import { slotsOf } from '../../features/subdocuments';
+import { numberSlots } from '../../numbering/number';
+import { sendNumbered } from '../../numbering/recovery';
+import type { Slot } from '../../numbering/slot';
+import { slotsOf } from '../../numbering/subdocuments';
 import { groupBy } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { bulkResultOf } from '../../support/driver-errors';
 import type { DriverCall, WriteResult } from '../call';
-import { guardAgainstRaces } from '../edits/edit';
 import { resolveStored } from '../edits/resolve';
-import type { DriverOperation } from './entries';
-import { bulkOperationOf, operationFor, type BulkOperation } from './entries';
+import { guardAgainstRaces } from '../edits/save-edits';
 import { numberLateInserts, refuseUnusedNumbers } from './late-inserts';
+import type { DriverOperation } from './operations';
+import { bulkOperationOf, operationFor, type BulkOperation } from './operations';
 import { planUpdates, type PendingUpdate } from './update-plans';
 
 /** The fields to number for an operation, and then the operation to send. */

@@ -1,16 +1,16 @@
 /** Works out which upserts of a `bulkWrite` will insert, so that a match uses no number. */
-import { sequencesOfFamily } from '../../schema/sequences';
+import { sequencesOfFamily } from '../../model/sequences';
 import { dataOf } from '../../seams/documents';
-import { scopeJson } from '../../sequence/scope';
 import { getOrCreate } from '../../support/batches';
 import type { Data } from '../../support/data';
+import { scopeJson } from '../../values/scope';
 import { isUnacknowledged, type DriverCall } from '../call';
 import { baseOf, looseJson, plainEqualitiesOf, UNKNOWN } from '../upserts/filters';
 import { predictWrite } from '../upserts/insert-plan';
 import { lookUp, type Prediction } from '../upserts/prediction';
 import type { QueryWrite } from '../upserts/write';
-import { mayChange, type BulkOperation } from './entries';
 import { findValues, isCombinable } from './look-up';
+import { mayChange, type BulkOperation } from './operations';
 
 /**
  * `at risk`: it matches, unless an earlier operation takes its match away. `likely insert`: it

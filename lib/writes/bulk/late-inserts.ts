@@ -1,17 +1,17 @@
 import type { mongo } from 'mongoose';
-import { numberSlots } from '../../core/number';
-import type { Assignment } from '../../core/record';
-import { valueIn, type Slot, type TopDocument } from '../../core/slot';
 import { sequenceError } from '../../errors';
-import { scopeOf } from '../../features/scopes/scopes';
-import { slotsOf } from '../../features/subdocuments';
-import { modelForData } from '../../schema/sequences';
+import { modelForData } from '../../model/sequences';
+import { numberSlots } from '../../numbering/number';
+import type { Assignment } from '../../numbering/record';
+import { scopeOf } from '../../numbering/scopes';
+import { valueIn, type Slot, type TopDocument } from '../../numbering/slot';
+import { slotsOf } from '../../numbering/subdocuments';
 import { abortForCaller } from '../../seams/sessions';
-import { scopeJson } from '../../sequence/scope';
-import { BLANK, isBlank } from '../../sequence/values';
 import { inBatches } from '../../support/batches';
 import { freshRead } from '../../support/fresh-read';
 import { valueAt } from '../../support/paths';
+import { scopeJson } from '../../values/scope';
+import { BLANK, isBlank } from '../../values/values';
 import type { DriverCall, WriteResult } from '../call';
 
 /** An upsert has matched where it was expected to insert. In a transaction, its number must not become a gap. */

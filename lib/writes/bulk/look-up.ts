@@ -1,8 +1,8 @@
 /** The reads that a `bulkWrite` needs, for many operations at a time. */
-import { scopeJson } from '../../sequence/scope';
-import { literal } from '../../stored/expressions';
+import { literal } from '../../scan/expressions';
 import { groupBy, inBatches } from '../../support/batches';
 import { bsonTypeOf, type Data } from '../../support/data';
+import { scopeJson } from '../../values/scope';
 import { lookUpOptions, type DriverCall } from '../call';
 import { pathsOf, plainEqualitiesOf } from '../upserts/filters';
 import type { QueryWrite } from '../upserts/write';

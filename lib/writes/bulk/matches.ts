@@ -1,19 +1,19 @@
-import { lacksNumber } from '../../core/decide';
-import { valueIn, type Slot } from '../../core/slot';
 import { sequenceError, type SequenceError } from '../../errors';
-import { slotsOf } from '../../features/subdocuments';
-import { sequencesOfFamily } from '../../schema/sequences';
-import { scopeJson } from '../../sequence/scope';
-import { isBlank } from '../../sequence/values';
+import { sequencesOfFamily } from '../../model/sequences';
+import { lacksNumber } from '../../numbering/decide';
+import { valueIn, type Slot } from '../../numbering/slot';
+import { slotsOf } from '../../numbering/subdocuments';
 import { getOrCreate } from '../../support/batches';
 import type { Data } from '../../support/data';
+import { scopeJson } from '../../values/scope';
+import { isBlank } from '../../values/values';
 import type { DriverCall } from '../call';
 import { baseOf, looseJson, pathsOf, plainEqualitiesOf, UNKNOWN } from '../upserts/filters';
 import { predictWrite } from '../upserts/insert-plan';
 import { lookUp } from '../upserts/prediction';
 import type { QueryWrite } from '../upserts/write';
-import { mayChange, type BulkOperation } from './entries';
 import { findMatches, findMatchingIds } from './look-up';
+import { mayChange, type BulkOperation } from './operations';
 
 /** For each write whose numbers depend on its match: that document, or null. */
 export async function readMatches(

@@ -1,18 +1,18 @@
 /** Plans the updates and replacements of a `bulkWrite`. Each was read alone, and an earlier one may change what it meets. */
 import { SequenceError } from '../../errors';
-import { sequencesOfFamily } from '../../schema/sequences';
-import { scopeJson } from '../../sequence/scope';
+import { sequencesOfFamily } from '../../model/sequences';
 import { codeOf } from '../../support/driver-errors';
+import { FollowUp, needsFollowUp } from '../../updates/follow-up';
+import { screen } from '../../updates/screen';
+import { scopeJson } from '../../values/scope';
 import type { DriverCall } from '../call';
-import { FollowUp, needsFollowUp } from '../updates/follow-up';
-import { screen } from '../updates/screen';
 import { matchingNothing } from '../upserts/filters';
 import { admitLateInsert, planInsert, type PendingWrite } from '../upserts/insert-plan';
 import { onlyUnnumbered, planMatch, raisePastKept } from '../upserts/match-plan';
 import type { QueryWrite } from '../upserts/write';
-import { inServerOrder, type BulkOperation } from './entries';
 import { expectOutcomes, type Expectation } from './expectations';
 import { dependsOnEarlier, readMatches, thoseGainingMatch, thoseLosingMatch } from './matches';
+import { inServerOrder, type BulkOperation } from './operations';
 
 export interface PendingUpdate extends PendingWrite {
   /** What an upsert is taken to do. */

@@ -1,17 +1,17 @@
 /** Applies `table.ts` to a write of a document whose stored number has been read. */
-import type { WriteContext } from '../../core/context';
-import { editsNumber, explicitFor } from '../../core/explicit';
-import { requestFor } from '../../core/plan';
-import { inputIn, setValue, valueIn, type Slot } from '../../core/slot';
 import { sequenceError, type SequenceError } from '../../errors';
-import { isDue } from '../../features/drafts';
-import { scopeOf } from '../../features/scopes/scopes';
-import type { Input, Output, Sequence } from '../../schema/sequence';
+import type { WriteContext } from '../../model/context';
+import type { Input, Output, Sequence } from '../../model/sequence';
+import { isDue } from '../../numbering/drafts';
+import { editsNumber, explicitFor } from '../../numbering/explicit';
+import { requestFor } from '../../numbering/request';
+import { scopeOf } from '../../numbering/scopes';
+import { inputIn, setValue, valueIn, type Slot } from '../../numbering/slot';
 import { castAsInQuery } from '../../seams/schemas';
-import { isSameValue } from '../../sequence/scope';
-import { isBlank } from '../../sequence/values';
 import { valueAt } from '../../support/paths';
 import { show } from '../../support/rules';
+import { isSameValue } from '../../values/scope';
+import { isBlank } from '../../values/values';
 import { helperOutcomeOf, outcomeOf, type Given, type Rules } from './table';
 
 /** What a save, an update or a replacement would do to one stored number. */

@@ -1,6 +1,6 @@
-import { recordOf } from '../../core/record';
-import { pathOf, type Slot } from '../../core/slot';
-import type { Input } from '../../schema/sequence';
+import type { Input } from '../../model/sequence';
+import { recordOf } from '../../numbering/record';
+import { pathOf, type Slot } from '../../numbering/slot';
 import { appendedTo, savedPathsOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
 import { getOrCreate } from '../../support/batches';

@@ -1,15 +1,15 @@
 /** Decides what the save of a stored document does to one slot. */
-import { assignmentOf } from '../../core/assignments';
-import type { WriteContext } from '../../core/context';
-import { requireUnread } from '../../core/record';
-import { inputIn, valueIn, type Slot } from '../../core/slot';
-import { constantDefaultOf } from '../../schema/inputs';
-import { type Input, type Output } from '../../schema/sequence';
-import { sequencesOf } from '../../schema/sequences';
-import { isSameValue } from '../../sequence/scope';
-import { isBlank, wholeNumberIn } from '../../sequence/values';
+import type { WriteContext } from '../../model/context';
+import { constantDefaultOf } from '../../model/inputs';
+import { type Input, type Output } from '../../model/sequence';
+import { sequencesOf } from '../../model/sequences';
+import { assignmentOf } from '../../numbering/assignments';
+import { requireUnread } from '../../numbering/record';
+import { inputIn, valueIn, type Slot } from '../../numbering/slot';
 import type { Data } from '../../support/data';
 import { deleteValueAt, setValueAt, valueAt } from '../../support/paths';
+import { isSameValue } from '../../values/scope';
+import { isBlank, wholeNumberIn } from '../../values/values';
 import { applyTable, isStoredValue } from './apply-table';
 import type { Changes } from './changes';
 import type { StoredCopy } from './stored-copy';

@@ -1,15 +1,15 @@
 /** A loaded document may be stale or partial. So when in doubt, what is stored is read, and decides. */
-import { assignmentOf } from '../../core/assignments';
-import { remembered, type WriteContext } from '../../core/context';
-import { valueIn, type Slot, type TopDocument } from '../../core/slot';
-import { isDue } from '../../features/drafts';
-import { dropVoidNumbers } from '../../features/gapless/rollback';
-import { collectionOf } from '../../schema/sequence';
+import { remembered, type WriteContext } from '../../model/context';
+import { collectionOf } from '../../model/sequence';
+import { assignmentOf } from '../../numbering/assignments';
+import { isDue } from '../../numbering/drafts';
+import { dropVoidNumbers } from '../../numbering/rollback';
+import { valueIn, type Slot, type TopDocument } from '../../numbering/slot';
 import { dataOf, isProjected, savedPathsOf } from '../../seams/documents';
-import { scopeJson } from '../../sequence/scope';
-import { isBlank } from '../../sequence/values';
 import { groupBy, inBatches } from '../../support/batches';
 import { freshRead } from '../../support/fresh-read';
+import { scopeJson } from '../../values/scope';
+import { isBlank } from '../../values/values';
 import { Changes } from './changes';
 import { reconcile } from './reconcile';
 import { StoredCopy } from './stored-copy';

@@ -1,5 +1,5 @@
-import type { Slot, TopDocument } from '../../core/slot';
-import { slotsOf } from '../../features/subdocuments';
+import type { Slot, TopDocument } from '../../numbering/slot';
+import { slotsOf } from '../../numbering/subdocuments';
 import { isDocument, populatedPathsOf, savedPathsOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
 import { getOrCreate } from '../../support/batches';

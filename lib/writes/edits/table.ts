@@ -1,5 +1,5 @@
 /** What becomes of a stored number when a write names it. Every write path asks here. */
-import type { Explicit } from '../../sequence/options';
+import type { Explicit } from '../../options/options';
 
 /**
  * What a write gives the field.

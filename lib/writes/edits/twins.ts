@@ -1,10 +1,10 @@
 /** Tells which stored subdocument each written one is. That is its twin. */
-import { pathOf, valueIn, type Slot } from '../../core/slot';
-import { scopeJson } from '../../sequence/scope';
-import { isBlank } from '../../sequence/values';
+import { pathOf, valueIn, type Slot } from '../../numbering/slot';
 import { groupBy } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { valueAt } from '../../support/paths';
+import { scopeJson } from '../../values/scope';
+import { isBlank } from '../../values/values';
 
 /** What two slots must have in common. Undefined where the slot has no such thing. */
 type Clue = (slot: Slot) => unknown;

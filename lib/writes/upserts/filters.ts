@@ -1,8 +1,8 @@
 /** What can be told from a filter without the server. */
 import { types } from 'node:util';
-import { scopeJson } from '../../sequence/scope';
 import { copyTree, isPlainObject, serializable, type Data } from '../../support/data';
 import { setValueAt } from '../../support/paths';
+import { scopeJson } from '../../values/scope';
 
 /** Stands for a value that only the server knows. */
 export const UNKNOWN = Symbol('unknown');

@@ -1,8 +1,8 @@
-import { decideAndClear, lacksNumber, requireDrawable } from '../../core/decide';
-import { pathOf, type Action, type Slot } from '../../core/slot';
 import { sequenceError } from '../../errors';
-import { slotsOf } from '../../features/subdocuments';
-import { modelForData, sequencesOfFamily } from '../../schema/sequences';
+import { modelForData, sequencesOfFamily } from '../../model/sequences';
+import { decideAndClear, lacksNumber, requireDrawable } from '../../numbering/decide';
+import { pathOf, type Action, type Slot } from '../../numbering/slot';
+import { slotsOf } from '../../numbering/subdocuments';
 import { untyped, type AnyModel } from '../../seams/types';
 import { copyTree, type Data } from '../../support/data';
 import { setValueAt } from '../../support/paths';

@@ -1,14 +1,14 @@
 /** Writes whose numbers depend on the document that they match, which is therefore read first. */
-import { numberSlots } from '../../core/number';
-import { valueIn, type Slot } from '../../core/slot';
 import { sequenceError } from '../../errors';
-import { isBlank } from '../../sequence/values';
+import { numberSlots } from '../../numbering/number';
+import { valueIn, type Slot } from '../../numbering/slot';
 import { inBatches, settleAll } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { valueAt } from '../../support/paths';
+import { MatchedReplacement } from '../../updates/matched-replacement';
+import { MatchedUpdate } from '../../updates/matched-update';
+import { isBlank } from '../../values/values';
 import { lookUpOptions, type DriverCall } from '../call';
-import { MatchedReplacement } from '../updates/matched-replacement';
-import { MatchedUpdate } from '../updates/matched-update';
 import { excluding, pinnedTo } from './filters';
 import type { PendingWrite } from './insert-plan';
 import type { QueryWrite } from './write';

@@ -1,5 +1,5 @@
 /** A pipeline has no `$setOnInsert`. This rewrites one so that it sets values only if it inserts. */
-import { cond, isType, literal, type Expression } from '../../stored/expressions';
+import { cond, isType, literal, type Expression } from '../../scan/expressions';
 import { copyTree, type Data } from '../../support/data';
 import { setValueAt, type Segments } from '../../support/paths';
 import type { PathValue } from '../update-values';

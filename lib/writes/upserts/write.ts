@@ -1,11 +1,11 @@
 import type { mongo } from 'mongoose';
-import { explicitFor } from '../../core/explicit';
-import { type Sequence } from '../../schema/sequence';
-import { modelForData, sequencesOf } from '../../schema/sequences';
-import { isBlank } from '../../sequence/values';
-import { literal } from '../../stored/expressions';
+import { type Sequence } from '../../model/sequence';
+import { modelForData, sequencesOf } from '../../model/sequences';
+import { explicitFor } from '../../numbering/explicit';
+import { literal } from '../../scan/expressions';
 import { copyTree, withoutUndefined, type Data } from '../../support/data';
 import { valueAt, type Segments } from '../../support/paths';
+import { isBlank } from '../../values/values';
 import type { DriverCall } from '../call';
 import { forReplacementPipeline } from './filters';
 

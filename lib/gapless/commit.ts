@@ -1,0 +1,115 @@
+/** How the plugin's transactions begin and end, each step within a time limit. */
+import type { ClientSession, mongo } from 'mongoose';
+import { timedOut } from '../counter/failures';
+import { sequenceError, type SequenceError } from '../errors';
+import type { Sequence } from '../model/sequence';
+import { gaveUpBuffering } from '../seams/servers';
+import { withoutUndefined } from '../support/data';
+import { codeOf, fieldsOf, MAX_TIME_EXPIRED } from '../support/driver-errors';
+import { sleep, waitUpTo, withTimeLimit } from '../support/timers';
+
+/** What a transaction is started with, and whether one commit is enough. */
+export interface Durability {
+  readonly options: mongo.TransactionOptions;
+  /** A number or a tag can be weaker than a majority. The driver sends a second commit with `w: 'majority'`. */
+  readonly commitsTwice: boolean;
+}
+
+/** At least as durable as a majority, and as the write or else the connection asks. */
+export function durabilityFor(
+  { connection, definition }: Sequence,
+  asked: object = {},
+): Durability {
+  const concern: mongo.WriteConcernSettings = {
+    ...connection.getClient()?.writeConcern,
+    ...withoutUndefined({ ...asked }),
+  };
+  const { w, j, journal = j, wtimeout, wtimeoutMS = wtimeout } = concern;
+  const commitsTwice = w !== undefined && ![0, 1, 'majority'].includes(w);
+  const writeConcern: mongo.WriteConcernSettings = {
+    w: commitsTwice ? w : 'majority',
+    ...(journal && { journal }),
+    ...((wtimeoutMS ?? commitsTwice) && { wtimeoutMS: wtimeoutMS ?? definition.timeoutMS }),
+  };
+  return { options: { writeConcern }, commitsTwice };
+}
+
+export async function startSession(sequence: Sequence, limitMS: number): Promise<ClientSession> {
+  const { connection } = sequence;
+  // After a network error, Mongoose would hold the call back until the driver's next heartbeat.
+  if (connection.db) return connection.getClient().startSession();
+  const starting = connection.startSession().catch((error) => {
+    throw gaveUpBuffering(error) ? timedOut(sequence, error) : error;
+  });
+  return withTimeLimit(limitMS, () => timedOut(sequence), starting).catch((error) => {
+    starting.then((session) => session.endSession()).catch(() => undefined);
+    throw error;
+  });
+}
+
+/** Tries again while the result is unknown, but no longer than `limitMS`. */
+export async function commit(
+  sequence: Sequence,
+  session: ClientSession,
+  { commitsTwice }: Durability,
+  limitMS: number,
+): Promise<void> {
+  const deadline = performance.now() + limitMS;
+  const unknown = (cause?: unknown): SequenceError =>
+    sequenceError(
+      'TIMEOUT',
+      sequence.name,
+      `the commit was not confirmed within ${sequence.definition.timeoutMS} ms, so its outcome is unknown: the write may be stored. Check that a majority of the database is up. Saving the same document again stores it once.`,
+      cause,
+    );
+  for (let left = commitsTwice ? 2 : 1; left > 0;) {
+    try {
+      await withTimeLimit(deadline - performance.now(), unknown, session.commitTransaction());
+      left--;
+    } catch (error) {
+      // A retry would drop the caller's own concern, and report less than was asked as success.
+      const isFinal = commitsTwice && fieldsOf(error).name === 'MongoWriteConcernError';
+      if (codeOf(error) === MAX_TIME_EXPIRED) throw unknown(error);
+      if (isFinal || !fieldsOf(error).hasErrorLabel?.('UnknownTransactionCommitResult'))
+        throw error;
+      if (performance.now() + RETRY_MS >= deadline) throw unknown(error);
+      await sleep(RETRY_MS);
+    }
+  }
+}
+
+const RETRY_MS = 10;
+
+/**
+ * Ends the session, and what it has left open. The driver sends no abort after a commit, even one
+ * that never arrived, and the counter would stay held until the transaction expires.
+ */
+export async function endSession(
+  sequence: Sequence,
+  session: ClientSession,
+  isUnconfirmed: boolean,
+): Promise<void> {
+  if (!isUnconfirmed && !session.inTransaction()) return session.endSession();
+  const end = async (): Promise<void> => {
+    // The driver's abort also changes the session's state, so that no late command of this attempt is sent.
+    if (session.inTransaction()) await session.abortTransaction().catch(() => undefined);
+    else await abortAfterCommit(sequence, session);
+    await session.endSession();
+  };
+  await waitUpTo(Math.min(1000, sequence.definition.timeoutMS / 10), end());
+}
+
+const ABORT_TRIES = 4;
+
+/** The commit's lost connections clear the pool, which may fail this too. Any answer of the server is final. */
+async function abortAfterCommit({ connection }: Sequence, session: ClientSession): Promise<void> {
+  const admin = connection.getClient().db('admin');
+  for (let tries = 1; tries <= ABORT_TRIES; tries++) {
+    try {
+      return void (await admin.command({ abortTransaction: 1 }, { session }));
+    } catch (error) {
+      if (error instanceof connection.base.mongo.MongoServerError) return;
+      await sleep(RETRY_MS * tries);
+    }
+  }
+}

@@ -1,0 +1,67 @@
+import { Attempt } from '../gapless/attempt';
+import type { WriteContext } from '../model/context';
+import { dataOf } from '../seams/documents';
+import { valueAt } from '../support/paths';
+import { after } from '../values/steps';
+import { isBlank, toValue, wholeNumberIn } from '../values/values';
+import type { Assignment } from './record';
+import { recordOf } from './record';
+import type { SlotRequest } from './request';
+import { tieToAttempt } from './rollback';
+import { setValue, valueIn } from './slot';
+
+/** Puts numbers into documents. */
+
+/** `base` is the value before the request's own. */
+export function assign(
+  request: SlotRequest,
+  base: bigint | undefined,
+  drawnAt: number,
+  context: WriteContext,
+): Assignment {
+  const { slot, target, counter, at, reused } = request;
+  const { definition, path, outputs } = target.sequence;
+  const number = request.count > 0 ? after(definition.steps, base!, 1) : reused?.number;
+  const value = request.isKept ? valueIn(slot) : toValue(definition, number!, target.id);
+  if (!request.isKept) setValue(slot, value);
+  if (outputs.length > 1) fillHelpers(request, request.isKept ? request.kept : number);
+
+  const assignment: Assignment = reused
+    ? { ...reused, slot, value, target }
+    : {
+        slot,
+        value,
+        target,
+        counter,
+        number,
+        at,
+        drawnAt,
+        mayBeStored: false,
+        rootId: undefined,
+        transaction: undefined,
+      };
+  if (slot.document && slot.root.document) {
+    assignment.rootId = dataOf(slot.root.document)._id;
+    (recordOf(slot.document).assignments ??= {})[path] = assignment;
+  }
+  if (definition.gapless) tieToAttempt(assignment, Attempt.in(context));
+  return assignment;
+}
+
+/** Makes `numberField` and `periodField` agree with the field. */
+export function fillHelpers(
+  { slot, target, isKept }: Pick<SlotRequest, 'slot' | 'target' | 'isKept'>,
+  number: bigint | undefined,
+): void {
+  const { numberPath, periodPath, definition } = slot.sequence;
+  if (number === undefined) return;
+  const isOtherNumber =
+    numberPath && wholeNumberIn(valueAt(slot.container, numberPath.leaf)) !== number;
+  if (numberPath && (!isKept || isOtherNumber))
+    setValue(slot, definition.numberType === 'bigint' ? number : Number(number), numberPath.leaf);
+  if (!periodPath) return;
+  const [period, given] = [target.id.period ?? undefined, valueAt(slot.container, periodPath.leaf)];
+  // A value stays in the period that it was issued in, even if the scope would name another by now.
+  const stays = slot.state === 'stored' && !slot.isEdited && !isBlank(given) && !isOtherNumber;
+  if (!stays && period !== given) setValue(slot, period, periodPath.leaf);
+}

@@ -1,0 +1,91 @@
+/** Every write and every routine numbers its slots here: decide, find the counter, draw, write. */
+import { sequenceError } from '../errors';
+import type { WriteContext } from '../model/context';
+import { problemWithValue } from '../model/value-rules';
+import { settleAll } from '../support/batches';
+import { valueAt } from '../support/paths';
+import { assign } from './assign';
+import { clearNumber } from './assignments';
+import { decideAndClear, requireDrawable } from './decide';
+import { drawAll, drawOne } from './draw';
+import { type Assignment } from './record';
+import { requestFor, type SlotRequest } from './request';
+import { dropVoidNumbers } from './rollback';
+import type { Slot } from './slot';
+import { type Action } from './slot';
+
+interface Task {
+  readonly slot: Slot;
+  readonly action: Action;
+}
+
+/** Adds to `assignments` as it goes, so that a caller who passes them can give numbers back after a failure. */
+export async function numberSlots(
+  slots: readonly Slot[],
+  context: WriteContext,
+  assignments: Assignment[] = [],
+): Promise<Assignment[]> {
+  await dropVoidNumbers(slots, context);
+
+  // Refusals come before the first increment, so that they use nothing up.
+  const stages: Task[][] = [];
+  for (const slot of slots) (stages[slot.sequence.stage] ??= []).push(taskFor(slot, context));
+
+  const before = assignments.length;
+  for (const tasks of stages) {
+    if (!tasks) continue;
+    const requests = await requestsFor(
+      assignments.length > before ? decideAgain(tasks, context) : tasks,
+      context,
+    );
+    const drawnAt = performance.now();
+    const bases =
+      requests.length === 1
+        ? [await drawOne(requests[0], context)]
+        : await drawAll(requests, context);
+    for (let index = 0; index < requests.length; index++)
+      assignments.push(assign(requests[index], bases[index], drawnAt, context));
+  }
+  requireValid(assignments.slice(before));
+  return assignments;
+}
+
+function requireValid(assignments: readonly Assignment[]): void {
+  let refusal: Error | undefined;
+  for (const { slot, number } of assignments) {
+    for (const output of number === undefined ? [] : slot.sequence.outputs) {
+      const value = valueAt(slot.container, output.leaf);
+      const problem = value !== undefined && problemWithValue(output, value);
+      if (!problem) continue;
+      const fix =
+        'It was not stored. Remove that rule from the schema, or change "format" or "start" to fit it.';
+      refusal ??= sequenceError('INVALID_OPTION', slot.sequence.name, `${problem} ${fix}`);
+      clearNumber(slot);
+    }
+  }
+  if (refusal) throw refusal;
+}
+
+function taskFor(slot: Slot, context: WriteContext): Task {
+  const action = decideAndClear(slot, context);
+  if (action === 'generate') requireDrawable(slot, context);
+  return { slot, action };
+}
+
+/** A slot may be due, now that the sequences before it have their numbers. */
+function decideAgain(tasks: readonly Task[], context: WriteContext): Task[] {
+  return tasks.map((task) =>
+    task.action === 'skip' || task.action === 'clear'
+      ? taskFor({ ...task.slot, action: undefined }, context)
+      : task,
+  );
+}
+
+function requestsFor(tasks: readonly Task[], context: WriteContext): Promise<SlotRequest[]> {
+  const now = Date.now();
+  const requests: Promise<SlotRequest>[] = [];
+  for (const { slot, action } of tasks)
+    if (action === 'generate' || action === 'keep')
+      requests.push(requestFor(slot, action, context, now));
+  return settleAll(requests);
+}

@@ -1,0 +1,116 @@
+/** Works out what a slot asks of which counter. */
+import type { CounterRequest } from '../counter/counter';
+import { sequenceError } from '../errors';
+import type { WriteContext } from '../model/context';
+import { periodAt } from '../model/dates';
+import type { Sequence } from '../model/sequence';
+import { valueAt } from '../support/paths';
+import { show } from '../support/rules';
+import { asPeriod } from '../values/period';
+import { isSameValue } from '../values/scope';
+import { lastCovering } from '../values/steps';
+import {
+  isBlank,
+  readValue,
+  scopeTexts,
+  showsOtherScope,
+  toValue,
+  wholeNumberIn,
+} from '../values/values';
+import { assignmentOf } from './assignments';
+import { idAt } from './formats';
+import { type Assignment } from './record';
+import { scopeOf } from './scopes';
+import { inputIn, valueIn, type Slot } from './slot';
+import type { PickId, Target } from './target';
+import { findTarget } from './target';
+
+/** One slot's request. `count` is 1 if it draws a number, and otherwise 0. */
+export interface SlotRequest extends CounterRequest {
+  readonly slot: Slot;
+  readonly target: Target;
+  /** The clock, for a document without a date. */
+  readonly at: number;
+  readonly isKept: boolean;
+  /** The number of a kept value, if it can be read. */
+  readonly kept?: bigint;
+  /** What the same counter did for this slot before, which still stands. */
+  readonly reused?: Assignment;
+}
+
+export async function requestFor(
+  slot: Slot,
+  action: 'generate' | 'keep',
+  context: WriteContext,
+  now: number,
+): Promise<SlotRequest> {
+  const { sequence } = slot;
+  const earlier = assignmentOf(slot);
+  const at = earlier?.at ?? now;
+  const scope = scopeOf(slot);
+  const date = dateIn(slot, at);
+  const isKept = action === 'keep';
+  let kept: bigint | undefined;
+  const pick: PickId = (own) => {
+    if (!isKept) return idAt(own, scope, date);
+    const { number, period } = readKept(slot, own, scope, date);
+    kept = number;
+    return { scope, period };
+  };
+  const target = await findTarget(sequence, scope, pick, slot.root.context ?? context);
+  const { counter } = target;
+  const reused = earlier?.counter.key === counter.key ? earlier : undefined;
+  // No counter issues a value that is unreadable, so that asks for nothing.
+  const atLeast =
+    kept === undefined || reused ? undefined : lastCovering(sequence.definition.steps, kept);
+  return {
+    slot,
+    target,
+    counter,
+    count: isKept || reused ? 0 : 1,
+    atLeast,
+    at,
+    isKept,
+    kept,
+    reused,
+  };
+}
+
+function dateIn(slot: Slot, clock: number): unknown {
+  const given = slot.date ?? (slot.sequence.date && inputIn(slot, slot.sequence.date));
+  return given === undefined || isBlank(given) ? clock : given;
+}
+
+/** A kept value's number and period: from the value, or else from `numberField`, `periodField` and the date. */
+function readKept(
+  slot: Slot,
+  sequence: Sequence,
+  scope: readonly unknown[],
+  date: unknown,
+): { number?: bigint; period: string | null } {
+  const { container, state } = slot;
+  const { definition, numberPath, periodPath } = sequence;
+  const reading = readValue(definition, valueIn(slot), scopeTexts(scope));
+  const inField = numberPath && wholeNumberIn(valueAt(container, numberPath.leaf));
+  const number = reading?.number ?? inField;
+  if (number === undefined && numberPath && state !== 'stored') {
+    const problem = `no number can be read from ${show(valueIn(slot))}. Give "${numberPath.path}" too, or add that format to "alsoRead".`;
+    throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
+  }
+  // WEB-50 in the project API takes no text that API's counter could write.
+  if (!reading && showsOtherScope(definition, valueIn(slot))) return { period: null };
+  if (number === undefined || !definition.reset) return { number, period: null };
+  const given = asPeriod(periodPath && valueAt(container, periodPath.leaf), definition.reset);
+  return { number, period: reading?.period ?? given ?? periodAt(sequence, date) };
+}
+
+/** Whether the slot's scope and date still give the counter and the value that it was assigned. */
+export function stillHolds({ slot, target, number, value, at }: Assignment): boolean {
+  const { sequence, id } = target;
+  const scope = scopeOf(slot);
+  if (!scope.every((one, index) => isSameValue(one, id.scope[index]))) return false;
+  const date = dateIn(slot, at);
+  if (number === undefined) return readKept(slot, sequence, scope, date).period === id.period;
+  const now = idAt(sequence, scope, date);
+  return now.period === id.period && toValue(sequence.definition, number, now) === value;
+}

@@ -1,0 +1,98 @@
+/** What becomes of a document whose transaction has aborted, or may have. */
+import { runCommand } from '../counter/command';
+import { sequenceError } from '../errors';
+import { Attempt } from '../gapless/attempt';
+import type { WriteContext } from '../model/context';
+import { collectionOf } from '../model/sequence';
+import { dataOf, schemaOf } from '../seams/documents';
+import type { AnyDocument } from '../seams/types';
+import { hiddenField } from '../support/hidden-field';
+import { isSameValue } from '../values/scope';
+import { assignmentOf, clearNumber, lastAssignmentOf } from './assignments';
+import { type Assignment } from './record';
+import { valueIn, type Slot } from './slot';
+import { slotsOf } from './subdocuments';
+
+const undoSaves = hiddenField<Assignment, () => void>();
+
+/** A number that is used again stays with the attempt that drew it. */
+export function tieToAttempt(assignment: Assignment, current: Attempt | undefined): void {
+  const attempt = (assignment.transaction ??= current) as Attempt | undefined;
+  const { slot } = assignment;
+  if (!attempt || !slot.document || !slot.root.document) return;
+  if (attempt.own) attempt.own.onAbort(() => dropsVoid(slot, {}));
+  else undoSaves.set(assignment, snapshot(slot.document, slot.root.document));
+}
+
+/** Before anything is decided, empties the slots whose numbers a transaction has taken back. */
+export async function dropVoidNumbers(
+  slots: readonly Slot[],
+  context: WriteContext,
+): Promise<void> {
+  for (const slot of slots) {
+    if (!slot.sequence.definition.gapless) continue;
+    // This fixes the attempt that the write belongs to.
+    Attempt.in(context);
+    if (hasUnknownCommit(slot)) await settleUnknownCommit(slot);
+    dropsVoid(slot, context);
+  }
+}
+
+function attemptOf(assignment: Assignment | undefined): Attempt | undefined {
+  return assignment?.transaction as Attempt | undefined;
+}
+
+/** Empties the slot if its number was drawn in a transaction that didn't commit. Says whether it did. */
+export function dropsVoid(slot: Slot, { session }: WriteContext): boolean {
+  const assignment = lastAssignmentOf(slot);
+  const attempt = attemptOf(assignment);
+  if (attempt?.outcome !== 'open' || attempt === Attempt.of(session)) return false;
+  undoSaves.get(assignment!)?.();
+  clearNumber(slot);
+  return true;
+}
+
+/**
+ * Mongoose resets a document after an abort only if `save` got the session of a
+ * `connection.transaction()`. Otherwise it believes the document stored, and would write the new
+ * number without the changes that it was drawn for.
+ */
+function snapshot(document: AnyDocument, owner: AnyDocument): () => void {
+  const [wasNew, ownerWasNew] = [document.isNew, owner.isNew];
+  const modified = ownerWasNew ? [] : owner.directModifiedPaths();
+  const versionKey = String(schemaOf(owner).get('versionKey'));
+  const version = ownerWasNew ? undefined : dataOf(owner)[versionKey];
+  return () => {
+    [document.isNew, owner.isNew] = [wasNew, ownerWasNew];
+    const still = new Set(owner.directModifiedPaths());
+    for (const path of modified) if (!still.has(path)) owner.markModified(path);
+    if (version !== undefined) dataOf(owner)[versionKey] = version;
+  };
+}
+
+/** Whether the slot was numbered in a transaction whose commit ended in an error that doesn't say what happened. */
+function hasUnknownCommit(slot: Slot): boolean {
+  const outcome = attemptOf(assignmentOf(slot))?.outcome;
+  return outcome === 'unknown' || outcome === 'unconfirmed';
+}
+
+/** Finds out from the stored document whether that transaction did commit. */
+async function settleUnknownCommit(slot: Slot): Promise<void> {
+  const attempt = attemptOf(assignmentOf(slot))!;
+  const { root, sequence } = slot;
+  const data = await runCommand(sequence, undefined, (command) =>
+    collectionOf(sequence).findOne({ _id: { $eq: dataOf(root.data)._id } }, command.readOptions()),
+  );
+  const holdsValue = (stored: Slot): boolean =>
+    stored.sequence.path === sequence.path && isSameValue(valueIn(stored), valueIn(slot));
+  const isStored = data !== null && slotsOf({ model: root.model, data }).some(holdsValue);
+  // After an abort, the same _id goes to another document.
+  if (isStored && sequence.path === '_id' && attempt.outcome === 'unknown') {
+    throw sequenceError(
+      'UNSUPPORTED',
+      sequence.name,
+      "the commit of this document's transaction has an unknown result, and the stored document with its _id may be another. Load that document and check it.",
+    );
+  }
+  attempt.outcome = isStored ? 'committed' : 'open';
+}

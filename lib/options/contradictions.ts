@@ -1,0 +1,123 @@
+import type { Template } from '../values/format';
+import { CALENDAR_YEAR, DATE_TOKENS, periodRule } from '../values/period';
+import type { AutoIncrementOptions } from './options';
+
+type Check = [holds: unknown, problem: string];
+
+/** The cause and the fix, if two options can't stand together. */
+export function contradictionIn(options: AutoIncrementOptions): string | undefined {
+  const { field, cycle, gapless, cache = 1, format, reset, numberField, periodField } = options;
+  const inputs = [options.scope, options.dateField].flat();
+  const isFunction = typeof format === 'function';
+  const checks: Check[] = [
+    [
+      field === undefined,
+      `"field" is missing. Name the path to number, as in schema.plugin(autoIncrement, { field: 'id' }).`,
+    ],
+    [
+      cycle && options.end === undefined,
+      '"cycle" needs "end". Set the last value before it starts again.',
+    ],
+    [
+      cycle && options.index,
+      '"cycle" repeats values, which a unique "index" forbids. Remove "index".',
+    ],
+    [
+      cycle && options.autoSeed,
+      '"cycle" repeats values, so it is never seeded. Remove "autoSeed".',
+    ],
+    [cycle && field === '_id', '"cycle" repeats values, and _id is unique. Use another "field".'],
+    [gapless && cycle, '"gapless" excludes "cycle". Remove one of them.'],
+    [
+      gapless && cache > 1,
+      '"gapless" excludes "cache", whose unused values are gaps. Remove one of them.',
+    ],
+    [
+      options.when && field === '_id',
+      '"when" leaves documents unnumbered, and each needs an _id. Use another "field".',
+    ],
+    [
+      [options.scope].flat().includes(field),
+      '"scope" holds the numbered field itself. Remove it from "scope".',
+    ],
+    [
+      reset && !format && !periodField,
+      '"reset" needs a "format" that shows the period, such as \'{YYYY}-{seq}\', or a "periodField".',
+    ],
+    [
+      isFunction && !numberField,
+      'a "format" function needs "numberField", since its values can\'t be read back. Add numberField: \'seq\'.',
+    ],
+    [
+      isFunction && reset && !periodField,
+      'a "format" function with "reset" needs "periodField". Add periodField: \'period\'.',
+    ],
+    [
+      options.settings && !numberField,
+      '"settings" needs "numberField", so that a changed format keeps counting. Add numberField: \'seq\'.',
+    ],
+    [
+      options.settings && reset && !periodField,
+      '"settings" with "reset" needs "periodField". Add periodField: \'period\' to the plugin\'s options.',
+    ],
+    [
+      options.settings && cache > 1,
+      '"settings" excludes "cache", since other processes would keep their blocks when a scope\'s settings change. Remove "cache".',
+    ],
+    [
+      options.settings && options.autoSeed === false && !cycle,
+      '"settings" needs "autoSeed", since a counter is seeded when its settings change. Remove "autoSeed".',
+    ],
+    [
+      periodField && !reset && !options.settings,
+      '"periodField" needs "reset". Add reset: \'year\', or remove "periodField".',
+    ],
+    ...[numberField, periodField].map((path, index): Check => [
+      path && [field, '_id', ...inputs, ...(index === 0 ? [periodField] : [])].includes(path),
+      `"${index === 0 ? 'numberField' : 'periodField'}" names "${path}", which has another job. Name a path of its own.`,
+    ]),
+  ];
+  return checks.find(([holds]) => holds)?.[1];
+}
+
+/** The cause and the fix, if two periods could not be told apart. */
+export function problemWithPeriods(
+  options: AutoIncrementOptions,
+  template: Template | undefined,
+  alsoRead: readonly Template[],
+): string | undefined {
+  const { reset, periodField, dateField, field, yearStart = CALENDAR_YEAR } = options;
+  if (!reset) return undefined;
+  const tokens = template?.dateTokens ?? [];
+  const kinds = tokens
+    .filter((token) => DATE_TOKENS[token].part === 'year')
+    .map((token) => DATE_TOKENS[token].kind);
+  const needsFiscal =
+    reset === 'year' && yearStart !== CALENDAR_YEAR && kinds.every((kind) => kind === 'calendar');
+  const showsPeriod = periodRule(tokens, reset, yearStart) !== undefined;
+  const missing = kinds.length === 0 ? '{YYYY} or {YY}' : !tokens.includes('MM') ? '{MM}' : '{DD}';
+  const undated = alsoRead.find(({ dateTokens }) => !periodRule(dateTokens, reset, yearStart));
+  const checks: Check[] = [
+    [
+      needsFiscal && kinds.length > 0 && !tokens.includes('MM'),
+      '"format" shows the calendar year, but the year turns on "yearStart", so two periods would write the same text. Use {FY} or {FY_END} in its place.',
+    ],
+    [
+      needsFiscal && !periodField,
+      '"reset" turns on "yearStart", so "format" must show the fiscal year. Add {FY} or {FY_END} to it, or set "periodField".',
+    ],
+    [
+      !showsPeriod && !periodField,
+      `"reset" is '${reset}', but "format" can't tell one ${reset} from another, so values would repeat. Add ${missing} to it, or set "periodField".`,
+    ],
+    [
+      !showsPeriod && field === '_id',
+      'values would repeat between periods, and _id is unique. Show the period in "format", or use another "field".',
+    ],
+    [
+      undated && !dateField && !periodField,
+      `"alsoRead" has '${undated?.text}', which shows no period. Set "dateField", so that a stored value takes the period of its document.`,
+    ],
+  ];
+  return checks.find(([holds]) => holds)?.[1];
+}

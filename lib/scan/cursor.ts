@@ -1,0 +1,92 @@
+/** Asks the server for the few paths that a scan reads. */
+import type { mongo } from 'mongoose';
+import { collationOf, collectionOf, type Sequence } from '../model/sequence';
+import { documentsOf } from '../model/series';
+import { BATCH_SIZE } from '../support/batches';
+import type { Data } from '../support/data';
+import { freshRead } from '../support/fresh-read';
+import { nextTurn } from '../support/timers';
+import { cond, isType } from './expressions';
+import { scopeKeysOf } from './rows';
+import type { Selection } from './selections';
+import { wholeNumberExpression } from './whole-number';
+
+export type CursorOptions = mongo.AggregateOptions & { signal?: AbortSignal };
+
+/** Streams an aggregation, and lets the application run between batches. */
+export async function* batchesFrom<Item>(
+  sequence: Sequence,
+  pipeline: Data[],
+  options: CursorOptions = {},
+): AsyncGenerator<Item[]> {
+  options.signal?.throwIfAborted();
+  const defaults = { collation: collationOf(sequence), allowDiskUse: true, batchSize: BATCH_SIZE };
+  // Before the first connection, Mongoose gives a promise of the cursor.
+  const cursor = await collectionOf(sequence).aggregate(pipeline, {
+    ...freshRead(options.session),
+    ...defaults,
+    ...options,
+  });
+  let hasMore = cursor.hasNext();
+  try {
+    while (await hasMore) {
+      options.signal?.throwIfAborted();
+      const batch = cursor.readBufferedDocuments(BATCH_SIZE) as Item[];
+      // The server reads the next batch while this one is used.
+      hasMore = cursor.hasNext();
+      hasMore.catch(() => undefined);
+      await nextTurn();
+      yield batch;
+    }
+  } finally {
+    await Promise.allSettled([hasMore]);
+    await cursor.close();
+  }
+}
+
+/** Gives a `Stored` for each selected document or subdocument of one model of `series`. */
+export function storedStages(source: Sequence, series: Sequence, selection: Selection): Data[] {
+  const { path, containers, definition } = source;
+  const furthest = [
+    { $match: { $expr: { $ne: [wholeNumberExpression(`$${path}`), null] } } },
+    { $sort: { [path]: definition.steps.step > 0n ? -1 : 1 } },
+    { $limit: 1 },
+  ];
+  const inputs = series.scope.map(({ name }) => source.scope.find((one) => one.name === name));
+  const paths = [
+    ['value', source],
+    ['numberField', source.numberPath],
+    ['periodField', source.periodPath],
+    ['date', source.date],
+    ...scopeKeysOf(series).map((key, index) => [key, inputs[index]] as const),
+  ] as const;
+  const columns = paths.flatMap(([key, one]) => (one ? [[key, `$${one.path}`]] : []));
+  const unwinding = containers.map((_, depth) => containers.slice(0, depth + 1).flat());
+  return [
+    { $match: { ...documentsOf(source), ...selection.match } },
+    ...(selection.furthestOnly ? furthest : []),
+    ...unwinding.map((segments) => ({ $unwind: `$${segments.join('.')}` })),
+    { $project: { ...Object.fromEntries(columns), ...selection.extra } },
+  ];
+}
+
+/**
+ * For plain numbers, after `storedStages`: keeps only each scope's highest number, and its highest
+ * in text. What the server can't convert passes once for each value, for the client to read.
+ */
+export function highestStages(series: Sequence): Data[] {
+  const scope = Object.fromEntries(scopeKeysOf(series).map((key) => [key, `$${key}`]));
+  const furthest = series.definition.steps.step > 0n ? '$max' : '$min';
+  const kind = cond({ $eq: ['$number', null] }, ['$value'], isType('$value', 'string'));
+  const value = cond(
+    { $isArray: '$_id.kind' },
+    { $arrayElemAt: ['$_id.kind', 0] },
+    cond('$_id.kind', { $toString: '$number' }, '$number'),
+  );
+  const ownScope = Object.keys(scope).map((key) => [key, `$_id.scope.${key}`]);
+  return [
+    { $addFields: { number: wholeNumberExpression('$value') } },
+    { $group: { _id: { scope, kind }, number: { [furthest]: '$number' }, count: { $sum: 1 } } },
+    { $project: { _id: 0, count: 1, value, ...Object.fromEntries(ownScope) } },
+  ];
+}
