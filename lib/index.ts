@@ -16,6 +16,7 @@ export type {
   SequenceValue,
 } from './options/options';
 export type { CallOptions } from './plugin/call-options';
+export type { PeriodWhere, Where } from './routines/arguments';
 export type { AuditResult } from './routines/audit';
 export type { BackfillOptions, BackfillResult } from './routines/backfill';
 export type { Gap, GapsOptions } from './routines/gaps';
@@ -28,4 +29,3 @@ export type { RepairOptions, RepairResult } from './routines/repair';
 export type { RestartOptions } from './routines/restart';
 export type { SeedOptions, SeedResult } from './routines/seed';
 export type { Shape } from './routines/shapes';
-export type { PeriodWhere, Where } from './routines/where';

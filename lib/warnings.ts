@@ -1,5 +1,4 @@
-import { getOrCreate } from './support/batches';
-import { hiddenField } from './support/hidden-field';
+import { getOrCreate, hiddenField } from './support/maps';
 
 /** The `code` of a process warning. Codes are stable across releases; messages are not. */
 export type WarningCode =

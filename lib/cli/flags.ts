@@ -1,7 +1,7 @@
 import { InvalidArgumentError, Option } from 'commander';
 import { OPTION_TABLE, type OptionRule } from '../options/option-table';
 import type { AutoIncrementOptions } from '../options/options';
-import { WHERE_RULES } from '../routines/where';
+import { WHERE_RULES } from '../routines/arguments';
 import type { Data } from '../support/data';
 import type { Rule } from '../support/rules';
 import { SAFE_INTEGERS, within } from '../values/steps';

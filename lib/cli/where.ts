@@ -6,7 +6,7 @@ import {
   PERIOD_RULES,
   type Filter,
   type PeriodWhere,
-} from '../routines/where';
+} from '../routines/arguments';
 import type { Data } from '../support/data';
 import { fromJson, objectFlag } from './extended-json';
 import { UsageError } from './failure';

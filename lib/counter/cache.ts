@@ -1,10 +1,10 @@
-import { codeOf } from '../support/driver-errors';
-import { RecentMap } from '../support/recent-map';
+import { codeOf } from '../support/driver';
+import { RecentMap } from '../support/maps';
 import { after, fits, furthest, isPast, roomAfter } from '../values/steps';
 import { peekCounters } from './advance';
 import type { Counter, CounterRequest } from './counter';
+import { perClient } from './counter';
 import { queueOf } from './increment';
-import { perClient } from './per-client';
 import { Queue } from './queue';
 import { setListenersOf } from './store';
 

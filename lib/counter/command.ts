@@ -1,13 +1,18 @@
 /** Every command on a counter runs here, which gives it its time limit, retries and write concern. */
-import type { ClientSession, mongo } from 'mongoose';
+import type { ClientSession, Connection, mongo } from 'mongoose';
+import { sequenceError, type SequenceError } from '../errors';
 import type { Sequence } from '../model/sequence';
 import { nativeCollection } from '../seams/collections';
-import { knownServer, type Server } from '../seams/servers';
+import { hasWritableServer, isPoolFull, knownServer, type Server } from '../seams/servers';
 import type { Collection } from '../seams/types';
-import { codeOf, isTooLarge, MAX_TIME_EXPIRED, withoutBulkResult } from '../support/driver-errors';
-import { freshRead } from '../support/fresh-read';
+import {
+  codeOf,
+  freshRead,
+  isTooLarge,
+  MAX_TIME_EXPIRED,
+  withoutBulkResult,
+} from '../support/driver';
 import { sleep, withTimeLimit } from '../support/timers';
-import { scopeTooLarge, timedOut } from './failures';
 
 const TRIES = 4;
 const BACKOFF_MS = 25;
@@ -129,4 +134,38 @@ async function askServer(sequence: Sequence): Promise<Server> {
 /** The `Counter` model's native collection. */
 export function countersOf({ connection, definition }: Sequence): Collection {
   return nativeCollection(connection, definition.counterCollection);
+}
+
+export function timedOut(
+  { name, definition, connection }: Sequence,
+  cause?: unknown,
+): SequenceError {
+  return sequenceError(
+    'TIMEOUT',
+    name,
+    `the counter gave no answer within ${definition.timeoutMS} ms. ${likelyCause(connection)}`,
+    cause,
+  );
+}
+
+function likelyCause(connection: Connection): string {
+  if (
+    connection.readyState !== connection.base.STATES.connected ||
+    !hasWritableServer(connection)
+  ) {
+    return 'There is no connection to a primary. Check that mongoose.connect() was called, and that the database is up.';
+  }
+  if (isPoolFull(connection)) {
+    return 'All connections of the pool are in use. Raise "maxPoolSize", or end the operations that hold them.';
+  }
+  return 'If a transaction holds the counter, end it. On a large collection, run seed() once. Otherwise check that a majority of the database is up, or raise "timeoutMS".';
+}
+
+function scopeTooLarge({ name }: Sequence, cause: unknown): SequenceError {
+  return sequenceError(
+    'INVALID_ARGUMENT',
+    name,
+    'a scope value is too large for the server, which takes commands of up to 16 MB. Count by an id or a short key.',
+    cause,
+  );
 }

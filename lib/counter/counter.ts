@@ -1,5 +1,6 @@
 import { sequenceError, type SequenceError } from '../errors';
 import type { Sequence } from '../model/sequence';
+import { getOrCreate } from '../support/maps';
 import type { CounterId } from '../values/scope';
 import { furthest } from '../values/steps';
 import { counterKey } from './key';
@@ -60,4 +61,16 @@ export function exhausted({ counter: { sequence, key }, count }: CounterRequest)
 /** For batching: a scope may be long. */
 export function sizeOfKey({ key }: Counter): number {
   return Buffer.byteLength(key);
+}
+
+/** Gives what a client's sequences share in this process. `useDb` makes many connections of one client. */
+export function perClient<State>(
+  create: (sequence: Sequence) => State,
+): (sequence: Sequence) => State {
+  const states = new WeakMap<object, State>();
+  return (sequence) => {
+    const { connection } = sequence;
+    const client = connection.getClient() ?? connection;
+    return states.get(client) ?? getOrCreate(states, client, () => create(sequence));
+  };
 }

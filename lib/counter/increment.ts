@@ -1,11 +1,12 @@
 /** The atomic increment: `take`, or else `advance`. */
 import { declaredOf, type Sequence } from '../model/sequence';
-import { getOrCreate, groupBy, limited } from '../support/batches';
+import { groupBy, limited } from '../support/batches';
+import { getOrCreate } from '../support/maps';
 import { sleep } from '../support/timers';
 import { advance } from './advance';
 import { runCommand, type Command, type CounterTransaction } from './command';
+import { perClient } from './counter';
 import { increments, publish } from './monitoring';
-import { perClient } from './per-client';
 import { Queue, WORTH_A_BATCH, type Job } from './queue';
 import { readCounters, type StoredCounter } from './store';
 import { isReady } from './swap';

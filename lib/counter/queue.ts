@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { declaredOf } from '../model/sequence';
 import { groupBy, toBatches } from '../support/batches';
-import { codeOf } from '../support/driver-errors';
+import { codeOf } from '../support/driver';
 import { nextTurn, waitUpTo } from '../support/timers';
 import { after, fits } from '../values/steps';
 import { combine, exhausted, sizeOfKey, type Counter, type CounterRequest } from './counter';

@@ -1,7 +1,6 @@
 /** Moves counters on, for seeding and imports. It never moves one back. */
 import type { Sequence } from '../model/sequence';
-import { literal } from '../scan/expressions';
-import { untidyNumberExpression, wholeNumberExpression } from '../scan/whole-number';
+import { literal, untidyNumberExpression, wholeNumberExpression } from '../scan/expressions';
 import { markRaised } from '../settings/marks';
 import { toBatches } from '../support/batches';
 import { origin } from '../values/steps';

@@ -2,12 +2,10 @@
 import { declaredOf } from '../model/sequence';
 import { lastsCoveringStored } from '../scan/highest';
 import { groupBy, toBatches } from '../support/batches';
-import { RecentMap } from '../support/recent-map';
+import { RecentMap } from '../support/maps';
 import { withTimeLimit } from '../support/timers';
-import { runCommand, type Command } from './command';
-import { sizeOfKey, type Counter } from './counter';
-import { timedOut } from './failures';
-import { perClient } from './per-client';
+import { runCommand, timedOut, type Command } from './command';
+import { perClient, sizeOfKey, type Counter } from './counter';
 import { raiseCounters } from './raise';
 
 /** A scan may outlast those who wait for it, and beginning again would never get further. So later requests join it. */

@@ -3,13 +3,13 @@ import type { mongo } from 'mongoose';
 import { sequenceError } from '../errors';
 import type { Sequence } from '../model/sequence';
 import { bsonTypeOf, type Data } from '../support/data';
-import { freshRead } from '../support/fresh-read';
+import { freshRead } from '../support/driver';
 import { show } from '../support/rules';
 import { INT64, within } from '../values/steps';
 import { wholeNumberIn } from '../values/values';
 import { countersOf, runCommand, type Command, type CounterTransaction } from './command';
 import type { Counter } from './counter';
-import { perClient } from './per-client';
+import { perClient } from './counter';
 
 export interface StoredCounter {
   readonly key: string;

@@ -1,5 +1,5 @@
 import type { Data } from '../support/data';
-import { bulkResultOf, codeOf, DUPLICATE_KEY } from '../support/driver-errors';
+import { bulkResultOf, codeOf, DUPLICATE_KEY } from '../support/driver';
 import { isPast } from '../values/steps';
 import { Command } from './command';
 import type { Counter, CounterValue } from './counter';

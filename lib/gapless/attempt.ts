@@ -7,8 +7,8 @@ import { remembered, type WriteContext } from '../model/context';
 import type { Sequence } from '../model/sequence';
 import { attemptIdentity, watchCommits } from '../seams/sessions';
 import { limited } from '../support/batches';
-import { codeOf, isTransient, WRITE_CONFLICT } from '../support/driver-errors';
-import { hiddenField } from '../support/hidden-field';
+import { codeOf, isTransient, WRITE_CONFLICT } from '../support/driver';
+import { hiddenField } from '../support/maps';
 import { createCollections, transactionRequired } from './required';
 
 const attempts = hiddenField<object, Attempt>();

@@ -1,11 +1,11 @@
 /** How the plugin's transactions begin and end, each step within a time limit. */
 import type { ClientSession, mongo } from 'mongoose';
-import { timedOut } from '../counter/failures';
+import { timedOut } from '../counter/command';
 import { sequenceError, type SequenceError } from '../errors';
 import type { Sequence } from '../model/sequence';
 import { gaveUpBuffering } from '../seams/servers';
 import { withoutUndefined } from '../support/data';
-import { codeOf, fieldsOf, MAX_TIME_EXPIRED } from '../support/driver-errors';
+import { codeOf, fieldsOf, MAX_TIME_EXPIRED } from '../support/driver';
 import { sleep, waitUpTo, withTimeLimit } from '../support/timers';
 
 /** What a transaction is started with, and whether one commit is enough. */

@@ -1,7 +1,7 @@
 /** The errors of a transaction that the plugin has opened. */
 import { SequenceError, sequenceError } from '../errors';
 import type { Sequence } from '../model/sequence';
-import { codeOf, fieldsOf, NO_SUCH_TRANSACTION, WRITE_CONFLICT } from '../support/driver-errors';
+import { codeOf, fieldsOf, NO_SUCH_TRANSACTION, WRITE_CONFLICT } from '../support/driver';
 
 const LIFETIME_EXCEEDED = 290;
 const NOT_SUPPORTED_IN_TRANSACTION = 263;

@@ -1,11 +1,10 @@
 /** What a gapless number needs before it can be drawn. */
-import { perClient } from '../counter/per-client';
+import { perClient } from '../counter/counter';
 import { SequenceError, sequenceError, type SequenceErrorCode } from '../errors';
 import type { WriteContext } from '../model/context';
 import type { Sequence } from '../model/sequence';
 import { knownServer } from '../seams/servers';
-import { getOrCreate } from '../support/batches';
-import { RecentMap } from '../support/recent-map';
+import { getOrCreate, RecentMap } from '../support/maps';
 
 export function transactionRequired(name: string): SequenceError {
   return sequenceError(

@@ -1,10 +1,10 @@
 /** The one runner of the transactions that the plugin opens: for a write, a routine or `transaction()`. */
 import type { ClientSession } from 'mongoose';
+import { timedOut } from '../counter/command';
 import type { Counter } from '../counter/counter';
-import { timedOut } from '../counter/failures';
 import type { Sequence } from '../model/sequence';
 import { runAsMongooseDoes } from '../seams/sessions';
-import { codeOf, isTransient, WRITE_CONFLICT } from '../support/driver-errors';
+import { codeOf, isTransient, WRITE_CONFLICT } from '../support/driver';
 import { sleep } from '../support/timers';
 import { Attempt } from './attempt';
 import { commit, durabilityFor, endSession, startSession, type Durability } from './commit';

@@ -11,7 +11,7 @@ import { DEFAULTS } from '../options/options';
 import { resolveOptions } from '../options/resolve-options';
 import { shieldFromGlobalPlugins } from '../seams/schemas';
 import { untyped, type AnyModel } from '../seams/types';
-import { getOrCreate } from '../support/batches';
+import { getOrCreate } from '../support/maps';
 import { aSession, aText, problemWith, problemWithOptions, type Rule } from '../support/rules';
 
 /** A stored counter, in format version 1. */

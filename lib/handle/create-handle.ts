@@ -8,18 +8,23 @@ import { problemWithValue } from '../model/value-rules';
 import { draw, peekAt } from '../numbering/draw';
 import { targetIn } from '../numbering/target';
 import { MAX_RESERVE, type SequenceValue } from '../options/options';
-import { checkArgument } from '../routines/arguments';
+import {
+  checkArgument,
+  filterFrom,
+  PERIOD_RULES,
+  WHERE_RULES,
+  type Where,
+} from '../routines/arguments';
 import { audit } from '../routines/audit';
 import { backfill } from '../routines/backfill';
 import { gaps } from '../routines/gaps';
+import { split } from '../routines/id-ranges';
 import { importCounters } from '../routines/import-counters';
 import { list } from '../routines/list';
 import { repair } from '../routines/repair';
 import { resolveWhere } from '../routines/resolve-where';
 import { restart } from '../routines/restart';
 import { seed } from '../routines/seed';
-import { split } from '../routines/split';
-import { filterFrom, PERIOD_RULES, WHERE_RULES, type Where } from '../routines/where';
 import { sessionFor } from '../seams/sessions';
 import { previewOf } from '../settings/variants';
 import { aFunction, anything, aWholeNumber, between } from '../support/rules';

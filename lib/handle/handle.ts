@@ -1,5 +1,6 @@
 import type { ClientSession, mongo } from 'mongoose';
 import type { SequenceSettings, SequenceValue } from '../options/options';
+import type { PeriodWhere, Where } from '../routines/arguments';
 import type { AuditResult } from '../routines/audit';
 import type { BackfillOptions, BackfillResult } from '../routines/backfill';
 import type { Gap, GapsOptions } from '../routines/gaps';
@@ -10,7 +11,6 @@ import type { CounterInfo } from '../routines/list';
 import type { RepairOptions, RepairResult } from '../routines/repair';
 import type { RestartOptions } from '../routines/restart';
 import type { SeedOptions, SeedResult } from '../routines/seed';
-import type { PeriodWhere, Where } from '../routines/where';
 import type { ParsedValue } from './parse';
 
 /** The options of `format`. */

@@ -4,7 +4,7 @@ import { type Sequence } from '../model/sequence';
 import { sequencesOf } from '../model/sequences';
 import type { SequenceValue } from '../options/options';
 import type { AnyModel } from '../seams/types';
-import { getOrCreate } from '../support/batches';
+import { getOrCreate } from '../support/maps';
 import { show } from '../support/rules';
 import type { SequenceHandle } from './handle';
 

@@ -1,6 +1,6 @@
 import type { ClientSession } from 'mongoose';
 import type { Explicit } from '../options/options';
-import { getOrCreate } from '../support/batches';
+import { getOrCreate } from '../support/maps';
 
 /** What the numbering of one write shares. */
 export interface WriteContext {

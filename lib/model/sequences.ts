@@ -1,9 +1,8 @@
 import type { Definition } from '../options/options';
 import { baseModelOf, discriminatorFilterOf, subdocumentSchemaOf } from '../seams/schemas';
 import { untyped, type AnyModel, type AnySchema, type Untyped } from '../seams/types';
-import { getOrCreate } from '../support/batches';
 import type { Data } from '../support/data';
-import { hiddenField } from '../support/hidden-field';
+import { getOrCreate, hiddenField } from '../support/maps';
 import { definitionsOf, numberedPathsOf } from './definitions';
 import { inputAt } from './inputs';
 import { locate } from './locate';

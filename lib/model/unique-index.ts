@@ -1,7 +1,7 @@
 import { baseModelOf, discriminatorFilterOf } from '../seams/schemas';
 import { type AnyModel } from '../seams/types';
 import type { Data } from '../support/data';
-import { DUPLICATE_KEY, fieldsOf } from '../support/driver-errors';
+import { DUPLICATE_KEY, fieldsOf } from '../support/driver';
 import { ancestorsOf } from '../support/paths';
 import { BLANK, repeatsBetweenPeriods } from '../values/values';
 import { warnOnce } from '../warnings';

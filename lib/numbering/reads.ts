@@ -3,7 +3,7 @@
  * hook would store 'undefined.pdf', so the write fails instead.
  */
 import type { AnyDocument } from '../seams/types';
-import { getOrCreate } from '../support/batches';
+import { getOrCreate } from '../support/maps';
 import type { Slot } from './slot';
 
 /** For one save of a top-level document. A sequence is named by its `field` option. */

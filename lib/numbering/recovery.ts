@@ -3,13 +3,7 @@ import { runCommand } from '../counter/command';
 import { catchUp } from '../counter/seeding';
 import { asLong } from '../counter/store';
 import { keysOf } from '../model/unique-index';
-import {
-  bulkResultOf,
-  codeOf,
-  DOCUMENT_INVALID,
-  DUPLICATE_KEY,
-  fieldsOf,
-} from '../support/driver-errors';
+import { bulkResultOf, codeOf, DOCUMENT_INVALID, DUPLICATE_KEY, fieldsOf } from '../support/driver';
 import { show } from '../support/rules';
 import { escapeRegex } from '../values/format';
 import { clearNumber } from './assignments';

@@ -18,9 +18,8 @@ import {
   wholeNumberIn,
 } from '../values/values';
 import { assignmentOf } from './assignments';
-import { idAt } from './formats';
+import { idAt, scopeOf } from './counter-id';
 import { type Assignment } from './record';
-import { scopeOf } from './scopes';
 import { inputIn, valueIn, type Slot } from './slot';
 import type { PickId, Target } from './target';
 import { findTarget } from './target';

@@ -6,12 +6,12 @@ import type { WriteContext } from '../model/context';
 import { collectionOf } from '../model/sequence';
 import { dataOf, schemaOf } from '../seams/documents';
 import type { AnyDocument } from '../seams/types';
-import { hiddenField } from '../support/hidden-field';
+import { hiddenField } from '../support/maps';
 import { isSameValue } from '../values/scope';
 import { assignmentOf, clearNumber, lastAssignmentOf } from './assignments';
 import { type Assignment } from './record';
 import { valueIn, type Slot } from './slot';
-import { slotsOf } from './subdocuments';
+import { slotsOf } from './walk';
 
 const undoSaves = hiddenField<Assignment, () => void>();
 

@@ -1,8 +1,14 @@
 /** Finds the slots of a document. */
-import type { Sequence } from '../model/sequence';
-import { isDocument } from '../seams/documents';
-import type { AnyDocument } from '../seams/types';
-import { valueAt, type Segments } from '../support/paths';
+import { types } from 'node:util';
+import { anyDeclarationIn, definitionsOf } from '../model/definitions';
+import { inStages } from '../model/order';
+import { type Sequence } from '../model/sequence';
+import { bind, isOfKind, sequencesOf } from '../model/sequences';
+import { dataOf, isDocument } from '../seams/documents';
+import { innerSchemaOf } from '../seams/schemas';
+import type { AnyDocument, AnyModel, AnySchema } from '../seams/types';
+import { getOrCreate, hiddenField, RecentMap } from '../support/maps';
+import { isContainer, valueAt, type Segments } from '../support/paths';
 import type { Slot, TopDocument } from './slot';
 
 /** The slots of these sequences, in array order within each. */
@@ -41,4 +47,81 @@ export function descend(
     const document = depth === 0 || isDocument(callers) ? (callers as AnyDocument) : undefined;
     slots.push({ sequence, root, position, container: value, document, state: 'new' });
   }
+}
+
+/** All slots of a document, also of the sequences that its model can't list: in maps, embedded discriminators and recursive schemas. */
+export function slotsOf(root: TopDocument): Slot[] {
+  const slots = slotsFor(root, sequencesOf(root.model));
+  collectInChildren(slots, root, root.model.schema, root.data, []);
+  return slots;
+}
+
+const numberedChildren = hiddenField<AnySchema, [string, AnySchema[]][]>();
+
+/** The paths whose subdocuments may declare sequences, each with its schema and discriminators. */
+function numberedChildrenOf(schema: AnySchema): [string, AnySchema[]][] {
+  return getOrCreate(numberedChildren, schema, () =>
+    Object.entries(schema.paths).flatMap(([path, type]): [string, AnySchema[]][] => {
+      const child = path.includes('$*') ? undefined : innerSchemaOf(type);
+      const kinds = child ? [child, ...Object.values(child.discriminators ?? {})] : [];
+      return kinds.some(anyDeclarationIn) ? [[path, kinds]] : [];
+    }),
+  );
+}
+
+function collectInChildren(
+  slots: Slot[],
+  root: TopDocument,
+  parentSchema: AnySchema,
+  parent: object,
+  parentPosition: Segments,
+): void {
+  for (const [path, [base, ...kinds]] of numberedChildrenOf(parentSchema)) {
+    const visit = (value: unknown, position: Segments, isMap: boolean): void => {
+      if (!isContainer(value)) return;
+      if (isMap || Array.isArray(value)) {
+        const entries = types.isMap(value) ? value : Object.entries(value);
+        for (const [key, item] of entries) visit(item, [...position, String(key)], false);
+        return;
+      }
+      const own = kinds.find((kind) => isOfKind(dataOf(value), kind));
+      for (const schema of own ? [own] : [base, ...(root.isSketched?.(value) ? kinds : [])]) {
+        for (const sequence of unlistedIn(root.model, schema, position))
+          descend(slots, root, sequence, value, position, containersAt(position).length);
+        collectInChildren(slots, root, schema, value, position);
+      }
+    };
+    const segments = path.split('.');
+    visit(
+      valueAt(parent, segments),
+      [...parentPosition, ...segments],
+      parentSchema.paths[path].instance === 'Map',
+    );
+  }
+}
+
+function containersAt(position: Segments): string[] {
+  return position
+    .join('.')
+    .split(/(?:\.\d+)+(?:\.|$)/)
+    .filter(Boolean);
+}
+
+/** By a model's list of sequences, a child schema and its place. A map has a place for each key. */
+const unlisted = hiddenField<readonly Sequence[], Map<AnySchema, RecentMap<string, Sequence[]>>>();
+
+function unlistedIn(model: AnyModel, schema: AnySchema, position: Segments): Sequence[] {
+  const listed = sequencesOf(model);
+  const containers = containersAt(position);
+  const byPlace = getOrCreate(
+    getOrCreate(unlisted, listed, () => new Map()),
+    schema,
+    () => new RecentMap(1000),
+  );
+  return getOrCreate(byPlace, JSON.stringify(containers), () => {
+    const own = definitionsOf(schema)
+      .map((definition) => bind(model, { definition, schema, containers }))
+      .filter((sequence) => !listed.some(({ path }) => path === sequence.path));
+    return inStages([...listed, ...own]).slice(listed.length);
+  });
 }

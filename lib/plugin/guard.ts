@@ -5,7 +5,7 @@
 import { isSetUp } from '../model/sequences';
 import { lacksNumber } from '../numbering/decide';
 import { recordOf } from '../numbering/record';
-import { slotsOf } from '../numbering/subdocuments';
+import { slotsOf } from '../numbering/walk';
 import { sourceDocumentOf } from '../seams/bulk-documents';
 import { ownHook } from '../seams/compile';
 import { modelOf, ownerOf, saveOptionsOf } from '../seams/documents';

@@ -6,7 +6,7 @@ import type { Definition } from '../options/options';
 import { aroundCopies, isDocument, ownerOf } from '../seams/documents';
 import { addOnce } from '../seams/schemas';
 import type { AnyDocument, AnyModel, AnySchema } from '../seams/types';
-import { getOrCreate } from '../support/batches';
+import { getOrCreate } from '../support/maps';
 
 export function watchInputs({ inputs }: Sequence): void {
   for (const { type } of inputs) {

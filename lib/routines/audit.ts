@@ -3,9 +3,10 @@ import { constantDefaultOf, scopeFrom } from '../model/inputs';
 import type { Sequence } from '../model/sequence';
 import { inputIn, type Slot } from '../numbering/slot';
 import { scopeKeysOf, type Row } from '../scan/rows';
-import { getOrCreate } from '../support/batches';
+import { getOrCreate } from '../support/maps';
 import { isPast, origin } from '../values/steps';
 import { isBlank, namedScope, reportedNumber } from '../values/values';
+import type { Filter } from './arguments';
 import { Census, expectsDocuments, Ledger } from './census';
 import { countDue } from './due';
 import { Duplicates } from './duplicates';
@@ -13,7 +14,6 @@ import { indexesOf, type IndexState } from './index-state';
 import { nameOf, type CounterName } from './list';
 import { Shapes, type Shape } from './shapes';
 import { addSample, SAMPLE_SIZE, Survey } from './survey';
-import type { Filter } from './where';
 
 /** What `audit` found. */
 export interface AuditResult {

@@ -2,7 +2,7 @@ import { collectionOf, type Sequence } from '../model/sequence';
 import { baseModelOf } from '../seams/schemas';
 import { BATCH_SIZE, inBatches } from '../support/batches';
 import type { Data } from '../support/data';
-import { freshRead } from '../support/fresh-read';
+import { freshRead } from '../support/driver';
 import { BLANK, NOT_BLANK } from '../values/values';
 import { fillStored, projectionFor, storedSlots } from '../writes/stored-documents';
 import type { ValidScopes } from './batches';

@@ -12,12 +12,11 @@ import { type StoredSlot } from '../writes/write-outputs';
 import { checkArguments } from './arguments';
 import { backfillHelpers } from './backfill-helpers';
 import { requireWritable } from './backfill-limits';
-import { idHint, pagesById } from './backfill-pages';
+import { idHint, pagesById, sortedPages } from './backfill-pages';
 import { numberBatch, ValidScopes } from './batches';
 import { countDue } from './due';
 import { idCondition, restoreBound } from './id-ranges';
 import { seedFirst } from './seed';
-import { sortedPages } from './sorted-pages';
 
 /** The options of `backfill`. */
 export interface BackfillOptions {

@@ -2,7 +2,7 @@ import type { ClientSession } from 'mongoose';
 import { Transaction } from '../gapless/transaction';
 import type { WriteContext } from '../model/context';
 import { hasSettings, type Sequence } from '../model/sequence';
-import { scopeOf } from '../numbering/scopes';
+import { scopeOf } from '../numbering/counter-id';
 import { InvalidSettings, variantOrError } from '../settings/variants';
 import { settleAll } from '../support/batches';
 import type { Data } from '../support/data';

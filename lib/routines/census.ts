@@ -4,7 +4,7 @@ import type { Sequence } from '../model/sequence';
 import type { Row } from '../scan/rows';
 import { KnownScope, type KnownCounter } from '../scan/scopes';
 import { Tally, type Run } from '../scan/tally';
-import { getOrCreate } from '../support/batches';
+import { getOrCreate } from '../support/maps';
 import { isPeriodOf } from '../values/period';
 import { furthest, isPast, origin, type Steps } from '../values/steps';
 import { joined, numberAt, partsOutside, positionOf, positionsIn } from './positions';

@@ -6,7 +6,7 @@ import { rootOf, type Slot } from '../numbering/slot';
 import { slotsFor } from '../numbering/walk';
 import { BATCH_SIZE } from '../support/batches';
 import type { Data } from '../support/data';
-import { freshRead } from '../support/fresh-read';
+import { freshRead } from '../support/driver';
 import { BLANK } from '../values/values';
 
 /** How many unnumbered documents or subdocuments that match are no drafts. Only the client can ask `when`. */

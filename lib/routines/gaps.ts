@@ -2,11 +2,11 @@ import type { Sequence } from '../model/sequence';
 import type { Run } from '../scan/tally';
 import { aWholeNumber } from '../support/rules';
 import { reportedNumber } from '../values/values';
+import { filterFrom, PERIOD_RULES, type PeriodWhere } from './arguments';
 import { bsonOrder } from './bson-order';
 import { Census, expectsDocuments, Ledger } from './census';
 import { nameOf, type CounterName } from './list';
 import { Survey } from './survey';
-import { filterFrom, PERIOD_RULES, type PeriodWhere } from './where';
 
 /** The options of `gaps`. */
 export interface GapsOptions extends PeriodWhere {

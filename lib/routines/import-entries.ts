@@ -8,15 +8,15 @@ import { highestStored } from '../scan/highest';
 import { sequenceFor } from '../settings/variants';
 import { inBatches } from '../support/batches';
 import { isPlainObject } from '../support/data';
-import { codeOf } from '../support/driver-errors';
+import { codeOf } from '../support/driver';
 import { anObject, show } from '../support/rules';
 import { isPeriodOf } from '../values/period';
 import { scopeJson, type CounterId } from '../values/scope';
 import { furthest, lastCovering } from '../values/steps';
 import { wholeNumberIn } from '../values/values';
+import { aPeriod, filterFrom } from './arguments';
 import type { ImportEntry } from './import-sources';
 import { counterValues } from './list';
-import { aPeriod, filterFrom } from './where';
 
 // Beyond 2^53, a number has lost digits already.
 const isExact = (value: unknown): boolean =>

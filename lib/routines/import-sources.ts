@@ -4,12 +4,12 @@ import type { Sequence } from '../model/sequence';
 import { aCollectionName, aPath } from '../options/option-table';
 import { nativeCollection } from '../seams/collections';
 import { isPlainObject, type Data } from '../support/data';
-import { freshRead } from '../support/fresh-read';
+import { freshRead } from '../support/driver';
 import { valueAt } from '../support/paths';
 import { aBoolean, anything, aText, oneOf } from '../support/rules';
 import { isBlank } from '../values/values';
+import type { Where } from './arguments';
 import { checkArgument, checkArguments } from './arguments';
-import type { Where } from './where';
 
 /** One counter to import. It is what `list` gives. */
 export interface ImportEntry {

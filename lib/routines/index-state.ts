@@ -4,7 +4,7 @@ import { collectionOf, type Sequence } from '../model/sequence';
 import { sequencesOfFamily } from '../model/sequences';
 import { guards, uniqueIndexOf } from '../model/unique-index';
 import { baseModelOf } from '../seams/schemas';
-import { codeOf } from '../support/driver-errors';
+import { codeOf } from '../support/driver';
 
 /** `'stale'`: an index that the plugin built under earlier options is still there. `'none'`: the sequence declares none. */
 export type IndexState = 'ok' | 'missing' | 'stale' | 'none';

@@ -11,8 +11,8 @@ import { scopeJson, type CounterId } from '../values/scope';
 import { furthest } from '../values/steps';
 import { namedScope, reportedNumber } from '../values/values';
 import { looseJson } from '../writes/upserts/filters';
+import type { Filter } from './arguments';
 import { nameIn } from './survey';
-import type { Filter } from './where';
 
 /** Names one counter in a report. */
 export interface CounterName {

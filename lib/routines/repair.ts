@@ -11,14 +11,13 @@ import { momentOn } from '../values/calendar';
 import { firstDayOf } from '../values/period';
 import { scopeJson } from '../values/scope';
 import { storedSlots } from '../writes/stored-documents';
-import { checkArgument } from './arguments';
+import { checkArgument, filterFrom, PERIOD_RULES, type PeriodWhere } from './arguments';
 import { requireWritable } from './backfill-limits';
 import { numberBatch } from './batches';
 import { bsonOrder } from './bson-order';
 import { Duplicates, type Suspect } from './duplicates';
 import { seedFirst } from './seed';
 import { Survey } from './survey';
-import { filterFrom, PERIOD_RULES, type PeriodWhere } from './where';
 
 /** The options of `repair`. */
 export interface RepairOptions extends PeriodWhere {

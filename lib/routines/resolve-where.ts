@@ -4,14 +4,14 @@ import { transactionOf } from '../gapless/attempt';
 import type { WriteContext } from '../model/context';
 import { periodAt } from '../model/dates';
 import type { Sequence } from '../model/sequence';
-import { idAt } from '../numbering/formats';
+import { idAt } from '../numbering/counter-id';
 import type { PickId, Target } from '../numbering/target';
 import { findTarget } from '../numbering/target';
 import { sessionFor } from '../seams/sessions';
 import { show } from '../support/rules';
 import { momentOn } from '../values/calendar';
 import { firstDayOf, isPeriodOf } from '../values/period';
-import { filterFrom, WHERE_RULES, type PeriodWhere } from './where';
+import { filterFrom, WHERE_RULES, type PeriodWhere } from './arguments';
 
 /** The counter that a `where` picks, and the caller's session, explicit or ambient. */
 export async function resolveWhere(

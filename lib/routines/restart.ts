@@ -9,8 +9,8 @@ import { summarize } from '../scan/highest';
 import { claim } from '../settings/marks';
 import { aBoolean, aWholeNumber } from '../support/rules';
 import { INT64, isPast, within } from '../values/steps';
+import { PERIOD_RULES, type PeriodWhere } from './arguments';
 import { resolveWhere } from './resolve-where';
-import { PERIOD_RULES, type PeriodWhere } from './where';
 
 /** The options of `restart`. */
 export interface RestartOptions extends PeriodWhere {

@@ -12,9 +12,9 @@ import { toBatches } from '../support/batches';
 import { aBoolean, anObject, aSignal } from '../support/rules';
 import { furthest, isPast, lastCovering } from '../values/steps';
 import { isBlank, reportedNumber } from '../values/values';
+import { filterFrom, type Filter, type Where } from './arguments';
 import { counterValues } from './list';
 import { addSample, SAMPLE_SIZE, Survey } from './survey';
-import { filterFrom, type Filter, type Where } from './where';
 
 /** The options of `seed`. */
 export interface SeedOptions {

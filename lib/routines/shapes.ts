@@ -1,6 +1,6 @@
 import { types } from 'node:util';
-import { getOrCreate } from '../support/batches';
 import { bsonTypeOf } from '../support/data';
+import { getOrCreate } from '../support/maps';
 import { SAMPLE_SIZE } from './survey';
 
 /** A pattern among unreadable values. */

@@ -11,9 +11,10 @@ import { scan, type ScanOptions } from '../scan/scan';
 import { Scopes, type KnownCounter, type KnownScope, type Scope } from '../scan/scopes';
 import { inScopes, scopeIn, type Selection } from '../scan/selections';
 import { InvalidSettings, variantOrError } from '../settings/variants';
-import { BATCH_SIZE, getOrCreate, inBatches } from '../support/batches';
+import { BATCH_SIZE, inBatches } from '../support/batches';
 import type { Data } from '../support/data';
-import type { Filter } from './where';
+import { getOrCreate } from '../support/maps';
+import type { Filter } from './arguments';
 
 /** How many `_id`s or other examples a report gives of each kind of finding. */
 export const SAMPLE_SIZE = 10;

@@ -4,12 +4,11 @@ import { collationOf, collectionOf, type Sequence } from '../model/sequence';
 import { documentsOf } from '../model/series';
 import { BATCH_SIZE } from '../support/batches';
 import type { Data } from '../support/data';
-import { freshRead } from '../support/fresh-read';
+import { freshRead } from '../support/driver';
 import { nextTurn } from '../support/timers';
-import { cond, isType } from './expressions';
+import { cond, isType, wholeNumberExpression } from './expressions';
 import { scopeKeysOf } from './rows';
 import type { Selection } from './selections';
-import { wholeNumberExpression } from './whole-number';
 
 export type CursorOptions = mongo.AggregateOptions & { signal?: AbortSignal };
 

@@ -2,7 +2,8 @@
 import { sequenceError } from '../errors';
 import { collationOf, declaredOf, hasSettings, type Sequence } from '../model/sequence';
 import { adaptedTo } from '../model/series';
-import { getOrCreate, groupBy, inBatches, toBatches } from '../support/batches';
+import { groupBy, inBatches, toBatches } from '../support/batches';
+import { getOrCreate } from '../support/maps';
 import { show } from '../support/rules';
 import { scopeJson } from '../values/scope';
 import { furthest, isPast, lastCovering } from '../values/steps';

@@ -2,7 +2,7 @@
 import { constantDefaultOf } from '../model/inputs';
 import { hasSettings, type Input, type Sequence } from '../model/sequence';
 import { castAsInQuery } from '../seams/schemas';
-import { getOrCreate } from '../support/batches';
+import { getOrCreate } from '../support/maps';
 import { partsOf } from '../values/format';
 import { exactly, MAX_LOOSE_LENGTH } from '../values/loose-format';
 import { isSameValue } from '../values/scope';

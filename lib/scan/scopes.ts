@@ -1,7 +1,8 @@
 /** The scopes that one scan meets. Each is one object, however it is stored, so that it can key a `Map`. */
 import { castScopeValue } from '../model/inputs';
 import { collationOf, type Sequence } from '../model/sequence';
-import { getOrCreate, mapConcurrently } from '../support/batches';
+import { mapConcurrently } from '../support/batches';
+import { getOrCreate } from '../support/maps';
 import { scopeJson, type CounterId } from '../values/scope';
 import { scopeTexts } from '../values/values';
 import { literal } from './expressions';

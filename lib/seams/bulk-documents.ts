@@ -1,5 +1,5 @@
 /** Bulk writes reach the collection as data. These tell which document each piece was made from. */
-import { hiddenField } from '../support/hidden-field';
+import { hiddenField } from '../support/maps';
 import { dataOf, isDocument } from './documents';
 import { changedInMongoose, untyped, type AnyDocument, type AnyModel, type Untyped } from './types';
 

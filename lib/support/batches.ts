@@ -1,19 +1,10 @@
+import { getOrCreate } from './maps';
+
 /** Groups items by key, keeping their order. */
 export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K, T[]> {
   const groups = new Map<K, T[]>();
   for (const item of items) getOrCreate(groups, keyOf(item), () => []).push(item);
   return groups;
-}
-
-interface Store<K, V> {
-  get(key: K): V | undefined;
-  set(key: K, value: V): unknown;
-}
-
-export function getOrCreate<K, V>(store: Store<K, V>, key: K, create: () => NoInfer<V>): V {
-  let value = store.get(key);
-  if (value === undefined) store.set(key, (value = create()));
-  return value;
 }
 
 /** How many counters or filters share one command: far below the server's limits on a command. */

@@ -2,8 +2,7 @@
 import type { Sequence } from '../model/sequence';
 import type { AnyModel } from '../seams/types';
 import type { Data } from '../support/data';
-import { fieldsOf } from '../support/driver-errors';
-import { freshRead } from '../support/fresh-read';
+import { fieldsOf, freshRead } from '../support/driver';
 import type { DriverCall, WriteResult } from '../writes/call';
 import type { QueryWrite } from '../writes/upserts/write';
 import { Drafts, draftSequencesOf, type KnownTargets } from './drafts';

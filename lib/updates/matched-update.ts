@@ -5,7 +5,7 @@ import { type Output, type Sequence } from '../model/sequence';
 import { modelForData } from '../model/sequences';
 import { decide } from '../numbering/decide';
 import { valueIn, type Slot, type TopDocument } from '../numbering/slot';
-import { slotsOf } from '../numbering/subdocuments';
+import { slotsOf } from '../numbering/walk';
 import { dataOf } from '../seams/documents';
 import { copyTree, type Data } from '../support/data';
 import { deleteValueAt, isContainer, setValueAt, valueAt, type Segments } from '../support/paths';

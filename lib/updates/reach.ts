@@ -9,10 +9,10 @@
 import { type Output, type Sequence } from '../model/sequence';
 import { hasNumberIn, sequencesOf } from '../model/sequences';
 import type { Slot, TopDocument } from '../numbering/slot';
-import { slotsOf } from '../numbering/subdocuments';
+import { slotsOf } from '../numbering/walk';
 import type { AnyModel } from '../seams/types';
-import { getOrCreate } from '../support/batches';
 import type { Data } from '../support/data';
+import { getOrCreate } from '../support/maps';
 import { startsWith, type Segments } from '../support/paths';
 import { isPosition, isPositional } from '../writes/edits/twins';
 import { pathsNamedBy, type Change, type EditableUpdate } from './editable-update';

@@ -9,7 +9,7 @@ import { modelForData } from '../model/sequences';
 import { lacksNumber } from '../numbering/decide';
 import { bringsOwnValue } from '../numbering/explicit';
 import { valueIn, type Slot } from '../numbering/slot';
-import { slotsOf } from '../numbering/subdocuments';
+import { slotsOf } from '../numbering/walk';
 import type { AnyModel } from '../seams/types';
 import { deleteValueAt, isContainer, valueAt } from '../support/paths';
 import { isBlank } from '../values/values';

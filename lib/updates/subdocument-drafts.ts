@@ -6,7 +6,7 @@ import { lacksNumber } from '../numbering/decide';
 import { numberSlots } from '../numbering/number';
 import { sendNumbered } from '../numbering/recovery';
 import { valueIn, type Slot } from '../numbering/slot';
-import { slotsOf } from '../numbering/subdocuments';
+import { slotsOf } from '../numbering/walk';
 import { copyTree, type Data } from '../support/data';
 import { valueAt } from '../support/paths';
 import { BLANK, isBlank } from '../values/values';

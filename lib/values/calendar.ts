@@ -1,4 +1,4 @@
-import { getOrCreate } from '../support/batches';
+import { getOrCreate } from '../support/maps';
 
 /** A calendar day, as zero-padded text. */
 export interface Day {

@@ -1,5 +1,4 @@
-import { getOrCreate } from '../support/batches';
-import { RecentMap } from '../support/recent-map';
+import { getOrCreate, RecentMap } from '../support/maps';
 import type { Day } from './calendar';
 import {
   CALENDAR_YEAR,

@@ -1,6 +1,5 @@
 /** Reading a value as a person would. */
-import { getOrCreate } from '../support/batches';
-import { RecentMap } from '../support/recent-map';
+import { getOrCreate, RecentMap } from '../support/maps';
 import { escapeRegex, partsOf, readingOf, type Part, type Reading, type Template } from './format';
 import { DATE_TOKENS, type Reset } from './period';
 

@@ -3,7 +3,7 @@ import type { WriteContext } from '../model/context';
 import { explicitIn } from '../numbering/explicit';
 import { type AnyModel, type Collection } from '../seams/types';
 import type { Data } from '../support/data';
-import { freshRead } from '../support/fresh-read';
+import { freshRead } from '../support/driver';
 
 /** A write as Mongoose hands it to the driver. */
 export interface DriverCall extends WriteContext {

@@ -2,7 +2,7 @@ import { modelForData, sequencesOf } from '../model/sequences';
 import { numberSlots } from '../numbering/number';
 import { sendNumbered } from '../numbering/recovery';
 import { copyToNumber, type TopDocument } from '../numbering/slot';
-import { slotsOf } from '../numbering/subdocuments';
+import { slotsOf } from '../numbering/walk';
 import { sourceDocumentOf } from '../seams/bulk-documents';
 import { dataOf, isDocument, modelOf } from '../seams/documents';
 import { changedInMongoose, type AnyModel } from '../seams/types';

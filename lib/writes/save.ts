@@ -14,8 +14,7 @@ import { readsOf, recordOf, watchReads, type Assignment } from '../numbering/rec
 import { rewindCounter, sendNumbered } from '../numbering/recovery';
 import { stillHolds } from '../numbering/request';
 import { setValue, valueIn, type Slot } from '../numbering/slot';
-import { slotsOf } from '../numbering/subdocuments';
-import { slotsFor } from '../numbering/walk';
+import { slotsFor, slotsOf } from '../numbering/walk';
 import type { Explicit } from '../options/options';
 import type { Overrides } from '../seams/collections';
 import { hasLaterHooks } from '../seams/compile';

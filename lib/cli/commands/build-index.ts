@@ -4,7 +4,7 @@ import { collationOf, collectionOf } from '../../model/sequence';
 import { uniqueIndexOf } from '../../model/unique-index';
 import { indexesOf } from '../../routines/index-state';
 import { withoutUndefined } from '../../support/data';
-import { codeOf, DUPLICATE_KEY } from '../../support/driver-errors';
+import { codeOf, DUPLICATE_KEY } from '../../support/driver';
 import { defineCommand } from '../command';
 import { dryRunFlag } from '../flags';
 

@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { aPartCount, split } from '../../routines/split';
+import { aPartCount, split } from '../../routines/id-ranges';
 import { defineCommand } from '../command';
 import { shellWord } from '../extended-json';
 import { checked, dryRunFlag, integer, type CommonFlags } from '../flags';

@@ -1,7 +1,7 @@
-import { isDue } from '../../numbering/drafts';
+import { isDue } from '../../numbering/decide';
 import { dropsVoid } from '../../numbering/rollback';
 import { rootOf, valueIn } from '../../numbering/slot';
-import { slotsOf } from '../../numbering/subdocuments';
+import { slotsOf } from '../../numbering/walk';
 import { isProjected, modelOf } from '../../seams/documents';
 import { sessionFor } from '../../seams/sessions';
 import type { AnyDocument } from '../../seams/types';

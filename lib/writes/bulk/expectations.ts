@@ -1,8 +1,8 @@
 /** Works out which upserts of a `bulkWrite` will insert, so that a match uses no number. */
 import { sequencesOfFamily } from '../../model/sequences';
 import { dataOf } from '../../seams/documents';
-import { getOrCreate } from '../../support/batches';
 import type { Data } from '../../support/data';
+import { getOrCreate } from '../../support/maps';
 import { scopeJson } from '../../values/scope';
 import { isUnacknowledged, type DriverCall } from '../call';
 import { baseOf, looseJson, plainEqualitiesOf, UNKNOWN } from '../upserts/filters';

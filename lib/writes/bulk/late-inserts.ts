@@ -1,14 +1,14 @@
 import type { mongo } from 'mongoose';
 import { sequenceError } from '../../errors';
 import { modelForData } from '../../model/sequences';
+import { scopeOf } from '../../numbering/counter-id';
 import { numberSlots } from '../../numbering/number';
 import type { Assignment } from '../../numbering/record';
-import { scopeOf } from '../../numbering/scopes';
 import { valueIn, type Slot, type TopDocument } from '../../numbering/slot';
-import { slotsOf } from '../../numbering/subdocuments';
+import { slotsOf } from '../../numbering/walk';
 import { abortForCaller } from '../../seams/sessions';
 import { inBatches } from '../../support/batches';
-import { freshRead } from '../../support/fresh-read';
+import { freshRead } from '../../support/driver';
 import { valueAt } from '../../support/paths';
 import { scopeJson } from '../../values/scope';
 import { BLANK, isBlank } from '../../values/values';

@@ -1,7 +1,7 @@
 /** Plans the updates and replacements of a `bulkWrite`. Each was read alone, and an earlier one may change what it meets. */
 import { SequenceError } from '../../errors';
 import { sequencesOfFamily } from '../../model/sequences';
-import { codeOf } from '../../support/driver-errors';
+import { codeOf } from '../../support/driver';
 import { FollowUp, needsFollowUp } from '../../updates/follow-up';
 import { screen } from '../../updates/screen';
 import { scopeJson } from '../../values/scope';

@@ -2,10 +2,10 @@
 import { sequenceError, type SequenceError } from '../../errors';
 import type { WriteContext } from '../../model/context';
 import type { Input, Output, Sequence } from '../../model/sequence';
-import { isDue } from '../../numbering/drafts';
+import { scopeOf } from '../../numbering/counter-id';
+import { isDue } from '../../numbering/decide';
 import { editsNumber, explicitFor } from '../../numbering/explicit';
 import { requestFor } from '../../numbering/request';
-import { scopeOf } from '../../numbering/scopes';
 import { inputIn, setValue, valueIn, type Slot } from '../../numbering/slot';
 import { castAsInQuery } from '../../seams/schemas';
 import { valueAt } from '../../support/paths';

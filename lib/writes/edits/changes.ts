@@ -3,7 +3,7 @@ import { recordOf } from '../../numbering/record';
 import { pathOf, type Slot } from '../../numbering/slot';
 import { appendedTo, savedPathsOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
-import { getOrCreate } from '../../support/batches';
+import { getOrCreate } from '../../support/maps';
 import { valueAt, type Segments } from '../../support/paths';
 
 /** Which paths saving a stored document writes. */

@@ -2,12 +2,12 @@
 import { remembered, type WriteContext } from '../../model/context';
 import { collectionOf } from '../../model/sequence';
 import { assignmentOf } from '../../numbering/assignments';
-import { isDue } from '../../numbering/drafts';
+import { isDue } from '../../numbering/decide';
 import { dropVoidNumbers } from '../../numbering/rollback';
 import { valueIn, type Slot, type TopDocument } from '../../numbering/slot';
 import { dataOf, isProjected, savedPathsOf } from '../../seams/documents';
 import { groupBy, inBatches } from '../../support/batches';
-import { freshRead } from '../../support/fresh-read';
+import { freshRead } from '../../support/driver';
 import { scopeJson } from '../../values/scope';
 import { isBlank } from '../../values/values';
 import { Changes } from './changes';

@@ -1,6 +1,6 @@
 import type { WriteContext } from '../../model/context';
 import type { Slot, TopDocument } from '../../numbering/slot';
-import { slotsOf } from '../../numbering/subdocuments';
+import { slotsOf } from '../../numbering/walk';
 import { modelOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
 import type { Data } from '../../support/data';

@@ -1,9 +1,9 @@
 import type { Slot, TopDocument } from '../../numbering/slot';
-import { slotsOf } from '../../numbering/subdocuments';
+import { slotsOf } from '../../numbering/walk';
 import { isDocument, populatedPathsOf, savedPathsOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
-import { getOrCreate } from '../../support/batches';
 import { copyTree, type Data } from '../../support/data';
+import { getOrCreate } from '../../support/maps';
 import { deleteValueAt, setValueAt, valueAt } from '../../support/paths';
 import { isSaved, type Changes } from './changes';
 import { pairTwins } from './twins';

@@ -1,7 +1,7 @@
 import { runCommand } from '../../counter/command';
 import type { Collection } from '../../seams/types';
 import type { Data } from '../../support/data';
-import { fieldsOf } from '../../support/driver-errors';
+import { fieldsOf } from '../../support/driver';
 import { valueAt } from '../../support/paths';
 import { scopeJson } from '../../values/scope';
 import type { Insert } from './insert-queue';

@@ -12,7 +12,7 @@ import {
   NO_SUCH_TRANSACTION,
   withoutBulkResult,
   WRITE_CONFLICT,
-} from '../../support/driver-errors';
+} from '../../support/driver';
 import { isContainer } from '../../support/paths';
 import type { DriverCall } from '../call';
 

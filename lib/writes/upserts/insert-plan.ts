@@ -2,7 +2,7 @@ import { sequenceError } from '../../errors';
 import { modelForData, sequencesOfFamily } from '../../model/sequences';
 import { decideAndClear, lacksNumber, requireDrawable } from '../../numbering/decide';
 import { pathOf, type Action, type Slot } from '../../numbering/slot';
-import { slotsOf } from '../../numbering/subdocuments';
+import { slotsOf } from '../../numbering/walk';
 import { untyped, type AnyModel } from '../../seams/types';
 import { copyTree, type Data } from '../../support/data';
 import { setValueAt } from '../../support/paths';

@@ -1,11 +1,44 @@
-/** `format` and `reset`: the date picks the counter, and the value shows the date and the scope. */
+/** `scope`: a counter for each value of some paths. */
 import { sequenceError } from '../errors';
 import { dayFrom, periodOn } from '../model/dates';
+import { castScopeValue, constantDefaultOf } from '../model/inputs';
 import type { Sequence } from '../model/sequence';
+import { type Input } from '../model/sequence';
 import { requirementOf } from '../seams/schemas';
+import { setValueAt } from '../support/paths';
 import { show } from '../support/rules';
 import { partsOf } from '../values/format';
 import { scopeText, type DatedCounterId } from '../values/scope';
+import { inputIn, type Slot } from './slot';
+
+/** The value of each scope path, as the schema reads it. */
+export function scopeOf(slot: Slot): unknown[] {
+  return slot.sequence.scope.map((input) => {
+    const value = inputIn(slot, input);
+    return castScopeValue(input, value ?? valueIfLacking(slot, input, value));
+  });
+}
+
+/**
+ * Plain data gets its `_id` from the driver, and its defaults when it is loaded, both too late for a
+ * scope. A default is stored too, since the index takes a missing path for null.
+ */
+function valueIfLacking(slot: Slot, input: Input, given: unknown): unknown {
+  const { root, sequence, position, container } = slot;
+  const needsId = input.path === '_id' && !root.document;
+  const value = needsId
+    ? new sequence.model.base.Types.ObjectId()
+    : given === undefined
+      ? constantDefaultOf(input)
+      : undefined;
+  if (value === undefined || slot.state === 'stored') return value;
+  const owner = input.inRoot ? root.data : container;
+  setValueAt(owner, input.segments, value);
+  root.onAssign?.(input.inRoot ? input.segments : [...position, ...input.segments], value, owner);
+  return value;
+}
+
+/** `format` and `reset`: the date picks the counter, and the value shows the date and the scope. */
 
 /** The counter for a new value of this date, and the day that the value shows. Without a date, the current time is used. */
 export function idAt(sequence: Sequence, scope: readonly unknown[], date: unknown): DatedCounterId {

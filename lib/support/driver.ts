@@ -1,4 +1,4 @@
-import type { Connection, mongo } from 'mongoose';
+import type { ClientSession, Connection, mongo } from 'mongoose';
 import type { Data } from './data';
 
 export const COLLECTION_EXISTS = 48;
@@ -59,4 +59,12 @@ export function isTooLarge(error: unknown): boolean {
 /** Whether the transaction has aborted, and may succeed if it runs again. */
 export function isTransient(error: unknown): boolean {
   return Boolean(fieldsOf(error).hasErrorLabel?.('TransientTransactionError'));
+}
+
+/** Options for a read that must see the latest write, whatever the connection's defaults. */
+export function freshRead(
+  session?: ClientSession,
+): Pick<mongo.FindOptions, 'session' | 'readPreference' | 'readConcern'> {
+  if (session?.inTransaction()) return { session, readPreference: 'primary' };
+  return { session, readPreference: 'primary', readConcern: { level: 'local' } };
 }
