@@ -30,7 +30,7 @@ export interface CounterValue {
   readonly first?: bigint;
 }
 
-/** Only `core/target.ts` and `collation.ts` call this. ESLint checks that. */
+/** Only `numbering/target.ts` and `collation.ts` call this. ESLint checks that. */
 export function counterOf(sequence: Sequence, id: CounterId): Counter {
   const key = counterKey(sequence.name, sequence.definition.scope, id);
   return { sequence, id, key, queueKey: sequence.connection.name + sequence.queuePrefix + key };

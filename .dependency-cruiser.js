@@ -1,0 +1,29 @@
+// A row of lib/'s folders imports only from itself and the rows above it. See CONTRIBUTING.md.
+const LAYERS = [
+  'support|seams',
+  'values|options',
+  'model',
+  'scan',
+  'counter|settings',
+  'gapless',
+  'numbering',
+  'writes|updates',
+  'plugin',
+  'routines',
+  'handle',
+  'cli',
+];
+
+module.exports = {
+  forbidden: [
+    { name: 'no-circular', severity: 'error', from: {}, to: { circular: true } },
+    ...LAYERS.slice(0, -1).map((folders, index) => ({
+      name: 'imports-go-one-way',
+      severity: 'error',
+      from: { path: `^lib/(${folders})/` },
+      to: { path: `^lib/(${LAYERS.slice(index + 1).join('|')})/` },
+    })),
+  ],
+  // Imports of types count too.
+  options: { includeOnly: '^lib/', tsPreCompilationDeps: true },
+};
