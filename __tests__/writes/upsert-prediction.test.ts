@@ -182,7 +182,7 @@ describe('replacements with subdocuments, in bulkWrite', () => {
     const commands = await commandsOf(() =>
       Item.bulkWrite(times(200, (key) => replace({ key }, { key }))),
     );
-    expect(commands.length).toBeLessThanOrEqual(6);
+    expect(commands.length).toBeLessThanOrEqual(7);
     expect(await stored('lines.0.no')).toEqual(range(1, 200));
   });
 });

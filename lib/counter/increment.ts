@@ -27,7 +27,7 @@ const connectionLimits = new WeakMap<Sequence, ReturnType<typeof limited>>();
  */
 function connectionsOf(sequence: Sequence): ReturnType<typeof limited> {
   return getOrCreate(connectionLimits, declaredOf(sequence), () => {
-    const poolSize = sequence.connection.getClient()?.options.maxPoolSize || DEFAULT_POOL_SIZE;
+    const poolSize = sequence.connection.getClient()?.options?.maxPoolSize || DEFAULT_POOL_SIZE;
     return limited(Math.max(1, poolSize - 1));
   });
 }
