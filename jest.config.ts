@@ -20,8 +20,8 @@ const config: Config = {
     'Symbol',
     'Uint8Array',
   ],
-  // dev/test.js starts a server for each worker.
-  maxWorkers: 2,
+  // A worker keeps the modules of each file that it has run, and slows down as its heap grows.
+  workerIdleMemoryLimit: '400MB',
   testTimeout: 180_000,
 };
 

@@ -2,24 +2,50 @@
 // MONGOOSE=mongoose8 or MONGOOSE=mongoose9-lowest picks another Mongoose; see package.json.
 const { spawn } = require('node:child_process');
 const { once } = require('node:events');
-const { withReplicaSet } = require('./replica-set');
+const { existsSync, statfsSync } = require('node:fs');
+const { MongoClient } = require('mongoose').mongo;
+const { withReplicaSets } = require('./replica-set');
 
-const SERVER_ARGS = ['--setParameter', 'enableTestCommands=1'];
+// A server has one failCommand failpoint, so each of Jest's workers gets a server.
+const WORKERS = 3;
+const SERVER_ARGS = ['--quiet', '--setParameter', 'enableTestCommands=1'];
+
+/** Each test creates collections, which is much faster in memory. A container's /dev/shm may be tiny. */
+function folderInMemory() {
+  const { bavail, bsize } = existsSync('/dev/shm') ? statfsSync('/dev/shm') : {};
+  return bavail * bsize > 4e9 ? '/dev/shm' : undefined;
+}
+
+/** No server crashes here, so a majority need not wait for the journal. The fault tests have their own. */
+async function skipJournalWaits(uri) {
+  const client = await MongoClient.connect(uri);
+  const admin = client.db('admin');
+  const { config } = await admin.command({ replSetGetConfig: 1 });
+  const changes = { version: config.version + 1, writeConcernMajorityJournalDefault: false };
+  await admin.command({ replSetReconfig: { ...config, ...changes } });
+  await client.close();
+}
 
 async function runJest(uris) {
+  await Promise.all(uris.map(skipJournalWaits));
   // Without the flag, Mongoose 9's driver fails its handshake under Jest.
-  const node = ['--experimental-vm-modules', '--disable-warning=ExperimentalWarning'];
+  const node = [
+    '--experimental-vm-modules',
+    '--max-semi-space-size=64',
+    '--disable-warning=ExperimentalWarning',
+  ];
   const jest = spawn(
     process.execPath,
-    [...node, require.resolve('jest/bin/jest'), ...process.argv.slice(2)],
+    [
+      ...node,
+      require.resolve('jest/bin/jest'),
+      `--maxWorkers=${WORKERS}`,
+      ...process.argv.slice(2),
+    ],
     { stdio: 'inherit', env: { ...process.env, TEST_MONGODB_URIS: uris.join(' ') } },
   );
   const [code] = await once(jest, 'exit');
   process.exitCode = code ?? 1;
 }
 
-// A server has one failCommand failpoint, so each of Jest's two workers gets a server.
-withReplicaSet(
-  (first) => withReplicaSet((second) => runJest([first, second]), SERVER_ARGS),
-  SERVER_ARGS,
-);
+withReplicaSets(WORKERS, runJest, { args: SERVER_ARGS, folder: folderInMemory() });

@@ -188,7 +188,10 @@ test.each([
   });
   await release();
   expect((await Promise.all(saves)).map(({ no }) => no)).toEqual(titles.map(() => 2));
-  expect(commands.length).toBeLessThanOrEqual(most);
+  // Those who wait ask for their counter and abort, as often as the others take time.
+  const isPoll = ({ command }) =>
+    command.updates?.[0].q._id.$in?.every((key) => _id.$in.includes(key));
+  expect(commands.length - 2 * commands.filter(isPoll).length).toBeLessThanOrEqual(most);
   expect(await collection(COUNTERS).countDocuments({ claimed: true })).toBe(0);
 });
 

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
 import mongoose from 'mongoose';
 import { autoIncrement } from '../../lib';
@@ -12,6 +13,14 @@ export const IS_MONGOOSE_8 = mongoose.version.startsWith('8.');
 /** The current test's own database. */
 export const db = { name: '', connection: undefined, commands: [], connections: [] };
 
+// On Node 20, a storage that was used once slows every promise of this worker, in later files too.
+const [storages, { run }] = [new Set<AsyncLocalStorage<unknown>>(), AsyncLocalStorage.prototype];
+AsyncLocalStorage.prototype.run = function (...args) {
+  storages.add(this);
+  return run.apply(this, args);
+};
+afterAll(() => (AsyncLocalStorage.prototype.run = run));
+
 beforeEach(async () => {
   Object.assign(db, { name: `test_${randomUUID().slice(0, 8)}`, commands: [], connections: [] });
   db.connection = await connect();
@@ -20,10 +29,14 @@ beforeEach(async () => {
 
 afterEach(async () => {
   await admin({ configureFailPoint: 'failCommand', mode: 'off' });
+  // A test that has failed may have left a transaction open, which would hold these up for a minute.
+  const rescue = setTimeout(() => admin({ killAllSessions: [] }).catch(() => {}), 1000);
   await Promise.allSettled(Object.values(db.connection.models).map((Model) => Model.init()));
   // dropDatabase() would wait 100 ms, several times as long as most tests take.
-  await Promise.all((await db.connection.db.collections()).map((one) => one.drop()));
+  await Promise.allSettled((await db.connection.db.collections()).map((one) => one.drop()));
+  clearTimeout(rescue);
   await Promise.all(db.connections.map((connection) => connection.destroy()));
+  for (const storage of storages) storage.disable();
 });
 
 /** Another client of the test's database, which shares no state in this process with the first. */
@@ -32,6 +45,8 @@ export function connect(options = {}, base = mongoose) {
     dbName: db.name,
     appName: db.name,
     monitorCommands: true,
+    // Streaming would open one more connection for each test.
+    serverMonitoringMode: 'poll',
     ...options,
   });
   db.connections.push(connection);
