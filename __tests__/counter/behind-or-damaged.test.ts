@@ -216,3 +216,37 @@ test.each([
   });
   expect(await stored('no')).toEqual([1, 2, 3]);
 });
+
+describe('a counter that is behind, where a later hook may have seen the number,', () => {
+  async function behind(extend) {
+    const schema = schemaWith({ field: 'no' }).pre('save', function () {});
+    extend(schema);
+    const Item = await compile(schema);
+    await Item.create({});
+    await collection().insertMany([{ no: 2 }, { no: 3 }]);
+    return Item;
+  }
+
+  test("catches up although the application's handler replaces the error", async () => {
+    const Item = await behind((schema) =>
+      schema.post('save', { errorHandler: true }, async () => Promise.reject(new Error('Taken'))),
+    );
+    const item = new Item();
+    await expect(item.save()).rejects.toThrow('Taken');
+    expect((await item.save()).no).toBe(4);
+  });
+
+  test('catches up in a save that skips post hooks', async () => {
+    const item = new (await behind(() => {}))();
+    await expect(item.save({ middleware: { post: false } })).rejects.toMatchObject({ code: 11000 });
+    expect((await item.save()).no).toBe(4);
+  });
+});
+
+test("a duplicate key in a post hook doesn't take the number from a stored document", async () => {
+  const schema = schemaWith({ field: 'no' });
+  schema.post('save', (item) => collection().insertOne({ no: item.no }));
+  const item = new (await compile(schema))();
+  await expect(item.save()).rejects.toMatchObject({ code: 11000 });
+  expect(item.no).toBe(1);
+});

@@ -142,3 +142,32 @@ test('each increment is published, for each counter, failures too', async () => 
     message(0, 1, { error: expect.objectContaining({ code: 13 }) }),
   ]);
 });
+
+test('a warm save is one $inc and one insert', async () => {
+  const Item = await modelWith({ field: 'id' });
+  await Item.create({});
+  const commands = await commandsOf(() => Item.create({}));
+  expect(commands.map(({ commandName }) => commandName)).toEqual(['findAndModify', 'insert']);
+  expect(commands[0].command.findAndModify).toBe(COUNTERS);
+  expect(Object.keys(commands[0].command.update)).toEqual(['$inc']);
+});
+
+test('without seeding and the index, writes send no aggregation, pipeline or $expr', async () => {
+  const Item = await modelWith(
+    { field: 'no', explicit: 'keep', scope: 'org', autoSeed: false, index: false },
+    { org: Number },
+  );
+  const commands = await commandsOf(async () => {
+    for (const data of [{ org: 0 }, { org: 0 }, { org: 0, no: 7 }, { org: 1, no: 7 }])
+      await Item.create(data);
+    await Item.insertMany([{ org: 0, no: 20 }, { org: 0 }, { org: 2, no: 3 }, { org: 2 }]);
+    await Item.insertMany(times(30, (org) => ({ org })));
+  });
+  expect((await stored('no')).slice(0, 12)).toEqual([1, 2, 7, 7, 20, 21, 3, 4, 22, 8, 5, 1]);
+  for (const { commandName, command } of commands) {
+    expect(['find', 'findAndModify', 'insert', 'update']).toContain(commandName);
+    expect(JSON.stringify(command)).not.toContain('$expr');
+    const updates = [command.update, ...(command.updates ?? []).map(({ u }) => u)];
+    expect(updates.filter(Array.isArray)).toEqual([]);
+  }
+});

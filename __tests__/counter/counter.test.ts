@@ -5,6 +5,7 @@ import { counterKey, parseKey } from '../../lib/counter/key';
 import {
   collection,
   commandsOf,
+  compile,
   connect,
   COUNTERS,
   counters,
@@ -12,6 +13,7 @@ import {
   failCommand,
   justBefore,
   modelWith,
+  schemaWith,
   stored,
 } from '../support/database';
 import { inProcesses, runNode } from '../support/processes';
@@ -214,4 +216,27 @@ describe('shared increments', () => {
     );
     expect(scopes.map(({ numbers }) => ascending(numbers))).toEqual(times(50, () => range(1, 40)));
   });
+});
+
+test("the plugin's reads see the latest write, whatever the connection's read concern", async () => {
+  const connection = await connect({ w: 1, readConcernLevel: 'majority' });
+  const Item = await compile(
+    schemaWith({ field: 'no', when: (doc) => doc.title }),
+    'Item',
+    connection,
+  );
+  await Item.create({ title: 'first' });
+  const levels = [];
+  connection
+    .getClient()
+    .on('commandStarted', ({ command }) => command.find && levels.push(command.readConcern.level));
+  await (await Item.create({})).set({ title: 'issued' }).save();
+  expect([await stored('no'), levels]).toEqual([[1, 2], ['local']]);
+});
+
+test('increments up and down that race to create a counter all count', async () => {
+  const Counter = counterModel(db.connection);
+  const names = range(1, 20).map(String);
+  await Promise.all(names.flatMap((name) => [5, -1].map((by) => Counter.increment(name, { by }))));
+  expect(await counters()).toEqual(Object.fromEntries(names.map((name) => [name, 4])));
 });

@@ -4,8 +4,8 @@ import {
   collection,
   commandsOf,
   compile,
-  COUNTERS,
   counters,
+  COUNTERS,
   modelWith,
 } from '../support/database';
 import { all, failure } from '../support/values';
@@ -111,4 +111,15 @@ describe('restart', () => {
     await expect(sequence.restart({ at })).rejects.toEqual(failure('INVALID_ARGUMENT', /range/));
     expect(await collection(COUNTERS).countDocuments()).toBe(0);
   });
+});
+
+test('parse reads digits as a whole value where the format is all digits', async () => {
+  const sequence = sequenceOf(
+    await modelWith({ field: 'no', scope: 'store', format: '{store}{seq:4}' }, { store: String }),
+  );
+  for (const text of ['120001', '1'])
+    expect(await sequence.parse(text, { scope: { store: '12' } })).toMatchObject({
+      value: '120001',
+      number: 1,
+    });
 });

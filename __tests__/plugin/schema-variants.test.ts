@@ -1,6 +1,6 @@
 // What applications do to their schemas and models, crossed with every insert path.
 import mongoose, { Schema } from 'mongoose';
-import { autoIncrement } from '../../lib';
+import { autoIncrement, sequenceOf } from '../../lib';
 import { collection, compile, connect, db, schemaWith, stored } from '../support/database';
 import { DOCUMENT_PATHS, INSERT_PATHS } from '../support/insert-paths';
 
@@ -169,3 +169,18 @@ test('a model that moves to another connection counts there', async () => {
   expect([(await Item.create({})).no, (await Item.insertMany([{}]))[0].no]).toEqual([1, 2]);
   await other.dropDatabase();
 });
+
+test.each(Object.entries(INSERT_PATHS))(
+  '%s numbers discriminators that are classes',
+  async (_, insert) => {
+    class Vehicle extends mongoose.Model {}
+    class Car extends Vehicle {}
+    class Van extends mongoose.Model {}
+    await compile(schemaWith({ field: 'no' }, { key: String }), Vehicle as never);
+    for (const kind of [Car, Van])
+      await Vehicle.discriminator(kind as never, new mongoose.Schema({})).init();
+    for (const Model of [Vehicle, Car, Van]) await insert(Model, [{ title: 'a' }]);
+    expect(await stored('no', 'vehicles')).toEqual([1, 2, 3]);
+    expect(await sequenceOf(Car).next()).toBe(4);
+  },
+);

@@ -87,3 +87,9 @@ test.each(['create', 'insertMany', 'updateOne', 'bulkWrite'])(
     expect(await indexStateOf(Item)).toBe('ok');
   },
 );
+
+test('a time-series collection, which can have no unique index, gets none', async () => {
+  const Item = await modelWith({ field: 'no' }, { at: Date }, { timeseries: { timeField: 'at' } });
+  expect((await Item.create({ at: new Date() })).no).toBe(1);
+  await collection().drop();
+});

@@ -1,5 +1,5 @@
 import { sequenceOf } from '../../lib';
-import { collection, COUNTERS, counters, modelWith } from '../support/database';
+import { collection, counters, COUNTERS, db, modelWith } from '../support/database';
 
 async function audit(options, documents, stored = {}) {
   const Item = await modelWith({ field: 'no', index: false, ...options }, { tenant: String });
@@ -74,4 +74,32 @@ test('samples stay few', async () => {
   }));
   const { duplicates, samples } = await audit({ scope: 'tenant' }, documents);
   expect([duplicates, samples.duplicates.length]).toEqual([1500, 10]);
+});
+
+describe('the audit of a gapless series', () => {
+  test('shows that its last document is lost', async () => {
+    const Item = await modelWith({ field: 'no', gapless: 'auto' });
+    await Item.insertMany([{}, {}, {}]);
+    await Item.deleteOne({ no: 3 });
+    expect(await sequenceOf(Item).audit()).toMatchObject({ gaps: 1 });
+  });
+
+  test.each([
+    ['before the documents are read', 'items', 'aggregate', 1, 3],
+    ['after the documents are read', COUNTERS, 'find', 2, 1],
+  ])("doesn't take a save %s for a gap", async (_, name, method, nth, total) => {
+    const Item = await modelWith({ field: 'no', gapless: 'auto' });
+    await Item.create({});
+    const { Collection } = db.connection.base.mongo;
+    const original = Collection.prototype[method];
+    let calls = 0;
+    const spy = jest.spyOn(Collection.prototype, method).mockImplementation(function (...args) {
+      const cursor = original.apply(this, args);
+      if (this.collectionName !== name || ++calls !== nth) return cursor;
+      return Item.create([{}, {}]).then(() => cursor);
+    });
+    expect(await sequenceOf(Item).audit()).toMatchObject({ total, gaps: 0 });
+    spy.mockRestore();
+    expect(await counters()).toEqual({ 'items.no': 3 });
+  });
 });

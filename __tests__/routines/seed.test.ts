@@ -4,8 +4,8 @@ import {
   collection,
   commandsOf,
   compile,
-  COUNTERS,
   counters,
+  COUNTERS,
   db,
   modelWith,
   schemaWith,
@@ -222,4 +222,20 @@ describe('automatic seeding', () => {
     expect(executionStats.totalDocsExamined).toBe(0);
     expect(executionStats.totalKeysExamined).toBeLessThan(10);
   });
+});
+
+test.each([
+  ['a save', (Item) => Item.create({})],
+  ['seed', (Item) => sequenceOf(Item).seed()],
+])('%s fails if an untyped field is stored as text', async (_, call) => {
+  await collection().insertMany([{ id: '9' }, { id: '10' }]);
+  const typed = await compile(
+    schemaWith({ field: 'id', type: 'number', name: 'typed', index: false }),
+    'item',
+  );
+  expect(await sequenceOf(typed).peek()).toBe(11);
+  await expect(call(await modelWith({ field: 'id' }))).rejects.toEqual(
+    failure('INVALID_OPTION', /type: 'string'/),
+  );
+  expect(await counters()).toEqual({});
 });

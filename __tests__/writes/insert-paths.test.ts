@@ -1,4 +1,4 @@
-import { collection, counters, db, modelWith, stored } from '../support/database';
+import { collection, counters, db, IS_MONGOOSE_8, modelWith, stored } from '../support/database';
 import { INSERT_PATHS } from '../support/insert-paths';
 import { failure } from '../support/values';
 
@@ -176,3 +176,12 @@ describe.each(Object.entries(INSERT_PATHS))('%s', (name, insert) => {
     expect([await stored('no'), await counters()]).toEqual([[], {}]);
   });
 });
+
+test.each(['save', 'insertMany', 'bulkSave', 'bulkWrite', 'updateOne', 'replaceOne'])(
+  '%s with middleware: false is not numbered, where Mongoose has that option',
+  async (name) => {
+    const Item = await modelWith({ field: 'no' }, { key: String });
+    await INSERT_PATHS[name](Item, [{ title: 'a' }], { middleware: false });
+    expect(await stored('no')).toEqual([IS_MONGOOSE_8 ? 1 : undefined]);
+  },
+);

@@ -1,19 +1,17 @@
 // Writes whose outcome depends on what the server makes of a filter or a value.
 import mongoose, { Schema } from 'mongoose';
-import { sequenceOf } from '../../lib';
 import {
   collection,
   commandsOf,
   compile,
   connect,
-  COUNTERS,
   counters,
   db,
   modelWith,
   schemaWith,
   stored,
 } from '../support/database';
-import { ascending, failure, range, times } from '../support/values';
+import { failure, range, times } from '../support/values';
 
 const UPSERT = { upsert: true };
 const COLLATION = { locale: 'en', strength: 2 };
@@ -21,50 +19,6 @@ const upsertOf = (filter, update: object = { title: 't' }) => ({
   updateOne: { filter, update, upsert: true },
 });
 const LINES = { key: String, state: String, lines: [new Schema({ text: String })] };
-
-describe("under the schema's collation", () => {
-  const schema = (collation = COLLATION) =>
-    schemaWith({ field: 'no', scope: 'org', index: false }, { org: String }, { collation });
-
-  test.each([false, true])('spellings of a scope count together (seeded: %s)', async (seeds) => {
-    const Item = await compile(schema());
-    await collection().insertMany(
-      [
-        ['Acme', 1],
-        ['acme', 2],
-        ['acme', 3],
-      ].map(([org, no]) => ({ org, no })),
-    );
-    if (seeds) await sequenceOf(Item).seed();
-    await Item.create({ org: 'acme' });
-    await Item.insertMany([{ org: 'ACME' }, { org: 'Acme' }, { org: 'other' }, { org: 'ACME' }]);
-    expect(await stored('no')).toEqual([1, 2, 3, 4, 5, 6, 1, 7]);
-    expect(await sequenceOf(Item).peek({ scope: { org: 'aCME' } })).toBe(8);
-    expect(await sequenceOf(Item).audit()).toMatchObject({ duplicates: 0, behind: 0 });
-  });
-
-  test('also those that only the server holds equal, when processes race', async () => {
-    const models = [];
-    for (let count = 0; count < 4; count++)
-      models.push(await compile(schema({ locale: 'de', strength: 1 }), 'Item', await connect()));
-    const spellings = ['straße', 'strasse', 'STRASSE', 'Straße'];
-    await Promise.all(
-      models.flatMap((Model, index) => times(5, () => Model.create({ org: spellings[index] }))),
-    );
-    expect(ascending(await stored('no'))).toEqual(range(1, 20));
-  });
-
-  test('the counters that 1.0 kept for each spelling all count', async () => {
-    const Item = await compile(schema());
-    await collection(COUNTERS).insertMany(
-      [
-        ['Acme', 1],
-        ['acme', 9],
-      ].map(([org, last]) => ({ _id: `items.no|{"org":"${org}"}`, last })),
-    );
-    expect((await Item.create({ org: 'Acme' })).no).toBe(10);
-  });
-});
 
 describe('setting the object around a number', () => {
   const model = () => modelWith({ field: 'meta.no' }, { email: String, meta: { by: String } });
@@ -201,44 +155,6 @@ test('a replacement takes any filter, and let', async () => {
   expect([await stored('no'), await stored('lines.0.no')]).toEqual([[1], [1]]);
 });
 
-test("the plugin's reads see the latest write, whatever the connection's read concern", async () => {
-  const connection = await connect({ w: 1, readConcernLevel: 'majority' });
-  const Item = await compile(
-    schemaWith({ field: 'no', when: (doc) => doc.title }),
-    'Item',
-    connection,
-  );
-  await Item.create({ title: 'first' });
-  const levels = [];
-  connection
-    .getClient()
-    .on('commandStarted', ({ command }) => command.find && levels.push(command.readConcern.level));
-  await (await Item.create({})).set({ title: 'issued' }).save();
-  expect([await stored('no'), levels]).toEqual([[1, 2], ['local']]);
-});
-
-test('a required path that the format shows must have a value', async () => {
-  const Item = await modelWith(
-    { field: 'no', scope: 'project', format: '{project}-{seq}' },
-    { project: { type: String, required: true } },
-  );
-  for (const write of [
-    () => Item.insertMany([{}], { lean: true }),
-    () => Item.bulkWrite([upsertOf({ title: 't' })]),
-  ])
-    await expect(write()).rejects.toEqual(failure('INVALID_ARGUMENT', /"project"/));
-  expect(await stored('no')).toEqual([]);
-});
-
-test.each([
-  [Schema.Types.Mixed, [{ a: 1 }, { a: 1, b: undefined }, { a: 1, b: {} }]],
-  [Schema.Types.Decimal128, ['1E+3', '1000', '10.000E+2']],
-])('scopes that are stored alike are one scope: %#', async (org, values) => {
-  const Item = await modelWith({ field: 'no', scope: 'org', index: false }, { org });
-  await Promise.all(values.map((value) => Item.create({ org: value })));
-  expect(ascending(await stored('no'))).toEqual([1, 2, 3]);
-});
-
 test('200 bulk upserts with filters of 100 kB', async () => {
   const Item = await modelWith({ field: 'no' }, { key: String });
   await Item.bulkWrite(
@@ -247,8 +163,32 @@ test('200 bulk upserts with filters of 100 kB', async () => {
   expect(await collection().distinct('no')).toEqual(range(1, 200));
 });
 
-test('a time-series collection, which can have no unique index, gets none', async () => {
-  const Item = await modelWith({ field: 'no' }, { at: Date }, { timeseries: { timeField: 'at' } });
-  expect((await Item.create({ at: new Date() })).no).toBe(1);
-  await collection().drop();
+test('a gapless upsert that matches what its own batch changed aborts the transaction', async () => {
+  const Item = await modelWith({ field: 'no', gapless: true }, { hits: Number });
+  await collection().insertOne({ title: 'a', hits: 1, no: 1 });
+  const operations = [
+    { updateOne: { filter: { title: 'a' }, update: { $inc: { hits: 1 } } } },
+    { updateOne: { filter: { hits: 2 }, update: { title: 'b' }, upsert: true } },
+  ];
+  const session = await db.connection.startSession();
+  session.startTransaction();
+  await expect(Item.bulkWrite(operations, { session })).rejects.toEqual(
+    failure('UNSUPPORTED', /aborted/),
+  );
+  expect(session.inTransaction()).toBe(false);
+  await expect(
+    session.withTransaction(() => Item.bulkWrite(operations, { session })),
+  ).rejects.toEqual(failure('UNSUPPORTED', /aborted/));
+  await session.endSession();
+  expect([await stored('hits'), await counters()]).toEqual([[1], {}]);
+});
+
+test('a bulk upsert whose new number would also reach a match is refused', async () => {
+  const Item = await modelWith({ field: 'no' });
+  await Item.create({ title: 'a' });
+  const update = [{ $replaceWith: { _id: '$_id', title: 'b' } }];
+  await expect(
+    Item.bulkWrite([{ updateOne: { filter: { title: /a/ }, update, upsert: true } }]),
+  ).rejects.toEqual(failure('UNSUPPORTED', /reach a match/));
+  expect(await stored('no')).toEqual([1]);
 });

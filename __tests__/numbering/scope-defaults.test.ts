@@ -1,7 +1,8 @@
 // A new subdocument counts by a path that its stored parent lacks, and that has a default.
 import { Schema } from 'mongoose';
-import { collection, compile, db, schemaWith } from '../support/database';
+import { collection, compile, db, modelWith, schemaWith, stored } from '../support/database';
 import { openGate } from '../support/gate';
+import { ascending } from '../support/values';
 
 const LINE = { sku: 'a' };
 const PUSH = { $push: { lines: LINE } };
@@ -91,4 +92,13 @@ describe.each([false, 'auto'])('with gapless: %s', (gapless) => {
       expect(await parent()).toMatchObject({ branch: 'east', lines: [{ no: 1 }] });
     });
   });
+});
+
+test.each([
+  [Schema.Types.Mixed, [{ a: 1 }, { a: 1, b: undefined }, { a: 1, b: {} }]],
+  [Schema.Types.Decimal128, ['1E+3', '1000', '10.000E+2']],
+])('scopes that are stored alike are one scope: %#', async (org, values) => {
+  const Item = await modelWith({ field: 'no', scope: 'org', index: false }, { org });
+  await Promise.all(values.map((value) => Item.create({ org: value })));
+  expect(ascending(await stored('no'))).toEqual([1, 2, 3]);
 });

@@ -6,8 +6,8 @@ import {
   commandsOf,
   compile,
   connect,
-  COUNTERS,
   counters,
+  COUNTERS,
   modelWith,
   schemaWith,
   stored,
@@ -74,5 +74,21 @@ test("restart reaches this process's block, and not another's", async () => {
     100,
     12,
     { 'items.no': 109 },
+  ]);
+});
+
+test("what is left of a block is not joined to one that follows another process's", async () => {
+  const options = { field: 'no', cache: 5 };
+  const here = sequenceOf(await modelWith(options));
+  const there = sequenceOf(await compile(schemaWith(options), 'Item', await connect()));
+  expect([await here.reserve(3), await there.reserve(5)]).toEqual([range(1, 3), range(6, 10)]);
+  expect(await here.reserve(4)).toEqual(range(11, 14));
+});
+
+test('what is left of a block is used where the next one continues it', async () => {
+  const sequence = sequenceOf(await modelWith({ field: 'no', cache: 5 }));
+  expect([await sequence.reserve(3), await sequence.reserve(4)]).toEqual([
+    range(1, 3),
+    range(4, 7),
   ]);
 });

@@ -195,3 +195,28 @@ describe.each(Object.entries(INSERT_PATHS))('an ambient transaction, by %s', (_,
     expect([await stored('no'), await counters()]).toEqual([[expected], { 'items.no': expected }]);
   });
 });
+
+test('a gapless draw that is still waiting when its transaction aborts draws nothing', async () => {
+  const sequence = sequenceOf(await modelWith({ field: 'no', gapless: true }));
+  const session = await db.connection.startSession();
+  session.startTransaction();
+  const next = sequence.next({ session }).catch((error) => error);
+  await session.abortTransaction();
+  expect(await next).toEqual(failure('TRANSACTION_REQUIRED'));
+  await session.endSession();
+  expect(await counters()).toEqual({});
+});
+
+test.each(Object.entries(INSERT_PATHS))(
+  "%s leaves the caller's session unpatched",
+  async (_, insert) => {
+    const Item = await modelWith({ field: 'no' }, { key: String });
+    const session = await db.connection.startSession();
+    const methods = () => Object.keys(session).filter((key) => typeof session[key] === 'function');
+    const before = methods();
+    await session.withTransaction(() => insert(Item, [{ title: 'a' }], { session }));
+    expect(methods()).toEqual(before);
+    await session.endSession();
+    expect(await stored('no')).toEqual([1]);
+  },
+);

@@ -215,3 +215,20 @@ test('two models share a series, each in its own format', async () => {
     `C10/${year.slice(2)}`,
   ]);
 });
+
+const upsertOf = (filter, update: object = { title: 't' }) => ({
+  updateOne: { filter, update, upsert: true },
+});
+
+test('a required path that the format shows must have a value', async () => {
+  const Item = await modelWith(
+    { field: 'no', scope: 'project', format: '{project}-{seq}' },
+    { project: { type: String, required: true } },
+  );
+  for (const write of [
+    () => Item.insertMany([{}], { lean: true }),
+    () => Item.bulkWrite([upsertOf({ title: 't' })]),
+  ])
+    await expect(write()).rejects.toEqual(failure('INVALID_ARGUMENT', /"project"/));
+  expect(await stored('no')).toEqual([]);
+});

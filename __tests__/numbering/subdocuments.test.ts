@@ -1,11 +1,13 @@
 import { Schema } from 'mongoose';
-import { autoIncrement, sequenceOf } from '../../lib';
+import { autoIncrement, counterModel, sequenceOf } from '../../lib';
 import {
   collection,
   commandsOf,
   compile,
+  counters,
   COUNTERS,
   db,
+  justBefore,
   modelWith,
   stored,
 } from '../support/database';
@@ -166,4 +168,23 @@ test("a replacement whose subdocuments count by the parent's number needs an equ
   await expect(replace(/k/)).rejects.toEqual(failure('UNSUPPORTED', /equality/));
   await replace('k');
   expect([await stored('no'), await numbers()]).toEqual([[1], [[1]]]);
+});
+
+test("a replacement with one document's subdocument numbers replaces no other", async () => {
+  const Post = await modelWith(
+    { field: 'lines.no', scope: '$parent._id' },
+    { lines: [new Schema({ text: String })] },
+  );
+  const [first] = await Post.insertMany([{ title: 'open' }, { title: 'open' }]);
+  justBefore(
+    counterModel(db.connection),
+    'findOneAndUpdate',
+    () => true,
+    () => collection().updateOne({ _id: first._id }, { $set: { title: 'closed' } }),
+  );
+  await Post.replaceOne({ title: 'open' }, { title: 'replaced', lines: [{ text: 'a' }] });
+  const [, second] = await collection().find().toArray();
+  const numbered = (await counters())[`items.lines.no|{"$parent._id":{"$oid":"${second._id}"}}`];
+  expect(second.lines.length).toBe(numbered ?? 0);
+  expect((await stored('title'))[0]).toBe('closed');
 });

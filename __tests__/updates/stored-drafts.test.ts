@@ -1,21 +1,23 @@
 // A draft is judged as it will be stored, and not by what a call has at hand.
 import { Schema, Types } from 'mongoose';
+import { counterModel } from '../../lib';
 import {
   admin,
   collection,
   commandsOf,
-  COUNTERS,
   compile,
   connect,
   counters,
+  COUNTERS,
   db,
   failCommand,
+  justBefore,
   modelWith,
   schemaWith,
   stored,
 } from '../support/database';
-import { INVOICE, INVOICE_PATHS } from '../support/invoices';
 import { INSERT_PATHS } from '../support/insert-paths';
+import { INVOICE, INVOICE_PATHS } from '../support/invoices';
 import { range, times, warningsOf } from '../support/values';
 
 const DRAFTS = { field: 'no', when: (doc) => doc.status !== 'draft' };
@@ -293,3 +295,22 @@ describe('updates of subdocuments', () => {
     });
   });
 });
+
+test.each(['save', 'bulkSave'])(
+  'a draft that moves to another scope while %s issues it is not numbered in the old one',
+  async (name) => {
+    const Item = await modelWith(
+      { field: 'no', scope: 'tenant', when: (doc) => doc.title === 'issued' },
+      { tenant: String },
+    );
+    const draft = await Item.create({ tenant: 'a' });
+    justBefore(
+      counterModel(db.connection),
+      'findOneAndUpdate',
+      () => true,
+      () => collection().updateOne({}, { $set: { tenant: 'b' } }),
+    );
+    await expect(INSERT_PATHS[name](Item, [draft.set({ title: 'issued' })])).rejects.toThrow();
+    expect([await stored('tenant'), await stored('no')]).toEqual([['b'], [undefined]]);
+  },
+);
