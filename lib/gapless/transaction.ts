@@ -47,6 +47,12 @@ const FIRST_PATIENCE_MS = 50;
 /**
  * A write learns its counters only as it goes, and waiting for one while holding documents could
  * deadlock. So if a counter is busy it aborts, locks all that it knows in key order, and begins again.
+ *
+ * Say that one write needs the counters a and then b, and another needs b and then a:
+ *
+ *     first:  locks a, finds b busy, and aborts
+ *     second: locks b, finds a busy, and aborts
+ *     both:   let go, and queue for a and then b. One runs, and then the other.
  */
 export class Transaction {
   readonly #counters = new Map<string, Counter>();

@@ -1,4 +1,4 @@
-/** Finds the slots of a document. */
+/** Finds the slots of a document, and of its subdocuments. */
 import { types } from 'node:util';
 import { anyDeclarationIn, definitionsOf } from '../model/definitions';
 import { inStages } from '../model/order';

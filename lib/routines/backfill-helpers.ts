@@ -28,7 +28,7 @@ export async function backfillHelpers(
       storedSlots(sequence, documents, baseModelOf(sequence.model)),
       context,
     );
-    // A call that only meets values that it can't fill must go on, or the next would meet the same.
+    // Keep going if this batch filled nothing. Otherwise the next call would stop at the same documents.
     if ((await fillStored(stored, { filter: {}, context })) > 0 && shouldStop()) return false;
   }
   return true;

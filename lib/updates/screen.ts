@@ -1,6 +1,12 @@
 /**
  * The first look at an update or a replacement, before anything is read. What can be settled
  * without the stored document is settled here. `match-plan.ts` does the rest.
+ * With the sequence `no` and default options:
+ *
+ *     updateOne  { title: 'a' }             names no number, and is sent as it is
+ *     updateOne  { title: 'a', no: null }   loses the blank, and is sent
+ *     updateOne  { no: 7 }                  needs its match, since 7 may be the stored value
+ *     updateMany { no: 7 }                  is refused, since its matches are not read
  */
 import { sequenceError, SequenceError } from '../errors';
 import { requireOwnTransaction } from '../gapless/required';

@@ -31,7 +31,14 @@ import { deferSave, type SaveSender } from './gapless/deferred-save';
 
 const MOST_RESENDS = 3;
 
-/** One call of `save()`, from its first hook to its last. */
+/**
+ * One call of `save()`, from its first hook to its last:
+ *
+ *     numberEarly        in the plugin's hook: draws, so that later hooks see the number
+ *     numberLast         after all hooks: checks what they did, and draws what had to wait
+ *     overrides          as Mongoose sends the write: guards it, or sends it in a transaction
+ *     undoAfterFailure   if it failed: takes back what a caller's transaction has drawn
+ */
 export class Save implements WriteContext {
   session?: ClientSession;
   explicit?: Explicit;

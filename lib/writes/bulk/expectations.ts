@@ -1,4 +1,13 @@
-/** Works out which upserts of a `bulkWrite` will insert, so that a match uses no number. */
+/**
+ * Works out which upserts of a `bulkWrite` will insert, so that a match uses no number. It reads
+ * the stored keys once, and then follows the batch. With only `{ key: 'a' }` stored:
+ *
+ *     upsert { key: 'a' }   match
+ *     upsert { key: 'b' }   insert, so it gets a number
+ *     upsert { key: 'b' }   match, since the one before has inserted it
+ *     delete { key: 'a' }
+ *     upsert { key: 'a' }   insert
+ */
 import { sequencesOfFamily } from '../../model/sequences';
 import { dataOf } from '../../seams/documents';
 import type { Data } from '../../support/data';
