@@ -1,7 +1,7 @@
 // The files that the command line reads: counters to import, and the application's models.
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
-import { collection, COUNTERS, counters, stored } from '../support/database';
+import { collection, COUNTERS, counters, db, stored } from '../support/database';
 import { ROOT, runNode, startNode } from '../support/processes';
 
 // Inside the package, so that a models file can import it by name.
@@ -92,6 +92,41 @@ test("audit's advice stops the old writers and imports their counters before it 
 });
 
 describe('--models', () => {
+  test("lets the invoicing example's settings query its tenants", async () => {
+    await collection('tenants').insertOne({ _id: 'south', invoice: { format: 'S/{YYYY}/{seq}' } });
+    await collection('invoices').insertOne({ tenant: 'south', number: 'S/2026/4' });
+    const { code, stdout } = await cli(
+      'audit',
+      '--models',
+      'examples/invoicing/models.ts',
+      '--model',
+      'Invoice',
+      '--json',
+    );
+    expect([code, JSON.parse(stdout)]).toMatchObject([0, { total: 1, unreadable: 0 }]);
+  });
+
+  test.each([
+    'mongoose',
+    'mongoose.createConnection()',
+    'mongoose.connection.useDb(process.env.DB)',
+  ])('opens the connection of %s, and builds none of its indexes', async (owner) => {
+    const models = write(
+      'closed.mjs',
+      `${IMPORTS}const owner = ${owner};
+        const Org = owner.model('Org', new mongoose.Schema({ format: { type: String, index: true } }, { autoIndex: true }));
+        owner.model('Item', new mongoose.Schema({}).plugin(autoIncrement, {
+          field: 'no', numberField: 'seq', settings: () => Org.findOne().lean(),
+        }));`,
+    );
+    await collection('orgs').insertOne({ format: 'A{seq}' });
+    await collection().insertOne({});
+    expect(
+      await runNode(['dist/cli/main.js', 'backfill', '--models', models], { DB: db.name }),
+    ).toMatchObject({ code: 0, stderr: '' });
+    expect([await stored('no'), (await collection('orgs').indexes()).length]).toEqual([['A1'], 1]);
+  });
+
   test("loads decorated classes and tsconfig paths with the application's TypeScript", async () => {
     const compilerOptions = {
       experimentalDecorators: true,

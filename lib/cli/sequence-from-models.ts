@@ -8,7 +8,7 @@ import { sequencesOf } from '../model/sequences';
 import { redefine } from '../options/resolve-options';
 import type { AnyModel } from '../seams/types';
 import { isPlainObject } from '../support/data';
-import { absenceOf, connect } from './connect';
+import { absenceOf, connect, openIfClosed } from './connect';
 import { asUsage, firstLineOf, isExiting, UsageError, warn } from './failure';
 import type { CommonFlags } from './flags';
 import { loadFile } from './load-file';
@@ -17,6 +17,7 @@ import { loadFile } from './load-file';
 export async function sequenceFromModels(file: string, flags: CommonFlags): Promise<Sequence> {
   const sequence = pick(await loadModels(file), file, flags);
   const connection = await connect(sequence.model.base, flags.uri);
+  await openIfClosed(sequence.connection, flags.uri);
   const absence = await absenceOf(connection, sequence.model.collection.collectionName);
   if (absence) warn(`warning: ${absence}`);
   if (!flags.alsoRead) return { ...sequence, connection };

@@ -38,3 +38,9 @@ export function hasWritableServer(connection: Connection): boolean {
 export function isPoolFull(connection: Connection): boolean {
   return serversOf(connection)?.some(({ pool }) => pool?.waitQueueSize > 0) ?? false;
 }
+
+/** The connection that `useDb` made this one from, which has the client. Otherwise itself. */
+export function parentOf(connection: Connection): Connection {
+  const { _parent } = untyped(connection);
+  return _parent ? parentOf(_parent) : connection;
+}
