@@ -1,5 +1,13 @@
 import { Types } from 'mongoose';
-import { collection, counters, db, failCommand, stored, uriOfTest } from '../support/database';
+import {
+  collection,
+  COUNTERS,
+  counters,
+  db,
+  failCommand,
+  stored,
+  uriOfTest,
+} from '../support/database';
 import { runNode, startNode } from '../support/processes';
 import { range, times } from '../support/values';
 
@@ -75,6 +83,7 @@ test('audit says which counters have gaps or are behind', async () => {
     'Gaps             3',
     'Counters behind  1  such as a counter at 4 with 6 stored',
   ]);
+  await collection(COUNTERS).deleteMany({});
   expect(await findings('--scope tenant')).toEqual([
     'Gaps             3  such as 3 missing in {"tenant":"north"}',
     'Counters behind  1  such as no counter with 6 stored in {"tenant":"north"}',
@@ -213,6 +222,7 @@ test.each([
   [`seed ${FLAGS} --step 1.5`, 2, /--step.*whole number/],
   [`seed ${FLAGS} --reset year`, 2, /"reset" needs a "format"/],
   ['seed', 2, /--models FILE/],
+  [`repair ${FLAGS} --type number --keep-old-in old`, 2, /repair needs --models/],
   ['seed --collection items', 2, /--field/],
   [`backfill ${FLAGS}`, 2, /--type/],
   [`backfill ${FLAGS} --type number --filter x`, 2, /JSON object/],

@@ -2,6 +2,7 @@ import { Command, type Option } from 'commander';
 import type { Sequence } from '../model/sequence';
 import { toJson } from './extended-json';
 import { fail, UsageError } from './failure';
+import { requireFittingCounters, requireReadable } from './fit';
 import { commonFlags, type CommonFlags } from './flags';
 import { print } from './output';
 import { sequenceFromFlags } from './sequence-from-flags';
@@ -22,6 +23,8 @@ export interface CommandSpec<Flags> {
   readonly flags?: readonly Option[];
   /** A field that no document has is an error, and not only a warning. */
   readonly needsValues?: boolean;
+  /** It runs also where flags can read no stored value. */
+  readonly findsFormats?: boolean;
   /** Refuses wrong usage before anything is loaded. */
   check?(flags: Flags): void;
   /** `takeInterrupt` makes Ctrl-C abort the signal that it gives, instead of ending the process. */
@@ -37,7 +40,7 @@ export function defineCommand<Flags extends CommonFlags>(spec: CommandSpec<Flags
   return command.action(async (flags: Flags) => {
     spec.check?.(flags);
     const takeInterrupt = watchInterrupts();
-    const sequence = await findSequence(flags, spec.needsValues ?? false);
+    const sequence = await findSequence(flags, spec);
     const report = await spec.run(sequence, flags, takeInterrupt);
     if (!report) return;
     const note = flags.dryRun ? '\nThis was a dry run: nothing was written.' : '';
@@ -45,10 +48,17 @@ export function defineCommand<Flags extends CommonFlags>(spec: CommandSpec<Flags
   });
 }
 
-function findSequence(flags: CommonFlags, needsValues: boolean): Promise<Sequence> {
+async function findSequence(
+  flags: CommonFlags,
+  { needsValues = false, findsFormats }: CommandSpec<never>,
+): Promise<Sequence> {
   if (flags.models) return sequenceFromModels(flags.models, flags);
-  if (flags.collection) return sequenceFromFlags(flags.collection, flags, needsValues);
-  throw new UsageError('no sequence is given. Pass --models FILE, or --collection C --field F.');
+  if (!flags.collection)
+    throw new UsageError('no sequence is given. Pass --models FILE, or --collection C --field F.');
+  const sequence = await sequenceFromFlags(flags.collection, flags, needsValues);
+  await requireFittingCounters(sequence);
+  if (!findsFormats) await requireReadable(sequence);
+  return sequence;
 }
 
 function watchInterrupts(): () => AbortSignal {

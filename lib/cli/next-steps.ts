@@ -30,9 +30,17 @@ export function nextSteps(
   );
   const sort = created ? [`--sort ${quoted(created)}`] : [];
   const isWritable = path !== '_id' && containers.length === 0 && !definition.steps.cycle;
+  const hasModels = own.some((flag) => /^--models\b/.test(flag));
   const type = own.some((flag) => /^--(models|type|format)\b/.test(flag))
     ? []
     : [`--type ${typeof result.samples.duplicates[0]?.value === 'string' ? 'string' : 'number'}`];
+  const repair = (...flags: string[]): string =>
+    hasModels
+      ? command('repair', ...where, '--keep-old-in oldNumber', ...sort, ...flags)
+      : continued(
+          ['npx mongoose-nextval repair --models YOUR_FILE', '--keep-old-in oldNumber', ...flags],
+          '    ',
+        );
   const isAdopting = !hasCounters && result.total > result.unnumbered && !definition.steps.cycle;
   const draws = isWritable && result.duplicates + result.lookalikes + result.due > 0;
   const mayHaveOldWriters = isAdopting || draws || result.behind > 0;
@@ -41,6 +49,10 @@ export function nextSteps(
       formats.length > 0,
       'First read the unreadable values, or their numbers may be issued again. Check each format, leave out any that is no number of this series, and add the rest to "alsoRead" in the schema too.',
       command('audit', ...where, ...formats.map((format) => `--also-read ${quoted(format)}`)),
+    ],
+    [
+      !hasModels && result.duplicates > 0,
+      'First check the flags. Without the --scope or --reset that the schema has, good numbers look like duplicates.',
     ],
     [
       result.invalidSettings > 0,
@@ -64,12 +76,12 @@ export function nextSteps(
     [
       isWritable && result.duplicates > 0,
       'Give duplicates new numbers. The first of each keeps its own.',
-      command('repair', ...where, ...type, '--keep-old-in oldNumber', ...sort),
+      repair(),
     ],
     [
       isWritable && result.lookalikes > 0,
       'Only if the lookalikes are mistakes, and not two good series, renumber them too.',
-      command('repair', ...where, ...type, '--keep-old-in oldNumber', ...sort, '--lookalikes'),
+      repair('--lookalikes'),
     ],
     [
       isWritable && result.due > 0,

@@ -7,6 +7,8 @@ import {
   type Filter,
   type PeriodWhere,
 } from '../routines/arguments';
+import { list } from '../routines/list';
+import { Survey } from '../routines/survey';
 import type { Data } from '../support/data';
 import { fromJson, objectFlag } from './extended-json';
 import { UsageError } from './failure';
@@ -46,4 +48,18 @@ export function whereFrom(sequence: Sequence, { where, date, period }: WhereFlag
 
 export function filterOf(sequence: Sequence, flags: WhereFlags): Filter {
   return filterFrom(sequence, whereFrom(sequence, flags), PERIOD_RULES);
+}
+
+/** A mistyped tenant would otherwise look like one without faults. */
+export async function requireMatch(sequence: Sequence, flags: WhereFlags): Promise<void> {
+  const given = ['where', 'period'].filter((name) => flags[name] !== undefined);
+  if (given.length === 0) return;
+  const filter = { ...filterOf(sequence, flags), date: undefined };
+  const survey = new Survey(sequence, filter);
+  for await (const rows of survey.rows()) if (rows.some((row) => survey.selectsRow(row))) return;
+  if (survey.invalid.length > 0 || !(await list(sequence, filter).next()).done) return;
+  const named = given.map((name) => `--${name} ${flags[name]}`).join(' with ');
+  throw new Error(
+    `${named} matches no counter and no document. Check its spelling and types: list prints the counters.`,
+  );
 }

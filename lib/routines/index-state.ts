@@ -13,7 +13,7 @@ const NO_SUCH_COLLECTION = 26;
 
 export async function indexesOf(
   sequence: Sequence,
-): Promise<{ state: IndexState; isMissing: boolean; stale: string[] }> {
+): Promise<{ state: IndexState; isBuilt: boolean; isMissing: boolean; stale: string[] }> {
   const { model, path, filter } = sequence;
   const indexes = await collectionOf(sequence)
     .indexes()
@@ -28,8 +28,8 @@ export async function indexesOf(
     .filter((index) => isOfKind(index) && !family.some((one) => serves(index, one)))
     .map(({ name }) => name!);
   const isDeclared = uniqueIndexOf(sequence) !== undefined;
-  const isMissing =
-    isDeclared && !indexes.some((index) => serves(index, sequence) && isOfKind(index));
+  const isBuilt = indexes.some((index) => serves(index, sequence) && isOfKind(index));
+  const isMissing = isDeclared && !isBuilt;
   const state = stale.length > 0 ? 'stale' : isMissing ? 'missing' : isDeclared ? 'ok' : 'none';
-  return { state, isMissing, stale };
+  return { state, isBuilt, isMissing, stale };
 }

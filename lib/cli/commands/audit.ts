@@ -10,7 +10,7 @@ import { quoted, toJson } from '../extended-json';
 import { nextSteps } from '../next-steps';
 import { counterLabel, countsTable, idExamples } from '../output';
 import { suggestFormats } from '../suggest-format';
-import { filterOf, whereFlags, type WhereFlags } from '../where';
+import { filterOf, requireMatch, whereFlags, type WhereFlags } from '../where';
 import { continued, wrap } from '../wrap';
 
 export function auditCommand(): Command {
@@ -25,7 +25,9 @@ export function auditCommand(): Command {
         'also exit 1 on lookalikes, unreadable values, due documents, gaps or a missing index',
       ),
     ],
+    findsFormats: true,
     async run(sequence, flags) {
+      await requireMatch(sequence, flags);
       const result = await audit(sequence, filterOf(sequence, flags));
       const { duplicates, behind, lookalikes, unreadable, due, gaps, invalidSettings, index } =
         result;

@@ -4,7 +4,7 @@ import { aWholeNumber } from '../../support/rules';
 import { defineCommand } from '../command';
 import { checked, integer } from '../flags';
 import { print, printRows } from '../output';
-import { whereFlags, whereFrom, type WhereFlags } from '../where';
+import { requireMatch, whereFlags, whereFrom, type WhereFlags } from '../where';
 import { counterColumns } from './list';
 
 export function gapsCommand(): Command {
@@ -20,6 +20,7 @@ export function gapsCommand(): Command {
       ).argParser(checked(aWholeNumber, integer)),
     ],
     async run(sequence, flags) {
+      await requireMatch(sequence, flags);
       const runs = gaps(sequence, { ...whereFrom(sequence, flags), from: flags.from });
       const hasAny = await printRows(
         sequence,

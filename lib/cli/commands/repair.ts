@@ -1,8 +1,8 @@
 import { Option, type Command } from 'commander';
 import { repair, REPAIR_RULES, type RepairOptions } from '../../routines/repair';
 import { defineCommand } from '../command';
-import { advise } from '../failure';
-import { checked, dryRunFlag, requireValueType } from '../flags';
+import { advise, UsageError } from '../failure';
+import { checked, dryRunFlag } from '../flags';
 import { countsTable } from '../output';
 import { progressBar } from '../progress';
 import { whereFlags, whereFrom, type WhereFlags } from '../where';
@@ -26,7 +26,12 @@ export function repairCommand(): Command {
       ...whereFlags(),
       dryRunFlag(),
     ],
-    check: requireValueType,
+    check({ models }) {
+      if (!models)
+        throw new UsageError(
+          'repair needs --models FILE, since only the schema knows what a duplicate is.',
+        );
+    },
     async run(sequence, flags, takeInterrupt) {
       const { keepOldIn, lookalikes, sort, dryRun } = flags;
       const [signal, progress] = [takeInterrupt(), progressBar()];
