@@ -91,3 +91,24 @@ describe('a filter', () => {
     expect([code, JSON.parse(stdout)]).toMatchObject([0, [{ from: 1, to: 2 }]]);
   });
 });
+
+test('restart prints the counter, its period, and the old and the new next value', async () => {
+  await fillScoped({ format: '{YYYY}-{seq}', reset: 'year', dateField: 'at' });
+  const { stdout } = await cli(
+    `restart ${FLAGS} --scope org --format {YYYY}-{seq} --reset year --where {"org":"a"} --period 2026 --at 500`,
+  );
+  expect(stdout.split('\n')).toEqual([
+    'Counter   items.no|{"org":"a"}|2026',
+    'Period    2026',
+    'Old next  4 (2026-4)',
+    'New next  500 (2026-500)',
+    '',
+  ]);
+});
+
+test('restart mends a damaged counter', async () => {
+  await collection().insertOne({ no: 1 });
+  await collection(COUNTERS).insertOne({ _id: 'items.no', last: 'many' });
+  expect((await cli(`restart ${FLAGS} --at 5`)).stdout).toMatch(/Old next +none/);
+  expect(await counters()).toEqual({ 'items.no': 4 });
+});

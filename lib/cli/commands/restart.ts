@@ -1,13 +1,20 @@
 import { Option, type Command } from 'commander';
 import { collectionOf, type Sequence } from '../../model/sequence';
+import { peekAt } from '../../numbering/draw';
+import type { Target } from '../../numbering/target';
+import { PERIOD_RULES } from '../../routines/arguments';
+import { resolveWhere } from '../../routines/resolve-where';
 import { restart } from '../../routines/restart';
 import type { Data } from '../../support/data';
+import { codeOf } from '../../support/driver';
 import { aWholeNumber } from '../../support/rules';
-import { reportedNumber } from '../../values/values';
+import { after, fits } from '../../values/steps';
+import { reportedNumber, toValue } from '../../values/values';
 import { defineCommand } from '../command';
 import { fromJson, objectFlag } from '../extended-json';
 import { messageOf, UsageError } from '../failure';
 import { checked, dateFlag, dryRunFlag, integer, type CommonFlags } from '../flags';
+import { table } from '../output';
 import { periodFlag } from '../where';
 
 interface Flags extends CommonFlags {
@@ -43,6 +50,11 @@ export function restartCommand(): Command {
         );
       }
       if (collection && scope && !force) await requireStored(sequence, scope);
+      const target = await resolveWhere(sequence, { date, period, scope }, true, PERIOD_RULES);
+      // A restart is also how a damaged counter is mended.
+      const [last] = await peekAt([target.counter], target.context).catch((error) =>
+        codeOf(error) === 'UNSUPPORTED' ? [] : Promise.reject(error),
+      );
       const next = await restart(sequence, { at, force, date, period, scope }, dryRun).catch(
         (error: unknown) => {
           throw new Error(
@@ -52,10 +64,29 @@ export function restartCommand(): Command {
       );
       return {
         result: { at: reportedNumber(sequence.definition, next) },
-        text: `The next number is ${next}.`,
+        text: describeRestart(target, last, next),
       };
     },
   });
+}
+
+function describeRestart(
+  { sequence, id, counter }: Target,
+  last: bigint | undefined,
+  next: bigint,
+): string {
+  const { definition } = sequence;
+  const shown = (number: bigint): string => {
+    const value = String(toValue(definition, number, id));
+    return value === String(number) ? value : `${number} (${value})`;
+  };
+  const hadNext = last !== undefined && fits(definition.steps, last, 1);
+  return table([
+    ['Counter', counter.key],
+    ['Period', counter.id.period ?? 'none'],
+    ['Old next', hadNext ? shown(after(definition.steps, last, 1)) : 'none'],
+    ['New next', shown(next)],
+  ]);
 }
 
 /** With no schema to cast it, an ObjectId that is given as text would name another counter. */
