@@ -116,3 +116,14 @@ test.each([
   );
   expect(await counters()).toEqual({});
 });
+
+test('identitycounters without this model lists the models that it has', async () => {
+  await collection('identitycounters').insertMany([
+    { model: 'item', field: 'no', count: 3 },
+    { modelName: 'Order', field: 'id', count: 4 },
+  ]);
+  const sequence = sequenceOf(await modelWith({ field: 'no' }));
+  await expect(sequence.importCounters({ from: 'identitycounters' })).rejects.toThrow(
+    "models 'Order' (field 'id'), 'item' (field 'no').",
+  );
+});

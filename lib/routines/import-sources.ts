@@ -3,10 +3,11 @@ import { sequenceError } from '../errors';
 import type { Sequence } from '../model/sequence';
 import { aCollectionName, aPath } from '../options/option-table';
 import { nativeCollection } from '../seams/collections';
+import type { Collection } from '../seams/types';
 import { isPlainObject, type Data } from '../support/data';
 import { freshRead } from '../support/driver';
 import { valueAt } from '../support/paths';
-import { aBoolean, anything, aText, oneOf } from '../support/rules';
+import { aBoolean, anything, aText, oneOf, show } from '../support/rules';
 import { isBlank } from '../values/values';
 import type { Where } from './arguments';
 import { checkArgument, checkArguments } from './arguments';
@@ -135,7 +136,20 @@ async function* identityCounters(
   const family = [model.modelName, model.baseModelName, ...Object.keys(model.discriminators ?? {})];
   const names = { $in: name ? [name] : family.filter(Boolean) };
   const filter = { field: path, $or: [{ model: names }, { modelName: names }] };
-  for await (const { count: last, groupingField: group } of find(sequence, collection, filter)) {
+  const listFound = async (old: Collection): Promise<string> => {
+    const _id = { model: { $ifNull: ['$model', '$modelName'] }, field: '$field' };
+    const groups = await old
+      .aggregate([{ $group: { _id } }, { $sort: { _id: 1 } }, { $limit: 100 }])
+      .toArray();
+    const found = groups.map(({ _id }) => `${show(_id.model)} (field ${show(_id.field)})`);
+    return found.length > 0 ? ` It has counters of the models ${found.join(', ')}.` : '';
+  };
+  for await (const { count: last, groupingField: group } of find(
+    sequence,
+    collection,
+    filter,
+    listFound,
+  )) {
     if (isBlank(group)) yield { last, scope: {} };
     else yield { last, scope: scope.length === 1 ? { [scope[0].path]: group } : undefined };
   }
@@ -153,12 +167,14 @@ async function* find(
   { connection, name }: Sequence,
   collection: string,
   filter: Data,
+  listFound?: (old: Collection) => Promise<string>,
 ): AsyncGenerator<Data> {
-  const cursor = await nativeCollection(connection, collection).find(filter, freshRead());
+  const old = nativeCollection(connection, collection);
+  const cursor = await old.find(filter, freshRead());
   if (await cursor.hasNext()) return yield* cursor;
   throw sequenceError(
     'INVALID_ARGUMENT',
     name,
-    `no counter in "${collection}" matches ${JSON.stringify(filter)}. Check "collection", and "id" or "model".`,
+    `no counter in "${collection}" matches ${JSON.stringify(filter)}.${(await listFound?.(old)) ?? ''} Check "collection", and "id" or "model".`,
   );
 }
