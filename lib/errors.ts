@@ -8,6 +8,8 @@ export type SequenceErrorCode =
   | 'TIMEOUT'
   | 'UNSUPPORTED';
 
+const BRAND = Symbol.for('mongoose-nextval.SequenceError');
+
 /**
  * A failure of a sequence. Driver errors are never wrapped in it, so transaction retries still see
  * their labels.
@@ -25,7 +27,15 @@ export class SequenceError extends Error {
     super(message, options);
     this.code = code;
   }
+
+  /** Also true for an error of another copy of this package, as in two route bundles. */
+  static override [Symbol.hasInstance](value: unknown): boolean {
+    if (this !== SequenceError) return super[Symbol.hasInstance](value);
+    return typeof value === 'object' && value !== null && BRAND in value;
+  }
 }
+
+Object.defineProperty(SequenceError.prototype, BRAND, { value: true });
 
 /** An error about one sequence. `problem` gives the cause and then the fix. */
 export function sequenceError(
