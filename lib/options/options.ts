@@ -1,4 +1,4 @@
-import type { ClientSession } from 'mongoose';
+import type { ClientSession, Document } from 'mongoose';
 import type { Template } from '../values/format';
 import type { Range, Steps } from '../values/steps';
 
@@ -10,6 +10,26 @@ export type Explicit = 'reject' | 'overwrite' | 'keep';
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- without type arguments, the types are not known
 type Any = any;
+
+type Leaf = Date | Uint8Array | { _bsontype: string } | readonly unknown[] | CallableFunction;
+
+/** A document's dotted paths. Below the third level, and in an untyped part, any text passes. */
+type PathIn<T, Depth extends unknown[] = []> = unknown extends T
+  ? string
+  : Depth['length'] extends 3
+    ? string
+    : T extends Leaf
+      ? never
+      : T extends object
+        ? {
+            [Key in keyof T & string]:
+              | Key
+              | (Key extends keyof Document ? never : `${Key}.${PathIn<T[Key], [...Depth, Key]>}`);
+          }[keyof T & string]
+        : never;
+
+/** A path to count by. Mongoose adds some that an interface may not declare. */
+type InputPath<Doc> = PathIn<Doc> | '_id' | '__t' | 'createdAt' | 'updatedAt' | `$parent.${string}`;
 
 /** What a `format` function is given. */
 export interface FormatInput<Scope = Any> {
@@ -36,7 +56,8 @@ export interface SequenceSettings {
 }
 
 /**
- * The options of `schema.plugin(autoIncrement, options)`. To type the parameters of `when`,
+ * The options of `schema.plugin(autoIncrement, options)`. To check `scope` and `dateField`, and
+ * to type the parameters of `when`,
  * `settings` and `format`, write `satisfies AutoIncrementOptions<Invoice>` after them.
  */
 export interface AutoIncrementOptions<Doc = Any, Scope = Doc> {
@@ -53,7 +74,7 @@ export interface AutoIncrementOptions<Doc = Any, Scope = Doc> {
   /** Return to `start` after `end`. Values then repeat. Default: false. */
   cycle?: boolean;
   /** Count separately for each value of these paths. In a subdocument, `$parent.x` reads the top-level document. */
-  scope?: string | readonly string[];
+  scope?: InputPath<Doc | Scope> | readonly InputPath<Doc | Scope>[];
   /** A template such as `'INV-{YYYY}-{seq:5}'`, or a function that gives the value. A function needs `numberField`. */
   format?: string | ((input: FormatInput<Scope>) => string);
   /** Other formats that stored values have, such as `['C{seq}', '{seq}']`. They are read, and never written. */
@@ -63,7 +84,7 @@ export interface AutoIncrementOptions<Doc = Any, Scope = Doc> {
   /** The month and day on which the fiscal year begins, such as `'04-01'`. Default: `'01-01'`. */
   yearStart?: string;
   /** The Date path that date tokens and `reset` read. If the date is missing, the current time is used. */
-  dateField?: string;
+  dateField?: InputPath<Doc>;
   /** The IANA zone in which days begin. Default: `'UTC'`. */
   timeZone?: string;
   /** A second path, which gets the plain number, for sorting and searching. */

@@ -125,3 +125,28 @@ Inferred.findOneAndUpdate({}, {}, keep);
 draft.save({ explicit: 'kept' });
 // @ts-expect-error not a mode
 Inferred.updateOne({}, {}, { explicit: true });
+
+interface Dated {
+  org: mongoose.Types.ObjectId;
+  issuedAt?: Date | null;
+  place?: { desk: string } | null;
+  extra: unknown;
+}
+type OfDated = AutoIncrementOptions<Dated>;
+type OfHydrated = AutoIncrementOptions<mongoose.HydratedDocument<Dated>>;
+schema.plugin(autoIncrement, {
+  field: 'no',
+  scope: ['org', 'place.desk', 'extra.any', '$parent._id'],
+  dateField: 'issuedAt',
+} satisfies OfDated);
+schema.plugin(autoIncrement, {
+  field: 'no',
+  scope: 'place.desk',
+  dateField: 'createdAt',
+} satisfies OfHydrated);
+// @ts-expect-error a misspelt scope
+export const misspeltScope = { field: 'no', scope: 'ogr' } satisfies OfDated;
+// @ts-expect-error a misspelt path in a list
+export const misspeltInList = { field: 'no', scope: ['org', 'place.dsek'] } satisfies OfHydrated;
+// @ts-expect-error a misspelt date
+export const misspeltDate = { field: 'no', dateField: 'isuedAt' } satisfies OfDated;
