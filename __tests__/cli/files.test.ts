@@ -155,21 +155,42 @@ describe('--models', () => {
     expect(await stored('no')).toEqual(['1']);
   });
 
-  test("blames a tsconfig that can't be read, only if the file then fails", async () => {
-    const compilerOptions = { paths: { '@app/*': ['./*'] } };
-    write('slim/tsconfig.json', JSON.stringify({ extends: 'not-installed', compilerOptions }));
-    const plain = write(
-      'slim/plain.ts',
-      `${IMPORTS}mongoose.model('Item', new mongoose.Schema({}).plugin(autoIncrement, { field: 'id' }));`,
-    );
-    await collection().insertOne({});
-    expect(await cli('backfill', '--models', plain)).toMatchObject({ code: 0, stderr: '' });
-    const aliased = write('slim/aliased.ts', "import '@app/plain';");
-    const { code, stderr } = await cli('backfill', '--models', aliased);
-    expect([code, stderr.replace(/\s+/g, ' ')]).toEqual([
+  test("refuses a tsconfig that can't be read", async () => {
+    write('slim/tsconfig.json', JSON.stringify({ extends: 'not-installed' }));
+    const { code, stderr } = await cli('audit', '--models', write('slim/plain.ts', ''));
+    expect([code, stderr]).toEqual([
       1,
-      expect.stringMatching(/@app\/plain.*tsconfig.*not-installed/),
+      expect.stringMatching(/tsconfig.*not-installed.*compiled \.js/),
     ]);
+  });
+
+  const BARE = `${IMPORTS}const paths: Record<string, unknown> = {};
+    const prop = (_: object, key: string) => void (paths[key] = String);
+    class Item {
+      @prop no!: string;
+    }
+    mongoose.model(Item.name, new mongoose.Schema(paths).plugin(autoIncrement, { field: 'no' }));`;
+  const DECORATORS =
+    '{ "compilerOptions": { "experimentalDecorators": true, "types": [] } } // JSONC';
+
+  test('loads a decorator without brackets', async () => {
+    write('bare/tsconfig.json', DECORATORS);
+    await collection().insertOne({});
+    expect(await cli('backfill', '--models', write('bare/models.ts', BARE))).toMatchObject({
+      code: 0,
+      stderr: '',
+    });
+    expect(await stored('no')).toEqual(['1']);
+  });
+
+  test.each([
+    ['seven', "exports.version = '7.0.0';"],
+    ['none', "require('not-installed');"],
+  ])('says to name the compiled file, where TypeScript is %s', async (name, typescript) => {
+    write(`${name}/tsconfig.json`, DECORATORS);
+    write(`${name}/node_modules/typescript/index.js`, typescript);
+    const { code, stderr } = await cli('audit', '--models', write(`${name}/models.ts`, BARE));
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/compiled \.js/)]);
   });
 
   test('names a file that ends the process, and exits 1', async () => {

@@ -1,71 +1,70 @@
-/** Runs the application's models file. */
+import { getTsconfig } from 'get-tsconfig';
 import { createRequire } from 'node:module';
-import { dirname, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type TypeScript from 'typescript';
 import { firstLineOf } from './failure';
 
+const OR_COMPILED = 'or give --models the compiled .js file';
+
+/** Runs the application's models file. */
 export async function loadFile(path: string): Promise<unknown> {
   if (!/\.[cm]?tsx?$/.test(path)) return import(pathToFileURL(path).href);
   const { createJiti } = await import('jiti');
-  const options = { interopDefault: false, fsCache: false };
+  const tsconfig = tsconfigOf(path);
+  const options = { interopDefault: false, fsCache: false, tsconfigPaths: true };
   const plain = createJiti(path, options);
-  let emit: Emit | undefined;
-  const transform = (file: Parameters<typeof plain.transform>[0]): { code: string } => {
-    const compiled =
-      file.ts && DECORATOR.test(file.source)
-        ? (emit ??= compilerFor(path))(file.filename!)
-        : undefined;
-    return {
-      code: plain.transform(
-        compiled === undefined ? file : { ...file, source: compiled, ts: false },
-      ),
-    };
-  };
-  let jiti;
-  try {
-    jiti = createJiti(path, { ...options, transform, tsconfigPaths: true });
-  } catch (tsconfigError) {
-    // A tsconfig may extend one that a production install lacks. The file may well need neither.
-    return createJiti(path, { ...options, transform })
-      .import(path)
-      .catch((error) => {
-        throw new Error(
-          `${firstLineOf(error)}. If it needs the tsconfig's paths, mend the tsconfig: ${firstLineOf(tsconfigError)}`,
-        );
-      });
-  }
-  return jiti.import(path);
+  if (!tsconfig?.config.compilerOptions?.experimentalDecorators) return plain.import(path);
+
+  // NestJS and Typegoose read a decorated property's type, which only the whole compiler knows.
+  const compile = compilerFor(path, tsconfig.path);
+  const transform = (file: Parameters<typeof plain.transform>[0]): { code: string } => ({
+    code: plain.transform(file.ts ? { ...file, source: compile(file.filename!), ts: false } : file),
+  });
+  return createJiti(path, { ...options, transform }).import(path);
 }
 
-/** NestJS and Typegoose read a decorated property's type, which only the whole compiler knows. That takes seconds. */
-const DECORATOR = /(^|[\s({;])@[\w.]+\s*[(\n]/m;
+function tsconfigOf(path: string): ReturnType<typeof getTsconfig> {
+  try {
+    return getTsconfig(path);
+  } catch (error) {
+    throw new Error(`its tsconfig can't be read (${firstLineOf(error)}). Mend it, ${OR_COMPILED}.`);
+  }
+}
 
-/** Gives a file's JavaScript, or undefined to leave it to the loader. */
-type Emit = (file: string) => string | undefined;
+/** The application's own TypeScript, with its own tsconfig. Gives a file's JavaScript. */
+function compilerFor(path: string, configFile: string): (file: string) => string {
+  const ts = typeScriptOf(path);
+  const host = { ...ts.sys, onUnRecoverableConfigFileDiagnostic: () => undefined };
+  const config = ts.getParsedCommandLineOfConfigFile(configFile, TO_MEMORY, host)!;
+  const globals = config.fileNames.filter((name) => name.endsWith('.d.ts'));
+  let program: TypeScript.Program | undefined;
+  return (name) => {
+    const file = resolve(name);
+    // The first file brings all that it imports, but not what it requires.
+    if (!program?.getSourceFile(file))
+      program = ts.createProgram([file, ...globals], config.options);
+    let code: string | undefined;
+    program.emit(program.getSourceFile(file), (_name, text) => (code = text));
+    if (code === undefined)
+      throw new Error(
+        `TypeScript emits nothing for "${file}". Move it into the application, ${OR_COMPILED}.`,
+      );
+    return code;
+  };
+}
 
-/** The application's own TypeScript, with its own tsconfig, where it has both. */
-function compilerFor(path: string): Emit {
+/** TypeScript 7 has no compiler API. */
+function typeScriptOf(path: string): typeof TypeScript {
+  const problem = `its tsconfig has "experimentalDecorators", which need the compiler API of TypeScript 6 or earlier. Install that, ${OR_COMPILED}.`;
   let ts: typeof TypeScript;
   try {
     ts = createRequire(path)('typescript');
-  } catch {
-    return () => undefined;
+  } catch (cause) {
+    throw new Error(problem, { cause });
   }
-  const configFile = ts.findConfigFile?.(dirname(path), ts.sys.fileExists);
-  const host = { ...ts.sys, onUnRecoverableConfigFileDiagnostic: () => undefined };
-  const config = configFile
-    ? ts.getParsedCommandLineOfConfigFile(configFile, TO_MEMORY, host)
-    : undefined;
-  if (!config?.options.experimentalDecorators) return () => undefined;
-  const globals = config.fileNames.filter((name) => name.endsWith('.d.ts'));
-  const program = ts.createProgram([path, ...globals], config.options);
-  return (file) => {
-    const source = program.getSourceFile(resolve(file));
-    let code: string | undefined;
-    if (source) program.emit(source, (_name, text) => (code = text));
-    return code;
-  };
+  if (!ts.createProgram) throw new Error(problem);
+  return ts;
 }
 
 const TO_MEMORY = {
