@@ -39,9 +39,33 @@ describe('import --from-file', () => {
   test.each([
     ['lines', `${ONE}\n${TWO}\n`],
     ['blank lines, Windows line ends and a byte order mark', `\ufeff${ONE}\r\n\r\n  ${TWO}`],
+    ['an array on one line', `[${ONE},${TWO}]`],
+    [
+      'an indented array with ids, as mongoexport writes it',
+      JSON.stringify(
+        [ONE, TWO].map((text) => ({
+          _id: { $oid: '65f000000000000000000001' },
+          ...JSON.parse(text),
+        })),
+        null,
+        '\t',
+      ).replaceAll('\n', '\r\n'),
+    ],
+    [
+      'indented entries',
+      [ONE, TWO].map((text) => JSON.stringify(JSON.parse(text), null, 2)).join('\n'),
+    ],
   ])('reads %s', async (_, text) => {
     expect(await importing(text)).toMatchObject({ code: 0, stdout: 'Imported  2\n' });
     expect(await counters()).toEqual(EXPECTED);
+  });
+
+  test('reads U+FFFD, and characters that lie across the chunks of a long line', async () => {
+    const org = '\ufffd😀'.repeat(30_000);
+    expect(
+      await importing(JSON.stringify([{ scope: { org }, period: '2026', last: 3 }])),
+    ).toMatchObject({ code: 0 });
+    expect(await counters()).toEqual({ [`items.no|{"org":"${org}"}|2026`]: 3 });
   });
 
   test('moves a tenant through a pipe from list --json', async () => {
@@ -65,7 +89,10 @@ describe('import --from-file', () => {
     [`[\n${ONE},\n{"scope":{"org":"b"},"last":"many"}\n]`, /line 3 .*"last"/s],
     [`[\n${ONE},\n`, /cut off/],
     ['', /no entry/],
-  ])('refuses %j', async (text, message) => {
+    [`${TWO}\norg,last\n`, /line 2 .*not Extended JSON/],
+    ['{"_id":"items.no","last":4}', /line 1 .*"_id"/],
+    [Buffer.from(`${TWO}\n${ONE}`, 'latin1'), /line 2 .*not UTF-8/],
+  ])('refuses the file %#', async (text, message) => {
     const { code, stderr } = await importing(text);
     expect([code, stderr.replace(/\s+/g, ' ')]).toEqual([1, expect.stringMatching(message)]);
   });

@@ -1,13 +1,19 @@
+import { JSONParser } from '@streamparser/json';
 import { createReadStream } from 'node:fs';
-import { createInterface } from 'node:readline';
 import type { Sequence } from '../model/sequence';
 import type { ImportEntry } from '../routines/import-sources';
+import { isPlainObject } from '../support/data';
+import { valueAt } from '../support/paths';
 import { fromJson } from './extended-json';
+import { firstLineOf } from './failure';
 
-/** Counters to import: an entry on each line, or the array that `list --json` prints. */
+const FORMS =
+  'Give an array of entries, or one on each line, as in {"scope":{"tenant":"north"},"period":"2026","last":41}.';
+
+/** Counters to import: entries one after another, or an array of them. */
 export class EntryFile {
-  /** The line of the entry that was given last. */
-  line = 0;
+  /** The line on which the latest entry ends. */
+  #line = 1;
 
   constructor(
     private readonly sequence: Sequence,
@@ -16,43 +22,67 @@ export class EntryFile {
 
   problem(text: string): Error {
     const name = this.file === '-' ? 'standard input' : `"${this.file}"`;
-    return new Error(`${this.line > 0 ? `line ${this.line} of ` : ''}${name}: ${text}`);
+    return new Error(`line ${this.#line} of ${name}: ${text}`);
   }
 
   async *entries(): AsyncGenerator<ImportEntry> {
-    const input = this.file === '-' ? process.stdin : createReadStream(this.file);
-    let state: 'empty' | 'lines' | 'in array' | 'ended' = 'empty';
-    for await (const raw of createInterface({ input, crlfDelay: Infinity })) {
-      this.line++;
-      // This also takes off a byte order mark.
-      const text = raw.trim();
-      if (text === '') continue;
-      const [opens, closes] = [text.startsWith('['), text.endsWith(']')];
-      const items = text.slice(opens ? 1 : 0, closes ? -1 : undefined).trim();
-      const parsed = this.#parse(items.replace(/^,|,$/g, ''));
-      if (opens) state = 'in array';
-      if (closes) state = 'ended';
-      if (state === 'empty') state = 'lines';
-      yield* parsed;
-    }
-    // So a pipe whose first command has failed doesn't look like a finished import.
-    if (state === 'empty')
-      throw this.problem('there is no entry. Give one on each line, or what list --json prints.');
-    if (state === 'in array')
-      throw this.problem(
-        'the array is cut off here. The entries so far may be imported, and it is safe to import again.',
+    const [parser, decoder] = [
+      new JSONParser({ separator: '' }),
+      new TextDecoder('utf-8', { fatal: true }),
+    ];
+    const parsed: unknown[] = [];
+    let isEmpty = true;
+    parser.onValue = ({ value, parent, stack }) => {
+      isEmpty = false;
+      // Taking an item out keeps a long array out of memory.
+      if (stack.length === 1 && Array.isArray(parent)) parsed.push(parent.pop());
+      else if (stack.length === 0 && !Array.isArray(value)) parsed.push(value);
+    };
+
+    for await (const bytes of this.#lines()) {
+      const text = this.#explained(
+        () => decoder.decode(bytes, { stream: true }),
+        'this is not UTF-8 text. Save the file as UTF-8.',
       );
+      this.#explained(() => parser.write(text), `this is not Extended JSON. ${FORMS}`);
+      for (const json of parsed.splice(0)) yield this.#entryFrom(json);
+    }
+    this.#explained(
+      () => parser.end(),
+      'the file is cut off, so it is not Extended JSON. The entries so far may be imported, and it is safe to import again.',
+    );
+    for (const json of parsed) yield this.#entryFrom(json);
+    // So a pipe whose first command has failed doesn't look like a finished import.
+    if (isEmpty) throw this.problem(`there is no entry. ${FORMS}`);
   }
 
-  #parse(items: string): ImportEntry[] {
-    if (items.includes('\ufffd') || items.includes('\0'))
-      throw this.problem('this is not UTF-8 text. Save the file as UTF-8.');
+  /** A long line comes in parts. */
+  async *#lines(): AsyncGenerator<Buffer> {
+    const input: AsyncIterable<Buffer> =
+      this.file === '-' ? process.stdin : createReadStream(this.file);
+    for await (const chunk of input) {
+      for (let start = 0, end; start < chunk.length; start = end) {
+        end = chunk.indexOf('\n', start) + 1 || chunk.length;
+        yield chunk.subarray(start, end);
+        if (chunk[end - 1] === 0x0a) this.#line++;
+      }
+    }
+  }
+
+  #entryFrom(json: unknown): ImportEntry {
+    // An export from a collection has the ObjectId that each entry was stored under.
+    if (isPlainObject(json) && valueAt(json, ['_id', '$oid'])) delete json._id;
+    return this.#explained(
+      () => fromJson(this.sequence, JSON.stringify(json)) as ImportEntry,
+      `this is not Extended JSON. ${FORMS}`,
+    );
+  }
+
+  #explained<T>(work: () => T, text: string): T {
     try {
-      return fromJson(this.sequence, `[${items}]`) as ImportEntry[];
-    } catch {
-      throw this.problem(
-        'this is not Extended JSON. Write each entry on one line, as in {"scope":{"tenant":"north"},"period":"2026","last":41}.',
-      );
+      return work();
+    } catch (error) {
+      throw this.problem(`${text} (${firstLineOf(error)})`);
     }
   }
 }

@@ -33,7 +33,7 @@ export function importCommand(): Command {
       ]),
       new Option(
         '--from-file <file>',
-        'or: lines of {"scope","period","last"}, or the output of list --json; - for standard input',
+        'or: {"scope","period","last"} on each line, or an array of them; - for standard input',
       ).conflicts(['from', 'fromCollection', 'id', 'fromModel', 'valueField']),
       new Option('--from-collection <name>', 'where that tool keeps them'),
       new Option('--id <id>', "mongoose-sequence's id option, or the custom counter's _id"),
