@@ -13,7 +13,7 @@ function chart(rows) {
     'Rate as a share of the rate with no plugin. Bars are medians; lines span all rounds.',
   );
   for (const { work, mongoose, subject, measure, median, low, high } of rows) {
-    if (measure !== 'rate ÷ no plugin') continue;
+    if (measure !== 'rate ÷ no plugin' || /^version|again$/.test(subject)) continue;
     const title = `${work}, Mongoose ${mongoose}`;
     if (title !== heading) text(12, (y += LINE + 12), (heading = title), 'font-weight="bold"');
     y += LINE;

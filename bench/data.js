@@ -30,6 +30,12 @@ function ours(options, version) {
     schema.plugin(packageOf(version).autoIncrement, { field: 'no', index: false, ...options });
 }
 
+/** The index that the plugin declares by default, for the contestants that declare none. */
+function withIndex(schema, keys = { no: 1 }) {
+  const partialFilterExpression = { $or: [{ no: { $gte: -Infinity } }, { no: { $gt: '' } }] };
+  schema.index(keys, { unique: true, partialFilterExpression });
+}
+
 function order(index) {
   return { item: `item ${index}`, quantity: index % 10 };
 }
@@ -53,4 +59,13 @@ async function requireNumbered(collection) {
     throw new Error(`${collection.collectionName} is misnumbered`);
 }
 
-module.exports = { packageOf, freshModel, modelNamed, ours, order, fill, requireNumbered };
+module.exports = {
+  packageOf,
+  freshModel,
+  modelNamed,
+  ours,
+  order,
+  fill,
+  requireNumbered,
+  withIndex,
+};

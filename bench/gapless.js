@@ -3,7 +3,7 @@ const { fork } = require('node:child_process');
 const { once } = require('node:events');
 const mongoose = require('mongoose');
 const { sequenceOf } = require('..');
-const { freshModel, modelNamed, order, ours, requireNumbered } = require('./data');
+const { freshModel, modelNamed, order, ours, requireNumbered, withIndex } = require('./data');
 const { concurrently, inTurns, rateRow, timed } = require('./measure');
 
 const ROUNDS = { rounds: 7, warmUps: 2 };
@@ -19,17 +19,18 @@ const each = (callers, count, task) => async () =>
 
 async function gapless() {
   const [Plain, Auto, Manual, Old] = [
-    await freshModel(),
-    await freshModel(ours({ gapless: 'auto' })),
-    await freshModel(ours({ gapless: true })),
-    await freshModel(ours({ gapless: 'auto' }, '1.1')),
+    await freshModel((schema) => withIndex(schema)),
+    await freshModel(ours({ index: true, gapless: 'auto' })),
+    await freshModel(ours({ index: true, gapless: true })),
+    await freshModel(ours({ index: true, gapless: 'auto' }, '1.2')),
   ];
+  let no = 0;
   const many = await inTurns(
     {
-      'no plugin': each(64, 1280, (no) => new Plain({ ...order(no), no }).save()),
+      'no plugin': each(64, 1280, (index) => new Plain({ ...order(index), no: ++no }).save()),
       [AUTO]: each(64, 2560, save(Auto)),
       'transaction()': each(64, 192, transact(Manual)),
-      'version 1.1': each(64, 2560, save(Old)),
+      'version 1.2': each(64, 2560, save(Old)),
     },
     ROUNDS,
   );
@@ -43,7 +44,7 @@ async function gapless() {
     rateRow(work, 1, many, AUTO, 'no plugin', { min: 1.5 }),
     rateRow(work, 1, many, 'transaction()', 'no plugin'),
     rateRow(work, 1, many, AUTO, 'transaction()', { min: 15 }),
-    rateRow(work, 1, many, AUTO, 'version 1.1', { min: 1 }),
+    rateRow(work, 1, many, AUTO, 'version 1.2', { min: 1 }),
     rateRow('One gapless save at a time', 1, one, AUTO, 'transaction()'),
   ];
 }
@@ -52,7 +53,7 @@ const CONTESTANTS = {
   [AUTO]: [() => ours({ gapless: 'auto' }), save, 320],
   'transaction()': [() => ours({ gapless: true }), transact, 48],
   'mongoose-nextval': [ours, save, 320],
-  'version 1.1': [() => ours({}, '1.1'), save, 320],
+  'version 1.2': [() => ours({}, '1.2'), save, 320],
 };
 
 async function processes() {
@@ -74,7 +75,7 @@ async function processes() {
   const work = 'Four processes of 16 callers, one counter';
   return [
     rateRow(work, 1, times, AUTO, 'transaction()', { min: 1 }),
-    rateRow(work, 1, times, 'mongoose-nextval', 'version 1.1', { min: 0.9 }),
+    rateRow(work, 1, times, 'mongoose-nextval', 'version 1.2', { min: 0.9 }),
   ];
 }
 

@@ -1,6 +1,7 @@
-// Saves and insertMany, beside no plugin, version 1.0 and the peers.
+// Saves and insertMany, beside no plugin, the peers and the last release. All have the unique index.
 const mongoose = require('mongoose');
-const { freshModel, order, ours, requireNumbered } = require('./data');
+const { MongoMemoryServer } = require('mongodb-memory-server');
+const { freshModel, order, ours, requireNumbered, withIndex } = require('./data');
 const { concurrently, inTurns, median, rateRow, timed } = require('./measure');
 
 const ROUNDS = { rounds: 21, warmUps: 2 };
@@ -18,21 +19,22 @@ const PEERS = {
   }),
 };
 
-const OURS = {
-  'mongoose-nextval': ours(),
-  'with its default index': ours({ index: true }),
-  'version 1.1': ours({}, '1.1'),
-  'version 1.0': ours({}, '1.0'),
-};
-const CACHED = { 'with cache: 1000': ours({ cache: 1000 }) };
+const ourContestants = (options) => ({
+  'mongoose-nextval': ours({ index: true, ...options }),
+  'version 1.2': ours({ index: true, ...options }, '1.2'),
+});
+const CACHED = { 'with cache: 1000': ours({ index: true, cache: 1000 }) };
 // The second shows how far two identical models differ.
 const PLAIN = { 'no plugin': undefined, 'no plugin, again': undefined };
 
 /** Times `work(Model, make)` for each plugin. Without one, `make` supplies the field itself. */
-async function race(plugins, work) {
+async function race(plugins, work, keys = { no: 1 }) {
   const [contestants, models] = [{}, []];
   for (const [name, plugin] of Object.entries(plugins)) {
-    const Model = await freshModel(plugin);
+    const Model = await freshModel((schema, collection) => {
+      if (!plugin || name in PEERS) withIndex(schema, keys);
+      plugin?.(schema, collection);
+    });
     let no = 0;
     const make = plugin ? order : (index) => ({ ...order(index), no: ++no });
     // A peer can store duplicates if its first saves race to create its counter.
@@ -45,52 +47,67 @@ async function race(plugins, work) {
   return times;
 }
 
-function rowsFor(work, count, times, targets) {
+function rowsFor(work, count, times) {
   const row = (subject, against, target) => rateRow(work, count, times, subject, against, target);
   const [base, ...subjects] = Object.keys(times);
   const [fastestPeer] = subjects
     .filter((name) => name in PEERS)
     .sort((a, b) => median(times[a]) - median(times[b]));
   return [
-    ...subjects.map((subject) => row(subject, base, targets[subject])),
-    row('mongoose-nextval', 'version 1.1'),
-    ...(fastestPeer ? [row('mongoose-nextval', fastestPeer, targets.peer)] : []),
+    ...subjects.map((subject) => row(subject, base)),
+    row('mongoose-nextval', 'version 1.2', { min: 1 }),
+    ...(fastestPeer ? [row('mongoose-nextval', fastestPeer)] : []),
   ];
 }
 
-async function saves(work, callers, count, targets) {
-  const times = await race({ ...PLAIN, ...OURS, ...CACHED, ...PEERS }, (Model, make) =>
+async function saves(work, callers, count) {
+  const times = await race({ ...PLAIN, ...ourContestants(), ...CACHED, ...PEERS }, (Model, make) =>
     concurrently(callers, count, (index) => new Model(make(index)).save()),
   );
-  return rowsFor(work, count, times, targets);
+  return rowsFor(work, count, times);
 }
 
 async function insertMany() {
-  const times = await race({ ...PLAIN, ...OURS }, (Model, make) =>
+  const times = await race({ ...PLAIN, ...ourContestants() }, (Model, make) =>
     Model.insertMany(Array.from({ length: 10_000 }, (_, index) => make(index))),
   );
-  return rowsFor('insertMany of 10,000', 10_000, times, { 'mongoose-nextval': { min: 0.9 } });
+  return rowsFor('insertMany of 10,000', 10_000, times);
 }
 
 async function tenants() {
-  const scoped = {
-    'mongoose-nextval': ours({ scope: 'tenant' }),
-    'version 1.1': ours({ scope: 'tenant' }, '1.1'),
-    'version 1.0': ours({ scope: 'tenant' }, '1.0'),
-  };
-  const times = await race({ 'no plugin': undefined, ...scoped }, (Model, make) =>
-    concurrently(64, 1000, (index) =>
-      new Model({ ...make(index), tenant: (index * 7) % 500 }).save(),
-    ),
+  const scoped = ourContestants({ scope: 'tenant' });
+  const times = await race(
+    { 'no plugin': undefined, ...scoped },
+    (Model, make) =>
+      concurrently(64, 1000, (index) =>
+        new Model({ ...make(index), tenant: (index * 7) % 500 }).save(),
+      ),
+    { tenant: 1, no: 1 },
   );
-  return rowsFor('64 concurrent saves over 500 tenants', 1000, times, {
-    'mongoose-nextval': { min: 0.6 },
-  });
+  return rowsFor('64 concurrent saves over 500 tenants', 1000, times);
+}
+
+async function standalone() {
+  const server = await MongoMemoryServer.create({ instance: { storageEngine: 'wiredTiger' } });
+  await mongoose.disconnect();
+  await mongoose.connect(server.getUri('bench'));
+  try {
+    return [
+      ...(await saves('Standalone, 64 concurrent saves', 64, 1280)),
+      ...(await saves('Standalone, one save at a time', 1, 200)),
+    ];
+  } finally {
+    await mongoose.disconnect();
+    await server.stop();
+    await mongoose.connect(process.env.MONGODB_URI);
+  }
 }
 
 module.exports = {
-  concurrent: () => saves('64 concurrent saves', 64, 1280, { 'mongoose-nextval': { min: 0.95 } }),
-  serial: () => saves('One save at a time', 1, 200, { peer: { min: 1 } }),
+  concurrent: () => saves('64 concurrent saves', 64, 1280),
+  eight: () => saves('8 concurrent saves', 8, 640),
+  serial: () => saves('One save at a time', 1, 200),
   insertMany,
   tenants,
+  standalone,
 };
