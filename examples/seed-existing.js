@@ -8,6 +8,7 @@ const Report = mongoose.model('Report', schema);
 
 async function main() {
   await mongoose.connect(process.env.MONGODB_URI);
+  await Report.init(); // waits for the unique index
   const sequence = sequenceOf(Report);
 
   const { duplicates, samples } = await sequence.audit();

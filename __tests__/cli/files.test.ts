@@ -142,7 +142,7 @@ describe('--models', () => {
       'closed.mjs',
       `${IMPORTS}const owner = ${owner};
         const Org = owner.model('Org', new mongoose.Schema({ format: { type: String, index: true } }, { autoIndex: true }));
-        owner.model('Item', new mongoose.Schema({}).plugin(autoIncrement, {
+        export default owner.model('Item', new mongoose.Schema({}).plugin(autoIncrement, {
           field: 'no', numberField: 'seq', settings: () => Org.findOne().lean(),
         }));`,
     );

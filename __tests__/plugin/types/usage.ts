@@ -127,13 +127,13 @@ draft.save({ explicit: 'kept' });
 Inferred.updateOne({}, {}, { explicit: true });
 
 interface Dated {
-  org: mongoose.Types.ObjectId;
+  org: import('mongoose').Types.ObjectId;
   issuedAt?: Date | null;
   place?: { desk: string } | null;
   extra: unknown;
 }
 type OfDated = AutoIncrementOptions<Dated>;
-type OfHydrated = AutoIncrementOptions<mongoose.HydratedDocument<Dated>>;
+type OfHydrated = AutoIncrementOptions<import('mongoose').HydratedDocument<Dated>>;
 schema.plugin(autoIncrement, {
   field: 'no',
   scope: ['org', 'place.desk', 'extra.any', '$parent._id'],
