@@ -1,12 +1,22 @@
 // Installs the package as users do, into empty folders outside the checkout.
 const assert = require('node:assert/strict');
 const { execFile } = require('node:child_process');
-const { cpSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } = require('node:fs');
+const {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} = require('node:fs');
 const { tmpdir } = require('node:os');
 const path = require('node:path');
 const { test } = require('node:test');
 const { pathToFileURL } = require('node:url');
 const { promisify } = require('node:util');
+const { MongoClient } = require('mongoose').mongo;
 const { withReplicaSet } = require('../../dev/replica-set');
 const { devDependencies } = require('../../package.json');
 
@@ -24,6 +34,73 @@ const PROGRAMS = {
   'save.cjs': `const mongoose = require('mongoose'); const { autoIncrement } = require('mongoose-nextval');${SAVE_ONE}`,
   'save.mjs': `import mongoose from 'mongoose'; import { autoIncrement, sequenceOf, counterModel, SequenceError } from 'mongoose-nextval';${SAVE_ONE}`,
 };
+
+// Each example's models, and two of its documents that have the same number.
+const EXAMPLES = {
+  nestjs: {
+    output: 'ORD-0001 ORD-0002 ORD-0003',
+    flags: '--models models.ts',
+    collection: 'orders',
+    document: { number: 'ORD-0003' },
+    next: 'ORD-0500',
+  },
+  typegoose: {
+    output: '100 101 102',
+    flags: '--models ticket.ts',
+    collection: 'tickets',
+    document: { number: 102 },
+    next: '500',
+  },
+  invoicing: {
+    flags: '--models models.ts --model Invoice',
+    collection: 'invoices',
+    document: {
+      tenant: 'south',
+      status: 'issued',
+      issuedAt: new Date('2026-06-01'),
+      number: 'S/2026/1',
+    },
+    where: ' --where {"tenant":"south"} --period 2026',
+    next: 'S/2026/500',
+  },
+};
+
+/** Adopts a duplicate and an unnumbered document, with every command. */
+async function runEveryCommand(command, db, folder, { collection, document, where = '', next }) {
+  const json = async (line) => JSON.parse(await command(`${line} --json`));
+  const documents = db.collection(collection);
+  await db.collection('tenants').insertOne({ _id: 'south', invoice: { format: 'S/{YYYY}/{seq}' } });
+  await documents.insertOne({ ...document, number: null });
+  await documents.dropIndexes();
+  await documents.insertMany([{ ...document }, { ...document }]);
+
+  await assert.rejects(command('audit'), /Duplicates +1/);
+  assert.equal((await json('seed')).raised, 1);
+  assert.deepEqual(await json('repair --keep-old-in oldNumber'), { renumbered: 1, skipped: 0 });
+  assert.equal((await json('split --parts 2')).length, 2);
+  assert.equal((await json('backfill')).numbered, 1);
+  assert.deepEqual(await json('index'), { built: true });
+  assert.deepEqual(await json('gaps'), []);
+  assert.equal((await json('audit --strict')).total, await documents.countDocuments());
+  assert.ok((await command(`restart --at 500${where}`)).includes(next));
+  const listed = await json('list');
+  writeFileSync(path.join(folder, 'counters.json'), JSON.stringify(listed, null, 2));
+  await db.dropCollection('nextval_counters');
+  assert.deepEqual(await json('import --from-file counters.json'), { imported: 1 });
+  assert.deepEqual([await json('list'), listed[0].last], [listed, 499]);
+}
+
+function deadLinksIn(folder) {
+  const pages = readdirSync(folder, { recursive: true }).filter(
+    (name) => name.endsWith('.md') && !name.includes('node_modules'),
+  );
+  assert.ok(pages.length > 10);
+  return pages.flatMap((page) =>
+    [...readFileSync(path.join(folder, page), 'utf8').matchAll(/\]\((?!https:)([^)#]+)/g)]
+      .map(([, link]) => path.join(path.dirname(page), link))
+      .filter((target) => !existsSync(path.join(folder, target))),
+  );
+}
 
 async function checkAll(t, uri) {
   const outside = mkdtempSync(path.join(tmpdir(), 'nextval-'));
@@ -53,7 +130,7 @@ async function checkAll(t, uri) {
   });
 
   for (const [name, source] of Object.entries({ tarball, git: `git+${pathToFileURL(ROOT)}` })) {
-    await t.test(`from ${name}: CommonJS, ESM and the command`, async () => {
+    await t.test(`from ${name}: CommonJS, ESM, the command and the links`, async () => {
       const folder = path.join(outside, name);
       mkdirSync(folder);
       for (const [file, text] of Object.entries({ ...PROGRAMS, 'package.json': '{}' })) {
@@ -73,30 +150,25 @@ async function checkAll(t, uri) {
         '--json',
       );
       assert.deepEqual(JSON.parse(listed), [{ scope: {}, period: null, last: 2, first: 1 }]);
+      assert.deepEqual(deadLinksIn(path.join(folder, 'node_modules', 'mongoose-nextval')), []);
     });
   }
 
-  for (const [name, output, models] of [
-    ['nestjs', 'ORD-0001 ORD-0002 ORD-0003', 'models.ts'],
-    ['typegoose', '100 101 102', 'ticket.ts'],
-  ]) {
-    await t.test(`the ${name} example runs, and the command reads its models`, async () => {
+  for (const [name, example] of Object.entries(EXAMPLES)) {
+    await t.test(`every command works on the models of the ${name} example`, async (t) => {
       const folder = path.join(outside, name);
       const filter = (file) => path.basename(file) !== 'node_modules';
       cpSync(path.join(ROOT, 'examples', name), folder, { recursive: true, filter });
+      if (!example.output) writeFileSync(path.join(folder, 'package.json'), '{}');
       await run(folder, 'npm', 'pkg', 'set', `dependencies.mongoose-nextval=file:${tarball}`);
       await run(folder, 'npm', ...INSTALL);
-      assert.equal(await run(folder, 'npm', 'start', '--silent'), output);
-      const audit = await run(
-        folder,
-        'node_modules/.bin/mongoose-nextval',
-        'audit',
-        '--models',
-        models,
-        '--json',
-      );
-      const { total, unreadable, duplicates } = JSON.parse(audit);
-      assert.deepEqual([total, unreadable, duplicates], [2, 0, 0]);
+      if (example.output)
+        assert.equal(await run(folder, 'npm', 'start', '--silent'), example.output);
+      const client = await MongoClient.connect(uri);
+      t.after(() => client.close());
+      const command = (line) =>
+        run(folder, 'node_modules/.bin/mongoose-nextval', ...`${line} ${example.flags}`.split(' '));
+      await runEveryCommand(command, client.db(name), folder, example);
     });
   }
 }
