@@ -35,3 +35,11 @@ test('a stub on a handle reaches the code that asks for the handle again', async
   stub.mockRestore();
   expect(await sequenceOf(Item).next()).toBe(1);
 });
+
+test("a function of the application may have the name of one of the plugin's, as after minifying", async () => {
+  const required = function isRequiredOnceNumbered() {
+    return true;
+  };
+  const Item = await modelWith({ field: 'no' }, { no: { type: Number, required } });
+  expect((await Item.create({})).no).toBe(1);
+});

@@ -1,6 +1,7 @@
 import type { Query, SchemaType, UpdateQuery } from 'mongoose';
 import type { AutoIncrementOptions, Definition } from '../options/options';
 import { invalidOption, type DeclaredField } from '../options/resolve-options';
+import { isOwnHook, ownHook } from '../seams/compile';
 import { isDocument, ownerOf, positionOf, saveOptionsOf } from '../seams/documents';
 import { defaultValueOf, dropIdVirtual, requirementOf } from '../seams/schemas';
 import { type AnyDocument, type AnySchema } from '../seams/types';
@@ -93,7 +94,7 @@ function latestOf(schema: AnySchema, definition: Definition): Definition {
 /** Validation comes before numbering, so that a failed one uses no number. The plugin then fills or restores a blank. */
 function exemptUntilNumbered(type: SchemaType, path: string, current: () => Definition): void {
   const { condition, message } = requirementOf(type);
-  if (typeof condition === 'function' && condition.name === isRequiredOnceNumbered.name) return;
+  if (typeof condition === 'function' && isOwnHook(condition)) return;
   function isRequiredOnceNumbered(
     this: AnyDocument | Query<unknown, unknown> | undefined,
   ): boolean {
@@ -103,7 +104,7 @@ function exemptUntilNumbered(type: SchemaType, path: string, current: () => Defi
     return isLeftBlank && (typeof condition === 'function' ? condition.call(this) : true);
   }
   type.required(false);
-  type.required(Object(isRequiredOnceNumbered), message);
+  type.required(Object(ownHook(isRequiredOnceNumbered)), message);
 }
 
 /** Whether this is an old document without a number, or one whose number is removed on purpose. */

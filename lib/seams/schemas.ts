@@ -1,6 +1,7 @@
 /** What a schema knows and doesn't tell through public methods. */
 import type { Connection, SchemaType, VirtualType } from 'mongoose';
 import type { Data } from '../support/data';
+import { isOwnHook, ownHook } from './compile';
 import { changedInMongoose, untyped, type AnyModel, type AnySchema } from './types';
 
 /** Global and connection plugins skip a schema that is marked as having had them. */
@@ -102,12 +103,12 @@ export function builtInRulesOf(type: SchemaType | undefined): BuiltInRule[] {
     }));
 }
 
-/** A schema may be compiled, cloned or embedded many times. The function's name tells that it is there. */
+/** A schema may be compiled, cloned or embedded many times. A bundler may have renamed the function, so it is marked. */
 export function addOnce(
   type: SchemaType | VirtualType<unknown>,
   kind: 'get' | 'set',
   accessor: (value: unknown) => unknown,
 ): void {
-  const present: { name: string }[] = untyped(type)[`${kind}ters`];
-  if (!present.some(({ name }) => name === accessor.name)) untyped(type)[kind](accessor);
+  const present: object[] = untyped(type)[`${kind}ters`];
+  if (!present.some(isOwnHook)) untyped(type)[kind](ownHook(accessor));
 }
