@@ -1,6 +1,5 @@
 // Saves and insertMany, beside no plugin, the peers and the last release. All have the unique index.
 const mongoose = require('mongoose');
-const { MongoMemoryServer } = require('mongodb-memory-server');
 const { freshModel, order, ours, requireNumbered, withIndex } = require('./data');
 const { concurrently, inTurns, median, rateRow, timed } = require('./measure');
 
@@ -87,20 +86,12 @@ async function tenants() {
   return rowsFor('64 concurrent saves over 500 tenants', 1000, times);
 }
 
+/** run.js gives this case a server of that kind. */
 async function standalone() {
-  const server = await MongoMemoryServer.create({ instance: { storageEngine: 'wiredTiger' } });
-  await mongoose.disconnect();
-  await mongoose.connect(server.getUri('bench'));
-  try {
-    return [
-      ...(await saves('Standalone, 64 concurrent saves', 64, 1280)),
-      ...(await saves('Standalone, one save at a time', 1, 200)),
-    ];
-  } finally {
-    await mongoose.disconnect();
-    await server.stop();
-    await mongoose.connect(process.env.MONGODB_URI);
-  }
+  return [
+    ...(await saves('Standalone, 64 concurrent saves', 64, 1280)),
+    ...(await saves('Standalone, one save at a time', 1, 200)),
+  ];
 }
 
 module.exports = {
