@@ -312,8 +312,15 @@ test("a bulk write that waits for one tenant's counter lets another tenant save"
   const holder = sequenceOf(Item).transaction(hold, { scope: { title: 'z' } });
   await held.opened;
   const bulk = Item.insertMany([{ title: 'a' }, { title: 'z' }]);
-  // By now the bulk write has learnt its counters, and waits.
-  await collection().findOne();
+  // Once its first attempt has aborted, the bulk write knows its counters, locks a's, and waits for z's.
+  await new Promise((resolve) =>
+    db.connection
+      .getClient()
+      .on(
+        'commandSucceeded',
+        ({ commandName }) => commandName === 'abortTransaction' && resolve(0),
+      ),
+  );
   await collection().findOne();
   const commands = await commandsOf(() => Item.create({ title: 'a' }), 'items');
   release.open();
