@@ -179,3 +179,22 @@ describe('a slow server and a pool of 10', () => {
     expect(sent.filter((name) => name === 'findAndModify').length).toBeLessThan(20);
   });
 });
+
+test('saves that come one by one gather while a slow server has many increments', async () => {
+  const Item = await modelWith({ field: 'no', scope: 'title' });
+  const titles = times(40, String);
+  await Item.insertMany(titles.map((title) => ({ title })));
+  await failCommand(
+    { failCommands: ['findAndModify'], blockConnection: true, blockTimeMS: 500 },
+    8,
+  );
+  const commands = await commandsOf(async () => {
+    const saves = [];
+    for (const title of titles) {
+      saves.push(Item.create({ title }));
+      await new Promise((resolve) => setTimeout(resolve, 1));
+    }
+    expect((await Promise.all(saves)).map(({ no }) => no)).toEqual(titles.map(() => 2));
+  }, COUNTERS);
+  expect(commands.length).toBeLessThanOrEqual(24);
+});

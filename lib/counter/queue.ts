@@ -9,8 +9,11 @@ import { combine, exhausted, sizeOfKey, type Counter, type CounterRequest } from
 /** For fewer counters than this, a `take` for each is faster than a read and a bulk write. */
 export const WORTH_A_BATCH = 8;
 
-/** How long requests gather behind such a batch. Without that, batches shrink until each counter goes alone. */
-const LINGER_MS = 20;
+/**
+ * While that many counters are in flight, new requests gather for up to this long. Otherwise batches
+ * shrink until each counter goes alone, and a slow server gets the most commands.
+ */
+const LINGER_MS = 200;
 
 /** Once this many counters have gathered, they go at once. So the server has work while the last batch is made durable. */
 const FULL_BATCH = 32;
@@ -57,8 +60,7 @@ export class Queue {
   readonly #lines = new Map<string, Line>();
   /** The lines with no increment in flight. */
   #ready: Line[] = [];
-  /** The latest increment of many counters, while it is in flight. */
-  #batch?: Promise<unknown>;
+
   #stopLingering?: () => void;
 
   constructor(private readonly increment: Increment) {}
@@ -88,25 +90,21 @@ export class Queue {
     const waiting = this.#ready.push(line);
     if (waiting === FULL_BATCH) this.#stopLingering?.();
     if (waiting > 1) return;
-    await (this.#batch ? this.#lingerBehind(this.#batch) : nextTurn());
+    if (this.#isCrowded())
+      await waitUpTo(LINGER_MS, new Promise<void>((stop) => (this.#stopLingering = stop)));
+    else await nextTurn();
     const turns = this.#ready.map(turnOf);
     this.#ready = [];
     for (const batch of turns.length === 1 ? [turns] : batchesOf(turns)) {
       const bases = this.increment(batch);
-      if (batch.length >= WORTH_A_BATCH) this.#gatherBehind(Promise.allSettled(bases));
+
       for (let index = 0; index < batch.length; index++)
         void this.#settle(batch[index], bases[index]);
     }
   }
 
-  #lingerBehind(batch: Promise<unknown>): Promise<void> {
-    const isFull = new Promise<void>((resolve) => (this.#stopLingering = resolve));
-    return waitUpTo(LINGER_MS, Promise.race([batch, isFull]));
-  }
-
-  #gatherBehind(batch: Promise<unknown>): void {
-    this.#batch = batch;
-    void batch.then(() => this.#batch === batch && (this.#batch = undefined));
+  #isCrowded(): boolean {
+    return this.#lines.size - this.#ready.length >= WORTH_A_BATCH;
   }
 
   async #settle({ line, served, request, deadline }: Turn, drawn: Promise<bigint>): Promise<void> {
@@ -132,6 +130,7 @@ export class Queue {
     }
     if (line.waiters.length > 0) void this.#schedule(line);
     else this.#lines.delete(queueKey);
+    if (!this.#isCrowded()) this.#stopLingering?.();
   }
 }
 
