@@ -26,7 +26,9 @@ async function newYear() {
           }),
         ),
       );
-    await round('2026-12-31');
+    // The old year, in which the processes and the database are still cold.
+await round('2026-12-31');
+const failedCold = failed;
     const [first, next] = [[], []];
     for (let year = 2027; year < 2027 + LONG_ROUNDS; year++) {
       first.push(await round(`${year}-01-01`));
@@ -43,7 +45,8 @@ async function newYear() {
         absolute,
         target: { max: 5 },
       },
-      { work, subject, measure: 'failed saves', ...exactly(failed), target: { max: 0 } },
+      { work, subject, measure: 'failed saves', ...exactly(failed - failedCold), target: { max: 0 } },
+{ work, subject, measure: 'failed saves at the cold start', ...exactly(failedCold), target: { max: 0 } },
     );
   }
   for (const child of children) child.disconnect();
