@@ -27,8 +27,8 @@ async function newYear() {
         ),
       );
     // The old year, in which the processes and the database are still cold.
-await round('2026-12-31');
-const failedCold = failed;
+    await round('2026-12-31');
+    const failedCold = failed;
     const [first, next] = [[], []];
     for (let year = 2027; year < 2027 + LONG_ROUNDS; year++) {
       first.push(await round(`${year}-01-01`));
@@ -45,8 +45,20 @@ const failedCold = failed;
         absolute,
         target: { max: 5 },
       },
-      { work, subject, measure: 'failed saves', ...exactly(failed - failedCold), target: { max: 0 } },
-{ work, subject, measure: 'failed saves at the cold start', ...exactly(failedCold), target: { max: 0 } },
+      {
+        work,
+        subject,
+        measure: 'failed saves',
+        ...exactly(failed - failedCold),
+        target: { max: 0 },
+      },
+      {
+        work,
+        subject,
+        measure: 'failed saves at the cold start',
+        ...exactly(failedCold),
+        target: { max: 0 },
+      },
     );
   }
   for (const child of children) child.disconnect();

@@ -8,7 +8,7 @@ const Order = mongoose.model('Order', schema);
 
 async function main() {
   await mongoose.connect(process.env.MONGODB_URI);
-await Order.init(); // waits for the unique index
+  await Order.init(); // waits for the unique index
   await Order.create({ item: 'desk' });
   await Order.insertMany([{ item: 'lamp' }, { item: 'chair' }]);
   await Order.updateOne({ item: 'shelf' }, { $set: { item: 'shelf' } }, { upsert: true });

@@ -9,7 +9,7 @@ const Ticket = mongoose.model('Ticket', schema);
 
 async function main() {
   await mongoose.connect(process.env.MONGODB_URI);
-await Ticket.init(); // waits for the unique index
+  await Ticket.init(); // waits for the unique index
   for (const request of [
     { tenant: 'north' },
     { tenant: 'south' },

@@ -39,7 +39,7 @@ const Refund = model('Refund', {}, { name: 'ledger', format: 'R-{seq}' });
 async function main() {
   await mongoose.connect(process.env.MONGODB_URI);
   for (const Model of [Invoice, Receipt, Ticket, Sale, Refund]) {
-await Model.init(); // waits for the unique index
+    await Model.init(); // waits for the unique index
     console.log((await Model.create({ at, desk: 'A' })).number);
   }
 }
