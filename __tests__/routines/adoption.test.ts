@@ -262,6 +262,12 @@ describe.each([false, true])(
         ])
         .toArray();
       if (open.length > 0) await admin({ killSessions: open.map(({ lsid }) => ({ id: lsid.id })) });
+      // Its last write may still be running, and would mix its numbers into the next run's.
+      const isWriting = async () =>
+        (await admin({ currentOp: 1, ns: `${db.name}.items` })).inprog.some(
+          ({ op }) => op === 'update',
+        );
+      while (await isWriting());
       let isDone = false;
       const sequence = sequenceOf(Item);
       const rerun = sequence[routine](options).finally(() => (isDone = true));
