@@ -154,6 +154,29 @@ describe('--models', () => {
     expect([await stored('no'), (await collection('orgs').indexes()).length]).toEqual([['A1'], 1]);
   });
 
+  test.each([
+    ['leaves its connection closed', ''],
+    ['connects', 'await mongoose.connect(process.env.MONGODB_URI);'],
+  ])(
+    'lets settings pass on its session in gapless commands, if the file %s',
+    async (_, opening) => {
+      const models = write(
+        'gapless.mjs',
+        `${IMPORTS}${opening}
+        const Org = mongoose.model('Org', new mongoose.Schema({ format: String }));
+        mongoose.model('Item', new mongoose.Schema({}).plugin(autoIncrement, {
+          field: 'no', numberField: 'seq', gapless: 'auto',
+          settings: (_, { session }) => Org.findOne({}, null, { session }).lean(),
+        }));`,
+      );
+      await collection('orgs').insertOne({ format: 'A{seq}' });
+      await collection().insertMany([{ no: 'A1', seq: 1 }, { no: 'A1', seq: 1 }, {}]);
+      for (const command of ['repair --keep-old-in old', 'backfill', 'restart --at 9'])
+        expect(await cli(...command.split(' '), '--models', models)).toMatchObject({ code: 0 });
+      expect(await stored('no')).toEqual(['A1', 'A2', 'A3']);
+    },
+  );
+
   test("loads decorated classes and tsconfig paths with the application's TypeScript", async () => {
     const compilerOptions = {
       experimentalDecorators: true,

@@ -5,6 +5,7 @@ import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
 import { type Sequence } from '../model/sequence';
 import { sequencesOf } from '../model/sequences';
+import type { Definition } from '../options/options';
 import { redefine } from '../options/resolve-options';
 import type { AnyModel } from '../seams/types';
 import { isPlainObject } from '../support/data';
@@ -20,13 +21,19 @@ export async function sequenceFromModels(file: string, flags: CommonFlags): Prom
   await openIfClosed(sequence.connection, flags.uri);
   const absence = await absenceOf(connection, sequence.model.collection.collectionName);
   if (absence) warn(`warning: ${absence}`);
-  if (!flags.alsoRead) return { ...sequence, connection };
-  const alsoRead = [sequence.definition.options.alsoRead ?? [], flags.alsoRead].flat();
-  return {
-    ...sequence,
-    connection,
-    definition: asUsage(() => redefine(sequence.definition, { alsoRead })),
-  };
+  return { ...sequence, connection, definition: forCommand(sequence.definition, flags) };
+}
+
+function forCommand(definition: Definition, flags: CommonFlags): Definition {
+  const { settings, alsoRead = [] } = definition.options;
+  if (!settings && !flags.alsoRead) return definition;
+  return asUsage(() =>
+    redefine(definition, {
+      ...(flags.alsoRead && { alsoRead: [alsoRead, flags.alsoRead].flat() }),
+      // The command's sessions belong to its own connection, so the application's models can't use them.
+      ...(settings && { settings: (scope) => settings(scope, {}) }),
+    }),
+  );
 }
 
 async function loadModels(file: string): Promise<AnyModel[]> {
