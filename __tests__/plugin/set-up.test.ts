@@ -8,7 +8,6 @@ import {
   connect,
   counters,
   db,
-  IS_MONGOOSE_8,
   justBefore,
   modelWith,
   schemaWith,
@@ -207,11 +206,14 @@ test('saving a deep recursive schema never asks isDirectModified about a dotted 
 });
 
 test('a write that a hook skips is no error', async () => {
-  const schema = schemaWith({ field: 'no' });
-  schema.pre(IS_MONGOOSE_8 ? ['updateOne'] : ['save', 'updateOne'], async () => {
-    throw mongoose.skipMiddlewareFunction({ skipped: true });
-  });
-  const Item = await compile(schema);
+  const skipping = (schema) =>
+    schema.pre(['save', 'updateOne'], async () => {
+      throw mongoose.skipMiddlewareFunction({ skipped: true });
+    });
+  const Item = await compile(skipping(schemaWith({ field: 'no' })));
+  const Plain = await compile(skipping(schemaWith([])), 'Plain');
   expect(await Item.updateOne({}, { title: 'a' }, { upsert: true })).toEqual({ skipped: true });
-  await expect(Item.create({})).resolves.toBeDefined();
+  // Not every Mongoose can skip a save.
+  const [own, plain] = await Promise.allSettled([Item.create({}), Plain.create({})]);
+  expect([own.status, own.reason]).toEqual([plain.status, plain.reason]);
 });
