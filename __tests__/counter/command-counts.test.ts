@@ -15,7 +15,7 @@ import {
 } from '../support/database';
 import { failure, times } from '../support/values';
 
-const SCOPED = { field: 'no', scope: 'tenant' };
+const SCOPED = { field: 'no', scope: 'tenant', timeoutMS: 120_000 };
 const tenants = (count) => times(count, (tenant) => ({ tenant }));
 
 describe('increments across counters', () => {

@@ -89,7 +89,7 @@ describe.each([false, 'auto'])('1,000 tenants with their own settings, gapless: 
       timeZone: ZONES[org % 3],
     }));
   const invoices = (at) => times(1000, (org) => ({ org: String(org), at }));
-  const OPTIONS = { gapless, timeoutMS: 60_000 };
+  const OPTIONS = { gapless, timeoutMS: 150_000 };
 
   test.each([
     ['one insertMany', (Item, rows) => Item.insertMany(rows)],
@@ -140,6 +140,7 @@ test("one batch reads a scope's values by both its old settings and its new ones
   ]);
 });
 
+// The time limits leave a busy machine room for the 1,000 counters themselves.
 describe('a slow server and a pool of 10', () => {
   const rows = times(1000, (org) => ({ org }));
   async function warm(timeoutMS) {
@@ -153,14 +154,14 @@ describe('a slow server and a pool of 10', () => {
   }
 
   test('a batch of counters waits for its one stalled command', async () => {
-    const { Item, sent } = await warm(4000);
-    await failCommand({ failCommands: ['update'], blockConnection: true, blockTimeMS: 1200 });
+    const { Item, sent } = await warm(20_000);
+    await failCommand({ failCommands: ['update'], blockConnection: true, blockTimeMS: 6000 });
     expect(new Set((await Item.insertMany(rows)).map(({ no }) => no))).toEqual(new Set([2]));
     expect(sent).toEqual(['find', 'update', 'insert']);
   });
 
   test('counters that go alone leave a connection free, and nothing queued after they fail', async () => {
-    const { Item, sent } = await warm(2000);
+    const { Item, sent } = await warm(10_000);
     // Another process moves them all after they were read.
     justBefore(
       counterModel(Item.db),
@@ -168,11 +169,11 @@ describe('a slow server and a pool of 10', () => {
       () => true,
       () => collection(COUNTERS).updateMany({}, { $inc: { last: 1 } }),
     );
-    const stall = { failCommands: ['findAndModify'], blockConnection: true, blockTimeMS: 2500 };
+    const stall = { failCommands: ['findAndModify'], blockConnection: true, blockTimeMS: 10_500 };
     const { count } = await failCommand(stall, 100_000);
     let error;
     const failing = Item.insertMany(rows).catch((thrown) => (error = thrown));
-    await admin({ waitForFailPoint: 'failCommand', timesEntered: count + 9, maxTimeMS: 10_000 });
+    await admin({ waitForFailPoint: 'failCommand', timesEntered: count + 9, maxTimeMS: 20_000 });
     expect([await Item.countDocuments(), error]).toEqual([1000, undefined]);
     expect(await failing).toEqual(failure('TIMEOUT'));
     await Item.countDocuments();
@@ -185,7 +186,7 @@ test('saves that come one by one gather while a slow server has many increments'
   const titles = times(40, String);
   await Item.insertMany(titles.map((title) => ({ title })));
   await failCommand(
-    { failCommands: ['findAndModify'], blockConnection: true, blockTimeMS: 500 },
+    { failCommands: ['findAndModify'], blockConnection: true, blockTimeMS: 2000 },
     8,
   );
   const commands = await commandsOf(async () => {

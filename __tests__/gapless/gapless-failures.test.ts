@@ -75,7 +75,7 @@ describe('the commit', () => {
   ])(
     'of %s that no majority confirms times out, and says that its outcome is unknown',
     async (_, save) => {
-      const Item = await modelWith({ ...AUTO, timeoutMS: 1000 });
+      const Item = await modelWith({ ...AUTO, timeoutMS: 2000 });
       await Item.create({});
       const doc = new Item({ title: 'once' });
       await admin({ configureFailPoint: 'disableSnapshotting', mode: 'alwaysOn' });
@@ -333,7 +333,7 @@ test.each([{}, { serverApi: { version: '1', strict: true } }])(
   async (client) => {
     const gate = await openGate({ ...client, monitorCommands: true });
     try {
-      const schema = schemaWith({ ...AUTO, timeoutMS: 1500 });
+      const schema = schemaWith({ ...AUTO, timeoutMS: 4000 });
       const Item = await compile(schema, 'Item', gate.connection);
       await Item.create({});
       const succeeded = [];

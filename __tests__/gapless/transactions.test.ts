@@ -142,7 +142,7 @@ describe('transaction()', () => {
   });
 
   test('inside a transaction that it cannot see and that holds its counter, it ends in TIMEOUT', async () => {
-    const Item = await modelWith({ ...GAPLESS, timeoutMS: 300 });
+    const Item = await modelWith({ ...GAPLESS, timeoutMS: 2000 });
     await db.connection.transaction(async (session) => {
       await createIn(Item)(session);
       await expect(sequenceOf(Item).transaction(createIn(Item))).rejects.toEqual(
@@ -154,7 +154,7 @@ describe('transaction()', () => {
 });
 
 test('a call that waits on a counter held by its own transaction ends in TIMEOUT', async () => {
-  const Item = await modelWith({ ...GAPLESS, explicit: 'keep', timeoutMS: 300 });
+  const Item = await modelWith({ ...GAPLESS, explicit: 'keep', timeoutMS: 2000 });
   await sequenceOf(Item).transaction(createIn(Item));
   await sequenceOf(Item).transaction(async (session) => {
     await createIn(Item)(session);

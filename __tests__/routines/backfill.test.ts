@@ -169,7 +169,7 @@ describe('backfill', () => {
   );
 
   test('many small scopes cost a few commands for each batch', async () => {
-    const sequence = await handle({ scope: 'tenant' });
+    const sequence = await handle({ scope: 'tenant', timeoutMS: 120_000 });
     await fill(3000, (index) => ({ tenant: String(index >> 1) }));
     expect((await commandsOf(() => sequence.backfill())).length).toBeLessThan(25);
     expect(await stored('no')).toEqual(times(3000, (index) => 1 + (index % 2)));

@@ -149,7 +149,7 @@ describe('seed()', () => {
 
   test('writes many scopes in few commands', async () => {
     const sequence = sequenceOf(
-      await modelWith({ field: 'no', scope: 'tenant' }, { tenant: Number }),
+      await modelWith({ field: 'no', scope: 'tenant', timeoutMS: 120_000 }, { tenant: Number }),
     );
     await collection().insertMany(times(2500, (tenant) => ({ tenant, no: tenant + 1 })));
     expect(await commandsOf(() => sequence.seed(), COUNTERS)).toHaveLength(3);

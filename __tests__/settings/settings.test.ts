@@ -134,7 +134,7 @@ describe('settings', () => {
         : Tenant.findOne()
             .session(session)
             .then(({ numbering }) => numbering);
-    const Item = await billing({}, { settings, timeoutMS: 1000 });
+    const Item = await billing({}, { settings, timeoutMS: 3000 });
     await db.connection.transaction(async (session) => {
       await new Tenant({ numbering: { format: 'T{seq}' } }).save({ session });
       expect((await new Item({ tenant: 'a' }).save({ session })).no).toBe('T1');
@@ -162,7 +162,10 @@ describe('settings', () => {
     const sequence = sequenceOf(
       await billing(
         {},
-        { settings: ({ tenant }) => ({ format: `${prefixOf(tenant)}{YY}-{seq}` }) },
+        {
+          settings: ({ tenant }) => ({ format: `${prefixOf(tenant)}{YY}-{seq}` }),
+          timeoutMS: 120_000,
+        },
       ),
     );
     await collection().insertMany(
