@@ -10,6 +10,7 @@ import {
   connect,
   COUNTERS,
   db,
+  failCommand,
   modelWith,
   schemaWith,
   stored,
@@ -193,6 +194,24 @@ test.each([
     command.updates?.[0].q._id.$in?.every((key) => _id.$in.includes(key));
   expect(commands.length - 2 * commands.filter(isPoll).length).toBeLessThanOrEqual(most);
   expect(await collection(COUNTERS).countDocuments({ claimed: true })).toBe(0);
+});
+
+test('a save still waits for its counter after the others of its group took all of timeoutMS', async () => {
+  const Item = await modelWith({ ...AUTO, scope: 'title', timeoutMS: 4000 });
+  await Item.create({ title: 'earlier' });
+  const release = await holding((other, options) =>
+    other.collection(COUNTERS).insertOne({ _id: 'items.no|{"title":"org 15"}' }, options),
+  );
+  // The group is halved four times, and each first half is stored before the held save.
+  await failCommand({ failCommands: ['insert'], blockConnection: true, blockTimeMS: 1200 }, 4);
+  const saves = times(16, (index) => Item.create({ title: `org ${index}` }));
+  const outcomes = Promise.allSettled(saves);
+  await Promise.all(saves.slice(0, 15));
+  await new Promise((resolve) => setTimeout(resolve, 500));
+  await release();
+  expect((await outcomes).map(({ value, reason }) => value?.no ?? reason)).toEqual(
+    times(16, () => 1),
+  );
 });
 
 test('a save that waits for its tenant leaves the others a counter that they all share', async () => {

@@ -17,7 +17,7 @@ export interface Insert {
 }
 
 export interface WaitingInsert extends Insert {
-  /** When it came, or when its queue last moved. */
+  /** When it came, when its queue last moved, or when it was found to need something held. */
   since: number;
   resolve(result: unknown): void;
   reject(error: unknown): void;

@@ -138,7 +138,7 @@ export class SharedInserts {
     const { error, mayHaveCommitted } = failure;
     if (error instanceof Held && error.what === 'counter') return this.#withoutHeld(inserts);
     if (error instanceof Held && inserts.length === 1) {
-      this.#leaveAlone(inserts[0]);
+      this.#leaveAlone(waitingFromNow(inserts[0]));
       return [];
     }
     if (inserts.length === 1 || mayHaveCommitted || isAboutServer(inserts[0].sequence, error))
@@ -156,7 +156,7 @@ export class SharedInserts {
   async #withoutHeld(inserts: readonly WaitingInsert[]): Promise<Group[]> {
     const byCounter = [...groupBy(inserts, countersKeyOf).values()];
     const held = new Set(byCounter.length === 1 ? byCounter : await heldAmong(byCounter));
-    this.#setApart([...held].flat());
+    this.#setApart([...held].flat().map(waitingFromNow));
     // Trials can't see a counter that is still to be stored, but halving finds that too.
     const parts = held.size > 0 ? [byCounter.filter((one) => !held.has(one))] : halvesOf(byCounter);
     return parts.map((part) => ({ inserts: part.flat(), patience: 'none' }));
@@ -199,6 +199,11 @@ export class SharedInserts {
   #leaveAlone(insert: WaitingInsert): void {
     void this.#settle({ inserts: [insert], patience: 'full' });
   }
+}
+
+/** The time that it took to split a group and store the others is no wait for what is held. */
+function waitingFromNow(insert: WaitingInsert): WaitingInsert {
+  return { ...insert, since: performance.now() };
 }
 
 function waitsForCounters(patience: Group['patience']): boolean {
