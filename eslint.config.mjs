@@ -21,6 +21,7 @@ export default tseslint.config(
     rules: {
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
       '@typescript-eslint/no-floating-promises': 'error',
+      'no-duplicate-imports': 'error',
       // What loads on first use needs it: a native import() throws under plain Jest.
       '@typescript-eslint/no-require-imports': 'off',
     },

@@ -5,8 +5,7 @@ import { runCommand, type Command, type CounterTransaction } from './command';
 import type { Counter, CounterRequest } from './counter';
 import { startsOf } from './seeding';
 import { lastOf, readCounters, type StoredCounters } from './store';
-import type { CounterState } from './swap';
-import { isReady, swap } from './swap';
+import { isReady, swap, type CounterState } from './swap';
 
 /**
  * Gives each request's base: the value before the first one taken. If the request doesn't fit after

@@ -8,8 +8,7 @@ import { show } from '../support/rules';
 import { INT64, within } from '../values/steps';
 import { wholeNumberIn } from '../values/values';
 import { countersOf, runCommand, type Command, type CounterTransaction } from './command';
-import type { Counter } from './counter';
-import { perClient } from './counter';
+import { perClient, type Counter } from './counter';
 
 export interface StoredCounter {
   readonly key: string;

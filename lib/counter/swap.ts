@@ -3,8 +3,7 @@ import { bulkResultOf, codeOf, DUPLICATE_KEY } from '../support/driver';
 import { isPast } from '../values/steps';
 import { Command } from './command';
 import type { Counter, CounterValue } from './counter';
-import type { StoredCounter } from './store';
-import { asLong, firstAfter, hasIssuedNothing } from './store';
+import { asLong, firstAfter, hasIssuedNothing, type StoredCounter } from './store';
 
 /** Sets counters that are still as they were read. */
 

@@ -1,6 +1,5 @@
 /** Lets this process's transactions use a counter one at a time. Together, they abort each other. */
-import type { Counter } from '../counter/counter';
-import { perClient } from '../counter/counter';
+import { perClient, type Counter } from '../counter/counter';
 import { RecentMap } from '../support/maps';
 import { sleep } from '../support/timers';
 

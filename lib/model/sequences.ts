@@ -7,8 +7,7 @@ import { definitionsOf, numberedPathsOf } from './definitions';
 import { inputAt } from './inputs';
 import { locate } from './locate';
 import { inStages } from './order';
-import type { Output, Sequence } from './sequence';
-import { type Input } from './sequence';
+import type { Input, Output, Sequence } from './sequence';
 
 /** A definition, the schema that it is declared on, and the subdocument paths that lead there. */
 export interface Declared {

@@ -1,7 +1,6 @@
 /** What a document remembers of its numbers. */
 import { dataOf } from '../seams/documents';
-import type { Assignment } from './record';
-import { recordOf } from './record';
+import { recordOf, type Assignment } from './record';
 import { emptySlot, valueIn, type Slot } from './slot';
 
 /** What the slot was assigned last, while it still holds that value. */

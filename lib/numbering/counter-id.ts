@@ -2,8 +2,7 @@
 import { sequenceError } from '../errors';
 import { dayFrom, periodOn } from '../model/dates';
 import { castScopeValue, constantDefaultOf } from '../model/inputs';
-import type { Sequence } from '../model/sequence';
-import { type Input } from '../model/sequence';
+import type { Input, Sequence } from '../model/sequence';
 import { requirementOf } from '../seams/schemas';
 import { setValueAt } from '../support/paths';
 import { show } from '../support/rules';

@@ -8,8 +8,7 @@ import { isBlank } from '../values/values';
 import { assignmentOf } from './assignments';
 import { bringsOwnValue, explicitFor } from './explicit';
 import { readsOf, requireUnread } from './record';
-import type { Action, Slot } from './slot';
-import { emptySlot, valueIn } from './slot';
+import { emptySlot, valueIn, type Action, type Slot } from './slot';
 
 export function decide(slot: Slot, context: WriteContext): Action {
   if (slot.action) return slot.action;

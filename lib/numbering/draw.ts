@@ -1,8 +1,13 @@
 /** Draws the numbers of a write, with one request for each counter. */
 import { peekCounters } from '../counter/advance';
 import { drawCached, peekCached } from '../counter/cache';
-import type { Counter } from '../counter/counter';
-import { combine, exhausted, sizeOfKey, type CounterRequest } from '../counter/counter';
+import {
+  combine,
+  exhausted,
+  sizeOfKey,
+  type Counter,
+  type CounterRequest,
+} from '../counter/counter';
 import { queueOf } from '../counter/increment';
 import { transactionOf } from '../gapless/attempt';
 import { requireTransaction } from '../gapless/required';

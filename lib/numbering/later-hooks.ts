@@ -11,8 +11,7 @@ import { isOwnHook, saveHooksOf } from '../seams/compile';
 import { globalPluginsOf } from '../seams/schemas';
 import { getOrCreate, hiddenField } from '../support/maps';
 import type { Assignment } from './record';
-import type { Slot } from './slot';
-import { inputIn } from './slot';
+import { inputIn, type Slot } from './slot';
 
 type Timing = 'at once' | 'again if moved' | 'last';
 

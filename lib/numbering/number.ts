@@ -11,8 +11,7 @@ import { drawAll, drawOne } from './draw';
 import { type Assignment } from './record';
 import { requestFor, type SlotRequest } from './request';
 import { dropVoidNumbers } from './rollback';
-import type { Slot } from './slot';
-import { type Action } from './slot';
+import type { Action, Slot } from './slot';
 
 interface Task {
   readonly slot: Slot;

@@ -21,8 +21,7 @@ import { assignmentOf } from './assignments';
 import { idAt, scopeOf } from './counter-id';
 import { type Assignment } from './record';
 import { inputIn, valueIn, type Slot } from './slot';
-import type { PickId, Target } from './target';
-import { findTarget } from './target';
+import { findTarget, type PickId, type Target } from './target';
 
 /** One slot's request. `count` is 1 if it draws a number, and otherwise 0. */
 export interface SlotRequest extends CounterRequest {

@@ -2,8 +2,7 @@
 import { withFirstSpelling } from '../counter/collation';
 import { counterOf, type Counter } from '../counter/counter';
 import type { WriteContext } from '../model/context';
-import type { Sequence } from '../model/sequence';
-import { collationOf, hasSettings } from '../model/sequence';
+import { collationOf, hasSettings, type Sequence } from '../model/sequence';
 import { sequenceFor } from '../settings/variants';
 import { firstDayOf, isPeriodOf, periodOfDay } from '../values/period';
 import type { CounterId, DatedCounterId } from '../values/scope';

@@ -20,8 +20,7 @@ import {
 import { isContainer } from '../support/paths';
 import { draftSequencesOf } from '../updates/drafts';
 import { mayReachNumbers } from '../updates/reach';
-import type { WriteResult } from '../writes/call';
-import { QUERY_METHODS } from '../writes/call';
+import { QUERY_METHODS, type WriteResult } from '../writes/call';
 
 const QUERIES = Object.keys(QUERY_METHODS);
 

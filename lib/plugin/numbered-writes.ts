@@ -1,7 +1,6 @@
 import type { Overrides } from '../seams/collections';
 import { untyped, type AnyModel, type Collection } from '../seams/types';
-import type { Data } from '../support/data';
-import { isPlainObject } from '../support/data';
+import { isPlainObject, type Data } from '../support/data';
 import { bulkWrite } from '../writes/bulk/bulk-write';
 import type { DriverOperation } from '../writes/bulk/operations';
 import { callOf, QUERY_METHODS, type DriverCall, type QueryMethod } from '../writes/call';

@@ -1,7 +1,6 @@
 import type { mongo } from 'mongoose';
 import { sequenceError } from '../errors';
-import type { Sequence } from '../model/sequence';
-import { collectionOf } from '../model/sequence';
+import { collectionOf, type Sequence } from '../model/sequence';
 import { batchesFrom } from '../scan/cursor';
 import { literal, withVariables, type Expression } from '../scan/expressions';
 import { inBatches, limited } from '../support/batches';

@@ -9,8 +9,7 @@ import { freshRead } from '../support/driver';
 import { valueAt } from '../support/paths';
 import { aBoolean, anything, aText, oneOf, show } from '../support/rules';
 import { isBlank } from '../values/values';
-import type { Where } from './arguments';
-import { checkArgument, checkArguments } from './arguments';
+import { checkArgument, checkArguments, type Where } from './arguments';
 
 /** One counter to import. It is what `list` gives. */
 export interface ImportEntry {

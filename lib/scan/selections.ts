@@ -1,7 +1,6 @@
 /** Which documents to read for some scopes or counters, in a form that the default index serves. */
 import { types } from 'node:util';
-import type { Input } from '../model/sequence';
-import { collationOf, type Sequence } from '../model/sequence';
+import { collationOf, type Input, type Sequence } from '../model/sequence';
 import { indexesPeriod, numberedBounds } from '../model/unique-index';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';

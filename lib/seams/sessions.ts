@@ -1,5 +1,4 @@
-import mongoose, { type ClientSession } from 'mongoose';
-import type { Connection } from 'mongoose';
+import mongoose, { type ClientSession, type Connection } from 'mongoose';
 import { changedInMongoose, untyped, type AnyModel, type Untyped } from './types';
 
 /**

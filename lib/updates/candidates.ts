@@ -3,8 +3,7 @@ import type { Sequence } from '../model/sequence';
 import { groupBy, toBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import { isCombinable } from '../writes/bulk/look-up';
-import type { WriteResult } from '../writes/call';
-import { lookUpOptions, type DriverCall } from '../writes/call';
+import { lookUpOptions, type DriverCall, type WriteResult } from '../writes/call';
 import type { QueryWrite } from '../writes/upserts/write';
 import type { BatchOptions } from '../writes/write-outputs';
 

@@ -1,7 +1,6 @@
 import { sequenceError } from '../errors';
 import { requireOwnTransaction } from '../gapless/required';
-import type { Input } from '../model/sequence';
-import { type Output, type Sequence } from '../model/sequence';
+import type { Input, Output, Sequence } from '../model/sequence';
 import { modelForData } from '../model/sequences';
 import { decide } from '../numbering/decide';
 import { valueIn, type Slot, type TopDocument } from '../numbering/slot';

@@ -6,13 +6,13 @@ import type { Data } from '../support/data';
 import type { KnownTargets } from '../updates/drafts';
 import { FollowUp, needsFollowUp } from '../updates/follow-up';
 import { screen } from '../updates/screen';
-import type { WriteResult } from './call';
 import {
   isUnacknowledged,
   lookUpOptions,
   QUERY_METHODS,
   type DriverCall,
   type QueryMethod,
+  type WriteResult,
 } from './call';
 import { Misses } from './misses';
 import { matchingNothing } from './upserts/filters';

@@ -1,7 +1,6 @@
 /** Gives values to documents that are already stored, a batch at a time. */
 import { SequenceError, sequenceError } from '../errors';
-import type { Input } from '../model/sequence';
-import { collectionOf, type Sequence } from '../model/sequence';
+import { collectionOf, type Input, type Sequence } from '../model/sequence';
 import { modelForData, sequencesOf } from '../model/sequences';
 import { idAt, scopeOf } from '../numbering/counter-id';
 import { isDue } from '../numbering/decide';
@@ -15,8 +14,7 @@ import { codeOf, freshRead } from '../support/driver';
 import { deleteValueAt, valueAt } from '../support/paths';
 import { show } from '../support/rules';
 import { isSameValue, scopeJson } from '../values/scope';
-import type { BatchOptions, StoredSlot } from './write-outputs';
-import { writeOutputs } from './write-outputs';
+import { writeOutputs, type BatchOptions, type StoredSlot } from './write-outputs';
 
 /** A document that changes under each of these tries fails the call. */
 export const TRIES = 3;

@@ -10,8 +10,12 @@ import type { DriverCall, WriteResult } from '../call';
 import { resolveStored } from '../edits/resolve';
 import { guardAgainstRaces } from '../edits/save-edits';
 import { numberLateInserts, refuseUnusedNumbers } from './late-inserts';
-import type { DriverOperation } from './operations';
-import { bulkOperationOf, operationFor, type BulkOperation } from './operations';
+import {
+  bulkOperationOf,
+  operationFor,
+  type BulkOperation,
+  type DriverOperation,
+} from './operations';
 import { planUpdates, type PendingUpdate } from './update-plans';
 
 /** The fields to number for an operation, and then the operation to send. */

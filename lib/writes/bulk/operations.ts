@@ -11,8 +11,7 @@ import { SaveEdits } from '../edits/save-edits';
 import { baseOf, plainEqualitiesOf, UNKNOWN } from '../upserts/filters';
 import { predictWrite } from '../upserts/insert-plan';
 import { lookUp } from '../upserts/prediction';
-import type { WriteSpec } from '../upserts/write';
-import { toSend, writeOf, type QueryWrite } from '../upserts/write';
+import { toSend, writeOf, type QueryWrite, type WriteSpec } from '../upserts/write';
 
 /** An operation as Mongoose hands it to the driver. It has one of these keys. */
 export type DriverOperation = { insertOne?: { document: Data } } & {
