@@ -9,7 +9,7 @@ import {
   withoutUndefined,
   type Data,
 } from '../support/data';
-import { deleteValueAt, setValueAt, valueAt, type Segments } from '../support/paths';
+import { putValueAt, valueAt, type Segments } from '../support/paths';
 
 /** A top-level document on its way to the database. */
 export interface TopDocument {
@@ -122,9 +122,8 @@ export function emptySlot(slot: Slot): void {
 /** Puts a value into the field, or into another path beside it, without running setters. */
 export function setValue(slot: Slot, value: unknown, leaf = slot.sequence.leaf): void {
   const { container, document, root, position } = slot;
-  const put = value === undefined ? deleteValueAt : setValueAt;
-  put(container, leaf, value);
-  if (document && document !== container) put(document, leaf, value);
+  putValueAt(container, leaf, value);
+  if (document && document !== container) putValueAt(document, leaf, value);
   // Marking a new subdocument would turn its array's $push into a $set of the whole array.
   if (document === container && !root.isSent && (position.length === 0 || !document.isNew)) {
     document.markModified(leaf.join('.'));

@@ -37,6 +37,12 @@ export function deleteValueAt(root: object, path: Segments): void {
   if (isContainer(container)) delete dataOf(container)[path[path.length - 1]];
 }
 
+/** Sets the value, or deletes the path if it is undefined. */
+export function putValueAt(root: object, path: Segments, value: unknown): void {
+  if (value === undefined) deleteValueAt(root, path);
+  else setValueAt(root, path, value);
+}
+
 /** 'a.b.c' gives 'a' and 'a.b'. */
 export function ancestorsOf(path: string): string[] {
   const segments = path.split('.');

@@ -7,7 +7,14 @@ import { valueIn, type Slot, type TopDocument } from '../numbering/slot';
 import { slotsOf } from '../numbering/walk';
 import { dataOf } from '../seams/documents';
 import { copyTree, type Data } from '../support/data';
-import { deleteValueAt, isContainer, setValueAt, valueAt, type Segments } from '../support/paths';
+import {
+  deleteValueAt,
+  isContainer,
+  putValueAt,
+  setValueAt,
+  valueAt,
+  type Segments,
+} from '../support/paths';
 import { scopeJson } from '../values/scope';
 import { isBlank } from '../values/values';
 import type { DriverCall } from '../writes/call';
@@ -100,8 +107,7 @@ export class MatchedUpdate extends MatchedWrite {
         changesAt(this.#update, pathOfInput(position, input)).length > 0,
       restore: (output, stored) => {
         const [change] = edited.changesOf(output);
-        if (stored === undefined) deleteValueAt(container, output.leaf);
-        else setValueAt(container, output.leaf, stored);
+        putValueAt(container, output.leaf, stored);
         if (!change || edited.isDirect(change, output)) return change?.remove();
         isLeftOut = false;
         this.#root.onAssign!(edited.pathOf(output), stored, container);

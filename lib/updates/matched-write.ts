@@ -4,7 +4,7 @@ import { explicitFor } from '../numbering/explicit';
 import { isEdited, valueIn, type Slot } from '../numbering/slot';
 import { slotsOf } from '../numbering/walk';
 import { copyTree, type Data } from '../support/data';
-import { deleteValueAt, setValueAt, valueAt } from '../support/paths';
+import { putValueAt, valueAt } from '../support/paths';
 import { isBlank } from '../values/values';
 import type { DriverCall } from '../writes/call';
 import { applyTable, type NumberEdit } from '../writes/edits/apply-table';
@@ -38,10 +38,7 @@ export abstract class MatchedWrite {
       writes: () => true,
       // A change of scope moves a counter only in a save, and for subdocuments, which have no index.
       gives: (input) => slot.position.length > 0 || input === slot.sequence.date,
-      restore: ({ leaf }, stored) =>
-        stored === undefined
-          ? deleteValueAt(slot.container, leaf)
-          : setValueAt(slot.container, leaf, stored),
+      restore: ({ leaf }, stored) => putValueAt(slot.container, leaf, stored),
     });
     // Elements shift as others come and go, and each carries its own number with it.
     if (isEdited(edited) || !twin.position.some(isPosition)) this.relyOn(twin);

@@ -1,6 +1,6 @@
 import { untyped } from '../seams/types';
 import { copyTree, type Data } from '../support/data';
-import { deleteValueAt, setValueAt, valueAt, type Segments } from '../support/paths';
+import { putValueAt, setValueAt, valueAt, type Segments } from '../support/paths';
 
 export type PathValue = readonly [path: Segments, value: unknown];
 
@@ -43,8 +43,7 @@ export function withValues(
     }
     const [index, ...rest] = path.slice(key.split('.').length);
     if (operator.startsWith('$set')) {
-      if (value === undefined) deleteValueAt(update[operator], [key, index, ...rest]);
-      else setValueAt(update[operator], [key, index, ...rest], value);
+      putValueAt(update[operator], [key, index, ...rest], value);
     } else {
       const { $each = [update[operator][key]], $position } = update[operator][key];
       const before = (valueAt(result, key.split('.')) as unknown[]).length - $each.length;

@@ -7,7 +7,7 @@ import { assignmentOf } from '../../numbering/assignments';
 import { requireUnread } from '../../numbering/record';
 import { inputIn, valueIn, type Slot } from '../../numbering/slot';
 import type { Data } from '../../support/data';
-import { deleteValueAt, setValueAt, valueAt } from '../../support/paths';
+import { putValueAt, valueAt } from '../../support/paths';
 import { isSameValue } from '../../values/scope';
 import { isBlank, wholeNumberIn } from '../../values/values';
 import { applyTable, isStoredValue } from './apply-table';
@@ -125,8 +125,7 @@ function restore({ slot, changes }: Saving, output: Output, stored: unknown): vo
   if (isWritten ? own === stored : isStoredValue(output, own, stored)) return;
   if (!isStoredValue(output, own, stored)) requireUnread(slot);
   const value = type.instance === 'BigInt' ? (wholeNumberIn(stored) ?? stored) : stored;
-  if (value === undefined) deleteValueAt(container, leaf);
-  else setValueAt(container, leaf, value);
+  putValueAt(container, leaf, value);
   if (isWritten) root.onAssign?.([...position, ...leaf], value, container);
 }
 

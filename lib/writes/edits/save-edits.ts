@@ -4,7 +4,7 @@ import { slotsOf } from '../../numbering/walk';
 import { modelOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
 import type { Data } from '../../support/data';
-import { deleteValueAt, setValueAt, valueAt } from '../../support/paths';
+import { putValueAt, valueAt } from '../../support/paths';
 import { withValues, type PathValue } from '../update-values';
 import { excluding } from '../upserts/filters';
 
@@ -74,8 +74,7 @@ export class SaveEdits {
 
 /** For numbering after Mongoose has built the insert: `data` gets each value too. */
 export function sentRoot(root: TopDocument, data: Data): TopDocument {
-  const onAssign: TopDocument['onAssign'] = (path, value) =>
-    value === undefined ? deleteValueAt(data, path) : setValueAt(data, path, value);
+  const onAssign: TopDocument['onAssign'] = (path, value) => putValueAt(data, path, value);
   return { ...root, isSent: true, onAssign };
 }
 

@@ -1,6 +1,6 @@
 /** Works out the document that an upsert would insert. */
 import { copyTree, isPlainObject, type Data } from '../../support/data';
-import { deleteValueAt, setValueAt, valueAt, type Segments } from '../../support/paths';
+import { putValueAt, valueAt, type Segments } from '../../support/paths';
 import { isOperatorObject, UNKNOWN } from './filters';
 
 export type Prediction = Data | typeof UNKNOWN;
@@ -92,8 +92,7 @@ export function lookUp(document: unknown, path: Segments): unknown {
 function put(document: Data, path: string, value: unknown): void {
   const segments = path.split('.');
   if (lookUp(document, segments.slice(0, -1)) === UNKNOWN) return;
-  if (value === undefined) deleteValueAt(document, segments);
-  else setValueAt(document, segments, value);
+  putValueAt(document, segments, value);
 }
 
 export function holdsUnknown(value: unknown): boolean {
