@@ -8,7 +8,7 @@ import { setValueAt } from '../support/paths';
 import { show } from '../support/rules';
 import { partsOf } from '../values/format';
 import { scopeText, type DatedCounterId } from '../values/scope';
-import { inputIn, type Slot } from './slot';
+import { inputIn, pathOfInput, type Slot } from './slot';
 
 /** The value of each scope path, as the schema reads it. */
 export function scopeOf(slot: Slot): unknown[] {
@@ -33,7 +33,7 @@ function valueIfLacking(slot: Slot, input: Input, given: unknown): unknown {
   if (value === undefined || slot.state === 'stored') return value;
   const owner = input.inRoot ? root.data : container;
   setValueAt(owner, input.segments, value);
-  root.onAssign?.(input.inRoot ? input.segments : [...position, ...input.segments], value, owner);
+  root.onAssign?.(pathOfInput(position, input), value, owner);
   return value;
 }
 

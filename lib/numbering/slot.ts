@@ -96,6 +96,11 @@ export function pathOf({ position, sequence }: Slot): Segments {
   return [...position, ...sequence.leaf];
 }
 
+/** A scope path or the date from the root, for the container at this position. */
+export function pathOfInput(position: Segments, { inRoot, segments }: Input): Segments {
+  return inRoot ? segments : [...position, ...segments];
+}
+
 export function inputIn(slot: Slot, input: Input): unknown {
   if (slot.readInput) return slot.readInput(input);
   const source = input.inRoot ? slot.root.data : slot.container;

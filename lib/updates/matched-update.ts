@@ -3,7 +3,7 @@ import { requireOwnTransaction } from '../gapless/required';
 import type { Input, Output, Sequence } from '../model/sequence';
 import { modelForData } from '../model/sequences';
 import { decide } from '../numbering/decide';
-import { valueIn, type Slot, type TopDocument } from '../numbering/slot';
+import { pathOfInput, valueIn, type Slot, type TopDocument } from '../numbering/slot';
 import { slotsOf } from '../numbering/walk';
 import { dataOf } from '../seams/documents';
 import { copyTree, type Data } from '../support/data';
@@ -90,10 +90,7 @@ export class MatchedUpdate extends MatchedWrite {
       return undefined;
     }
 
-    const [field] = sequence.outputs;
-    const isUnset = edited
-      .changesOf(field)
-      .some((one) => one.kind === 'unset' && edited.isDirect(one, field));
+    const isUnset = edited.unsetsField;
     let isLeftOut = true;
     const result = await this.edit({
       slot:
@@ -196,10 +193,6 @@ function refuseUnknown({ name }: Sequence, path: string): never {
     name,
     `this update computes "${path}", which numbering must read. Change it with $set, or in another call.`,
   );
-}
-
-function pathOfInput(position: Segments, { inRoot, segments }: Input): Segments {
-  return inRoot ? segments : [...position, ...segments];
 }
 
 /** Whether setting this path can replace the subdocument at that position. */

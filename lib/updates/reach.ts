@@ -47,6 +47,12 @@ export class Edited {
     return change.path.length >= this.pathOf(output).length;
   }
 
+  /** Whether the update unsets the field itself, and not an object around it. */
+  get unsetsField(): boolean {
+    const [field] = this.sequence.outputs;
+    return this.changesOf(field).some((one) => one.kind === 'unset' && this.isDirect(one, field));
+  }
+
   /** Whether the change gives the path a value that only the server knows. */
   computes(change: Change, output: Output): boolean {
     return (

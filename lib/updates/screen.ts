@@ -14,7 +14,7 @@ import { type Output, type Sequence } from '../model/sequence';
 import { modelForData } from '../model/sequences';
 import { lacksNumber } from '../numbering/decide';
 import { bringsOwnValue } from '../numbering/explicit';
-import { valueIn, type Slot } from '../numbering/slot';
+import { pathOfInput, valueIn, type Slot } from '../numbering/slot';
 import { slotsOf } from '../numbering/walk';
 import type { AnyModel } from '../seams/types';
 import { deleteValueAt, isContainer, valueAt } from '../support/paths';
@@ -150,13 +150,9 @@ class Screening {
     const { sequence, position } = edited;
     const [field] = sequence.outputs;
     if (givesValue(edited, field)) return 'another value';
-    if (!edited.changesOf(field).some((one) => one.kind === 'unset' && edited.isDirect(one, field)))
-      return 'nothing';
+    if (!edited.unsetsField) return 'nothing';
     const mayMove = sequence.inputs.some((input) =>
-      changesAt(
-        this.#update,
-        input.inRoot ? input.segments : [...position, ...input.segments],
-      ).some(
+      changesAt(this.#update, pathOfInput(position, input)).some(
         ({ kind, value }) => input !== sequence.date || kind === 'computed' || !isBlank(value),
       ),
     );

@@ -5,7 +5,7 @@ import { modelForData } from '../model/sequences';
 import { lacksNumber } from '../numbering/decide';
 import { numberSlots } from '../numbering/number';
 import { sendNumbered } from '../numbering/recovery';
-import { valueIn, type Slot } from '../numbering/slot';
+import { pathOfInput, valueIn, type Slot } from '../numbering/slot';
 import { slotsOf } from '../numbering/walk';
 import { copyTree, type Data } from '../support/data';
 import { valueAt } from '../support/paths';
@@ -100,9 +100,7 @@ export class SubdocumentDrafts {
 /** The conditions under which another subdocument is in its place, or it counts by something else. */
 function ifOtherSubdocument({ position, sequence, container }: Slot, stored: Data): Data[] {
   const identity = valueAt(container, ['_id']) === undefined ? position : [...position, '_id'];
-  const inputs = sequence.inputs.map(({ inRoot, segments }) =>
-    inRoot ? segments : [...position, ...segments],
-  );
+  const inputs = sequence.inputs.map((input) => pathOfInput(position, input));
   return [identity, ...inputs].map((path) => ({
     [path.join('.')]: { $ne: valueAt(stored, path) ?? null },
   }));

@@ -91,7 +91,11 @@ export function isPositional({ position }: Pick<Slot, 'position'>): boolean {
 
 /** The conditions under which someone else has changed the twin's number since it was read. */
 export function ifNumberChanged(twin: Slot): Data[] {
-  const value = valueIn(twin);
-  const conditions = isBlank(value) ? [{ $type: 'number' }, { $gt: '' }] : [{ $ne: value }];
-  return conditions.map((condition) => ({ [pathOf(twin).join('.')]: condition }));
+  const [path, value] = [pathOf(twin).join('.'), valueIn(twin)];
+  return isBlank(value) ? ifNumbered(path) : [{ [path]: { $ne: value } }];
+}
+
+/** A document meets one of these conditions if it has a number at this path. */
+export function ifNumbered(path: string): Data[] {
+  return [{ [path]: { $type: 'number' } }, { [path]: { $gt: '' } }];
 }

@@ -9,6 +9,7 @@ import { MatchedUpdate } from '../../updates/matched-update';
 import { MatchedReplacement } from '../../updates/matched-write';
 import { isBlank } from '../../values/values';
 import { lookUpOptions, type DriverCall } from '../call';
+import { ifNumbered } from '../edits/twins';
 import { excluding, pinnedTo } from './filters';
 import type { PendingWrite } from './insert-plan';
 import type { QueryWrite } from './write';
@@ -78,7 +79,7 @@ export async function onlyUnnumbered(call: DriverCall, write: QueryWrite): Promi
   if (refusal && (await collection.findOne(write.filter, options))) throw refusal;
   const numbered: Data[] = [];
   for (const { path, name } of mayErase) {
-    const $or = [{ $type: 'number' }, { $gt: '' }].map((condition) => ({ [path]: condition }));
+    const $or = ifNumbered(path);
     const filter = { $and: [write.filter, { $or }] };
     numbered.push(...$or);
     if (!(await collection.findOne(filter, options))) continue;
