@@ -1,8 +1,9 @@
-import { keysUnder, nameKey } from '../counter/key';
+import { countersNamed } from '../counter/key';
 import { findCounters } from '../counter/store';
 import type { Sequence } from '../model/sequence';
 import { indexesOf } from '../routines/index-state';
 import { nameIn, Survey } from '../routines/survey';
+import { areSamePaths } from '../support/paths';
 import { isPeriodOf } from '../values/period';
 import { isBlank } from '../values/values';
 import { toJson } from './extended-json';
@@ -15,14 +16,9 @@ const FIX = "Give the flags that equal the schema's options, or use --models.";
 export async function requireFittingCounters(sequence: Sequence): Promise<void> {
   const { scope, reset } = sequence.definition;
   let [otherScope, otherPeriod]: (string | undefined)[] = [];
-  for await (const stored of findCounters(
-    sequence,
-    { $or: keysUnder(nameKey(sequence.name)) },
-    {},
-  )) {
+  for await (const stored of findCounters(sequence, countersNamed(sequence.name), {})) {
     const name = nameIn(sequence, stored);
-    if (String(Object.keys(name.scope).sort()) !== String(scope.toSorted()))
-      otherScope = stored.key;
+    if (!areSamePaths(Object.keys(name.scope), scope)) otherScope = stored.key;
     else if (isPeriodOf(reset, name.period)) return;
     else otherPeriod = stored.key;
   }

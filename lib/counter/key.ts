@@ -38,3 +38,8 @@ export function keysUnder(prefix: string): Data[] {
   // '}' is the character after '|'.
   return [{ _id: prefix }, { _id: { $gt: `${prefix}|`, $lt: `${prefix}}` } }];
 }
+
+/** A filter for all the counters of the sequence with this name. */
+export function countersNamed(name: string): Data {
+  return { $or: keysUnder(nameKey(name)) };
+}

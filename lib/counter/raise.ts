@@ -6,7 +6,7 @@ import { toBatches } from '../support/batches';
 import { origin } from '../values/steps';
 import { runCommand, type Command } from './command';
 import { sizeOfKey, type CounterValue } from './counter';
-import { keysUnder, nameKey } from './key';
+import { countersNamed } from './key';
 import { announceSet, asLong, firstAfter } from './store';
 
 /** The counters are of one sequence. Gives how many it moved or created. */
@@ -50,7 +50,7 @@ async function raise(
   const held = wholeNumberExpression('$last', untidyNumberExpression('$last'));
   const mend = {
     filter: {
-      ...(mendsRest ? { $or: keysUnder(nameKey(sequence.name)) } : { _id: { $in: keys } }),
+      ...(mendsRest ? countersNamed(sequence.name) : { _id: { $in: keys } }),
       last: { $not: { $type: ['long', 'int'] } },
     },
     update: [{ $set: { last: { $toLong: { [operator]: [held, atLeast] } } } }],

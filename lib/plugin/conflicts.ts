@@ -4,6 +4,7 @@ import { type Sequence } from '../model/sequence';
 import { sequencesOf } from '../model/sequences';
 import { sequencesNamed } from '../model/series';
 import type { AnyModel } from '../seams/types';
+import { areSamePaths } from '../support/paths';
 import { show } from '../support/rules';
 
 export function refuseConflicts(model: AnyModel): void {
@@ -41,7 +42,7 @@ function otherScopeOf(sequence: Sequence, own: readonly Sequence[]): string | un
       its === name &&
       counterCollection === definition.counterCollection &&
       (given ?? definition.name) !== undefined &&
-      String(scope.toSorted()) !== String(definition.scope.toSorted()),
+      !areSamePaths(scope, definition.scope),
   );
   return (
     other &&

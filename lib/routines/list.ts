@@ -1,5 +1,5 @@
 import type { CounterValue } from '../counter/counter';
-import { keysUnder, nameKey } from '../counter/key';
+import { countersNamed } from '../counter/key';
 import { findCounters, lastOf } from '../counter/store';
 import type { WriteContext } from '../model/context';
 import { periodAt } from '../model/dates';
@@ -38,7 +38,7 @@ export async function* list(sequence: Sequence, filter?: Filter): AsyncGenerator
   const spell = collationOf(sequence) ? looseJson : scopeJson;
   const wanted = Object.entries(namedScope(sequence.definition, filter?.scope ?? []));
   const context = {};
-  const keys = { $or: keysUnder(nameKey(sequence.name)) };
+  const keys = countersNamed(sequence.name);
   for await (const stored of findCounters(sequence, keys, { sort: { _id: 1 } })) {
     const name = nameIn(sequence, stored);
     if (wanted.some(([path, one]) => one !== undefined && spell(one) !== spell(name.scope[path])))

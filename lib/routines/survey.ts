@@ -14,6 +14,7 @@ import { InvalidSettings, variantOrError } from '../settings/variants';
 import { BATCH_SIZE, inBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import { getOrCreate } from '../support/maps';
+import { areSamePaths } from '../support/paths';
 import type { Filter } from './arguments';
 
 /** How many `_id`s or other examples a report gives of each kind of finding. */
@@ -106,7 +107,7 @@ export class Survey {
       this.signal?.throwIfAborted();
       const current = batch
         .map((stored) => ({ stored, ...nameIn(this.sequence, stored) }))
-        .filter(({ scope }) => String(Object.keys(scope).sort()) === String(paths.toSorted()));
+        .filter(({ scope }) => areSamePaths(Object.keys(scope), paths));
       const scopes = await this.scopes.resolve(
         current.map(({ scope }) => paths.map((path) => scope[path])),
         (index) => alsoIf(current[index].stored),

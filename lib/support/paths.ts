@@ -49,6 +49,11 @@ export function ancestorsOf(path: string): string[] {
   return segments.slice(1).map((_, index) => segments.slice(0, index + 1).join('.'));
 }
 
+/** Whether the lists have the same paths, in any order. */
+export function areSamePaths(one: readonly string[], other: readonly string[]): boolean {
+  return String(one.toSorted()) === String(other.toSorted());
+}
+
 export function startsWith(path: Segments, prefix: Segments): boolean {
   return prefix.every((segment, depth) => segment === path[depth]);
 }

@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { countersOf } from '../../counter/command';
-import { keysUnder, nameKey } from '../../counter/key';
+import { countersNamed } from '../../counter/key';
 import type { Sequence } from '../../model/sequence';
 import { audit, type AuditResult } from '../../routines/audit';
 import { indexesOf } from '../../routines/index-state';
@@ -49,7 +49,7 @@ export function auditCommand(): Command {
 }
 
 async function hasCounters(sequence: Sequence): Promise<boolean> {
-  return (await countersOf(sequence).findOne({ $or: keysUnder(nameKey(sequence.name)) })) !== null;
+  return (await countersOf(sequence).findOne(countersNamed(sequence.name))) !== null;
 }
 
 function describeCounts(sequence: Sequence, { samples, ...counts }: AuditResult): string {

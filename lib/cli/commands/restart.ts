@@ -7,6 +7,7 @@ import { resolveWhere } from '../../routines/resolve-where';
 import { restart } from '../../routines/restart';
 import type { Data } from '../../support/data';
 import { codeOf } from '../../support/driver';
+import { areSamePaths } from '../../support/paths';
 import { aWholeNumber } from '../../support/rules';
 import { after, fits } from '../../values/steps';
 import { reportedNumber, toValue } from '../../values/values';
@@ -44,7 +45,7 @@ export function restartCommand(): Command {
     async run(sequence, { at, force, date, period, where, dryRun, collection }) {
       const scope = fromJson(sequence, where) as Data | undefined;
       const paths = sequence.definition.scope;
-      if (String(Object.keys(scope ?? {}).sort()) !== String(paths.toSorted())) {
+      if (!areSamePaths(Object.keys(scope ?? {}), paths)) {
         throw new UsageError(
           `--where must give exactly the sequence's scope paths: [${paths.join(', ')}].`,
         );
