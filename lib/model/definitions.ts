@@ -17,12 +17,19 @@ export function definitionsOf(schema: AnySchema): Definition[] {
   return [...new Map(all.map((definition) => [definition.field, definition])).values()];
 }
 
+/** A model or a schema, and then its discriminators. */
+export function withDiscriminators<Kind extends { discriminators?: Record<string, Kind> }>(
+  base: Kind,
+): Kind[] {
+  return [base, ...Object.values(base.discriminators ?? {})];
+}
+
 /** The schemas that this one embeds, at any depth. */
 export function childSchemasOf(schema: AnySchema): AnySchema[] {
   const kindsIn = ({ paths }: AnySchema): AnySchema[] =>
     Object.values(paths)
       .flatMap((type) => innerSchemaOf(type) ?? [])
-      .flatMap((child) => [child, ...Object.values(child.discriminators ?? {})]);
+      .flatMap(withDiscriminators);
   const children = new Set(kindsIn(schema));
   for (const child of children) for (const kind of kindsIn(child)) children.add(kind);
   return [...children];
@@ -45,7 +52,7 @@ export function numberedPathsOf(schema: AnySchema): string[] {
   );
   const children = Object.keys(schema.paths).filter((path) => {
     const child = innerSchemaOf(schema.paths[path]);
-    return child && [child, ...Object.values(child.discriminators ?? {})].some(anyDeclarationIn);
+    return child && withDiscriminators(child).some(anyDeclarationIn);
   });
   return [...own, ...children].map((path) => path.split('.')[0]);
 }

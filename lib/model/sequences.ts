@@ -3,7 +3,7 @@ import { baseModelOf, discriminatorFilterOf, subdocumentSchemaOf } from '../seam
 import { untyped, type AnyModel, type AnySchema, type Untyped } from '../seams/types';
 import type { Data } from '../support/data';
 import { getOrCreate, hiddenField } from '../support/maps';
-import { definitionsOf, numberedPathsOf } from './definitions';
+import { definitionsOf, numberedPathsOf, withDiscriminators } from './definitions';
 import { inputAt } from './inputs';
 import { locate } from './locate';
 import { inStages } from './order';
@@ -117,14 +117,19 @@ export function modelForData(model: AnyModel, data: Data): AnyModel {
 
 /** The sequences of a model and of its discriminators: all that a write through it can meet. */
 export function sequencesOfFamily(model: AnyModel): Sequence[] {
-  return [model, ...Object.values(model.discriminators ?? {})].flatMap((one) => sequencesOf(one));
+  return withDiscriminators(model).flatMap((one) => sequencesOf(one));
+}
+
+/** The name to give in an error about a whole call. */
+export function sequenceNameOf(model: AnyModel): string {
+  return sequencesOfFamily(model)[0]?.name ?? model.modelName;
 }
 
 const numberedPaths = hiddenField<readonly Sequence[], string[]>();
 
 /** Whether this top-level path has a number in it, in the model or in one of its discriminators. */
 export function hasNumberIn(model: AnyModel, path: string): boolean {
-  return [model, ...Object.values(model.discriminators ?? {})].some((one) =>
+  return withDiscriminators(model).some((one) =>
     getOrCreate(numberedPaths, sequencesOf(one), () => numberedPathsOf(one.schema)).includes(path),
   );
 }

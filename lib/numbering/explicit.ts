@@ -3,7 +3,7 @@ import { sequenceError, type SequenceError } from '../errors';
 import type { WriteContext } from '../model/context';
 import { definitionsOf } from '../model/definitions';
 import { type Sequence } from '../model/sequence';
-import { sequencesOfFamily } from '../model/sequences';
+import { sequenceNameOf } from '../model/sequences';
 import { OPTION_TABLE } from '../options/option-table';
 import type { Explicit } from '../options/options';
 import type { AnyModel } from '../seams/types';
@@ -15,8 +15,7 @@ export function explicitIn(model: AnyModel, { explicit }: Data): Explicit | unde
   const problem =
     explicit !== undefined && problemWith('explicit', explicit, OPTION_TABLE.explicit);
   if (!problem) return explicit as Explicit | undefined;
-  const name = sequencesOfFamily(model)[0]?.name ?? model.modelName;
-  throw sequenceError('INVALID_ARGUMENT', name, problem);
+  throw sequenceError('INVALID_ARGUMENT', sequenceNameOf(model), problem);
 }
 
 export function explicitFor({ definition }: Sequence, context: WriteContext): Explicit {

@@ -1,6 +1,6 @@
 /** Finds the slots of a document, and of its subdocuments. */
 import { types } from 'node:util';
-import { anyDeclarationIn, definitionsOf } from '../model/definitions';
+import { anyDeclarationIn, definitionsOf, withDiscriminators } from '../model/definitions';
 import { inStages } from '../model/order';
 import { type Sequence } from '../model/sequence';
 import { bind, isOfKind, sequencesOf } from '../model/sequences';
@@ -63,7 +63,7 @@ function numberedChildrenOf(schema: AnySchema): [string, AnySchema[]][] {
   return getOrCreate(numberedChildren, schema, () =>
     Object.entries(schema.paths).flatMap(([path, type]): [string, AnySchema[]][] => {
       const child = path.includes('$*') ? undefined : innerSchemaOf(type);
-      const kinds = child ? [child, ...Object.values(child.discriminators ?? {})] : [];
+      const kinds = child ? withDiscriminators(child) : [];
       return kinds.some(anyDeclarationIn) ? [[path, kinds]] : [];
     }),
   );

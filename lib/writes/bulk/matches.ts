@@ -1,5 +1,5 @@
 import { sequenceError, type SequenceError } from '../../errors';
-import { sequencesOfFamily } from '../../model/sequences';
+import { sequenceNameOf } from '../../model/sequences';
 import { lacksNumber } from '../../numbering/decide';
 import { valueIn, type Slot } from '../../numbering/slot';
 import { slotsOf } from '../../numbering/walk';
@@ -132,7 +132,7 @@ function isDraft(slot: Slot): boolean {
 export function dependsOnEarlier({ model }: DriverCall, cause?: unknown): SequenceError {
   return sequenceError(
     'UNSUPPORTED',
-    sequencesOfFamily(model)[0]?.name ?? model.modelName,
+    sequenceNameOf(model),
     'an operation of this bulkWrite must keep the numbers of the document that it matches, and an earlier ' +
       'operation may change which document that is. Send those operations in separate calls.',
     cause,
