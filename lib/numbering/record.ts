@@ -58,7 +58,7 @@ export function recordOf(document: AnyDocument): DocumentRecord {
 }
 
 /** Most documents are only read, and get none. */
-export function existingRecordOf(document: AnyDocument): DocumentRecord | undefined {
+function existingRecordOf(document: AnyDocument): DocumentRecord | undefined {
   return stateOf(document)?.[RECORD];
 }
 

@@ -21,7 +21,7 @@ export function slotsFor(root: TopDocument, sequences: readonly Sequence[]): Slo
 const AT_ROOT: Segments = [];
 
 /** `value` is at `position`, behind `depth` of the sequence's containers. */
-export function descend(
+function descend(
   slots: Slot[],
   root: TopDocument,
   sequence: Sequence,

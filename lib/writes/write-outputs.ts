@@ -105,7 +105,7 @@ const SHORT_LIST = 32;
  * so a batch's time would grow with its square. This halves a list that is in `_id` order, as most
  * are, and searches all of it only after a miss.
  */
-export function positionAmong(ids: readonly unknown[]): Expression {
+function positionAmong(ids: readonly unknown[]): Expression {
   if (ids.length <= SHORT_LIST) return { $indexOfArray: [literal(ids), '$_id'] };
   const between = (from: number, to: number): Expression => {
     if (to - from <= SHORT_LIST) return { $indexOfArray: ['$$ids', '$_id', from, to] };
