@@ -1,3 +1,4 @@
+/** Flags have no schema behind them, so what is stored must show that they are the application's. */
 import { countersNamed } from '../counter/key';
 import { findCounters } from '../counter/store';
 import type { Sequence } from '../model/sequence';
@@ -7,8 +8,6 @@ import { areSamePaths } from '../support/paths';
 import { isPeriodOf } from '../values/period';
 import { isBlank } from '../values/values';
 import { toJson } from './extended-json';
-
-/** Flags have no schema behind them, so what is stored must show that they are the application's. */
 
 const FIX = "Give the flags that equal the schema's options, or use --models.";
 

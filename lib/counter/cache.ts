@@ -1,3 +1,4 @@
+/** `cache`: each process reserves a block of values at a time. */
 import { codeOf } from '../support/driver';
 import { RecentMap } from '../support/maps';
 import { after, fits, furthest, isPast, roomAfter } from '../values/steps';
@@ -7,9 +8,7 @@ import { queueOf } from './increment';
 import { Queue } from './queue';
 import { setListenersOf } from './store';
 
-/** `cache`: each process reserves a block of values at a time. */
-
-/** `cache`: each process reserves a block of values at a time. A routine reserves nothing ahead. */
+/** A routine uses what is left of the block, and reserves nothing ahead. */
 export async function drawCached(request: CounterRequest, isRoutine?: boolean): Promise<bigint> {
   const { sequence } = request.counter;
   const { blocks, refills } = cacheOf(sequence);

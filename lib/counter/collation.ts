@@ -27,11 +27,7 @@ const firstSpellingsOf = perClient(
 const preparationsOf = perClient(() => new Map<string, Promise<void>>());
 const lookUpsOf = perClient(() => limited(16));
 
-/**
- * Under the schema's collation, 'Acme' and 'acme' are one scope but two counter keys. Only the
- * server can compare them, so a collection with that collation records the first spelling that
- * was used, and all spellings draw from that one's counter.
- */
+/** The counter of the first spelling of this one's scope. A new scope is recorded, unless the call only looks. */
 export async function withFirstSpelling(counter: Counter, isReadOnly?: boolean): Promise<Counter> {
   const { sequence, id } = counter;
   const known = firstSpellingsOf(sequence);

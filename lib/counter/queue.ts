@@ -60,7 +60,6 @@ export class Queue {
   readonly #lines = new Map<string, Line>();
   /** The lines with no increment in flight. */
   #ready: Line[] = [];
-
   #stopLingering?: () => void;
 
   constructor(private readonly increment: Increment) {}

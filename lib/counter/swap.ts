@@ -1,11 +1,10 @@
+/** Sets counters that are still as they were read. */
 import type { Data } from '../support/data';
 import { bulkResultOf, codeOf, DUPLICATE_KEY } from '../support/driver';
 import { isPast } from '../values/steps';
 import { Command } from './command';
 import type { Counter, CounterValue } from './counter';
 import { asLong, firstAfter, hasIssuedNothing, type StoredCounter } from './store';
-
-/** Sets counters that are still as they were read. */
 
 /** A counter as it was read, and the value that its next one follows. */
 export interface CounterState extends CounterValue {

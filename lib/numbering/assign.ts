@@ -1,3 +1,4 @@
+/** Puts numbers into documents. */
 import { Attempt } from '../gapless/attempt';
 import type { WriteContext } from '../model/context';
 import { dataOf } from '../seams/documents';
@@ -8,8 +9,6 @@ import { recordOf, type Assignment } from './record';
 import type { SlotRequest } from './request';
 import { tieToAttempt } from './rollback';
 import { setValue, valueIn } from './slot';
-
-/** Puts numbers into documents. */
 
 /** `base` is the value before the request's own. */
 export function assign(

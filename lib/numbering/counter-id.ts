@@ -1,4 +1,4 @@
-/** `scope`: a counter for each value of some paths. */
+/** Which counter a slot draws from: its scope, and with `reset` the period of its date. */
 import { sequenceError } from '../errors';
 import { dayFrom, periodOn } from '../model/dates';
 import { castScopeValue, constantDefaultOf } from '../model/inputs';
@@ -36,8 +36,6 @@ function valueIfLacking(slot: Slot, input: Input, given: unknown): unknown {
   root.onAssign?.(pathOfInput(position, input), value, owner);
   return value;
 }
-
-/** `format` and `reset`: the date picks the counter, and the value shows the date and the scope. */
 
 /** The counter for a new value of this date, and the day that the value shows. Without a date, the current time is used. */
 export function idAt(sequence: Sequence, scope: readonly unknown[], date: unknown): DatedCounterId {

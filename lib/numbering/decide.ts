@@ -1,3 +1,4 @@
+/** Decides whether a slot gets a number, keeps its value, or stays empty. */
 import { sequenceError } from '../errors';
 import { Attempt } from '../gapless/attempt';
 import { requireTransaction } from '../gapless/required';
@@ -41,8 +42,6 @@ export function requireDrawable(slot: Slot, context: WriteContext): void {
   if (slot.sequence.definition.gapless && !assignmentOf(slot))
     requireTransaction(slot.sequence, Attempt.in(context) !== undefined);
 }
-
-/** `when`: a document stays without a number until the application says that it is due. */
 
 /** Whether a slot without a value gets one now. With `when`, the application says so. */
 export function isDue(slot: Slot): boolean {

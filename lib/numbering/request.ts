@@ -95,7 +95,7 @@ function readKept(
     const problem = `no number can be read from ${show(valueIn(slot))}. Give "${numberPath.path}" too, or add that format to "alsoRead".`;
     throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
   }
-  // WEB-50 in the project API takes no text that API's counter could write.
+  // 'WEB-50' doesn't count in the project API, whose counter could never write that text.
   if (!reading && showsOtherScope(definition, valueIn(slot))) return { period: null };
   if (number === undefined || !definition.reset) return { number, period: null };
   const given = asPeriod(periodPath && valueAt(container, periodPath.leaf), definition.reset);

@@ -50,7 +50,7 @@ export async function importCounters(
   return { imported };
 }
 
-/** Each of them once. All are checked before any is imported. */
+/** One counter for each scope, with its furthest value. All are checked before any is imported. */
 async function checkedOnce(
   sequence: Sequence,
   { collection, counters }: ReturnType<typeof oldCountersOf>,

@@ -111,7 +111,7 @@ export class Reader {
     const { definition } = source;
     const { reset, formatter } = definition;
     const { value } = stored;
-    // WEB-50 in the project API takes no text that API's counter could write.
+    // 'WEB-50' doesn't count in the project API, whose counter could never write that text.
     const fieldNumber =
       !source.numberPath || isBlank(value) || (!reading && showsOtherScope(definition, value))
         ? undefined
