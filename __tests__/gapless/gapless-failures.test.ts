@@ -298,10 +298,16 @@ test("work that outlives the server's limit on a transaction is not run again an
       'short',
       1,
     );
-    await set.nodes[0].admin({ setParameter: 1, transactionLifetimeLimitSeconds: 1 });
     const connection = await mongoose.createConnection(`${set.uri}w=1`).asPromise();
     cleanups.unshift(() => connection.destroy());
     const Item = await compile(schemaWith({ field: 'no', gapless: true }), 'Item', connection);
+    // A new server may refuse the transaction that creates the counter, which would add a run.
+    await sequenceOf(Item).transaction((session) => new Item().save({ session }));
+    await set.nodes[0].admin({
+      setParameter: 1,
+      transactionLifetimeLimitSeconds: 1,
+      maxTransactionLockRequestTimeoutMillis: 60_000,
+    });
     const open = async () =>
       (await set.nodes[0].admin({ serverStatus: 1 })).transactions.currentOpen;
     let runs = 0;
