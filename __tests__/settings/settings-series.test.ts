@@ -7,13 +7,14 @@ import {
   compile,
   connect,
   counters,
+  COUNTERS,
   failCommand,
   modelWith,
   schemaWith,
   stored,
 } from '../support/database';
 import { INVOICE, INVOICE_PATHS, invoicesWith, issue } from '../support/invoices';
-import { all, times, warning, warningsOf } from '../support/values';
+import { all, failure, times, warning, warningsOf } from '../support/values';
 
 const DATES = ['2026-01-10', '2026-02-10', '2027-01-10', '2026-01-20'];
 const MONTHLY = { format: 'I-{YYYY}{MM}-{seq}', reset: 'month' };
@@ -47,6 +48,27 @@ test('periods that run together share one counter and its restart, and keep thei
   const [{ scope, period }] = await all(sequenceOf(Item).list({ date: new Date('2027-01-01') }));
   expect(await sequenceOf(Item).peek({ scope, period })).toBe('A-502');
 });
+
+test.each([
+  ['a wider', {}, MONTHLY, 'I-202601-3'],
+  ['a narrower', MONTHLY, {}, 'INV-2026-3'],
+])(
+  'a damaged counter of %s calendar stops the next one until seed() has run',
+  async (_, before, after, next) => {
+    const tenants = { a: before };
+    const Item = await invoicesWith(tenants);
+    await issue(Item, 'a', '2026-01-10', '2026-01-11');
+    await collection(COUNTERS).updateMany({}, { $set: { last: 'two' } });
+    tenants.a = after;
+    await expect(issue(Item, 'a', '2026-01-12')).rejects.toEqual(
+      failure('UNSUPPORTED', /holds 'two'.*seed\(\)/),
+    );
+    // A seeding that leaves it damaged still ends.
+    await sequenceOf(Item).seed({ scope: { org: 'a' } });
+    await sequenceOf(Item).seed();
+    expect(await issue(Item, 'a', '2026-01-12')).toEqual([next]);
+  },
+);
 
 test('dates that alternate around New Year cost such a tenant two commands for a save', async () => {
   const Item = await invoicesWith({ a: { format: 'A-{seq}' } });

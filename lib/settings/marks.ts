@@ -27,6 +27,7 @@ import {
   asLong,
   findCounters,
   firstAfter,
+  lastOf,
   readCounters,
   type StoredCounter,
 } from '../counter/store';
@@ -92,11 +93,12 @@ interface Neighbours {
   readonly rivals: readonly { key: string; update: Data | Data[] }[];
 }
 
-/** Steps 1 and 2, for many counters at once. The swap of `advance` is step 3. */
+/** Steps 1 and 2, for many counters at once. The swap of `advance` is step 3. `lastIn` reads a neighbour. */
 export async function claim(
   states: readonly CounterState[],
   command: Command,
   willWrite: boolean,
+  lastIn = (stored: StoredCounter): bigint => lastOf(command.sequence, stored),
 ): Promise<CounterState[]> {
   const { steps } = command.sequence.definition;
   const counters = states.map(({ counter }) => counter);
@@ -109,10 +111,10 @@ export async function claim(
     await command.collection.bulkWrite(unmarking, command.writeOptions());
     neighbours = await readNeighbours(counters, command);
   }
-  const widerLasts = await pastWider(counters, neighbours, command);
+  const widerLasts = await pastWider(counters, neighbours, command, lastIn);
   return states.map(({ counter, last }, index) => {
     const { own, within } = neighbours[index];
-    const lasts = [...within.map((other) => other.last), ...(widerLasts.get(counter) ?? [])];
+    const lasts = [...within.map(lastIn), ...(widerLasts.get(counter) ?? [])];
     return {
       counter,
       stored: own && { ...own, settings: tokens[index] },
@@ -141,7 +143,10 @@ export async function markRaised(values: readonly CounterValue[], command: Comma
     await command.collection.updateMany(marked, PAUSE, command.writeOptions());
   }
   const current = open.filter(isCurrent);
-  if (current.length > 0) await swap(await claim(current, command, true), command);
+  // Seeding mends damaged counters last, so one must not stop it here.
+  const lastIn = ({ last }: StoredCounter): bigint =>
+    last ?? origin(command.sequence.definition.steps);
+  if (current.length > 0) await swap(await claim(current, command, true, lastIn), command);
 }
 
 /** Step 1. Gives each counter's token, or its real mark if another claim has finished. */
@@ -242,13 +247,16 @@ async function pastWider(
   counters: readonly Counter[],
   neighbours: readonly Neighbours[],
   command: Command,
+  lastIn: (stored: StoredCounter) => bigint,
 ): Promise<Map<Counter, bigint[]>> {
   const sequence = declaredOf(command.sequence);
   const { steps, gapless } = sequence.definition;
   const pairs = counters.flatMap((counter, index) =>
-    neighbours[index].wider.map(({ key, last = origin(steps) }) => {
-      return { counter, last, id: { scope: counter.id.scope, period: periodOfKey(key) } };
-    }),
+    neighbours[index].wider.map((other) => ({
+      counter,
+      last: lastIn(other),
+      id: { scope: counter.id.scope, period: periodOfKey(other.key) },
+    })),
   );
   if (pairs.length === 0) return new Map();
   const ids = pairs.map(({ id }) => id);
