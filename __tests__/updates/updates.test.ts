@@ -116,6 +116,26 @@ test.each([
   },
 );
 
+test.each([
+  ['text', 'no rule'],
+  ['a frozen error', Object.freeze(new Error('no rule'))],
+  ['one error each time', new Error('no rule')],
+])('where "when" throws %s after the update, the call says what is stored', async (_, thrown) => {
+  const when = ({ status }) => {
+    if (status === 'issued') throw thrown;
+    return false;
+  };
+  const Item = await drafts({ when });
+  for (const { _id } of await Item.create([{}, {}])) {
+    const { message } = await errorOf(Item.updateOne({ _id }, issued()));
+    expect(message.match(/no rule|update itself is stored/g)).toEqual([
+      'no rule',
+      'update itself is stored',
+    ]);
+  }
+  expect(await stored('status')).toEqual(['issued', 'issued']);
+});
+
 test('an after-image has the number, as far as its projection goes', async () => {
   const Item = await drafts();
   const ids = (await Item.insertMany(times(4, () => ({})))).map(({ _id }) => _id);

@@ -1,8 +1,10 @@
 /** Work on stored documents that begins before some updates, and ends after them: what they make due is numbered. */
+import { types } from 'node:util';
 import type { Sequence } from '../model/sequence';
 import type { AnyModel } from '../seams/types';
 import type { Data } from '../support/data';
 import { fieldsOf, freshRead } from '../support/driver';
+import { show } from '../support/rules';
 import type { DriverCall, WriteResult } from '../writes/call';
 import type { QueryWrite } from '../writes/upserts/write';
 import { Drafts, draftSequencesOf, type KnownTargets } from './drafts';
@@ -50,8 +52,7 @@ export class FollowUp {
         changed.push(...(await one.finish(result)));
     } catch (error) {
       // In a transaction, the error takes the update back too.
-      if (!call.session?.inTransaction()) fieldsOf(error).message += STORED_WITHOUT_NUMBER;
-      throw error;
+      throw call.session?.inTransaction() ? error : sayingWhatIsStored(error);
     }
     if (returned && changed.length > 0)
       await refresh(call, returned, changed, known.match?._id ?? returned._id);
@@ -60,6 +61,16 @@ export class FollowUp {
 
 const STORED_WITHOUT_NUMBER =
   ' The update itself is stored, but what it made due may have no number. Run sequenceOf(Model).backfill(), or save() that document.';
+
+/** The application's `when` may throw anything, and the same error each time. */
+function sayingWhatIsStored(thrown: unknown): Error {
+  const error =
+    types.isNativeError(thrown) && !Object.isFrozen(thrown)
+      ? thrown
+      : new Error(fieldsOf(thrown).message ?? show(thrown), { cause: thrown });
+  if (!error.message.endsWith(STORED_WITHOUT_NUMBER)) error.message += STORED_WITHOUT_NUMBER;
+  return error;
+}
 
 /** Puts the new values into a document that the update returned, as far as its projection takes them. */
 async function refresh(
