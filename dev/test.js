@@ -1,14 +1,16 @@
-// Runs Jest, with this command's arguments, against replica sets of its own.
+// Runs Vitest, with this command's arguments, against replica sets of its own.
 // MONGOOSE=mongoose8 or MONGOOSE=mongoose9-lowest picks another Mongoose; see package.json.
 const { spawn } = require('node:child_process');
 const { once } = require('node:events');
 const { existsSync, statfsSync } = require('node:fs');
+const path = require('node:path');
 const { MongoClient } = require('mongoose').mongo;
 const { withReplicaSets } = require('./replica-set');
 
-// A server has one failCommand failpoint, so each of Jest's workers gets a server.
+// A server has one failCommand failpoint, so each worker gets a server.
 const WORKERS = 3;
-const SERVER_ARGS = ['--quiet', '--setParameter', 'enableTestCommands=1'];
+const PARAMETERS = ['enableTestCommands=1', 'diagnosticDataCollectionEnabled=false'];
+const SERVER_ARGS = ['--quiet', ...PARAMETERS.flatMap((one) => ['--setParameter', one])];
 
 /** Each test creates collections, which is much faster in memory. A container's /dev/shm may be tiny. */
 function folderInMemory() {
@@ -26,26 +28,16 @@ async function skipJournalWaits(uri) {
   await client.close();
 }
 
-async function runJest(uris) {
+async function runTests(uris) {
   await Promise.all(uris.map(skipJournalWaits));
-  // Without the flag, Mongoose 9's driver fails its handshake under Jest.
-  const node = [
-    '--experimental-vm-modules',
-    '--max-semi-space-size=64',
-    '--disable-warning=ExperimentalWarning',
-  ];
-  const jest = spawn(
+  const program = path.join(path.dirname(require.resolve('vitest/package.json')), 'vitest.mjs');
+  const vitest = spawn(
     process.execPath,
-    [
-      ...node,
-      require.resolve('jest/bin/jest'),
-      `--maxWorkers=${WORKERS}`,
-      ...process.argv.slice(2),
-    ],
+    [program, 'run', `--maxWorkers=${WORKERS}`, ...process.argv.slice(2)],
     { stdio: 'inherit', env: { ...process.env, TEST_MONGODB_URIS: uris.join(' ') } },
   );
-  const [code] = await once(jest, 'exit');
+  const [code] = await once(vitest, 'exit');
   process.exitCode = code ?? 1;
 }
 
-withReplicaSets(WORKERS, runJest, { args: SERVER_ARGS, folder: folderInMemory() });
+withReplicaSets(WORKERS, runTests, { args: SERVER_ARGS, folder: folderInMemory() });

@@ -35,6 +35,28 @@ const PROGRAMS = {
   'save.mjs': `import mongoose from 'mongoose'; import { autoIncrement, sequenceOf, counterModel, SequenceError } from 'mongoose-nextval';${SAVE_ONE}`,
 };
 
+// Jest gives a test its own `Object` and `Date`, and has no native import().
+const UNDER_JEST = `
+  const mongoose = require('mongoose');
+  const { autoIncrement, sequenceOf } = require('mongoose-nextval');
+  afterAll(() => mongoose.disconnect());
+  test('numbers and reports', async () => {
+    await mongoose.connect(process.env.MONGODB_URI);
+    const schema = new mongoose.Schema({ org: String, at: Date }).plugin(autoIncrement, {
+      field: 'no', scope: 'org', format: '{YYYY}-{seq}', reset: 'year', dateField: 'at', gapless: 'auto',
+    });
+    const Bill = mongoose.model('Bill', schema);
+    await Bill.init();
+    // A clone has the prototypes of the process, and not those of the test.
+    const bill = (org) => structuredClone({ org, at: new Date('2026-06-01') });
+    await Bill.create(bill('a'));
+    await Bill.insertMany([bill('a'), bill('b')], { lean: true });
+    await Bill.updateOne({ org: 'c' }, { $set: bill('c') }, { upsert: true });
+    const stored = await Bill.find().sort('org no');
+    expect(stored.map(({ no }) => no)).toEqual(['2026-1', '2026-2', '2026-1', '2026-1']);
+    expect(await sequenceOf(Bill).audit()).toMatchObject({ total: 4, gaps: 0, behind: 0 });
+  }, 60_000);`;
+
 // Each example's models, and two of its documents that have the same number.
 const EXAMPLES = {
   nestjs: {
@@ -153,6 +175,19 @@ async function checkAll(t, uri) {
       assert.deepEqual(deadLinksIn(path.join(folder, 'node_modules', 'mongoose-nextval')), []);
     });
   }
+
+  // Mongoose 9's own driver needs a flag under Jest.
+  await t.test('under plain Jest, on Mongoose 8', async () => {
+    const folder = path.join(outside, 'jest');
+    mkdirSync(folder);
+    writeFileSync(path.join(folder, 'package.json'), '{}');
+    writeFileSync(path.join(folder, 'bills.test.js'), UNDER_JEST);
+    await run(folder, 'npm', ...INSTALL, tarball, 'mongoose@8', 'jest@30');
+    assert.equal(
+      JSON.parse(await run(folder, 'node_modules/.bin/jest', '--json')).numPassedTests,
+      1,
+    );
+  });
 
   for (const [name, example] of Object.entries(EXAMPLES)) {
     await t.test(`every command works on the models of the ${name} example`, async (t) => {
