@@ -15,7 +15,7 @@ const FIX = "Give the flags that equal the schema's options, or use --models.";
 export async function requireFittingCounters(sequence: Sequence): Promise<void> {
   const { scope, reset } = sequence.definition;
   let [otherScope, otherPeriod]: (string | undefined)[] = [];
-  for await (const stored of findCounters(sequence, countersNamed(sequence.name), {})) {
+  for await (const stored of findCounters(sequence, countersNamed(sequence.name))) {
     const name = nameIn(sequence, stored);
     if (!areSamePaths(Object.keys(name.scope), scope)) otherScope = stored.key;
     else if (isPeriodOf(reset, name.period)) return;

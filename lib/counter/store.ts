@@ -2,6 +2,8 @@
 import type { mongo } from 'mongoose';
 import { sequenceError } from '../errors';
 import type { Sequence } from '../model/sequence';
+import { takeBatch } from '../seams/cursors';
+import { BATCH_SIZE } from '../support/batches';
 import { bsonTypeOf, type Data } from '../support/data';
 import { freshRead } from '../support/driver';
 import { show } from '../support/rules';
@@ -54,9 +56,14 @@ export function lastOf({ name }: Sequence, { key, last, raw }: StoredCounter): b
 export async function* findCounters(
   sequence: Sequence,
   filter: Data,
-  options: mongo.FindOptions,
+  options: mongo.FindOptions = {},
 ): AsyncGenerator<StoredCounter> {
-  for await (const data of await cursorOver(sequence, filter, options)) yield storedCounter(data);
+  const cursor = await cursorOver(sequence, filter, { batchSize: BATCH_SIZE, ...options });
+  try {
+    while (await cursor.hasNext()) yield* takeBatch(cursor).map(storedCounter);
+  } finally {
+    await cursor.close();
+  }
 }
 
 /** Those of these counters that exist. */

@@ -11,7 +11,7 @@ import { scan, type ScanOptions } from '../scan/scan';
 import { Scopes, type KnownCounter, type KnownScope, type Scope } from '../scan/scopes';
 import { inScopes, scopeIn, type Selection } from '../scan/selections';
 import { InvalidSettings, variantOrError } from '../settings/variants';
-import { BATCH_SIZE, inBatches } from '../support/batches';
+import { inBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import { getOrCreate } from '../support/maps';
 import { areSamePaths } from '../support/paths';
@@ -97,7 +97,7 @@ export class Survey {
       scope.includes(undefined) || collationOf(sequence)
         ? nameKey(sequence.name)
         : counterKey(sequence.name, sequence.definition.scope, { scope, period: null });
-    return findCounters(sequence, { $or: keysUnder(prefix) }, { batchSize: BATCH_SIZE });
+    return findCounters(sequence, { $or: keysUnder(prefix) });
   }
 
   /** A batch at a time. A counter's scope has a sequence if it is selected, and rows had it or `alsoIf` says so. */

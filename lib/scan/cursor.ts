@@ -2,6 +2,7 @@
 import type { mongo } from 'mongoose';
 import { collationOf, collectionOf, type Sequence } from '../model/sequence';
 import { documentsOf } from '../model/series';
+import { takeBatch } from '../seams/cursors';
 import { BATCH_SIZE } from '../support/batches';
 import type { Data } from '../support/data';
 import { freshRead } from '../support/driver';
@@ -30,7 +31,7 @@ export async function* batchesFrom<Item>(
   try {
     while (await hasMore) {
       options.signal?.throwIfAborted();
-      const batch = cursor.readBufferedDocuments(BATCH_SIZE) as Item[];
+      const batch = takeBatch(cursor) as Item[];
       // The server reads the next batch while this one is used.
       hasMore = cursor.hasNext();
       hasMore.catch(() => undefined);
