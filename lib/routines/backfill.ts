@@ -17,6 +17,7 @@ import { numberBatch, ValidScopes } from './batches';
 import { countDue } from './due';
 import { idCondition, restoreBound } from './id-ranges';
 import { seedFirst } from './seed';
+import { Survey } from './survey';
 
 /** The options of `backfill`. */
 export interface BackfillOptions {
@@ -114,7 +115,8 @@ export async function backfill(
 
   let [numbered, total] = [0, 0];
   try {
-    if (from === undefined && !dryRun) await seedFirst(sequence, { signal, isForBackfill: true });
+    if (from === undefined && !dryRun)
+      await seedFirst(new Survey(sequence, undefined, signal), { isForBackfill: true });
     const range = { $and: [filter, ...bounds] };
     if (onProgress) total = await countToNumber(sequence, range, { readPreference, signal });
   } catch (error) {

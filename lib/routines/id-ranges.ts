@@ -6,6 +6,7 @@ import { between } from '../support/rules';
 import { checkArgument } from './arguments';
 import { requireWritable } from './backfill-limits';
 import { seedFirst } from './seed';
+import { Survey } from './survey';
 
 /** A range of `_id`s, for `backfill`. */
 export interface IdRange {
@@ -43,7 +44,7 @@ export const aPartCount = between(1, 10_000);
 export async function split(sequence: Sequence, parts: number, seeds = true): Promise<IdRange[]> {
   checkArgument(sequence, 'parts', parts, aPartCount);
   await requireWritable(sequence, 'backfill');
-  if (seeds) await seedFirst(sequence, { isForBackfill: true });
+  if (seeds) await seedFirst(new Survey(sequence), { isForBackfill: true });
 
   const collection = collectionOf(sequence);
   const total = Number(await collection.countDocuments(sequence.filter));

@@ -13,6 +13,7 @@ import { importEntries } from './import-entries';
 import { oldCountersOf, type ImportEntriesOptions, type ImportOptions } from './import-sources';
 import { counterValues } from './list';
 import { seedFirst } from './seed';
+import { Survey } from './survey';
 
 /** What `importCounters` did. */
 export interface ImportResult {
@@ -40,7 +41,7 @@ export async function importCounters(
   const counters = await checkedOnce(sequence, source);
 
   // Stored values come first: a counter that exists is never seeded automatically.
-  if (!options.dryRun) await seedFirst(sequence);
+  if (!options.dryRun) await seedFirst(new Survey(sequence));
   let imported = 0;
   for await (const batch of inBatches(counters)) {
     const values = await counterValues(sequence, batch, { isReadOnly: options.dryRun });

@@ -57,12 +57,10 @@ export async function repair(whole: Sequence, options: RepairOptions): Promise<R
   const filter = filterFrom(whole, options, REPAIR_RULES);
   const { keepOldIn, dryRun, onProgress, signal } = options;
   await requireRepairable(whole, keepOldIn);
-  const isFiltered = filter.scope.some((value) => value !== undefined);
   const survey = new Survey(whole, filter, signal);
   const copies = await laterCopies(survey, options);
   requirePeriods(whole, copies);
-  if (!dryRun)
-    await seedFirst(whole, { signal, filter: isFiltered ? { scope: filter.scope } : undefined });
+  if (!dryRun) await seedFirst(survey);
 
   const result = { renumbered: 0, skipped: 0 };
   const total = copies.length;
@@ -118,7 +116,7 @@ async function laterCopies(
   { keepOldIn, lookalikes, sort = '_id' }: RepairOptions,
 ): Promise<Row[]> {
   const duplicates = new Duplicates(survey);
-  for await (const rows of survey.rows())
+  for await (const rows of survey.rows({ extra: { _id: 0 } }))
     for (const row of rows) if (survey.selectsRow(row)) duplicates.add(row);
 
   // The old value must not overwrite anything, there or on the way there.

@@ -12,7 +12,7 @@ import { toBatches } from '../support/batches';
 import { aBoolean, anObject, aSignal } from '../support/rules';
 import { furthest, isPast, lastCovering } from '../values/steps';
 import { isBlank, reportedNumber } from '../values/values';
-import { filterFrom, type Filter, type Where } from './arguments';
+import { filterFrom, type Where } from './arguments';
 import { counterValues } from './list';
 import { addSample, SAMPLE_SIZE, Survey } from './survey';
 
@@ -54,13 +54,12 @@ export async function seed(sequence: Sequence, options: SeedOptions = {}): Promi
     );
   }
   const survey = new Survey(sequence, filter, options.signal);
-  const result = await seedAll(survey, { ...options, filter });
+  const result = await seedAll(survey, options);
   survey.throwIfInvalid();
   return { ...result, skippedSamples: result.skipped > 0 ? await someUnreadable(survey) : [] };
 }
 
-interface SeedingOptions extends SeedOptions {
-  readonly filter?: Filter;
+interface SeedingOptions extends Pick<SeedOptions, 'dryRun'> {
   /**
    * Also creates the counters that unnumbered documents will draw from. Otherwise each batch of a
    * backfill would search the collection for the values of its new scopes.
@@ -69,9 +68,8 @@ interface SeedingOptions extends SeedOptions {
 }
 
 /** The seeding that another routine begins with. That routine reports invalid settings itself. */
-export async function seedFirst(sequence: Sequence, options: SeedingOptions = {}): Promise<void> {
-  if (!sequence.definition.steps.cycle)
-    await seedAll(new Survey(sequence, options.filter, options.signal), options);
+export async function seedFirst(survey: Survey, options: SeedingOptions = {}): Promise<void> {
+  if (!survey.sequence.definition.steps.cycle) await seedAll(survey, options);
 }
 
 async function seedAll(
@@ -98,9 +96,8 @@ async function seedAll(
     if (summary.highest !== undefined)
       highest = furthest(sequence.definition.steps, summary.highest, highest);
   }
-  const isWhole = !options.filter?.scope.some((value) => value !== undefined);
   return {
-    ...(await raiseAll(sequence, summaries, options, isWhole && survey.invalid.length === 0)),
+    ...(await raiseAll(survey, summaries, options)),
     highest: highest === undefined ? null : reportedNumber(sequence.definition, highest),
     skipped,
   };
@@ -121,13 +118,14 @@ async function addOtherFits(survey: Survey, summaries: Summaries): Promise<void>
   }
 }
 
-/** With `mendsRest`, the last write also mends the damaged counters that have no values. */
+/** If every scope was read, the last write also mends the damaged counters that have no values. */
 async function raiseAll(
-  sequence: Sequence,
+  survey: Survey,
   summaries: Summaries,
-  { dryRun, signal }: SeedingOptions,
-  mendsRest: boolean,
+  { dryRun }: SeedingOptions,
 ): Promise<Pick<SeedResult, 'counters' | 'raised'>> {
+  const { sequence, signal } = survey;
+  const mendsRest = survey.hasReadAllScopes();
   const wanted = [...summaries.keys()].filter(({ owner }) => owner.sequence);
   const batches = toBatches(wanted, () => 0);
   const result = { counters: 0, raised: 0 };
@@ -162,7 +160,7 @@ async function countBehind(sequence: Sequence, values: readonly CounterValue[]):
 async function someUnreadable(survey: Survey): Promise<unknown[]> {
   const ids: unknown[] = [];
   for await (const rows of survey.rows()) {
-    for (const { stored } of rows.filter(isUnreadable)) addSample(ids, stored._id);
+    for (const row of rows) if (isUnreadable(row)) addSample(ids, row.stored._id);
     if (ids.length === SAMPLE_SIZE) break;
   }
   return ids;

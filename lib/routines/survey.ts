@@ -43,7 +43,7 @@ export class Survey {
   constructor(
     readonly sequence: Sequence,
     filter?: Filter,
-    private readonly signal?: AbortSignal,
+    readonly signal?: AbortSignal,
   ) {
     this.#filter = filter ?? { scope: sequence.scope.map(() => undefined) };
     this.scopes = new Scopes(sequence, this.#filter.scope, async (scope) => {
@@ -59,7 +59,7 @@ export class Survey {
   }
 
   /** The rows of its scopes, in all periods. */
-  async *rows({ match = {}, extra, ...options }: RowOptions = {}): AsyncGenerator<Row[]> {
+  async *rows({ match = {}, extra, ...options }: RowOptions = {}): AsyncGenerator<Iterable<Row>> {
     const { scope } = this.#filter;
     const select = (source: Sequence): Selection[] => {
       const own = [this.matchIn(source), source === this.sequence ? match : {}];
@@ -114,6 +114,10 @@ export class Survey {
       );
       yield current.map(({ period, stored }, at) => ({ id: scopes[at].counterIn(period), stored }));
     }
+  }
+
+  hasReadAllScopes(): boolean {
+    return this.#filter.scope.every((value) => value === undefined) && this.invalid.length === 0;
   }
 
   throwIfInvalid(): void {

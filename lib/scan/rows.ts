@@ -86,7 +86,7 @@ export class Reader {
     const { source } = this;
     if (!this.#hasFormat) return readValue(source.definition, value, []);
     const { values, texts } = scope;
-    const lacking = values.includes(null)
+    const lacking = scope.isLacking
       ? this.#order.map((at, index) =>
           values[at] === null ? lackingPattern(source.scope[index], assumed?.texts[at]) : undefined,
         )

@@ -20,7 +20,7 @@ export interface ScanOptions {
 }
 
 /** The rows of the wanted scopes: all of the sequence's own, and the readable ones of models that share its series. */
-export async function* scan(scopes: Scopes, options: ScanOptions): AsyncGenerator<Row[]> {
+export async function* scan(scopes: Scopes, options: ScanOptions): AsyncGenerator<Iterable<Row>> {
   const { sequence } = scopes;
   const variesByScope = hasSettings(sequence);
   for (const sharer of [undefined, ...sharersOf(sequence)]) {
@@ -38,10 +38,8 @@ export async function* scan(scopes: Scopes, options: ScanOptions): AsyncGenerato
         ...(isGrouped && !selection.furthestOnly ? highestStages(sequence) : []),
       ];
       const onConnection = { ...source, connection: sequence.connection };
-      for await (const batch of batchesFrom<Stored>(onConnection, pipeline, options.cursor)) {
-        const rows = await model.rowsOf(batch);
-        yield sharer ? rows.filter(({ number }) => number !== undefined) : rows;
-      }
+      for await (const batch of batchesFrom<Stored>(onConnection, pipeline, options.cursor))
+        yield await model.rowsOf(batch);
     }
   }
 }
@@ -61,18 +59,24 @@ class ModelScan {
     private readonly options: ScanOptions,
   ) {}
 
-  async rowsOf(batch: readonly Stored[]): Promise<Row[]> {
+  async rowsOf(batch: readonly Stored[]): Promise<Iterable<Row>> {
     const keys = scopeKeysOf(this.scopes.sequence);
     const found = await this.scopes.resolve(batch.map((stored) => keys.map((key) => stored[key])));
-    const rows: Row[] = [];
     const lacking: [Stored, KnownScope][] = [];
-    batch.forEach((stored, index) => {
-      const scope = found[index];
-      if (scope.values.includes(null)) return void lacking.push([stored, scope]);
-      const reader = this.#readerFor(scope.canonical.sequence);
-      if (reader) rows.push(reader.rowOf(stored, scope, scope, reader.read(stored, scope)));
-    });
-    return lacking.length > 0 ? rows.concat(await this.#rowsOfLacking(lacking)) : rows;
+    found.forEach((scope, index) => scope.isLacking && lacking.push([batch[index], scope]));
+    return this.#rows(batch, found, await this.#rowsOfLacking(lacking));
+  }
+
+  /** Each row is made as it is asked for. A batch of them would live long enough to fill the old heap. */
+  *#rows(batch: readonly Stored[], scopes: readonly KnownScope[], last: Row[]): Generator<Row> {
+    const counts = ({ number }: Row): boolean => !this.sharer || number !== undefined;
+    for (let index = 0; index < batch.length; index++) {
+      const [stored, scope] = [batch[index], scopes[index]];
+      const reader = scope.isLacking ? undefined : this.#readerFor(scope.canonical.sequence);
+      const row = reader?.rowOf(stored, scope, scope, reader.read(stored, scope));
+      if (row && counts(row)) yield row;
+    }
+    yield* last.filter(counts);
   }
 
   async #rowsOfLacking(lacking: readonly [Stored, KnownScope][]): Promise<Row[]> {

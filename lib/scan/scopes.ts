@@ -35,6 +35,10 @@ export class KnownScope {
     return (this.#texts ??= scopeTexts(this.values));
   }
 
+  get isLacking(): boolean {
+    return this.values.includes(null);
+  }
+
   counterIn(period: string | null): KnownCounter {
     const owner = this.canonical;
     const latest = owner.#latest;
