@@ -7,11 +7,18 @@ import { uriOfTest } from './database';
 export const ROOT = path.join(__dirname, '..', '..');
 
 const execArgv = ['--require', path.join(ROOT, 'dev', 'use-mongoose.js')];
+const envWith = (env) => ({
+  ...process.env,
+  // These processes use no TLS, and loading certificates would be a tenth of their start.
+  NODE_EXTRA_CA_CERTS: undefined,
+  MONGODB_URI: uriOfTest(),
+  ...env,
+});
 
 export function startNode(args, env = {}) {
   const child = spawn(process.execPath, [...execArgv, ...args], {
     cwd: ROOT,
-    env: { ...process.env, MONGODB_URI: uriOfTest(), ...env },
+    env: envWith(env),
   });
   const ended = Promise.all([text(child.stdout), text(child.stderr), once(child, 'exit')]).then(
     ([stdout, stderr, [code]]) => ({ stdout, stderr, code }),
@@ -28,7 +35,7 @@ export async function startWorker(options, env = {}) {
   const child = fork(path.join(__dirname, 'worker.js'), {
     execArgv: [...execArgv, '--no-warnings'],
     serialization: 'advanced',
-    env: { ...process.env, MONGODB_URI: uriOfTest(), ...env },
+    env: envWith(env),
   });
   const exited = once(child, 'exit');
   const reply = () => Promise.race([once(child, 'message'), exited]).then(([message]) => message);
