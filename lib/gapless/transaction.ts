@@ -131,11 +131,9 @@ export class Transaction {
       const key = order[this.#locks.size];
       const counter = this.#counters.get(key)!;
       const holdsOthers = this.#locks.size > 0 && early === undefined;
-      const [since, limitMS] = holdsOthers
-        ? [performance.now(), patienceMS]
-        : early === undefined
-          ? [this.#since, sequence.definition.timeoutMS]
-          : [began, early];
+      let [since, limitMS] = [this.#since, sequence.definition.timeoutMS];
+      if (early !== undefined) [since, limitMS] = [began, early];
+      else if (holdsOthers) [since, limitMS] = [performance.now(), patienceMS];
       const lock =
         locks.takeIfFree(counter, this.#since) ?? (await locks.take(counter, since, limitMS));
       if (lock) {
