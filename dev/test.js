@@ -10,7 +10,12 @@ const { withReplicaSets } = require('./replica-set');
 // A server has one failCommand failpoint, so each worker gets a server.
 const WORKERS = 3;
 const PARAMETERS = ['enableTestCommands=1', 'diagnosticDataCollectionEnabled=false'];
-const SERVER_ARGS = ['--quiet', ...PARAMETERS.flatMap((one) => ['--setParameter', one])];
+const SERVER_ARGS = [
+  '--quiet',
+  '--slowms',
+  '60000',
+  ...PARAMETERS.flatMap((one) => ['--setParameter', one]),
+];
 
 /** Each test creates collections, which is much faster in memory. A container's /dev/shm may be tiny. */
 function folderInMemory() {

@@ -27,13 +27,12 @@ beforeEach(async () => {
   db.connection.getClient().on('commandStarted', (event) => db.commands.push(event));
 });
 
+// The database stays until its server ends. Dropping it would take as long as most tests do.
 afterEach(async () => {
   await admin({ configureFailPoint: 'failCommand', mode: 'off' });
-  // A test that has failed may have left a transaction open, which would hold these up for a minute.
+  // A test that has failed may have left a transaction open, which would hold up an index for a minute.
   const rescue = setTimeout(() => admin({ killAllSessions: [] }).catch(() => {}), 1000);
   await Promise.allSettled(Object.values(db.connection.models).map((Model) => Model.init()));
-  // dropDatabase() would wait 100 ms, several times as long as most tests take.
-  await Promise.allSettled((await db.connection.db.collections()).map((one) => one.drop()));
   clearTimeout(rescue);
   await Promise.all(db.connections.map((connection) => connection.destroy()));
   for (const storage of storages) storage.disable();
