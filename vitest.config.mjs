@@ -5,7 +5,7 @@ import { defineConfig } from 'vitest/config';
 const { resolve } = createRequire(import.meta.url);
 const DIST = path.join(import.meta.dirname, 'dist');
 
-// Loading Mongoose anew for each file, and warming it up, would take a quarter of the suite's time.
+// Loading Mongoose anew for each file, and warming it up, would take a fifth of the suite's time.
 // So a worker loads it once, with the built package, and only the tests' own modules are reloaded.
 export default defineConfig({
   resolve: {

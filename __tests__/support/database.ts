@@ -27,7 +27,7 @@ beforeEach(async () => {
   db.connection.getClient().on('commandStarted', (event) => db.commands.push(event));
 });
 
-// The database stays until its server ends. Dropping it would take as long as most tests do.
+// The database stays until its server ends. Dropping it would slow every test.
 afterEach(async () => {
   await admin({ configureFailPoint: 'failCommand', mode: 'off' });
   // A test that has failed may have left a transaction open, which would hold up an index for a minute.
