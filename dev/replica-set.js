@@ -4,7 +4,7 @@ const path = require('node:path');
 const { MongoMemoryReplSet } = require('mongodb-memory-server');
 const { mongodBinary } = require('./mongod-binary');
 
-/** Runs `work(uris)` against fresh one-node replica sets, and removes them afterwards. */
+/** Runs `work(uris, folder)` against fresh one-node replica sets, and then removes them and the folder. */
 async function withReplicaSets(count, work, { args = [], folder = tmpdir() } = {}) {
   process.env.MONGOMS_SYSTEM_BINARY = await mongodBinary();
   process.env.MONGOMS_SYSTEM_BINARY_VERSION_CHECK = 'false';
@@ -20,7 +20,8 @@ async function withReplicaSets(count, work, { args = [], folder = tmpdir() } = {
         }),
       );
     }
-    return await work(replicaSets.map((one) => one.getUri()));
+    const uris = replicaSets.map((one) => one.getUri());
+    return await work(uris, root);
   } finally {
     await Promise.all(replicaSets.map((one) => one.stop()));
     await rm(root, { recursive: true, force: true });

@@ -6,7 +6,10 @@ import { uriOfTest } from './database';
 
 export const ROOT = path.join(__dirname, '..', '..');
 
-const execArgv = ['--require', path.join(ROOT, 'dev', 'use-mongoose.js')];
+const execArgv = ['module-cache.js', 'use-mongoose.js'].flatMap((name) => [
+  '--require',
+  path.join(ROOT, 'dev', name),
+]);
 const envWith = (env) => ({
   ...process.env,
   // These processes use no TLS, and loading certificates would be a tenth of their start.
