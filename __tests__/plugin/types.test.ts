@@ -17,6 +17,7 @@ const service = ts.createLanguageService({
   getCompilationSettings: () => ({
     strict: true,
     skipLibCheck: true,
+    lib: ['lib.es2022.d.ts'],
     types: ['node'],
     target: ts.ScriptTarget.ES2022,
     module: ts.ModuleKind.Node16,
