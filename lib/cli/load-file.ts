@@ -68,6 +68,8 @@ function typeScriptOf(path: string): typeof TypeScript {
 }
 
 const TO_MEMORY = {
+  // Type errors are not reported, and finding them would double the time.
+  noCheck: true,
   noEmit: false,
   noEmitOnError: false,
   emitDeclarationOnly: false,
