@@ -34,9 +34,11 @@ export async function requireFittingCounters(sequence: Sequence): Promise<void> 
 /** Without the right --format, the command would take the collection for unnumbered. */
 export async function requireReadable(sequence: Sequence): Promise<void> {
   let example: unknown;
-  for await (const [...rows] of new Survey(sequence).rows()) {
-    if (rows.some(({ reading }) => reading)) return;
-    example ??= rows.find(({ stored }) => !isBlank(stored.value))?.stored.value;
+  for await (const rows of new Survey(sequence).rows()) {
+    for (const { reading, stored } of rows) {
+      if (reading) return;
+      if (!isBlank(stored.value)) example ??= stored.value;
+    }
   }
   if (example === undefined) return;
   throw new Error(

@@ -56,8 +56,8 @@ export async function requireMatch(sequence: Sequence, flags: WhereFlags): Promi
   if (given.length === 0) return;
   const filter = { ...filterOf(sequence, flags), date: undefined };
   const survey = new Survey(sequence, filter);
-  for await (const [...rows] of survey.rows())
-    if (rows.some((row) => survey.selectsRow(row))) return;
+  for await (const rows of survey.rows())
+    for (const row of rows) if (survey.selectsRow(row)) return;
   if (survey.invalid.length > 0 || !(await list(sequence, filter).next()).done) return;
   const named = given.map((name) => `--${name} ${flags[name]}`).join(' with ');
   throw new Error(
