@@ -43,9 +43,9 @@ export class Duplicates {
   }
 
   /** At least the rows that have another's value or number. If none does, it reads nothing. */
-  async *suspects(extra?: Data): AsyncGenerator<Suspect> {
+  async *suspects(projection?: Data): AsyncGenerator<Suspect> {
     if (this.#repeats.count() === 0) return;
-    for await (const rows of this.survey.rows({ extra })) {
+    for await (const rows of this.survey.rows({ projection })) {
       for (const row of rows) {
         if (isBlank(row.stored.value) || !this.survey.selectsRow(row)) continue;
         const [value, number] = [this.#valueKey(row), numberKey(row)];

@@ -29,7 +29,7 @@ export async function* gaps(sequence: Sequence, options: GapsOptions = {}): Asyn
   const survey = new Survey(sequence, filter);
   const census = new Census(survey);
   await census.noteCounters();
-  for await (const rows of survey.rows({ extra: { _id: 0 } }))
+  for await (const rows of survey.rows({ projection: { _id: 0 } }))
     for (const row of rows) census.add(row);
   const all = await census.finish(
     (stored) => from !== undefined || expectsDocuments(sequence, stored),

@@ -116,7 +116,7 @@ async function laterCopies(
   { keepOldIn, lookalikes, sort = '_id' }: RepairOptions,
 ): Promise<Row[]> {
   const duplicates = new Duplicates(survey);
-  for await (const rows of survey.rows({ extra: { _id: 0 } }))
+  for await (const rows of survey.rows({ projection: { _id: 0 } }))
     for (const row of rows) if (survey.selectsRow(row)) duplicates.add(row);
 
   // The old value must not overwrite anything, there or on the way there.

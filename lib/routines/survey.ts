@@ -29,8 +29,8 @@ export interface FoundCounter {
   readonly stored: StoredCounter;
 }
 
-/** `match` narrows the filter's documents, and `extra` is more to read of each. */
-type RowOptions = Partial<ScanOptions> & Pick<Selection, 'match' | 'extra'>;
+/** `match` narrows the filter's documents. */
+type RowOptions = Partial<ScanOptions> & Pick<Selection, 'match' | 'projection'>;
 
 export class Survey {
   readonly scopes: Scopes;
@@ -59,16 +59,18 @@ export class Survey {
   }
 
   /** The rows of its scopes, in all periods. */
-  async *rows({ match = {}, extra, ...options }: RowOptions = {}): AsyncGenerator<Iterable<Row>> {
+  async *rows({ match = {}, projection, ...options }: RowOptions = {}): AsyncGenerator<
+    Iterable<Row>
+  > {
     const { scope } = this.#filter;
     const select = (source: Sequence): Selection[] => {
       const own = [this.matchIn(source), source === this.sequence ? match : {}];
       const guarded = options.highestOnly ? undefined : guardedBy(source);
-      if (!guarded) return [{ match: { $and: own }, extra }];
-      const mayRepeat = { ...extra, mayRepeat: literal(true) };
+      if (!guarded) return [{ match: { $and: own }, projection }];
+      const mayRepeat = { ...projection, mayRepeat: literal(true) };
       return [
-        { match: { $and: [...own, guarded] }, extra },
-        { match: { $and: own, $nor: [guarded] }, extra: mayRepeat },
+        { match: { $and: [...own, guarded] }, projection },
+        { match: { $and: own, $nor: [guarded] }, projection: mayRepeat },
       ];
     };
     const assumed = new ShownScopes(

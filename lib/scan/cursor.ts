@@ -66,7 +66,7 @@ export function storedStages(source: Sequence, series: Sequence, selection: Sele
     { $match: { ...documentsOf(source), ...selection.match } },
     ...(selection.furthestOnly ? furthest : []),
     ...unwinding.map((segments) => ({ $unwind: `$${segments.join('.')}` })),
-    { $project: { ...Object.fromEntries(columns), ...selection.extra } },
+    { $project: { ...Object.fromEntries(columns), ...selection.projection } },
   ];
 }
 

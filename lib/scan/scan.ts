@@ -33,7 +33,7 @@ export async function* scan(scopes: Scopes, options: ScanOptions): AsyncGenerato
         ...storedStages(
           source,
           sequence,
-          options.highestOnly ? { ...selection, extra: { _id: 0 } } : selection,
+          options.highestOnly ? { ...selection, projection: { _id: 0 } } : selection,
         ),
         ...(isGrouped && !selection.furthestOnly ? highestStages(sequence) : []),
       ];
@@ -68,7 +68,11 @@ class ModelScan {
   }
 
   /** Each row is made as it is asked for. A batch of them would live long enough to fill the old heap. */
-  *#rows(batch: readonly Stored[], scopes: readonly KnownScope[], last: Row[]): Generator<Row> {
+  *#rows(
+    batch: readonly Stored[],
+    scopes: readonly KnownScope[],
+    ofLacking: Row[],
+  ): Generator<Row> {
     const counts = ({ number }: Row): boolean => !this.sharer || number !== undefined;
     for (let index = 0; index < batch.length; index++) {
       const [stored, scope] = [batch[index], scopes[index]];
@@ -76,7 +80,7 @@ class ModelScan {
       const row = reader?.rowOf(stored, scope, scope, reader.read(stored, scope));
       if (row && counts(row)) yield row;
     }
-    yield* last.filter(counts);
+    yield* ofLacking.filter(counts);
   }
 
   async #rowsOfLacking(lacking: readonly [Stored, KnownScope][]): Promise<Row[]> {

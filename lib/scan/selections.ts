@@ -16,8 +16,8 @@ export interface Selection {
   readonly match?: Data;
   /** Read only the one that is furthest along. For a field that `match` limits to numbers. */
   readonly furthestOnly?: boolean;
-  /** More to read of each. */
-  readonly extra?: Data;
+  /** Joins the `$project` of the sequence's own paths. */
+  readonly projection?: Data;
 }
 
 /** A counter whose stored values are to be read. Its sequence has the scope's settings. */
