@@ -71,11 +71,13 @@ export function storedStages(source: Sequence, series: Sequence, selection: Sele
 }
 
 /**
- * For plain numbers, after `storedStages`: keeps only each scope's highest number, and its highest
+ * `storedStages` for plain numbers, which keeps only each scope's highest number, and its highest
  * in text. What the server can't convert passes once for each value, for the client to read.
  */
-export function highestStages(series: Sequence): Data[] {
-  const scope = Object.fromEntries(scopeKeysOf(series).map((key) => [key, `$${key}`]));
+export function highestStages(source: Sequence, series: Sequence, { match }: Selection): Data[] {
+  const scopeIn = (prefix: string): Data =>
+    Object.fromEntries(scopeKeysOf(series).map((key) => [key, prefix + key]));
+  const projection = { _id: 0, number: wholeNumberExpression(`$${source.path}`) };
   const furthest = series.definition.steps.step > 0n ? '$max' : '$min';
   const kind = cond({ $eq: ['$number', null] }, ['$value'], isType('$value', 'string'));
   const value = cond(
@@ -83,10 +85,10 @@ export function highestStages(series: Sequence): Data[] {
     { $arrayElemAt: ['$_id.kind', 0] },
     cond('$_id.kind', { $toString: '$number' }, '$number'),
   );
-  const ownScope = Object.keys(scope).map((key) => [key, `$_id.scope.${key}`]);
+  const _id = { ...scopeIn('$'), kind };
   return [
-    { $addFields: { number: wholeNumberExpression('$value') } },
-    { $group: { _id: { scope, kind }, number: { [furthest]: '$number' }, count: { $sum: 1 } } },
-    { $project: { _id: 0, count: 1, value, ...Object.fromEntries(ownScope) } },
+    ...storedStages(source, series, { match, projection }),
+    { $group: { _id, number: { [furthest]: '$number' }, count: { $sum: 1 } } },
+    { $project: { _id: 0, count: 1, value, ...scopeIn('$_id.') } },
   ];
 }

@@ -29,14 +29,9 @@ export async function* scan(scopes: Scopes, options: ScanOptions): AsyncGenerato
     const model = new ModelScan(scopes, sharer, options);
     const isGrouped = options.highestOnly && !variesByScope && isPlain(source);
     for (const selection of options.select(source)) {
-      const pipeline = [
-        ...storedStages(
-          source,
-          sequence,
-          options.highestOnly ? { ...selection, projection: { _id: 0 } } : selection,
-        ),
-        ...(isGrouped && !selection.furthestOnly ? highestStages(sequence) : []),
-      ];
+      const stages = isGrouped && !selection.furthestOnly ? highestStages : storedStages;
+      const projection = options.highestOnly ? { _id: 0 } : selection.projection;
+      const pipeline = stages(source, sequence, { ...selection, projection });
       const onConnection = { ...source, connection: sequence.connection };
       for await (const batch of batchesFrom<Stored>(onConnection, pipeline, options.cursor))
         yield await model.rowsOf(batch);
