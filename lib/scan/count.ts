@@ -17,13 +17,10 @@ export async function countStored(
 ): Promise<number[]> {
   const { path, periodPath } = sequence;
   const [scopes, keys] = [new Scopes(sequence), scopeKeysOf(sequence)];
-  const wanted = await scopes.resolve(ids.map(({ scope }) => scope));
+  const scopeValues = ids.map(({ scope }) => scope);
+  const wanted = await scopes.resolve(scopeValues);
   const match = {
-    ...inScopes(
-      sequence,
-      ids.map(({ scope }) => scope),
-      false,
-    ),
+    ...inScopes(sequence, scopeValues, false),
     ...(periodPath && { [periodPath.path]: { $in: ids.map(({ period }) => period) } }),
     [path]: numberedBounds()[sequence.definition.type === 'string' ? 'text' : 'number'],
   };

@@ -74,10 +74,10 @@ export function storedStages(source: Sequence, series: Sequence, selection: Sele
  * `storedStages` for plain numbers, which keeps only each scope's highest number, and its highest
  * in text. What the server can't convert passes once for each value, for the client to read.
  */
-export function highestStages(source: Sequence, series: Sequence, { match }: Selection): Data[] {
-  const scopeIn = (prefix: string): Data =>
+export function highestStages(source: Sequence, series: Sequence, selection: Selection): Data[] {
+  const scopeFields = (prefix: string): Data =>
     Object.fromEntries(scopeKeysOf(series).map((key) => [key, prefix + key]));
-  const projection = { _id: 0, number: wholeNumberExpression(`$${source.path}`) };
+  const projection = { ...selection.projection, number: wholeNumberExpression(`$${source.path}`) };
   const furthest = series.definition.steps.step > 0n ? '$max' : '$min';
   const kind = cond({ $eq: ['$number', null] }, ['$value'], isType('$value', 'string'));
   const value = cond(
@@ -85,10 +85,10 @@ export function highestStages(source: Sequence, series: Sequence, { match }: Sel
     { $arrayElemAt: ['$_id.kind', 0] },
     cond('$_id.kind', { $toString: '$number' }, '$number'),
   );
-  const _id = { ...scopeIn('$'), kind };
+  const _id = { ...scopeFields('$'), kind };
   return [
-    ...storedStages(source, series, { match, projection }),
+    ...storedStages(source, series, { ...selection, projection }),
     { $group: { _id, number: { [furthest]: '$number' }, count: { $sum: 1 } } },
-    { $project: { _id: 0, count: 1, value, ...scopeIn('$_id.') } },
+    { $project: { _id: 0, count: 1, value, ...scopeFields('$_id.') } },
   ];
 }
