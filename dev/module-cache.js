@@ -14,9 +14,9 @@ const [filenames, compiled] = isFirst ? [new Map(), new Map()] : deserialize(rea
 const scripts = new Map();
 
 const resolve = Module._resolveFilename;
-Module._resolveFilename = function (request, parent, ...more) {
-  const key = `${parent?.path} ${request}`;
-  const filename = filenames.get(key) ?? resolve.call(this, request, parent, ...more);
+Module._resolveFilename = function (request, parent, isMain, options) {
+  const key = `${parent?.path} ${request} ${options?.paths}`;
+  const filename = filenames.get(key) ?? resolve.call(this, request, parent, isMain, options);
   if (isFirst) filenames.set(key, filename);
   return filename;
 };
