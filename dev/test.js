@@ -24,7 +24,7 @@ function folderInMemory() {
   return bavail * bsize > 4e9 ? '/dev/shm' : undefined;
 }
 
-/** No server crashes here, so a majority need not wait for the journal. The fault tests have their own. */
+/** No server crashes here, so a majority need not wait for the journal. The fault tests use other servers. */
 async function skipJournalWaits(uri) {
   const client = await MongoClient.connect(uri);
   const admin = client.db('admin');
