@@ -4,7 +4,7 @@ const path = require('node:path');
 const { MongoMemoryReplSet } = require('mongodb-memory-server');
 const { mongodBinary } = require('./mongod-binary');
 
-/** Runs `work(uris, folder)` against fresh one-node replica sets, and then removes them and the folder. */
+/** Runs `work(uris)` against fresh one-node replica sets, and removes them afterwards. */
 async function withReplicaSets(count, work, { args = [], folder = tmpdir() } = {}) {
   process.env.MONGOMS_SYSTEM_BINARY = await mongodBinary();
   process.env.MONGOMS_SYSTEM_BINARY_VERSION_CHECK = 'false';
@@ -20,8 +20,7 @@ async function withReplicaSets(count, work, { args = [], folder = tmpdir() } = {
         }),
       );
     }
-    const uris = replicaSets.map((one) => one.getUri());
-    return await work(uris, root);
+    return await work(replicaSets.map((one) => one.getUri()));
   } finally {
     await Promise.all(replicaSets.map((one) => one.stop()));
     await rm(root, { recursive: true, force: true });

@@ -6,10 +6,7 @@ import { uriOfTest } from './database';
 
 export const ROOT = path.join(__dirname, '..', '..');
 
-const execArgv = ['module-cache.js', 'use-mongoose.js'].flatMap((name) => [
-  '--require',
-  path.join(ROOT, 'dev', name),
-]);
+const execArgv = ['--require', path.join(ROOT, 'dev', 'use-mongoose.js')];
 const envWith = (env) => ({
   ...process.env,
   // These processes use no TLS, and loading certificates would be a tenth of their start.
