@@ -14,7 +14,7 @@ export default tseslint.config(
   tseslint.configs.recommended,
   { languageOptions: { globals: globals.node } },
   { files: ['**/*.{js,cjs}'], rules: { '@typescript-eslint/no-require-imports': 'off' } },
-  { files: ['__tests__/**'], languageOptions: { globals: globals.vitest } },
+  { files: ['__tests__/**'], languageOptions: { globals: globals.jest } },
   {
     files: ['lib/**/*.ts'],
     languageOptions: { parserOptions: { projectService: true } },

@@ -1,13 +1,12 @@
-// Runs Vitest, with this command's arguments, against replica sets of its own.
+// Runs Jest, with this command's arguments, against replica sets of its own.
 // MONGOOSE=mongoose8 or MONGOOSE=mongoose9-lowest picks another Mongoose; see package.json.
 const { spawn } = require('node:child_process');
 const { once } = require('node:events');
 const { existsSync, statfsSync } = require('node:fs');
-const path = require('node:path');
 const { MongoClient } = require('mongoose').mongo;
 const { withReplicaSets } = require('./replica-set');
 
-// A server has one failCommand failpoint, so each worker gets a server.
+// A server has one failCommand failpoint, so each of Jest's workers gets a server.
 const WORKERS = 3;
 const PARAMETERS = ['enableTestCommands=1', 'diagnosticDataCollectionEnabled=false'];
 const SERVER_ARGS = [
@@ -33,16 +32,26 @@ async function skipJournalWaits(uri) {
   await client.close();
 }
 
-async function runTests(uris) {
+async function runJest(uris) {
   await Promise.all(uris.map(skipJournalWaits));
-  const program = path.join(path.dirname(require.resolve('vitest/package.json')), 'vitest.mjs');
-  const vitest = spawn(
+  // Without the flag, Mongoose 9's driver fails its handshake under Jest.
+  const node = [
+    '--experimental-vm-modules',
+    '--max-semi-space-size=64',
+    '--disable-warning=ExperimentalWarning',
+  ];
+  const jest = spawn(
     process.execPath,
-    [program, 'run', `--maxWorkers=${WORKERS}`, ...process.argv.slice(2)],
+    [
+      ...node,
+      require.resolve('jest/bin/jest'),
+      `--maxWorkers=${WORKERS}`,
+      ...process.argv.slice(2),
+    ],
     { stdio: 'inherit', env: { ...process.env, TEST_MONGODB_URIS: uris.join(' ') } },
   );
-  const [code] = await once(vitest, 'exit');
+  const [code] = await once(jest, 'exit');
   process.exitCode = code ?? 1;
 }
 
-withReplicaSets(WORKERS, runTests, { args: SERVER_ARGS, folder: folderInMemory() });
+withReplicaSets(WORKERS, runJest, { args: SERVER_ARGS, folder: folderInMemory() });

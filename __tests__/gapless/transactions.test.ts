@@ -109,7 +109,7 @@ describe('gapless', () => {
 describe('transaction()', () => {
   test("one process's callers cause no retries", async () => {
     const Item = await modelWith(GAPLESS);
-    const work = vi.fn(createIn(Item));
+    const work = jest.fn(createIn(Item));
     const documents = await Promise.all(times(32, () => sequenceOf(Item).transaction(work)));
     expect(documents.map(({ no }) => no)).toEqual(range(1, 32));
     expect(work).toHaveBeenCalledTimes(32);
@@ -167,7 +167,7 @@ test('without gapless, open transactions never conflict on a counter', async () 
   const Item = await modelWith({ field: 'no' });
   const allSaved = barrier();
   let saved = 0;
-  const work = vi.fn(async (session) => {
+  const work = jest.fn(async (session) => {
     await createIn(Item)(session);
     if (++saved === 8) allSaved.open();
     await allSaved.opened;

@@ -66,7 +66,7 @@ test.each([
   [{ timeZone: 'Mars/Olympus' }, /timeZone/],
   [{ colour: 'red' }, /colour/],
 ])('format refuses the settings %j, and never calls the option', async (settings, message) => {
-  const asked = vi.fn();
+  const asked = jest.fn();
   const sequence = sequenceOf(
     await invoicesWith({}, { settings: asked }, { no: { type: String, maxlength: 16 } }),
   );

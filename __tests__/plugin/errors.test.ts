@@ -1,8 +1,8 @@
 import { SequenceError } from '../../lib';
 
-test('instanceof SequenceError holds across two copies of the package, and for nothing else', async () => {
-  // This is compiled from the source, beside the built package.
-  const { SequenceError: Other } = await import('/lib/errors.ts');
+test('instanceof SequenceError holds across two copies of the package, and for nothing else', () => {
+  let Other;
+  jest.isolateModules(() => ({ SequenceError: Other } = jest.requireActual('../../lib/errors')));
   class Own extends SequenceError {}
   const [error, own] = [new Other('TIMEOUT', 'a'), new Own('TIMEOUT', 'b')];
   expect(Other).not.toBe(SequenceError);

@@ -21,14 +21,16 @@ test('an application that is built twice gets its newer functions', async () => 
 
 test('bulkSave works over a stub of bulkWrite', async () => {
   const Item = await modelWith({ field: 'no' });
-  const stub = vi.spyOn(Item, 'bulkWrite').mockResolvedValue({ insertedCount: 2, matchedCount: 0 });
+  const stub = jest
+    .spyOn(Item, 'bulkWrite')
+    .mockResolvedValue({ insertedCount: 2, matchedCount: 0 });
   await Item.bulkSave([new Item(), new Item()]);
   expect([stub.mock.calls[0][0].length, await stored('no')]).toEqual([2, []]);
 });
 
 test('a stub on a handle reaches the code that asks for the handle again', async () => {
   const Item = await modelWith({ field: 'no' });
-  const stub = vi.spyOn(sequenceOf(Item), 'next').mockResolvedValue(42);
+  const stub = jest.spyOn(sequenceOf(Item), 'next').mockResolvedValue(42);
   expect(await sequenceOf(Item, 'no').next()).toBe(42);
   stub.mockRestore();
   expect(await sequenceOf(Item).next()).toBe(1);

@@ -198,7 +198,7 @@ test('saving a deep recursive schema never asks isDirectModified about a dotted 
     tree: times(18, () => 0).reduce((child) => ({ children: [child] }), {}),
   });
   // On some versions of Mongoose, that takes twice as long for each level.
-  const asked = vi.spyOn(mongoose.Document.prototype, 'isDirectModified');
+  const asked = jest.spyOn(mongoose.Document.prototype, 'isDirectModified');
   await doc.set('tree.title', 'edited').save();
   const dotted = asked.mock.calls.filter(([path]) => path?.includes('children.'));
   asked.mockRestore();

@@ -2,16 +2,15 @@
 // RELEASE=1.1 runs them on that release instead.
 import fc from 'fast-check';
 import { releasePath } from '../../dev/release';
-import * as today from '../../lib';
 import { collection, COUNTERS, db } from '../support/database';
 import { seeded, warningsOf } from '../support/values';
 import { ReferenceModel, Refusal } from './model';
 import { ALL_PAIRS, anyOptions, modelsFor, namesIn, pairsOf, sequencesFor } from './options';
 import { anyProgram, STEPS } from './steps';
 
-const { autoIncrement, sequenceOf } = process.env.RELEASE
-  ? await import(`${releasePath(process.env.RELEASE)}/index.js`)
-  : today;
+const { autoIncrement, sequenceOf } = jest.requireActual(
+  process.env.RELEASE ? releasePath(process.env.RELEASE) : '../../lib',
+);
 
 let programs = 0;
 

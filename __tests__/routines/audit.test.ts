@@ -93,7 +93,7 @@ describe('the audit of a gapless series', () => {
     const { Collection } = db.connection.base.mongo;
     const original = Collection.prototype[method];
     let calls = 0;
-    const spy = vi.spyOn(Collection.prototype, method).mockImplementation(function (...args) {
+    const spy = jest.spyOn(Collection.prototype, method).mockImplementation(function (...args) {
       const cursor = original.apply(this, args);
       if (this.collectionName !== name || ++calls !== nth) return cursor;
       return Item.create([{}, {}]).then(() => cursor);

@@ -102,8 +102,7 @@ async function reportsOf({ autoIncrement, sequenceOf }, connection, options) {
 (hasRelease('1.2') ? test : test.skip).each(OPTIONS)(
   'with %j, the reports and the next numbers are those of 1.2',
   async (options) => {
-    const earlier = await import(`${releasePath('1.2')}/index.js`);
-    const connection = await connect();
+    const [earlier, connection] = [jest.requireActual(releasePath('1.2')), await connect()];
     const documents = fc.array(anyDocument, { minLength: 1, maxLength: 40, size: 'max' });
     // 1.2 takes what another calendar has issued for gaps.
     const inOneCalendar = options.settings && { year: null };

@@ -19,7 +19,7 @@ test.each([{}, { useBigInt64: true }, { promoteValues: false }])(
   async (options) => {
     const items = (await connect(options)).db.collection('items');
     const cursor = items.aggregate([], { batchSize: 2 });
-    const oneByOne = vi.spyOn(cursor, 'readBufferedDocuments');
+    const oneByOne = jest.spyOn(cursor, 'readBufferedDocuments');
     const [a, b, c, d, e] = await items.find().toArray();
     expect(await batchesOf(cursor)).toStrictEqual([[a, b], [c, d], [e]]);
     expect(oneByOne).not.toHaveBeenCalled();

@@ -14,7 +14,7 @@ const SAVE_KEY = (Model) =>
 const bypass = (owner, key, value) =>
   Object.defineProperty(owner, key, { get: () => value, set() {} });
 
-afterEach(() => vi.restoreAllMocks());
+afterEach(() => jest.restoreAllMocks());
 
 test.each(Object.entries(INSERT_PATHS))(
   '%s fails if it reaches the collection another way',
@@ -33,7 +33,7 @@ describe('compiling', () => {
   async function compileChanged(change) {
     const schema = schemaWith({ field: 'no' });
     const { _applyQueryMiddleware: original } = mongoose.Model;
-    vi.spyOn(mongoose.Model, '_applyQueryMiddleware').mockImplementation(function () {
+    jest.spyOn(mongoose.Model, '_applyQueryMiddleware').mockImplementation(function () {
       change(this);
       return original.call(this);
     });
@@ -65,7 +65,7 @@ describe('compiling', () => {
     'if Model.compile is passed by, %s writes nothing',
     async (_, insert) => {
       const schema = schemaWith({ field: 'no' }, { key: String });
-      const hidden = vi.spyOn(schema.s.hooks, 'execPreSync').mockImplementation(() => {});
+      const hidden = jest.spyOn(schema.s.hooks, 'execPreSync').mockImplementation(() => {});
       const Item = await compile(schema);
       hidden.mockRestore();
       await expect(insert(Item, [{ title: 'a' }])).rejects.toEqual(CHANGED);
@@ -95,7 +95,7 @@ test("without the driver's topology, the server is asked what it is", async () =
   const withoutTopology = new Proxy(client, {
     get: (_, key) => (key === 'topology' ? undefined : client[key]?.bind?.(client)),
   });
-  vi.spyOn(db.connection, 'getClient').mockReturnValue(withoutTopology);
+  jest.spyOn(db.connection, 'getClient').mockReturnValue(withoutTopology);
   expect(await sequenceOf(Item).next()).toBe(1);
   expect(db.commands.at(-1).command.writeConcern).toEqual({ w: 'majority' });
 });
@@ -108,7 +108,7 @@ test('without the ambient session, a gapless save fails', async () => {
     'Item',
     connection,
   );
-  vi.spyOn(base.transactionAsyncLocalStorage, 'getStore').mockReturnValue(undefined);
+  jest.spyOn(base.transactionAsyncLocalStorage, 'getStore').mockReturnValue(undefined);
   await expect(connection.transaction(() => Item.create({}))).rejects.toEqual(
     failure('TRANSACTION_REQUIRED'),
   );

@@ -148,7 +148,7 @@ describe('settings', () => {
     ['bulkSave', 100],
     ['save', 10],
   ])('are asked once for each scope in a write: %s of %d', async (name, count) => {
-    const settings = vi.fn();
+    const settings = jest.fn();
     const Item = await modelWith({ ...BILLING, settings }, { ...PATHS, key: String });
     await INSERT_PATHS[name](
       Item,

@@ -4,7 +4,7 @@ import mongoose from 'mongoose';
 import { autoIncrement } from '../../lib';
 
 export const URI =
-  process.env.TEST_MONGODB_URIS?.split(' ')[Number(process.env.VITEST_POOL_ID) - 1];
+  process.env.TEST_MONGODB_URIS?.split(' ')[Number(process.env.JEST_WORKER_ID) - 1];
 if (!URI) throw new Error('Run the tests with "npm test", which starts their MongoDB.');
 
 export const COUNTERS = 'nextval_counters';

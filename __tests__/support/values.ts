@@ -47,7 +47,7 @@ export function seeded(numRuns) {
 
 /** The process warnings that `work` emits, as `{ code, message }`. */
 export async function warningsOf(work) {
-  const emit = vi.spyOn(process, 'emitWarning').mockImplementation(() => {});
+  const emit = jest.spyOn(process, 'emitWarning').mockImplementation(() => {});
   try {
     await work();
     return emit.mock.calls.map(([message, options]) => ({ code: options?.code, message }));
