@@ -1,8 +1,8 @@
 /** The general way to draw: read, seed, compute, then compare and swap. It serves many counters at once. */
-import { claim } from '../settings/marks';
 import { after, fits, furthest } from '../values/steps';
 import { runCommand, type Command, type CounterTransaction } from './command';
 import type { Counter, CounterRequest } from './counter';
+import { claim } from './marks';
 import { startsOf } from './seeding';
 import { lastOf, readCounters, type StoredCounters } from './store';
 import { isReady, swap, type CounterState } from './swap';

@@ -1,12 +1,12 @@
 /** Moves counters on, for seeding and imports. It never moves one back. */
 import type { Sequence } from '../model/sequence';
 import { literal, untidyNumberExpression, wholeNumberExpression } from '../scan/expressions';
-import { markRaised } from '../settings/marks';
 import { toBatches } from '../support/batches';
 import { origin } from '../values/steps';
 import { runCommand, type Command } from './command';
 import { sizeOfKey, type CounterValue } from './counter';
 import { countersNamed } from './key';
+import { markRaised } from './marks';
 import { announceSet, asLong, firstAfter } from './store';
 
 /** The counters are of one sequence. Gives how many it moved or created. */

@@ -1,6 +1,5 @@
 import mongoose, { type ClientSession, type Connection, type Model } from 'mongoose';
 import { sequenceError } from '../errors';
-import { Attempt } from '../gapless/attempt';
 import { type Sequence } from '../model/sequence';
 import { bind } from '../model/sequences';
 import { sequencesNamed } from '../model/series';
@@ -13,6 +12,7 @@ import { shieldFromGlobalPlugins } from '../seams/schemas';
 import { untyped, type AnyModel } from '../seams/types';
 import { getOrCreate } from '../support/maps';
 import { aSession, aText, problemWith, problemWithOptions, type Rule } from '../support/rules';
+import { Attempt } from '../transactions/attempt';
 
 /** A stored counter, in format version 1. */
 export interface CounterDocument {

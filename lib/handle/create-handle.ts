@@ -1,8 +1,6 @@
 import { exhausted } from '../counter/counter';
 import { removeCounter } from '../counter/store';
 import { sequenceError } from '../errors';
-import { transactionOf } from '../gapless/attempt';
-import { runCallersWork } from '../gapless/callers-work';
 import type { Sequence } from '../model/sequence';
 import { problemWithValue } from '../model/value-rules';
 import { draw, peekAt } from '../numbering/draw';
@@ -28,6 +26,8 @@ import { seed } from '../routines/seed';
 import { sessionFor } from '../seams/sessions';
 import { previewOf } from '../settings/variants';
 import { aFunction, anything, aWholeNumber, between } from '../support/rules';
+import { transactionOf } from '../transactions/attempt';
+import { runCallersWork } from '../transactions/callers-work';
 import { after, fits } from '../values/steps';
 import { toValue } from '../values/values';
 import type { FormatOptions, RemoveOptions, SequenceHandle } from './handle';

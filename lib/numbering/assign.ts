@@ -1,8 +1,8 @@
 /** Puts numbers into documents. */
-import { Attempt } from '../gapless/attempt';
 import type { WriteContext } from '../model/context';
 import { dataOf } from '../seams/documents';
 import { valueAt } from '../support/paths';
+import { Attempt } from '../transactions/attempt';
 import { after } from '../values/steps';
 import { isBlank, toValue, wholeNumberIn } from '../values/values';
 import { recordOf, type Assignment } from './record';

@@ -1,10 +1,10 @@
 /** Decides whether a slot gets a number, keeps its value, or stays empty. */
 import { sequenceError } from '../errors';
-import { Attempt } from '../gapless/attempt';
-import { requireTransaction } from '../gapless/required';
 import type { WriteContext } from '../model/context';
 import { sequencesOf } from '../model/sequences';
 import { deleteValueAt, setValueAt, valueAt } from '../support/paths';
+import { Attempt } from '../transactions/attempt';
+import { requireTransaction } from '../transactions/required';
 import { isBlank } from '../values/values';
 import { assignmentOf } from './assignments';
 import { bringsOwnValue, explicitFor } from './explicit';

@@ -9,11 +9,11 @@ import {
   type CounterRequest,
 } from '../counter/counter';
 import { queueOf } from '../counter/increment';
-import { transactionOf } from '../gapless/attempt';
-import { requireTransaction } from '../gapless/required';
 import type { WriteContext } from '../model/context';
 import { declaredOf } from '../model/sequence';
 import { groupBy, settleAll, toBatches } from '../support/batches';
+import { transactionOf } from '../transactions/attempt';
+import { requireTransaction } from '../transactions/required';
 import { after, fits, furthest } from '../values/steps';
 import type { SlotRequest } from './request';
 

@@ -1,12 +1,12 @@
 /** What becomes of a document whose transaction has aborted, or may have. */
 import { runCommand } from '../counter/command';
 import { sequenceError } from '../errors';
-import { Attempt } from '../gapless/attempt';
 import type { WriteContext } from '../model/context';
 import { collectionOf } from '../model/sequence';
 import { dataOf, schemaOf } from '../seams/documents';
 import type { AnyDocument } from '../seams/types';
 import { hiddenField } from '../support/maps';
+import { Attempt } from '../transactions/attempt';
 import { isSameValue } from '../values/scope';
 import { assignmentOf, clearNumber, lastAssignmentOf } from './assignments';
 import { type Assignment } from './record';

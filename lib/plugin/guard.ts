@@ -18,9 +18,9 @@ import {
   type Untyped,
 } from '../seams/types';
 import { isContainer } from '../support/paths';
-import { draftSequencesOf } from '../updates/drafts';
-import { mayReachNumbers } from '../updates/reach';
-import { QUERY_METHODS, type WriteResult } from '../writes/call';
+import { QUERY_METHODS, type WriteResult } from '../writes/common/call';
+import { draftSequencesOf } from '../writes/drafts/document-drafts';
+import { mayReachNumbers } from '../writes/update-steps/touched-numbers';
 
 const QUERIES = Object.keys(QUERY_METHODS);
 

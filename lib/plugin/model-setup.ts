@@ -10,7 +10,7 @@ import { ownHook } from '../seams/compile';
 import { onOverwrite, ownerOf, schemaOf } from '../seams/documents';
 import { baseModelOf } from '../seams/schemas';
 import type { AnyDocument, AnyModel, AnySchema } from '../seams/types';
-import { prepareForBulkSave } from '../writes/bulk/bulk-save';
+import { prepareForBulkSave } from '../writes/bulk-save';
 import { Save } from '../writes/save';
 import { refuseConflicts } from './conflicts';
 import { numberedWrites } from './numbered-writes';

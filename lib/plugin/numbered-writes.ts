@@ -1,12 +1,12 @@
 import type { Overrides } from '../seams/collections';
 import { untyped, type AnyModel, type Collection } from '../seams/types';
 import { isPlainObject, type Data } from '../support/data';
-import { bulkWrite } from '../writes/bulk/bulk-write';
-import type { DriverOperation } from '../writes/bulk/operations';
-import { callOf, QUERY_METHODS, type DriverCall, type QueryMethod } from '../writes/call';
-import { withTransactionIfNeeded } from '../writes/gapless/own-writes';
+import type { DriverOperation } from '../writes/bulk-steps/operations';
+import { bulkWrite } from '../writes/bulk-write';
+import { callOf, QUERY_METHODS, type DriverCall, type QueryMethod } from '../writes/common/call';
+import { withTransactionIfNeeded } from '../writes/common/own-transaction';
 import { insertMany } from '../writes/insert-many';
-import { NumberedQuery } from '../writes/query';
+import { NumberedQuery } from '../writes/update';
 import { noteSeen } from './guard';
 
 type Adapter = (call: DriverCall, ...args: never[]) => Promise<unknown>;

@@ -1,10 +1,10 @@
 import { collectionOf, type Sequence } from '../model/sequence';
+import { fillStored, projectionFor, storedSlots } from '../numbering/stored-documents';
 import { baseModelOf } from '../seams/schemas';
 import { BATCH_SIZE, inBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import { freshRead } from '../support/driver';
 import { BLANK, NOT_BLANK } from '../values/values';
-import { fillStored, projectionFor, storedSlots } from '../writes/stored-documents';
 import type { ValidScopes } from './batches';
 
 /** Fills `numberField` and `periodField` where a readable value lacks them. Says whether it got to the end. */

@@ -1,13 +1,13 @@
 import type { mongo } from 'mongoose';
 import { sequenceError } from '../errors';
 import { collectionOf, type Sequence } from '../model/sequence';
+import { projectionFor } from '../numbering/stored-documents';
 import { batchesFrom } from '../scan/cursor';
 import { literal, withVariables, type Expression } from '../scan/expressions';
 import { inBatches, limited } from '../support/batches';
 import type { Data } from '../support/data';
 import { freshRead } from '../support/driver';
-import { projectionFor } from '../writes/stored-documents';
-import { pathsOf } from '../writes/upserts/filters';
+import { pathsOf } from '../syntax/filters';
 import { idCondition } from './id-ranges';
 
 interface PageSource {

@@ -1,13 +1,13 @@
 import type { ClientSession } from 'mongoose';
-import { Transaction } from '../gapless/transaction';
 import type { WriteContext } from '../model/context';
 import { hasSettings, type Sequence } from '../model/sequence';
 import { scopeOf } from '../numbering/counter-id';
+import { numberStored, readByIds } from '../numbering/stored-documents';
+import { type BatchOptions, type StoredSlot } from '../numbering/write-outputs';
 import { InvalidSettings, variantOrError } from '../settings/variants';
 import { settleAll } from '../support/batches';
 import type { Data } from '../support/data';
-import { numberStored, readByIds } from '../writes/stored-documents';
-import { type BatchOptions, type StoredSlot } from '../writes/write-outputs';
+import { Transaction } from '../transactions/transaction';
 
 /**
  * Numbers those of the page that `select` picks, and gives how many that was. `isWhole`: the page

@@ -7,10 +7,10 @@ import { collationOf, type Sequence } from '../model/sequence';
 import { counterFor } from '../numbering/target';
 import { countingSequenceFor } from '../settings/variants';
 import { mapConcurrently } from '../support/batches';
+import { looseJson } from '../syntax/filters';
 import { scopeJson, type CounterId } from '../values/scope';
 import { furthest } from '../values/steps';
 import { namedScope, reportedNumber } from '../values/values';
-import { looseJson } from '../writes/upserts/filters';
 import type { Filter } from './arguments';
 import { nameIn } from './survey';
 

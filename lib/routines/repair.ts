@@ -1,6 +1,7 @@
 import { sequenceError } from '../errors';
 import { periodAt } from '../model/dates';
 import type { Sequence } from '../model/sequence';
+import { storedSlots } from '../numbering/stored-documents';
 import { aPath } from '../options/option-table';
 import type { Row } from '../scan/rows';
 import { toBatches } from '../support/batches';
@@ -10,7 +11,6 @@ import { aBoolean, aFunction, aSignal, show } from '../support/rules';
 import { momentOn } from '../values/calendar';
 import { firstDayOf } from '../values/period';
 import { scopeJson } from '../values/scope';
-import { storedSlots } from '../writes/stored-documents';
 import { checkArgument, filterFrom, PERIOD_RULES, type PeriodWhere } from './arguments';
 import { requireWritable } from './backfill-limits';
 import { numberBatch } from './batches';

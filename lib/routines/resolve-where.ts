@@ -1,6 +1,5 @@
 import type { CounterTransaction } from '../counter/command';
 import { sequenceError } from '../errors';
-import { transactionOf } from '../gapless/attempt';
 import type { WriteContext } from '../model/context';
 import { periodAt } from '../model/dates';
 import type { Sequence } from '../model/sequence';
@@ -8,6 +7,7 @@ import { idAt } from '../numbering/counter-id';
 import { findTarget, type PickId, type Target } from '../numbering/target';
 import { sessionFor } from '../seams/sessions';
 import { show } from '../support/rules';
+import { transactionOf } from '../transactions/attempt';
 import { momentOn } from '../values/calendar';
 import { firstDayOf, isPeriodOf } from '../values/period';
 import { filterFrom, WHERE_RULES, type PeriodWhere } from './arguments';

@@ -1,12 +1,12 @@
 import { runCommand, type Command } from '../counter/command';
 import type { CounterValue } from '../counter/counter';
+import { claim } from '../counter/marks';
 import { announceSet, hasIssuedNothing, readCounters } from '../counter/store';
 import { isReady, swap, updateTo, type CounterState } from '../counter/swap';
 import { sequenceError } from '../errors';
 import type { Sequence } from '../model/sequence';
 import { draw } from '../numbering/draw';
 import { summarize } from '../scan/highest';
-import { claim } from '../settings/marks';
 import { aBoolean, aWholeNumber } from '../support/rules';
 import { INT64, isPast, within } from '../values/steps';
 import { PERIOD_RULES, type PeriodWhere } from './arguments';

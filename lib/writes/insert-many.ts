@@ -8,8 +8,8 @@ import { dataOf, isDocument, modelOf } from '../seams/documents';
 import { changedInMongoose, type AnyModel } from '../seams/types';
 import { serializable, type Data } from '../support/data';
 import { isContainer } from '../support/paths';
-import type { DriverCall } from './call';
-import { withTransactionIfNeeded } from './gapless/own-writes';
+import type { DriverCall } from './common/call';
+import { withTransactionIfNeeded } from './common/own-transaction';
 
 /** `items` is Mongoose's own array, of the valid documents only. With `lean`, it also returns it. */
 export async function insertMany(call: DriverCall, items: unknown[]): Promise<unknown> {

@@ -24,10 +24,10 @@ import type { AnyDocument, Collection } from '../seams/types';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
 import { isBlank } from '../values/values';
-import { callOf, type DriverCall } from './call';
-import { resolveStored } from './edits/resolve';
-import { SaveEdits, guardAgainstRaces, sentRoot } from './edits/save-edits';
-import { deferSave, type SaveSender } from './gapless/deferred-save';
+import { callOf, type DriverCall } from './common/call';
+import { deferSave, type SaveSender } from './gapless-save/deferred-save';
+import { SaveEdits, guardAgainstRaces, sentRoot } from './save-steps/save-update';
+import { resolveStored } from './save-steps/slots-to-number';
 
 const MOST_RESENDS = 3;
 

@@ -1,0 +1,158 @@
+/** Gives values to documents that are already stored, a batch at a time. */
+import { SequenceError, sequenceError } from '../errors';
+import { collectionOf, type Input, type Sequence } from '../model/sequence';
+import { modelForData, sequencesOf } from '../model/sequences';
+import type { AnyModel } from '../seams/types';
+import { copyTree, type Data } from '../support/data';
+import { codeOf, freshRead } from '../support/driver';
+import { deleteValueAt, valueAt } from '../support/paths';
+import { show } from '../support/rules';
+import { isSameValue, scopeJson } from '../values/scope';
+import { idAt, scopeOf } from './counter-id';
+import { isDue } from './decide';
+import { numberSlots } from './number';
+import { sendNumbered } from './recovery';
+import { copyToNumber, inputIn, type Slot } from './slot';
+import { slotsFor } from './walk';
+import { writeOutputs, type BatchOptions, type StoredSlot } from './write-outputs';
+
+/** A document that changes under each of these tries fails the call. */
+export const TRIES = 3;
+
+/** What numbering reads of a document. `when` and a discriminator's own sequence may need all of it. */
+export function projectionFor({ definition, model, outputs, inputs }: Sequence): Data | undefined {
+  if (definition.when || model.discriminators) return undefined;
+  const paths = ['_id', ...[...outputs, ...inputs].map(({ path }) => path.split('.')[0])];
+  return Object.fromEntries(paths.map((path) => [path, 1]));
+}
+
+/** The slot at the sequence's path in each document, with the sequence that the document's own model has there. */
+export function storedSlots(
+  sequence: Sequence,
+  documents: readonly Data[],
+  base = sequence.model,
+): StoredSlot[] {
+  const { connection, path } = sequence;
+  const byModel = new Map<AnyModel, Sequence[]>([[sequence.model, [sequence]]]);
+  const stored: StoredSlot[] = [];
+  for (const data of documents) {
+    const model = modelForData(base, data);
+    if (!byModel.has(model))
+      byModel.set(
+        model,
+        sequencesOf(model)
+          .filter((one) => one.path === path)
+          .map((one) => (one.connection === connection ? one : { ...one, connection })),
+      );
+    const own = byModel.get(model)!;
+    for (const slot of slotsFor({ model, data: copyToNumber(data, own) }, own))
+      stored.push({ data, slot });
+  }
+  return stored;
+}
+
+export function isDueStored({ data, slot }: StoredSlot): boolean {
+  const { definition, model } = slot.sequence;
+  return !definition.when || isDue({ ...slot, asStored: model.hydrate(copyTree(data)) });
+}
+
+/** Those of these documents that match, in the order of `ids`. */
+export async function readByIds(
+  sequence: Sequence,
+  ids: readonly unknown[],
+  { filter, context }: BatchOptions,
+): Promise<Data[]> {
+  const options = {
+    projection: projectionFor(sequence),
+    ...freshRead(context.session),
+    batchSize: ids.length + 1,
+  };
+  const cursor = await collectionOf(sequence).find(
+    { $and: [{ _id: { $in: ids } }, filter] },
+    options,
+  );
+  const byId = new Map((await cursor.toArray()).map((data) => [scopeJson(data._id), data]));
+  return ids.flatMap((id) => byId.get(scopeJson(id)) ?? []);
+}
+
+/** Numbers, in this order, the documents that `select` picks. It reads again those that changed meanwhile. Gives how many it wrote. */
+export async function numberStored(
+  sequence: Sequence,
+  documents: readonly Data[],
+  select: (documents: readonly Data[]) => Promise<StoredSlot[]>,
+  options: BatchOptions,
+): Promise<number> {
+  let [open, numbered] = [await select(documents), 0];
+  for (let tries = 1; tries <= TRIES && open.length > 0; tries++) {
+    const written = await numberOnce(open, options);
+    numbered += written;
+    if (written === open.length) return numbered;
+    open = await select(
+      await readByIds(
+        sequence,
+        open.map(({ data }) => data._id),
+        options,
+      ),
+    );
+  }
+  if (open.length > 0) throw keptChanging(sequence, open[0].data._id);
+  return numbered;
+}
+
+export function keptChanging({ name }: Sequence, _id: unknown): SequenceError {
+  return sequenceError(
+    'UNSUPPORTED',
+    name,
+    `the document with _id ${show(_id)} got no number, because another writer kept changing it. The numbers of other documents are stored. Try again once it has stopped.`,
+  );
+}
+
+async function numberOnce(open: readonly StoredSlot[], options: BatchOptions): Promise<number> {
+  const { context, inOrder = (draw) => draw(), dateOf, lackingScopeOf } = options;
+  const slots = open.map(({ data, slot }): Slot => {
+    const { scope, outputs } = slot.sequence;
+    for (const { leaf } of outputs) deleteValueAt(slot.container, leaf);
+    const counted = lackingScopeOf?.(data);
+    const readInput =
+      counted &&
+      ((input: Input): unknown =>
+        valueAt(data, input.segments) ?? counted[scope.indexOf(input)] ?? null);
+    return Object.assign(slot, { date: dateOf?.(data), readInput, action: 'generate' });
+  });
+  const assignments = await inOrder(() => numberSlots(slots, context)).catch((error) => {
+    if (codeOf(error) === 'INVALID_ARGUMENT') slots.forEach(requirePlannable);
+    throw error;
+  });
+  return sendNumbered(assignments, () => writeOutputs(open, options));
+}
+
+/** Makes `numberField` and `periodField` agree with the field. Gives how many documents changed. */
+export async function fillStored(
+  stored: readonly StoredSlot[],
+  options: BatchOptions,
+): Promise<number> {
+  const slots = stored.map(({ slot }): Slot => Object.assign(slot, { state: 'stored' }));
+  await numberSlots(slots, options.context);
+  const changed = stored.filter(({ data, slot }) =>
+    slot.sequence.outputs.some(
+      ({ leaf }) => !isSameValue(valueAt(data, leaf), valueAt(slot.container, leaf)),
+    ),
+  );
+  return writeOutputs(changed, options);
+}
+
+/** Says which document it is that can't be numbered. */
+function requirePlannable(slot: Slot): void {
+  const { sequence } = slot;
+  try {
+    const date = slot.date ?? (sequence.date && inputIn(slot, sequence.date));
+    idAt(sequence, scopeOf(slot), date);
+  } catch (error) {
+    if (!(error instanceof SequenceError)) throw error;
+    const id = show(valueAt(slot.container, ['_id']));
+    throw new SequenceError(
+      error.code,
+      `${error.message} The document has _id ${id}. Mend it, or leave it out with a filter.`,
+    );
+  }
+}

@@ -1,0 +1,119 @@
+/** Runs one of the application's writes in a transaction of the plugin's own. */
+import type { Counter } from '../../counter/counter';
+import type { Sequence } from '../../model/sequence';
+import { sourceDocumentOf } from '../../seams/bulk-documents';
+import { untyped } from '../../seams/types';
+import {
+  bulkResultOf,
+  codeOf,
+  NO_SUCH_TRANSACTION,
+  withoutBulkResult,
+  WRITE_CONFLICT,
+} from '../../support/driver';
+import { isContainer } from '../../support/paths';
+import { durabilityFor } from '../../transactions/commit';
+import { TransactionNeeded } from '../../transactions/required';
+import { Transaction } from '../../transactions/transaction';
+import type { DriverCall } from './call';
+
+/** A transaction has its own concerns, and naming one on an operation inside it is an error. */
+const CONCERNS = [
+  'writeConcern',
+  'w',
+  'j',
+  'journal',
+  'wtimeout',
+  'wtimeoutMS',
+  'readConcern',
+  'readPreference',
+];
+
+/** Only the write can tell whether it draws. If it does, it says so before it has written anything, and runs again. */
+export async function withTransactionIfNeeded<T>(
+  call: DriverCall,
+  write: (call: DriverCall) => Promise<T>,
+): Promise<T> {
+  try {
+    return await write(call);
+  } catch (error) {
+    if (!(error instanceof TransactionNeeded) || call.session?.inTransaction()) throw error;
+    return inOwnTransaction(error.sequence, call, write);
+  }
+}
+
+export async function inOwnTransaction<T>(
+  sequence: Sequence,
+  call: DriverCall,
+  write: (call: DriverCall) => Promise<T>,
+  counters?: readonly Counter[],
+): Promise<T> {
+  const { w, j, journal, wtimeout, wtimeoutMS, writeConcern } = call.options;
+  const durability = durabilityFor(sequence, {
+    w,
+    j,
+    journal,
+    wtimeout,
+    wtimeoutMS,
+    ...writeConcern,
+  });
+  const options = Object.fromEntries(
+    Object.entries(call.options).filter(([name]) => !CONCERNS.includes(name)),
+  );
+  return new Transaction(sequence, { counters, durability, follows: call.session }).run((session) =>
+    write({ ...call, session, options: { ...options, session } }).catch((error) => {
+      // An unordered bulk write goes on after a refusal has aborted the transaction, and the error
+      // of its next command looks like a reason to retry.
+      throw codeOf(error) === WRITE_CONFLICT ? error : withNothingWritten(call, error);
+    }),
+  );
+}
+
+/**
+ * A bulk error counts the writes before the one that failed, and Mongoose takes each operation
+ * without an error of its own for written. After an abort, none is.
+ */
+function withNothingWritten(
+  { model, options, operations = [] }: DriverCall,
+  error: unknown,
+): unknown {
+  const [first] = bulkResultOf(error)?.getWriteErrors() ?? [];
+  if (!first) return withoutBulkResult(model.collection.conn, error);
+  const { MongoBulkWriteError } = model.base.mongo;
+  const { code, errmsg, errInfo, index } = first;
+  const result = {
+    insertedCount: 0,
+    matchedCount: 0,
+    modifiedCount: 0,
+    deletedCount: 0,
+    upsertedCount: 0,
+    insertedIds: {},
+    upsertedIds: {},
+  };
+  const aborted = {
+    code: NO_SUCH_TRANSACTION,
+    errmsg: `Not written, because operation ${index} failed and the write is all or nothing.`,
+  };
+  const all = [...operations.keys()];
+  // The cause comes first, except for an ordered `bulkSave`: that takes all before the first error for saved.
+  const isOfDocuments = (operation: unknown): boolean =>
+    isContainer(operation) &&
+    Object.values(operation).some((spec) => isContainer(spec) && sourceDocumentOf(spec));
+  const isInOrder = options.ordered !== false && operations.some(isOfDocuments);
+  const writeErrors = (isInOrder ? all : [index, ...all.filter((other) => other !== index)]).map(
+    (at) => {
+      const { insertOne, updateOne } = untyped(operations[at]);
+      // Early Mongoose 8 finds a document of `bulkSave` by its `_id`.
+      const op =
+        at === index
+          ? first.getOperation()
+          : { _id: insertOne?.document?._id, q: updateOne?.filter ?? {} };
+      const err = { ...(at === index ? { code, errmsg, errInfo } : aborted), index: at, op };
+      return { ...err, err };
+    },
+  );
+  const bulkError = new MongoBulkWriteError(
+    Object({ message: errmsg, code, writeErrors }),
+    Object(result),
+  );
+  return Object.assign(bulkError, { errInfo, index, cause: error });
+}

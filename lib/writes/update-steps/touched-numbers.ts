@@ -1,0 +1,150 @@
+/**
+ * Finds the numbers that an update can reach, without reading a document. With the sequences
+ * `no` and `lines.no`:
+ *
+ *     { $set: { no: 7, 'lines.0.text': 'a' } }   edits the document and its first line
+ *     { $push: { lines: { text: 'a' } } }        writes a whole line
+ *     { $rename: { lines: 'rows' } }             computes lines
+ */
+import { type Output, type Sequence } from '../../model/sequence';
+import { hasNumberIn, sequencesOf } from '../../model/sequences';
+import type { Slot, TopDocument } from '../../numbering/slot';
+import { slotsOf } from '../../numbering/walk';
+import type { AnyModel } from '../../seams/types';
+import type { Data } from '../../support/data';
+import { getOrCreate } from '../../support/maps';
+import { startsWith, type Segments } from '../../support/paths';
+import { pathsNamedBy, type Change, type EditableUpdate } from '../../syntax/editable-update';
+import { isPosition, isPositional } from '../common/stored-slots';
+
+export interface Reach {
+  readonly edited: Edited[];
+  /** The subdocuments that it sets or adds whole. Each slot holds the update's own object. */
+  readonly written: { slot: Slot; change: Change }[];
+  /** The sequences of the subdocuments that only the server will know. */
+  readonly computed: Sequence[];
+}
+
+/** A stored document or subdocument, some of whose paths the update changes. */
+export class Edited {
+  constructor(
+    readonly sequence: Sequence,
+    readonly position: Segments,
+    private readonly update: EditableUpdate,
+  ) {}
+
+  pathOf({ leaf }: Output): Segments {
+    return [...this.position, ...leaf];
+  }
+
+  /** The changes that name this path, an object around it, or a path inside it. */
+  changesOf(output: Output): Change[] {
+    return changesAt(this.update, this.pathOf(output));
+  }
+
+  /** Whether the change names the path itself, and not an object around it. */
+  isDirect(change: Change, output: Output): boolean {
+    return change.path.length >= this.pathOf(output).length;
+  }
+
+  /** Whether the update unsets the field itself, and not an object around it. */
+  get unsetsField(): boolean {
+    const [field] = this.sequence.outputs;
+    return this.changesOf(field).some((one) => one.kind === 'unset' && this.isDirect(one, field));
+  }
+
+  /** Whether the change gives the path a value that only the server knows. */
+  computes(change: Change, output: Output): boolean {
+    return (
+      !['set', 'unset'].includes(change.kind) || change.path.length > this.pathOf(output).length
+    );
+  }
+
+  /** Whether even the stored document doesn't tell what the update does here. */
+  get isOpaque(): boolean {
+    const { isPipeline, reshapes } = this.update;
+    // In a pipeline, 'lines.no' means that path in every line.
+    if (reshapes || isPositional(this) || (isPipeline && this.position.length > 0)) return true;
+    return this.sequence.outputs.some((output) => {
+      const changes = this.changesOf(output);
+      return changes.length > 1 || changes.some((change) => this.computes(change, output));
+    });
+  }
+}
+
+export function changesAt({ changes }: EditableUpdate, path: Segments): Change[] {
+  return changes.filter((one) => startsWith(one.path, path) || startsWith(path, one.path));
+}
+
+/** A quick test that most updates fail, and so cost nothing more. */
+export function mayReachNumbers(model: AnyModel, update: Data | Data[]): boolean {
+  return pathsNamedBy(update).some((path) => hasNumberIn(model, path.split('.', 1)[0]));
+}
+
+export function reachOf(models: readonly AnyModel[], update: EditableUpdate): Reach {
+  const edited = new Map<string, Edited>();
+  const written = new Map<string, Reach['written'][number]>();
+  const computed: Sequence[] = [];
+  for (const model of models) {
+    for (const change of update.changes) {
+      const { path, kind } = change;
+      if (!hasNumberIn(model, path[0])) continue;
+      if (kind === 'computed') computed.push(...sequencesBeneath(model, path));
+      for (const found of slotsOf(sketchOf(model, change))) {
+        const { sequence } = found;
+        const position = found.position.map((segment, depth) => path[depth] ?? segment);
+        // A discriminator shares the sequences of its base.
+        const key = JSON.stringify([sequence.name, sequence.path, position]);
+        // The server lets no update change a document's _id.
+        if (sequence.path === '_id' || isLeftAlone(sequence, position)) continue;
+        if (position.length < path.length)
+          getOrCreate(edited, key, () => new Edited(sequence, position, update));
+        else if (kind === 'computed') computed.push(sequence);
+        else
+          written.set(key + update.changes.indexOf(change), {
+            slot: { ...found, position },
+            change,
+          });
+      }
+    }
+  }
+  return {
+    edited: [...edited.values()],
+    written: [...written.values()],
+    computed: computed.filter((sequence) => !isLeftAlone(sequence, [])),
+  };
+}
+
+/** A document that has only what the change names. Each array on the way has one element. */
+function sketchOf(model: AnyModel, { path, kind, value }: Change): TopDocument {
+  // This stands for any subdocument, in a map too.
+  const parts: unknown[] = kind === 'computed' ? [{}] : [];
+  let data = kind === 'computed' ? { 0: parts[0] } : value;
+  if (kind === 'computed') parts.push(data);
+  for (const [depth, segment] of [...path.entries()].reverse())
+    parts.push((data = depth > 0 && isPosition(segment) ? [data] : { [segment]: data }));
+  return { model, data: data as Data, isSketched: (container) => parts.includes(container) };
+}
+
+function sequencesBeneath(model: AnyModel, path: Segments): Sequence[] {
+  const names = path.filter((segment) => !isPosition(segment));
+  return sequencesOf(model).filter(
+    ({ containers }) =>
+      containers.flat().length > names.length && startsWith(containers.flat(), names),
+  );
+}
+
+/** `updates: false` leaves arrays to the application. */
+function isLeftAlone({ definition, containers, model }: Sequence, position: Segments): boolean {
+  if (definition.updates) return false;
+  const isArray = (depth: number): boolean =>
+    /Array$/.test(
+      model.schema.path(
+        containers
+          .slice(0, depth + 1)
+          .flat()
+          .join('.'),
+      )?.instance,
+    );
+  return position.some(isPosition) || containers.some((_, depth) => isArray(depth));
+}
