@@ -23,6 +23,7 @@ const config: Config = {
   ],
   // A worker keeps the modules of each file that it has run, and slows down as its heap grows.
   workerIdleMemoryLimit: '400MB',
+  collectCoverageFrom: ['lib/**/*.ts'],
   testTimeout: 180_000,
 };
 

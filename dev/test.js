@@ -32,7 +32,7 @@ async function skipJournalWaits(uri) {
   await client.close();
 }
 
-async function runJest(uris) {
+async function runJest(uris, signal) {
   await Promise.all(uris.map(skipJournalWaits));
   // Without the flag, Mongoose 9's driver fails its handshake under Jest.
   const node = [
@@ -48,7 +48,7 @@ async function runJest(uris) {
       `--maxWorkers=${WORKERS}`,
       ...process.argv.slice(2),
     ],
-    { stdio: 'inherit', env: { ...process.env, TEST_MONGODB_URIS: uris.join(' ') } },
+    { signal, stdio: 'inherit', env: { ...process.env, TEST_MONGODB_URIS: uris.join(' ') } },
   );
   const [code] = await once(jest, 'exit');
   process.exitCode = code ?? 1;
