@@ -4,6 +4,7 @@ export type SequenceErrorCode =
   | 'INVALID_ARGUMENT'
   | 'EXHAUSTED'
   | 'EXPLICIT_VALUE'
+  | 'SCOPE_CHANGED'
   | 'TRANSACTION_REQUIRED'
   | 'TIMEOUT'
   | 'UNSUPPORTED';
@@ -18,7 +19,8 @@ const BRAND = Symbol.for('mongoose-nextval.SequenceError');
  * if (error instanceof SequenceError && error.code === 'EXHAUSTED') closeTheDraw();
  */
 export class SequenceError extends Error {
-  override readonly name = 'SequenceError';
+  /** `EXPLICIT_VALUE` and `SCOPE_CHANGED` are Mongoose validation errors too, and have that name. */
+  override readonly name: 'SequenceError' | 'ValidationError' = 'SequenceError';
 
   /** The stable reason, for a program to switch on. */
   readonly code: SequenceErrorCode;
@@ -36,6 +38,12 @@ export class SequenceError extends Error {
 }
 
 Object.defineProperty(SequenceError.prototype, BRAND, { value: true });
+
+/** Makes an error of another class pass for a `SequenceError` too. */
+export function asSequenceError(error: Error, code: SequenceErrorCode): SequenceError {
+  Object.defineProperty(error, BRAND, { value: true });
+  return Object.assign(error, { code }) as SequenceError;
+}
 
 /** An error about one sequence. `problem` gives the cause and then the fix. */
 export function sequenceError(

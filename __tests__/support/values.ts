@@ -23,10 +23,10 @@ export function barrier() {
   return { open, opened };
 }
 
-/** Matches a SequenceError. */
+/** Matches a SequenceError. Those for a client's mistake are Mongoose validation errors. */
 export function failure(code, message = /./) {
   return expect.objectContaining({
-    name: 'SequenceError',
+    name: ['EXPLICIT_VALUE', 'SCOPE_CHANGED'].includes(code) ? 'ValidationError' : 'SequenceError',
     code,
     message: expect.stringMatching(message),
   });

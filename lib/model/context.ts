@@ -7,6 +7,8 @@ export interface WriteContext {
   readonly session?: ClientSession;
   /** The call's own, in place of each sequence's. */
   readonly explicit?: Explicit;
+  /** Whether a document that goes to another series gets a new number. A list names the fields that do. */
+  readonly renumber?: boolean | readonly string[];
   /** The call only looks, so finding a counter must write nothing. */
   readonly isReadOnly?: boolean;
   /** A routine draws exactly what it needs, and reserves nothing ahead. */

@@ -112,11 +112,11 @@ function leavesBlank(document: AnyDocument, path: string, definition: Definition
   const { when, scope, dateField } = definition;
   if (document.isNew || isReplaced(document)) return false;
   if (!document.isModified(path)) return !when;
-  const { explicit = definition.explicit } = saveOptionsOf(ownerOf(document)) ?? {};
+  const { explicit, renumber } = saveOptionsOf(ownerOf(document)) ?? {};
   const isUnset =
     document.isDirectModified(path) && valueAt(document, path.split('.')) === undefined;
-  const mayMove = document.isModified([...scope, ...(dateField ? [dateField] : [])]);
-  return explicit === 'keep' && isUnset && !mayMove && !when?.(document);
+  const givesSeries = document.isModified([...scope, ...(dateField ? [dateField] : [])]);
+  return explicit === 'keep' && !renumber && isUnset && !givesSeries && !when?.(document);
 }
 
 /** With `runValidators`, Mongoose asks with the query. */
@@ -126,10 +126,10 @@ function unsetsOnPurpose(
   definition: Definition,
 ): boolean {
   const { when, scope, dateField } = definition;
-  const { explicit = definition.explicit } = query?.getOptions?.() ?? {};
+  const { explicit = definition.explicit, renumber } = query?.getOptions?.() ?? {};
   const { $unset = {}, $set = {} } = (query?.getUpdate?.() ?? {}) as UpdateQuery<Data>;
-  const mayMove = [...scope, dateField].some((input) => input !== undefined && input in $set);
-  return explicit === 'keep' && path in $unset && !mayMove && !when;
+  const givesSeries = [...scope, dateField].some((input) => input !== undefined && input in $set);
+  return explicit === 'keep' && !renumber && path in $unset && !givesSeries && !when;
 }
 
 /** Mongoose leaves `isNew` false on a subdocument that is set on a stored document. */

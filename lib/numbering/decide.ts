@@ -1,15 +1,17 @@
 /** Decides whether a slot gets a number, keeps its value, or stays empty. */
 import { sequenceError } from '../errors';
 import type { WriteContext } from '../model/context';
+import type { Output, Sequence } from '../model/sequence';
 import { sequencesOf } from '../model/sequences';
 import { deleteValueAt, setValueAt, valueAt } from '../support/paths';
 import { Attempt } from '../transactions/attempt';
 import { requireTransaction } from '../transactions/required';
 import { isBlank } from '../values/values';
 import { assignmentOf } from './assignments';
-import { bringsOwnValue, explicitFor } from './explicit';
+import { explicitFor } from './call-options';
 import { readsOf, requireUnread } from './record';
-import { emptySlot, valueIn, type Action, type Slot } from './slot';
+import { bringsOwnValue } from './refusals';
+import { emptySlot, setValue, valueIn, type Action, type Slot } from './slot';
 
 export function decide(slot: Slot, context: WriteContext): Action {
   if (slot.action) return slot.action;
@@ -21,7 +23,7 @@ export function decide(slot: Slot, context: WriteContext): Action {
   const explicit = explicitFor(sequence, root.context ?? context);
   if (explicit === 'keep') return 'keep';
   if (explicit === 'overwrite') return isDue(slot) ? 'generate' : 'clear';
-  throw bringsOwnValue(sequence, value);
+  throw bringsOwnValue(sequence);
 }
 
 /** Whether the slot has no value, and should have one. */
@@ -31,10 +33,43 @@ export function lacksNumber(slot: Slot): boolean {
 
 /** A value that is dropped goes at once, so that the `when` of a later sequence doesn't see it. */
 export function decideAndClear(slot: Slot, context: WriteContext): Action {
+  if (slot.state === 'new') refuseArrayAround(slot.sequence, slot.container);
   const action = decide(slot, context);
   if (action === 'generate' && !assignmentOf(slot)) requireUnread(slot);
   if (action === 'clear') emptySlot(slot);
+  if (action === 'skip' && slot.state === 'new') dropCompanions(slot, context);
   return action;
+}
+
+/** A new draft has no number, so it has no `numberField` or `periodField` either, whatever its body says. */
+function dropCompanions(slot: Slot, context: WriteContext): void {
+  const { sequence, root, container } = slot;
+  if (explicitFor(sequence, root.context ?? context) === 'keep') return;
+  for (const output of sequence.outputs.slice(1)) {
+    const isGiven = !isBlank(valueAt(container, output.leaf));
+    if (isGiven && !isFilledByOther(slot, output)) setValue(slot, undefined, output.leaf);
+  }
+}
+
+/** Two sequences may share a `periodField`. The one that has its number then decides what is in it. */
+export function isFilledByOther({ root, container }: Slot, { path }: Output): boolean {
+  return sequencesOf(root.model).some(
+    (other) => other.periodPath?.path === path && !isBlank(valueAt(container, other.leaf)),
+  );
+}
+
+/** With `field: 'meta.no'`, an array in `meta` has no place for the number, and its items could bring their own. */
+export function refuseArrayAround(sequence: Sequence, container: object): void {
+  for (const { path, leaf } of sequence.outputs) {
+    for (let depth = 1; depth < leaf.length; depth++) {
+      if (!Array.isArray(valueAt(container, leaf.slice(0, depth)))) continue;
+      throw sequenceError(
+        'UNSUPPORTED',
+        sequence.name,
+        `this write puts an array into "${leaf[depth - 1]}", which has no place for "${path}". Nothing was written. Give it an object.`,
+      );
+    }
+  }
 }
 
 /** Refuses a gapless number that has no transaction, before any number is drawn. */

@@ -26,6 +26,8 @@ export interface TopDocument {
   readonly isSent?: boolean;
   /** The save of a stored document writes nothing if that meets one of these by then. */
   readonly unless?: Data[];
+  /** The paths that such a save must not write, though Mongoose has them as modified. */
+  readonly leftOut?: Set<string>;
   /** Told of each value that is put into `data`. */
   readonly onAssign?: (path: Segments, value: unknown, container: object) => void;
 }

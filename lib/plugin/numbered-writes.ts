@@ -6,7 +6,7 @@ import { bulkWrite } from '../writes/bulk-write';
 import { callOf, QUERY_METHODS, type DriverCall, type QueryMethod } from '../writes/common/call';
 import { withTransactionIfNeeded } from '../writes/common/own-transaction';
 import { insertMany } from '../writes/insert-many';
-import { NumberedQuery } from '../writes/update';
+import { update } from '../writes/update';
 import { noteSeen } from './guard';
 
 type Adapter = (call: DriverCall, ...args: never[]) => Promise<unknown>;
@@ -20,9 +20,7 @@ const ADAPTERS: Readonly<Record<string, Adapter>> = {
     (Object.keys(QUERY_METHODS) as QueryMethod[]).map((method) => [
       method,
       (call: DriverCall, filter: Data, change: Data) =>
-        withTransactionIfNeeded(call, (own) =>
-          new NumberedQuery(own, method, filter, change).run(),
-        ),
+        withTransactionIfNeeded(call, (own) => update(own, method, filter, change)),
     ]),
   ),
 };

@@ -50,7 +50,7 @@ export function inScopes(source: Sequence, scopes: readonly Scope[], withLacking
 }
 
 /** Imports and lean inserts store an ObjectId as hex, or a number as text. The schema reads them as one scope. */
-function spellingsOf({ connection }: Sequence, { type }: Input, value: unknown): unknown[] {
+export function spellingsOf({ connection }: Sequence, { type }: Input, value: unknown): unknown[] {
   const instance = type?.instance ?? '';
   if (value !== null && ['ObjectId', 'Number', 'Int32', 'BigInt'].includes(instance))
     return [value, scopeText(value) ?? value];

@@ -60,12 +60,16 @@ export async function runWorkers(count: number, step: () => Promise<boolean>): P
 }
 
 /** `inBatches`, for items that are at hand. */
-export function toBatches<T>(items: readonly T[], sizeOf: (item: T) => number): T[][] {
+export function toBatches<T>(
+  items: readonly T[],
+  sizeOf: (item: T) => number,
+  limit = BATCH_SIZE,
+): T[][] {
   const batches: T[][] = [];
   let bytes = Infinity;
   for (const item of items) {
     const size = sizeOf(item);
-    if (bytes + size > BATCH_BYTES || batches.at(-1)!.length === BATCH_SIZE) {
+    if (bytes + size > BATCH_BYTES || batches.at(-1)!.length === limit) {
       batches.push([]);
       bytes = 0;
     }

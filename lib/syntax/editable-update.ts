@@ -1,7 +1,10 @@
 /** An update as a list of changes, whether it has operators or is a pipeline. */
 import { literal } from '../scan/expressions';
+import { groupBy } from '../support/batches';
 import { copyTree, isPlainObject, type Data } from '../support/data';
-import type { Segments } from '../support/paths';
+import { getOrCreate } from '../support/maps';
+import { ancestorsOf, valueAt, type Segments } from '../support/paths';
+import { UNKNOWN } from './filters';
 import { flattened } from './prediction';
 import { withValues, type PathValue } from './update-values';
 
@@ -32,15 +35,25 @@ export class EditableUpdate {
   /** It has a stage such as `$replaceWith`. That is the application's own program, and has no changes here. */
   readonly reshapes: boolean;
   readonly #update: Data | Data[];
+  /** The changes by their dotted path, and by each path around that. An update may have thousands. */
+  #index?: { at: Map<string, Change[]>; inside: Map<string, Change[]> };
 
   /** Works on a copy. */
   constructor(update: Data | Data[]) {
     const copy = (this.#update = copyTree(update));
     this.isPipeline = Array.isArray(copy);
-    this.reshapes = Array.isArray(copy) && !copy.every(isPlainStage);
+    this.reshapes = reshapesDocument(copy);
     this.changes = Array.isArray(copy)
       ? copy.filter(isPlainStage).flatMap(changesOfStage)
       : Object.entries(copy).flatMap(changesOfOperator);
+  }
+
+  /** The changes that name this path, an object around it, or a path inside it. */
+  changesAt(path: Segments): Change[] {
+    const { at, inside } = (this.#index ??= indexByPath(this.changes));
+    const dotted = path.join('.');
+    const atOrAround = [...ancestorsOf(dotted), dotted].flatMap((key) => at.get(key) ?? []);
+    return [...atOrAround, ...(inside.get(dotted) ?? [])];
   }
 
   /** The update as it is now, which also writes these values. An undefined one is unset. */
@@ -60,6 +73,33 @@ export class EditableUpdate {
     );
     return stages.length > 0 ? stages : [{ $set: { _id: '$_id' } }];
   }
+}
+
+function indexByPath(changes: readonly Change[]): {
+  at: Map<string, Change[]>;
+  inside: Map<string, Change[]>;
+} {
+  const inside = new Map<string, Change[]>();
+  for (const change of changes)
+    for (const ancestor of ancestorsOf(change.path.join('.')))
+      getOrCreate(inside, ancestor, () => []).push(change);
+  return { at: groupBy(changes, ({ path }) => path.join('.')), inside };
+}
+
+/** Whether the update is a pipeline with `$project`, `$replaceWith` or `$replaceRoot`. */
+export function reshapesDocument(update: Data | Data[]): boolean {
+  return Array.isArray(update) && !update.every(isPlainStage);
+}
+
+/** The value that these changes leave at the path, or `UNKNOWN` if only the server knows it. */
+export function valueAfter(changes: readonly Change[], path: Segments): unknown {
+  const [change] = changes;
+  const isConstant = ['set', 'unset'].includes(change.kind) && change.path.length <= path.length;
+  if (changes.length > 1 || !isConstant) return UNKNOWN;
+  if (change.kind === 'unset') return undefined;
+  // The driver sends undefined as null.
+  if (change.path.length === path.length) return change.value ?? null;
+  return valueAt(change.value, path.slice(change.path.length));
 }
 
 /** The paths that an update names, without a copy of it. */

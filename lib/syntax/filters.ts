@@ -92,13 +92,26 @@ export function pathsOf(filter: Data): string[] {
 
 /** Whether the filter can stand inside an `$or` of an aggregation. */
 export function isCombinable({ filter }: { filter: Data }): boolean {
-  return !pathsOf(filter).some((path) => path === '$text' || path === '$where');
+  const isTextOrCode = pathsOf(filter).some((path) => path === '$text' || path === '$where');
+  return !isTextOrCode && !sortsByDistance(filter);
+}
+
+function sortsByDistance(filter: Data): boolean {
+  return Object.entries(filter).some(([key, condition]) => {
+    if (key === '$and' && Array.isArray(condition)) return condition.some(sortsByDistance);
+    return isPlainObject(condition) && ('$near' in condition || '$nearSphere' in condition);
+  });
+}
+
+/** Whether the filter can match only the document with one given `_id`. */
+export function namesOneId(filter: Data): boolean {
+  const { _id } = baseOf(filter);
+  return _id !== undefined && _id !== UNKNOWN;
 }
 
 /** Matches the same document, and no other. */
 export function pinnedTo(filter: Data, _id: unknown): Data {
-  const own = baseOf(filter)._id;
-  if (own !== undefined && own !== UNKNOWN) return filter;
+  if (namesOneId(filter)) return filter;
   return '_id' in filter
     ? { $and: [filter, { _id: { $eq: _id } }] }
     : { ...filter, _id: { $eq: _id } };
@@ -110,9 +123,14 @@ export function excluding(filter: Data, conditions: readonly Data[]): Data {
   return { ...filter, $nor: [filter.$nor ?? [], conditions].flat() };
 }
 
+/** Matches those of the same documents that also meet the condition. */
+export function requiring(filter: Data, condition: Data): Data {
+  return { ...filter, $and: [filter.$and ?? [], condition].flat() };
+}
+
 /** Matches nothing, but is still checked by the server. */
 export function matchingNothing(filter: Data): Data {
-  return { ...filter, $and: [filter.$and ?? [], { _id: { $in: [] } }].flat() };
+  return requiring(filter, { _id: { $in: [] } });
 }
 
 /**

@@ -57,3 +57,12 @@ export function withValues(
     Object.entries(update).filter(([, fields]) => Object.keys(fields).length > 0),
   );
 }
+
+/** A copy of an update that neither sets nor unsets these paths. */
+export function withoutPaths(update: Data, paths: ReadonlySet<string>): Data {
+  if (paths.size === 0) return update;
+  const without = (fields: unknown): Data =>
+    Object.fromEntries(Object.entries(fields ?? {}).filter(([path]) => !paths.has(path)));
+  // The server matches for an empty `$set`, and takes an empty update for a replacement.
+  return { ...update, $set: without(update.$set), $unset: without(update.$unset) };
+}

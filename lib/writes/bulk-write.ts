@@ -7,6 +7,7 @@ import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
 import { bulkResultOf } from '../support/driver';
 import { numberLateInserts, refuseUnusedNumbers } from './bulk-steps/late-inserts';
+import { errorForMissedOperation } from './bulk-steps/missed-operations';
 import {
   bulkOperationOf,
   operationFor,
@@ -17,6 +18,7 @@ import { planUpdates, type PendingUpdate } from './bulk-steps/update-plans';
 import type { DriverCall, WriteResult } from './common/call';
 import { guardAgainstRaces } from './save-steps/save-update';
 import { resolveStored } from './save-steps/slots-to-number';
+import { refuseUnseenChanges } from './save-steps/unseen-changes';
 
 /** The fields to number for an operation, and then the operation to send. */
 interface Prepared {
@@ -28,6 +30,9 @@ interface Prepared {
 /** The operations are cast and valid by now. They are the caller's, so they are left unchanged. */
 export async function bulkWrite(call: DriverCall, operations: DriverOperation[]): Promise<unknown> {
   const given = operations.map((operation) => bulkOperationOf(call, operation));
+  for (const entry of given)
+    if (entry.kind === 'save')
+      await refuseUnseenChanges(call, entry.edit.root.document!, entry.write.update as Data);
   const { entries, plans, followUp } = await planUpdates(call, given);
   const prepared = entries.map((entry) => prepare(entry, plans));
 
@@ -60,7 +65,9 @@ export async function bulkWrite(call: DriverCall, operations: DriverOperation[])
   });
   if (result.upsertedCount < outcomes.filter((one) => one === 'insert').length)
     await refuseUnusedNumbers(assignments);
+  const missed = await errorForMissedOperation(call, plans, entries, result);
   await mend(result);
+  if (missed) throw missed;
   return result;
 }
 

@@ -7,7 +7,7 @@ import { sequencesOf } from '../model/sequences';
 import { isRefusedByOwnIndex } from '../model/unique-index';
 import { fillHelpers } from '../numbering/assign';
 import { assignmentOf, clearNumber } from '../numbering/assignments';
-import { explicitIn } from '../numbering/explicit';
+import { callOptionsIn } from '../numbering/call-options';
 import { forgivesMove, waitsForHooks } from '../numbering/later-hooks';
 import { numberSlots } from '../numbering/number';
 import { readsOf, recordOf, watchReads, type Assignment } from '../numbering/record';
@@ -28,6 +28,7 @@ import { callOf, type DriverCall } from './common/call';
 import { deferSave, type SaveSender } from './gapless-save/deferred-save';
 import { SaveEdits, guardAgainstRaces, sentRoot } from './save-steps/save-update';
 import { resolveStored } from './save-steps/slots-to-number';
+import { refuseUnseenChanges } from './save-steps/unseen-changes';
 
 const MOST_RESENDS = 3;
 
@@ -42,6 +43,7 @@ const MOST_RESENDS = 3;
 export class Save implements WriteContext {
   session?: ClientSession;
   explicit?: Explicit;
+  renumber?: WriteContext['renumber'];
   memo?: Map<object, unknown>;
   private readonly edit: SaveEdits;
   private assignments: Assignment[] = [];
@@ -110,25 +112,29 @@ export class Save implements WriteContext {
   overrides(collection: Collection): Overrides | undefined {
     this.isSent = true;
     const { assignments, sender, edit } = this;
-    if (assignments.length === 0 && !sender && !edit.hasChanges) return undefined;
+    if (this.owner.isNew && assignments.length === 0 && !sender) return undefined;
     const callWith = (options: Data): DriverCall => callOf(edit.root.model, collection, options);
     return (method) => {
       if (method === 'insertOne')
         return (data: Data, options: Data) => this.insert(callWith(options), data);
       if (method !== 'updateOne') return undefined;
-      return (filter: Data, update: Data, options: Data) => {
-        const guarded = guardAgainstRaces(
-          filter,
-          edit.root,
-          assignments.map(({ slot }) => slot),
-        );
-        return sendNumbered(assignments, () =>
-          sender
-            ? sender.updateOne(callWith(options), guarded, update)
-            : collection.updateOne(guarded, edit.update(update), options),
-        );
-      };
+      return (filter: Data, update: Data, options: Data) =>
+        this.update(callWith(options), filter, update);
     };
+  }
+
+  private async update(sent: DriverCall, filter: Data, update: Data): Promise<unknown> {
+    const { assignments, sender, edit } = this;
+    // Mongoose doesn't pass all of the save's options on.
+    const call = { ...sent, ...callOptionsIn(edit.root.model, this.options) };
+    await refuseUnseenChanges(call, this.owner, update);
+    const slots = assignments.map(({ slot }) => slot);
+    const guarded = guardAgainstRaces(filter, edit.root, slots);
+    return sendNumbered(assignments, () =>
+      sender
+        ? sender.updateOne(call, guarded, update)
+        : call.collection.updateOne(guarded, edit.update(update), call.options),
+    );
   }
 
   /** If the index refuses a number, its counter has caught up by then. So another is drawn, and the document is sent again. */
@@ -212,11 +218,13 @@ export class Save implements WriteContext {
     );
   }
 
-  /** A hook may give the document a session. */
+  /** A hook may give the document a session, or change the save's options. */
   private readOptions(): void {
     const { model } = this.edit.root;
     this.session = this.owner.$session() ?? sessionFor(model, this.options);
-    this.explicit = explicitIn(model, this.options);
+    const { explicit, renumber } = callOptionsIn(model, this.options);
+    this.explicit = explicit;
+    this.renumber = renumber;
   }
 
   private number(slots: readonly Slot[]): Promise<void> | undefined {

@@ -70,6 +70,7 @@ export function operationFor({ operation }: BulkOperation, write: QueryWrite): D
     ...(operation.updateOne ?? operation.updateMany ?? operation.replaceOne),
     replacement: undefined,
     ...sent,
+    upsert: write.upsert,
   };
   return { [sent.replacement ? 'replaceOne' : write.many ? 'updateMany' : 'updateOne']: spec };
 }

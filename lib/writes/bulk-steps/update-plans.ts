@@ -1,15 +1,25 @@
 /** Plans the updates and replacements of a `bulkWrite`. Each was read alone, and an earlier one may change what it meets. */
 import { SequenceError } from '../../errors';
 import { sequencesOfFamily } from '../../model/sequences';
+import type { Data } from '../../support/data';
 import { codeOf } from '../../support/driver';
 import { matchingNothing } from '../../syntax/filters';
 import { scopeJson } from '../../values/scope';
 import type { DriverCall } from '../common/call';
 import { FollowUp, needsFollowUp } from '../drafts/drafts-to-number';
+import { findOneMatching } from '../update-steps/candidates';
 import { screen } from '../update-steps/check-before-reading';
 import { admitLateInsert, planInsert, type PendingWrite } from '../update-steps/insert-plan';
-import { onlyUnnumbered, planMatch, raisePastKept } from '../update-steps/match-plan';
+import {
+  onlyUnnumbered,
+  planMatch,
+  raisePastKept,
+  refuseOtherPeriods,
+  type MatchPlan,
+} from '../update-steps/match-plan';
 import type { QueryWrite } from '../update-steps/query-write';
+import { refuseWrongMatches, withoutRefused } from '../update-steps/server-checks';
+import { refuseScopeChangesInBatch } from './earlier-writes';
 import { expectOutcomes, type Expectation } from './expectations';
 import { dependsOnEarlier, readMatches, thoseGainingMatch, thoseLosingMatch } from './matches';
 import { inServerOrder, type BulkOperation } from './operations';
@@ -17,79 +27,137 @@ import { inServerOrder, type BulkOperation } from './operations';
 export interface PendingUpdate extends PendingWrite {
   /** What an upsert is taken to do. */
   readonly outcome?: 'match' | 'insert';
+  /** Where its match has been read. */
+  readonly matchPlan?: MatchPlan;
+}
+
+export interface BatchPlan {
+  /** The caller's operations, in the caller's order. */
+  readonly entries: BulkOperation[];
+  readonly plans: Map<BulkOperation, PendingUpdate>;
+  readonly followUp?: FollowUp;
 }
 
 type Update = Extract<BulkOperation, { kind: 'update' }>;
 
+/** What reading the matches has shown. */
+interface Matched {
+  /** For each write that depends on its match: that document, or null if it has none. */
+  readonly matches: Map<QueryWrite, Data | null>;
+  readonly plans: Map<QueryWrite, MatchPlan>;
+  /** The operations whose match an earlier one may change, each with a form that is safe for any document. */
+  readonly inDoubt: Map<BulkOperation, Update>;
+}
+
 export async function planUpdates(
   call: DriverCall,
   given: readonly BulkOperation[],
-): Promise<{
-  entries: BulkOperation[];
-  plans: Map<BulkOperation, PendingUpdate>;
-  followUp?: FollowUp;
-}> {
-  const ordered = inServerOrder(call, given);
+): Promise<BatchPlan> {
+  const matched = await planMatches(call, inServerOrder(call, given));
+  const entries = given.map((entry) => matched.inDoubt.get(entry) ?? entry);
+  const updates = entries.filter((entry) => entry.kind === 'update');
+  await refuseWrongUpdates(call, entries, updates, matched);
+  const followUp = await followUpFor(call, entries, updates);
+  const plans = await planEach(call, entries, updates, matched);
+  for (const { write } of updates) await raisePastKept(call, write);
+  for (const [entry, plan] of plans) plans.set(entry, withConditions(plan, followUp));
+  return { entries, plans, followUp };
+}
+
+/** Reads the matches that are needed, and plans each write whose match no earlier operation changes. */
+async function planMatches(call: DriverCall, ordered: readonly BulkOperation[]): Promise<Matched> {
   const matches = await readMatches(call, ordered);
   const gaining = thoseGainingMatch(ordered, matches);
   const losing = await thoseLosingMatch(call, ordered, matches);
-
-  // First those that have a match. The others need each other's outcomes.
-  const matchPlans = new Map<QueryWrite, PendingUpdate>();
-  const replaced = new Map<BulkOperation, Update>();
-  const changed = new Set<string>();
-  let changesAny = false;
-  for (const entry of ordered) {
-    if (entry.kind !== 'update') continue;
+  const plans = new Map<QueryWrite, MatchPlan>();
+  const inDoubt = new Map<BulkOperation, Update>();
+  const renumberedIds = new Set<string>();
+  let mayHaveRenumberedAny = false;
+  for (const entry of ordered.filter((one) => one.kind === 'update')) {
     const { write } = entry;
     const match = matches.get(write);
-    const isDoubtful =
-      gaining.has(write) ||
-      losing.has(write) ||
-      (match && (changesAny || changed.has(scopeJson(match._id))));
-    if (isDoubtful) {
+    const isStale = match && (mayHaveRenumberedAny || renumberedIds.has(scopeJson(match._id)));
+    if (isStale || gaining.has(write) || losing.has(write)) {
       const blind = unread(call, entry);
       const isSettled =
         !blind.needs?.match || (gaining.get(write) === 'draft' && onlySetsAround(blind));
       if (!isSettled && match) throw dependsOnEarlier(call);
       matches.delete(write);
       if (!isSettled) matches.set(blind, null);
-      replaced.set(entry, { ...entry, write: blind });
+      inDoubt.set(entry, { ...entry, write: blind });
     } else if (match) {
       const plan = await planMatch(call, write, match);
-      matchPlans.set(write, { ...plan, outcome: write.upsert ? 'match' : undefined });
-      if (plan.changesNumbers) changed.add(scopeJson(match._id));
+      plans.set(write, plan);
+      if (plan.changed.length > 0) renumberedIds.add(scopeJson(match._id));
     }
-    changesAny ||= Boolean((replaced.get(entry) ?? entry).write.needs?.changesUnread);
+    mayHaveRenumberedAny ||= Boolean((inDoubt.get(entry) ?? entry).write.needs?.changesUnread);
   }
+  return { matches, plans, inDoubt };
+}
 
-  const entries = given.map((entry) => replaced.get(entry) ?? entry);
-  const updates = entries.filter((entry) => entry.kind === 'update');
-  const doubtful = new Set(replaced.values());
-  const followUp = await followUpFor(call, entries, updates);
+async function refuseWrongUpdates(
+  call: DriverCall,
+  entries: readonly BulkOperation[],
+  updates: readonly Update[],
+  { plans }: Matched,
+): Promise<void> {
+  const writes = updates.map(({ write }) => plans.get(write)?.pinned ?? write);
+  await refuseWrongMatches(call, writes);
+  await refuseScopeChangesInBatch(call, inServerOrder(call, entries));
+  for (const write of writes) await refuseOtherPeriods(call, write);
+}
+
+async function planEach(
+  call: DriverCall,
+  entries: readonly BulkOperation[],
+  updates: readonly Update[],
+  { matches, plans: matchPlans, inDoubt }: Matched,
+): Promise<Map<BulkOperation, PendingUpdate>> {
   const expectations = await expectOutcomes(call, inServerOrder(call, entries), matches);
+  const doubtful = new Set(inDoubt.values());
   const plans = new Map<BulkOperation, PendingUpdate>();
   for (const entry of updates) {
     const { write } = entry;
+    const matchPlan = matchPlans.get(write);
     const expected = expectations.get(write);
-    const plan =
-      matchPlans.get(write) ??
-      (matches.has(write)
-        ? await planMiss(call, write, doubtful.has(entry), expected)
-        : planUpsert(call, write, expected));
-    await raisePastKept(call, write);
-    plans.set(entry, followUp ? { ...plan, finish: () => followUp.adjust(plan.finish()) } : plan);
+    if (matchPlan)
+      plans.set(entry, { ...matchPlan, matchPlan, outcome: write.upsert ? 'match' : undefined });
+    else if (matches.has(write))
+      plans.set(entry, await planMiss(call, write, doubtful.has(entry), expected));
+    else if (await repeatsNumberOfMatch(call, write))
+      plans.set(entry, { slots: [], finish: () => ({ ...write, upsert: false }) });
+    else plans.set(entry, planUpsert(call, write, expected));
   }
-  return { entries, plans, followUp };
+  return plans;
+}
+
+/** Such an upsert may update, since every match has that number. It must not insert a document with it. */
+async function repeatsNumberOfMatch(call: DriverCall, write: QueryWrite): Promise<boolean> {
+  if (!write.upsert || !write.needs?.repeatsNumber) return false;
+  return (await findOneMatching(call, [write])) !== undefined;
+}
+
+/** Makes the operation pass over the documents that appear, or change, after the plugin has looked. */
+function withConditions(plan: PendingUpdate, followUp: FollowUp | undefined): PendingUpdate {
+  const finish = (): QueryWrite => {
+    const write = withoutRefused(plan.finish());
+    return followUp?.adjust(write) ?? write;
+  };
+  return { ...plan, finish };
 }
 
 /** The write as it is safe for any document that it may meet. */
 function unread(call: DriverCall, { given }: Update): QueryWrite {
+  let blind: QueryWrite;
   try {
-    return screen(call, given, { isBlind: true, isInBulk: true });
+    blind = screen(call, given, { isBlind: true, isInBulk: true });
   } catch (error) {
     throw error instanceof SequenceError ? dependsOnEarlier(call, error) : error;
   }
+  // The server can only be asked about the numbers that are stored before the batch.
+  const { repeatsNumber, mayChangePeriod } = blind.needs ?? {};
+  if (repeatsNumber || mayChangePeriod) throw dependsOnEarlier(call);
+  return blind;
 }
 
 function onlySetsAround({ needs, upsert }: QueryWrite): boolean {
@@ -123,12 +191,10 @@ async function planMiss(
     if (!isHarmless || expected === 'match' || expected === 'at risk') throw dependsOnEarlier(call);
     return planUpsert(call, write, expected);
   }
-  if (write.many)
-    return planUpsert(
-      call,
-      await onlyUnnumbered(call, write),
-      write.needs?.refusal ? 'insert' : expected,
-    );
+  if (write.many) {
+    const narrowed = await onlyUnnumbered(call, write);
+    return planUpsert(call, narrowed, write.needs?.refusal ? 'insert' : expected);
+  }
   // A document that came since the read has numbers that the write knows nothing of.
   if (!write.upsert)
     return { slots: [], finish: () => ({ ...write, filter: matchingNothing(write.filter) }) };

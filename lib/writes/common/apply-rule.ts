@@ -1,86 +1,68 @@
-/** Applies `rule.ts` to a write of a document whose stored number has been read. */
+/** Applies the rule of `rule.ts` to a write of a document whose stored number has been read. */
 import { sequenceError, type SequenceError } from '../../errors';
 import type { WriteContext } from '../../model/context';
-import type { Input, Output, Sequence } from '../../model/sequence';
+import type { Output, Sequence } from '../../model/sequence';
+import { renumberFor } from '../../numbering/call-options';
 import { scopeOf } from '../../numbering/counter-id';
 import { isDue } from '../../numbering/decide';
-import { editsNumber, explicitFor } from '../../numbering/explicit';
-import { requestFor } from '../../numbering/request';
+import { changesCompanion, givesAnotherNumber, scopeChanged } from '../../numbering/refusals';
 import { inputIn, setValue, valueIn, type Slot } from '../../numbering/slot';
 import { castAsInQuery } from '../../seams/schemas';
 import { valueAt } from '../../support/paths';
-import { show } from '../../support/rules';
 import { isSameValue } from '../../values/scope';
 import { isBlank } from '../../values/values';
-import { helperOutcomeOf, outcomeOf, type Given, type Rules } from './rule';
+import { companionOutcomeOf, isImmutable, outcomeOf, type Given } from './rule';
+import { asksForOtherCounter, changedScopePath, givesDate, type SeriesEdit } from './series-change';
 
 /** What a save, an update or a replacement would do to one stored number. */
-export interface NumberEdit {
-  /** As the write would leave it. */
-  readonly slot: Slot;
-  /** As it is stored, with a value. */
-  readonly twin: Slot;
-  /** The write unsets the field itself. */
+export interface NumberEdit extends SeriesEdit {
+  /** The write unsets the field itself, and means it. */
   readonly isUnset: boolean;
+  /** Whether the write names the field, `numberField` or `periodField`, or an object around it. */
   writes(output: Output): boolean;
-  /** Whether the write gives this scope path or date a value, even the stored one. */
-  gives(input: Input): boolean;
   /** Makes the write leave this path as it is stored. */
   restore(output: Output, stored: unknown): void;
+  /** The slot as it would be without its number, with all that `when` needs to judge it. */
+  asDraft(): Slot;
 }
 
-/** Changes the write so that it follows the table. Gives the slot, if its counter has work to do. */
-export async function applyTable(
-  edit: NumberEdit,
-  context: WriteContext,
-): Promise<Slot | undefined> {
-  const { slot, twin } = edit;
-  const { sequence } = slot;
-  const given = await givenBy(edit, context);
-  const when = edit.isUnset && sequence.definition.when ? isDue(slot) : undefined;
-  const outcome = outcomeOf(given, { ...rulesFor(sequence, context), when });
-  if (outcome === 'refused') throw refusalOf(given, sequence, valueIn(slot));
-  if (outcome === 'stays') return stay(edit, given, context);
-  if (outcome === 'changes') return change(edit);
-  for (const { leaf } of sequence.outputs) setValue(slot, undefined, leaf);
-  return outcome === 'goes' ? undefined : { ...slot, state: 'draft', replaces: valueIn(twin) };
+/** What became of the number. */
+export type RuleResult =
+  /** `inOtherScope` is there if the number went along to another scope, whose counter must not issue it. */
+  | { readonly outcome: 'stays'; readonly inOtherScope?: Slot }
+  /** The slot still needs its counter: to draw the new number, or to continue after the caller's. */
+  | { readonly outcome: 'new number' | 'changes'; readonly slot: Slot }
+  | { readonly outcome: 'goes' };
+
+/** Changes the write so that it follows the rule, or throws. */
+export async function applyRule(edit: NumberEdit, context: WriteContext): Promise<RuleResult> {
+  const { sequence } = edit.slot;
+  const renumber = renumberFor(sequence, context);
+  if (renumber && (await asksForOtherCounter(edit, context)))
+    return { outcome: 'new number', slot: prepareForNewNumber(edit) };
+
+  const given = givenBy(edit, context);
+  const outcome = outcomeOf(given, sequence, context);
+  if (outcome === 'refused') throw givesAnotherNumber(sequence);
+  if (outcome === 'changes') return { outcome, slot: takeCallersValue(edit) };
+  if (outcome === 'goes') {
+    emptyAllPaths(edit.slot);
+    return { outcome };
+  }
+
+  const changed = renumber === undefined && (await changedScopePath(edit, context));
+  if (changed) throw scopeChanged(sequence, changed);
+  restoreStoredValues(edit, given, context);
+  return { outcome, inOtherScope: slotInOtherScope(edit) };
 }
 
-export function rulesFor(sequence: Sequence, context: WriteContext): Rules {
-  return {
-    explicit: explicitFor(sequence, context),
-    isGapless: Boolean(sequence.definition.gapless),
-    isImmutable: sequence.outputs[0].type.options.immutable === true,
-  };
-}
-
-/** `value` is undefined where only the server knows it. */
-export function refusalOf(given: Given, sequence: Sequence, value?: unknown): SequenceError {
-  const { path } = sequence;
-  const problem =
-    given === 'move'
-      ? `this write unsets "${path}" and changes the scope or the period, which would leave a gap`
-      : given === 'another value'
-        ? `this write gives "${path}" ${value === undefined ? 'another value' : `the value ${show(value)}`}`
-        : `this write unsets "${path}"`;
-  return editsNumber(sequence, problem);
-}
-
-export function helperRefusal({ name, path }: Sequence, helper: Output): SequenceError {
-  return sequenceError(
-    'EXPLICIT_VALUE',
-    name,
-    `this write gives "${helper.path}" another value, and that path changes only with "${path}". Nothing was written. ` +
-      `Leave it out, or change both, as in doc.set({ '${path}': …, '${helper.path}': … }).save({ explicit: 'keep' }).`,
-  );
-}
-
-async function givenBy(edit: NumberEdit, context: WriteContext): Promise<Given> {
-  const { outputs, scope, date } = edit.slot.sequence;
-  if (!edit.isUnset) return givesOther(edit, outputs[0]) ? 'another value' : 'nothing';
-  const givesDate = date !== undefined && edit.gives(date) && !isBlank(inputIn(edit.slot, date));
-  if (!givesDate && !scope.some((input) => edit.gives(input))) return 'unset alone';
-  return (await hasOtherCounter(edit, givesDate, context)) ? 'move' : 'unset in place';
+function givenBy(edit: NumberEdit, context: WriteContext): Given {
+  const { sequence } = edit.slot;
+  if (!edit.isUnset) return givesOther(edit, sequence.outputs[0]) ? 'another value' : 'nothing';
+  // `when` is the application's code, so it is asked only if its answer matters.
+  if (outcomeOf('removal', sequence, context) === 'stays') return 'nothing';
+  if (givesDate(edit) || sequence.scope.some(edit.gives)) return 'nothing';
+  return sequence.definition.when && isDue(edit.asDraft()) ? 'nothing' : 'removal';
 }
 
 function givesOther({ slot, twin, writes }: NumberEdit, output: Output): boolean {
@@ -100,51 +82,57 @@ export function isStoredValue({ type }: Output, value: unknown, stored: unknown)
   }
 }
 
-/** A new date is compared with the period that the number is of. Without one, only the scope counts. */
-async function hasOtherCounter(
-  { slot, twin }: NumberEdit,
-  givesDate: boolean,
-  context: WriteContext,
-): Promise<boolean> {
-  const date = givesDate ? undefined : new Date();
-  const requestOf = (one: Slot, action: 'generate' | 'keep'): ReturnType<typeof requestFor> =>
-    requestFor({ ...one, state: 'stored', date }, action, context, Date.now());
-  const byValue = givesDate ? await requestOf(twin, 'keep') : undefined;
-  const from = byValue?.atLeast === undefined ? await requestOf(twin, 'generate') : byValue;
-  return from.counter.queueKey !== (await requestOf(slot, 'generate')).counter.queueKey;
+function prepareForNewNumber(edit: NumberEdit): Slot {
+  const { sequence } = edit.slot;
+  if (isImmutable(sequence) || sequence.path === '_id') throw cannotRenumber(sequence);
+  emptyAllPaths(edit.slot);
+  return { ...edit.asDraft(), state: 'draft', replaces: valueIn(edit.twin) };
 }
 
-/** Gives the slot if it is in another scope now, whose counter must not issue its number. */
-function stay(edit: NumberEdit, given: Given, context: WriteContext): Slot | undefined {
-  const { slot, twin } = edit;
-  const { sequence } = slot;
-  for (const [index, output] of sequence.outputs.entries()) {
-    const stored = valueAt(twin.container, output.leaf);
-    const outcome =
-      index > 0 && given !== 'another value' && givesOther(edit, output)
-        ? helperOutcomeOf(explicitFor(sequence, context), isBlank(stored))
-        : 'stays';
-    if (outcome === 'refused') throw helperRefusal(sequence, output);
-    if (outcome === 'stays') edit.restore(output, stored);
+function cannotRenumber({ name, path }: Sequence): SequenceError {
+  return sequenceError(
+    'UNSUPPORTED',
+    name,
+    `"${path}" is immutable, so it can't get a new number. Nothing was written. Create a new document in the other series, or pass { renumber: false } to take the number along.`,
+  );
+}
+
+function emptyAllPaths(slot: Slot): void {
+  for (const { leaf } of slot.sequence.outputs) setValue(slot, undefined, leaf);
+}
+
+function restoreStoredValues(edit: NumberEdit, given: Given, context: WriteContext): void {
+  const { sequence } = edit.slot;
+  const [field, ...companions] = sequence.outputs;
+  edit.restore(field, valueAt(edit.twin.container, field.leaf));
+  for (const companion of companions) {
+    const stored = valueAt(edit.twin.container, companion.leaf);
+    // A value that came with an ignored number is ignored with it.
+    const isGivenAlone = given !== 'another value' && givesOther(edit, companion);
+    const outcome = isGivenAlone ? companionOutcomeOf(isBlank(stored), sequence, context) : 'stays';
+    if (outcome === 'refused') throw changesCompanion(sequence, companion);
+    if (outcome === 'stays') edit.restore(companion, stored);
   }
-  if (!sequence.scope.some((input) => edit.gives(input))) return undefined;
-  const [from, to] = [twin, slot].map((one): Slot => ({ ...one, state: 'stored' }));
-  return isSameValue(scopeOf(from), scopeOf(to)) ? undefined : to;
 }
 
-/** The other two paths follow the new value. Where it doesn't show them, the write's date or the stored ones do. */
-function change(edit: NumberEdit): Slot {
+function slotInOtherScope({ slot, twin, computes }: NumberEdit): Slot | undefined {
+  if (computes && slot.sequence.scope.some(computes)) return undefined;
+  const before: Slot = { ...twin, state: 'stored' };
+  const after: Slot = { ...slot, state: 'stored' };
+  return isSameValue(scopeOf(before), scopeOf(after)) ? undefined : after;
+}
+
+/** `numberField` and `periodField` follow the new value. Where it doesn't show them, the write's date or the stored ones do. */
+function takeCallersValue(edit: NumberEdit): Slot {
   const { slot, twin } = edit;
   const { outputs, date, periodPath } = slot.sequence;
-  for (const helper of outputs.slice(1).filter((one) => !givesOther(edit, one))) {
-    edit.restore(helper, valueAt(twin.container, helper.leaf));
+  for (const companion of outputs.slice(1).filter((one) => !givesOther(edit, one))) {
+    edit.restore(companion, valueAt(twin.container, companion.leaf));
     const hasNewDate =
-      helper === periodPath &&
-      date !== undefined &&
-      edit.gives(date) &&
-      !isBlank(inputIn(slot, date)) &&
-      !isSameValue(inputIn(slot, date), inputIn(twin, date));
-    if (hasNewDate) setValue(slot, undefined, helper.leaf);
+      companion === periodPath &&
+      givesDate(edit) &&
+      !isSameValue(inputIn(slot, date!), inputIn(twin, date!));
+    if (hasNewDate) setValue(slot, undefined, companion.leaf);
   }
   return { ...slot, state: 'stored', isEdited: true };
 }

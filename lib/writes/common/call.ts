@@ -1,6 +1,6 @@
 import type { ClientSession, mongo } from 'mongoose';
 import type { WriteContext } from '../../model/context';
-import { explicitIn } from '../../numbering/explicit';
+import { callOptionsIn } from '../../numbering/call-options';
 import { type AnyModel, type Collection } from '../../seams/types';
 import type { Data } from '../../support/data';
 import { freshRead } from '../../support/driver';
@@ -24,12 +24,15 @@ export interface DriverCall extends WriteContext {
 export function callOf(model: AnyModel, collection: Collection, given: Data): DriverCall {
   const options: DriverCall['options'] = { ...given };
   delete options.explicit;
+  delete options.renumber;
+  const { explicit, renumber } = callOptionsIn(model, given);
   return {
     model,
     collection,
     options,
     session: options.session ?? undefined,
-    explicit: explicitIn(model, given),
+    explicit,
+    renumber,
     memo: new Map(),
   };
 }
@@ -62,6 +65,11 @@ export type QueryMethod = keyof typeof QUERY_METHODS;
 export type WriteResult = Partial<
   Pick<
     mongo.BulkWriteResult,
-    'insertedCount' | 'modifiedCount' | 'upsertedCount' | 'insertedIds' | 'upsertedIds'
+    | 'insertedCount'
+    | 'matchedCount'
+    | 'modifiedCount'
+    | 'upsertedCount'
+    | 'insertedIds'
+    | 'upsertedIds'
   >
 >;

@@ -1,51 +1,43 @@
-/** What becomes of a stored number when a write names it. Every write path asks here. */
-import type { Explicit } from '../../options/options';
+/**
+ * The rule for every write: once a document has a number, the number and its scope stay as they
+ * are, unless the call asks for something else.
+ *
+ * Two options ask. `explicit` says what to do with a value in the write, and this file answers for
+ * it. `renumber` says what to do when the document goes to another series: see `apply-rule.ts`.
+ */
+import type { WriteContext } from '../../model/context';
+import type { Sequence } from '../../model/sequence';
+import { explicitFor } from '../../numbering/call-options';
 
 /**
- * What a write gives the field.
+ * What a write gives a field that has a number.
  *
- * - `nothing`: it is left out, null, `''` or the stored value.
- * - `move`: an unset, and a scope value or a date that gives another counter.
- * - `unset in place`: an unset, and a scope value or a date that doesn't.
+ * - `nothing`: it leaves the number out, repeats it, blanks it, or unsets it by accident.
+ * - `another value`: it gives a value that is not the stored one.
+ * - `removal`: it unsets the number, gives no scope and no date, and `when` is not true.
  */
-export type Given = 'nothing' | 'another value' | 'move' | 'unset in place' | 'unset alone';
+export type Given = 'nothing' | 'another value' | 'removal';
 
-export type Outcome = 'stays' | 'refused' | 'changes' | 'new number' | 'goes';
+export type Outcome = 'stays' | 'refused' | 'changes' | 'goes';
 
-export interface Rules {
-  readonly explicit: Explicit;
-  readonly isGapless: boolean;
-  readonly isImmutable: boolean;
-  /** What `when` says of the document after the write. Undefined without `when`. */
-  readonly when?: boolean;
+export function outcomeOf(given: Given, sequence: Sequence, context: WriteContext): Outcome {
+  if (given === 'nothing' || isImmutable(sequence)) return 'stays';
+  const explicit = explicitFor(sequence, context);
+  if (explicit === 'keep') return given === 'removal' ? 'goes' : 'changes';
+  return explicit === 'reject' && given === 'another value' ? 'refused' : 'stays';
 }
 
-export function outcomeOf(
-  given: Given,
-  { explicit, isGapless, isImmutable, when }: Rules,
-): Outcome {
-  const table: Record<Given, Record<Explicit, Outcome>> = {
-    nothing: { reject: 'stays', overwrite: 'stays', keep: 'stays' },
-    'another value': { reject: 'refused', overwrite: 'stays', keep: 'changes' },
-    // A move leaves a gap in the old counter.
-    move: isGapless
-      ? { reject: 'refused', overwrite: 'stays', keep: 'new number' }
-      : { reject: 'new number', overwrite: 'new number', keep: 'new number' },
-    'unset in place': { reject: 'stays', overwrite: 'stays', keep: 'stays' },
-    'unset alone': {
-      reject: when === undefined ? 'refused' : 'stays',
-      overwrite: 'stays',
-      keep: when ? 'stays' : 'goes',
-    },
-  };
-  return isImmutable ? 'stays' : table[given][explicit];
-}
-
-/** For `numberField` or `periodField`, where the field stays and the write gives that path another value. */
-export function helperOutcomeOf(
-  explicit: Explicit,
+/** For `numberField` or `periodField`, where the number stays and the write gives that path another value. */
+export function companionOutcomeOf(
   isEmpty: boolean,
-): 'stays' | 'refused' | 'changes' {
+  sequence: Sequence,
+  context: WriteContext,
+): Exclude<Outcome, 'goes'> {
+  const explicit = explicitFor(sequence, context);
   if (explicit === 'overwrite') return 'stays';
   return explicit === 'keep' && isEmpty ? 'changes' : 'refused';
+}
+
+export function isImmutable({ outputs: [field] }: Sequence): boolean {
+  return field.type.options.immutable === true;
 }

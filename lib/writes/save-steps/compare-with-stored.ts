@@ -1,17 +1,19 @@
 /** Decides what the save of a stored document does to one slot. */
 import type { WriteContext } from '../../model/context';
-import { constantDefaultOf } from '../../model/inputs';
+import { castScopeValue, constantDefaultOf } from '../../model/inputs';
 import { type Input, type Output } from '../../model/sequence';
-import { sequencesOf } from '../../model/sequences';
 import { assignmentOf } from '../../numbering/assignments';
+import { explicitFor, renumberFor } from '../../numbering/call-options';
+import { isFilledByOther } from '../../numbering/decide';
 import { requireUnread } from '../../numbering/record';
 import { inputIn, valueIn, type Slot } from '../../numbering/slot';
 import type { Data } from '../../support/data';
 import { putValueAt, valueAt } from '../../support/paths';
 import { isSameValue } from '../../values/scope';
 import { isBlank, wholeNumberIn } from '../../values/values';
-import { applyTable, isStoredValue } from '../common/apply-rule';
-import { ifNumberChanged, isElement, isPosition } from '../common/stored-slots';
+import { applyRule, isStoredValue } from '../common/apply-rule';
+import { sequenceFilling } from '../common/series-change';
+import { ifNumberChanged, ifNumbered, isElement, isPosition } from '../common/stored-slots';
 import type { Changes } from './modified-paths';
 import type { StoredCopy } from './stored-copy';
 
@@ -21,6 +23,7 @@ interface Saving {
   readonly twin?: Slot;
   readonly stored: StoredCopy;
   readonly changes: Changes;
+  readonly context: WriteContext;
 }
 
 /** The slot in its true state, or undefined if it needs nothing. */
@@ -38,52 +41,80 @@ export async function reconcile(
       if (!source || changes.writesInput(loaded, input)) return inputIn(loaded, input);
       // An earlier sequence may fill the path in this very write.
       return (
-        (isNumbered(loaded, input) ? inputIn(loaded, input) : undefined) ??
+        (sequenceFilling(loaded.sequence, input) ? inputIn(loaded, input) : undefined) ??
         valueAt(source, input.segments)
       );
     },
   };
-  // Whatever the save writes there, it must not replace a number that came after the read.
-  if (twin && changes.writes(slot) && !twin.position.some(isPosition))
-    slot.root.unless?.push(...ifNumberChanged(twin));
-  const saving = { slot, twin, stored, changes };
-  return twin && !isBlank(valueIn(twin))
-    ? withNumber(saving, twin, context)
-    : withoutNumber(saving);
+  const saving = { slot, twin, stored, changes, context };
+  if (twin) guardScope(saving, twin);
+  if (!twin || isBlank(valueIn(twin))) return withoutNumber(saving);
+  if (changes.writes(slot)) guardNumber(saving);
+  return withNumber(saving, twin);
 }
 
-async function withNumber(
-  saving: Saving,
-  twin: Slot,
-  context: WriteContext,
-): Promise<Slot | undefined> {
-  const { slot, changes } = saving;
+/** Whatever the save writes into the field, it must not replace a number that came after the read. */
+function guardNumber({ slot, twin }: Saving): void {
+  if (twin && !twin.position.some(isPosition)) slot.root.unless?.push(...ifNumberChanged(twin));
+}
+
+/** After the read, someone may number the document, or move it. The scope that this save writes must still be the number's. */
+function guardScope({ slot, changes, context }: Saving, twin: Slot): void {
+  const { sequence, position, root } = slot;
+  if (position.length > 0 || renumberFor(sequence, context) !== undefined) return;
+  const isNumbered = !isBlank(valueIn(twin));
+  for (const input of sequence.scope.filter((one) => changes.writesInput(slot, one))) {
+    if (sequenceFilling(sequence, input)) continue;
+    const expected = inputIn(isNumbered ? twin : slot, input);
+    const value = isNumbered ? expected : castScopeValue(input, expected);
+    root.unless?.push({ $or: ifNumbered(sequence.path), [input.path]: { $ne: value ?? null } });
+  }
+}
+
+async function withNumber(saving: Saving, twin: Slot): Promise<Slot | undefined> {
+  const { slot, changes, context } = saving;
   const earlier = assignmentOf(slot);
   const isDrawn = earlier?.number !== undefined;
-  const isFailedMove =
+  const isFailedRenumbering =
     isDrawn &&
     earlier.slot.state === 'draft' &&
     changes.writes(slot) &&
     isSameValue(earlier.slot.replaces, valueIn(twin));
-  if (isFailedMove) return { ...asDraft(saving), replaces: valueIn(twin) };
+  if (isFailedRenumbering) return { ...asDraft(saving), replaces: valueIn(twin) };
   // This copy drew a number in a save that failed, and someone else has numbered the document since.
   const isOvertaken = isDrawn && !isSameValue(valueIn(slot), valueIn(twin));
-  const isUnset =
-    valueIn(slot) === undefined &&
-    !slot.document?.isNew &&
-    changes.sets(slot, slot.sequence.leaf) &&
-    !changes.rewritesAround(slot);
-  return applyTable(
+  const result = await applyRule(
     {
-      slot: isUnset ? asDraft(saving) : slot,
+      slot,
       twin,
-      isUnset,
+      isUnset: unsetsOnPurpose(saving),
       writes: ({ leaf }) => !isOvertaken && changes.writes(slot, leaf),
-      gives: (input) => changes.givesInput(slot, input),
+      gives: (input) => changes.givesInput(slot, input) && !isFilledDefault(slot, twin, input),
       restore: (output, value) => restore(saving, output, value),
+      asDraft: () => asDraft(saving),
     },
     context,
   );
+  if (result.outcome === 'goes') return undefined;
+  return result.outcome === 'stays' ? result.inOtherScope : result.slot;
+}
+
+/** DTO classes assign `undefined` by accident, so it counts only if the call itself passes `'keep'`. */
+function unsetsOnPurpose({ slot, changes, context }: Saving): boolean {
+  return (
+    context.explicit === 'keep' &&
+    valueIn(slot) === undefined &&
+    !slot.document?.isNew &&
+    changes.sets(slot, slot.sequence.leaf) &&
+    !changes.rewritesAround(slot)
+  );
+}
+
+/** Mongoose gives a path that is not stored its default, and saves that. The caller has not asked for it. */
+function isFilledDefault(slot: Slot, twin: Slot, input: Input): boolean {
+  const holder = input.inRoot ? slot.root.document : slot.document;
+  const isDefault = holder?.$isDefault(input.segments.join('.')) ?? false;
+  return isDefault && inputIn(twin, input) === undefined;
 }
 
 function withoutNumber(saving: Saving): Slot | undefined {
@@ -92,14 +123,31 @@ function withoutNumber(saving: Saving): Slot | undefined {
   const isBrought = !isBlank(valueIn(slot));
   // An old element without a number stays without, as an old document does.
   const isOld = isElement(slot) && !slot.document?.isNew && !changes.pushes(slot);
-  const isReplaced =
-    slot.position.length > 0 &&
-    isWritten &&
-    (!twin || changes.rewritesAround(slot) || slot.document?.isNew);
+  const isWrittenWhole = changes.rewritesAround(slot) || Boolean(slot.document?.isNew);
+  if (isWritten && (isBrought || isWrittenWhole)) guardNumber(saving);
+  const isReplaced = slot.position.length > 0 && isWritten && (!twin || isWrittenWhole);
   if (isReplaced && !isOld) return { ...slot, unless: racesForDefaults(slot, changes) };
   // Someone has removed the number since this copy was loaded, and the save doesn't put it back.
   if (isBrought && !isWritten && !assignmentOf(slot)) return undefined;
+  if (!isBrought) leaveUnnumbered(saving, isWrittenWhole);
   return isBrought || slot.sequence.definition.when ? asDraft(saving) : undefined;
+}
+
+/** The save writes no blank into the field, where someone may put a number meanwhile, and no `numberField` without one. */
+function leaveUnnumbered(saving: Saving, isWrittenWhole: boolean): void {
+  const { slot, twin, changes, context } = saving;
+  const { sequence, position, container, root } = slot;
+  const isKeeping = explicitFor(sequence, context) === 'keep';
+  for (const output of isKeeping ? sequence.outputs.slice(0, 1) : sequence.outputs) {
+    const { leaf } = output;
+    if (!changes.writes(slot, leaf) || isFilledByOther(slot, output)) continue;
+    const stored = valueAt(twin?.container, leaf);
+    const isGiven = !isBlank(valueAt(container, leaf));
+    if (isGiven) putValueAt(container, leaf, stored);
+    const isDirect = !isWrittenWhole && !changes.sets(slot, leaf.slice(0, -1));
+    if (isDirect) root.leftOut?.add([...position, ...leaf].join('.'));
+    else if (isGiven) root.onAssign?.([...position, ...leaf], stored, container);
+  }
 }
 
 /** Someone else may number the draft, or move it to another counter, before it is written. */
@@ -127,13 +175,6 @@ function restore({ slot, changes }: Saving, output: Output, stored: unknown): vo
   const value = type.instance === 'BigInt' ? (wholeNumberIn(stored) ?? stored) : stored;
   putValueAt(container, leaf, value);
   if (isWritten) root.onAssign?.([...position, ...leaf], value, container);
-}
-
-function isNumbered({ sequence, root }: Slot, input: Input): boolean {
-  return (
-    sequence.stage > 0 &&
-    sequencesOf(root.model).some(({ outputs }) => outputs.some(({ path }) => path === input.path))
-  );
 }
 
 /** A scope's default is stored with a new subdocument, and must not replace a value that someone has set meanwhile. */

@@ -6,7 +6,7 @@ import type { AnyDocument } from '../../seams/types';
 import type { Data } from '../../support/data';
 import { putValueAt, valueAt } from '../../support/paths';
 import { excluding } from '../../syntax/filters';
-import { withValues, type PathValue } from '../../syntax/update-values';
+import { withoutPaths, withValues, type PathValue } from '../../syntax/update-values';
 
 /** The save of one document, and what numbering adds to the update that Mongoose builds for it. */
 export class SaveEdits {
@@ -32,6 +32,7 @@ export class SaveEdits {
       context,
       onAssign,
       unless: [],
+      leftOut: new Set(),
     };
   }
 
@@ -42,12 +43,9 @@ export class SaveEdits {
     return this;
   }
 
-  get hasChanges(): boolean {
-    return this.changed !== undefined || this.root.unless!.length > 0;
-  }
-
   /** Mongoose may have built the update before numbering, or left paths out of it. */
-  update(original: Data): Data {
+  update(built: Data): Data {
+    const original = withoutPaths(built, this.root.leftOut!);
     if (!this.changed) return original;
     // Hooks may have moved subdocuments since they were numbered, so positions are found anew.
     const slots = slotsOf(this.root);

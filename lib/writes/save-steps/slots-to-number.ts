@@ -2,6 +2,7 @@
 import { remembered, type WriteContext } from '../../model/context';
 import { collectionOf } from '../../model/sequence';
 import { assignmentOf } from '../../numbering/assignments';
+import { renumberFor } from '../../numbering/call-options';
 import { isDue } from '../../numbering/decide';
 import { dropVoidNumbers } from '../../numbering/rollback';
 import { valueIn, type Slot, type TopDocument } from '../../numbering/slot';
@@ -32,7 +33,7 @@ async function resolveEdits(slots: readonly Slot[], context: WriteContext): Prom
   const changes = new Changes();
   const changing = new Set<TopDocument>();
   const cases = slots.map((slot) => {
-    const need = needOf(slot, changes, changing.has(slot.root));
+    const need = needOf(slot, changes, changing.has(slot.root), context);
     if (need !== 'nothing') changing.add(slot.root);
     return { slot, need };
   });
@@ -49,16 +50,23 @@ async function resolveEdits(slots: readonly Slot[], context: WriteContext): Prom
 }
 
 /** `followsOther`: an earlier sequence may number the same document in this write. */
-function needOf(slot: Slot, changes: Changes, followsOther: boolean): 'new' | 'read' | 'nothing' {
+function needOf(
+  slot: Slot,
+  changes: Changes,
+  followsOther: boolean,
+  context: WriteContext,
+): 'new' | 'read' | 'nothing' {
   if (isInserted(slot)) return 'new';
   if (!changes.reaches(slot)) return 'nothing';
   if (!slot.document || slot.document.isNew || changes.pushes(slot))
     return isAppended(slot, changes) ? 'new' : 'read';
-  const { scope, outputs } = slot.sequence;
+  const { scope, inputs, outputs } = slot.sequence;
+  const mayRenumber = renumberFor(slot.sequence, context) === true;
   const isTouched =
     changes.rewritesAround(slot) ||
     outputs.some(({ leaf }) => changes.sets(slot, leaf)) ||
-    scope.some((input) => changes.writesInput(slot, input));
+    scope.some((input) => changes.writesInput(slot, input)) ||
+    (mayRenumber && inputs.some((input) => changes.givesInput(slot, input)));
   return isTouched || mayBeDue(slot, followsOther) ? 'read' : 'nothing';
 }
 

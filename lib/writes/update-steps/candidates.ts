@@ -1,40 +1,78 @@
 /** Finds the documents that some updates may change, and reads them again afterwards. */
+import type { mongo } from 'mongoose';
 import type { Sequence } from '../../model/sequence';
 import type { BatchOptions } from '../../numbering/write-outputs';
-import { groupBy, toBatches } from '../../support/batches';
+import { groupBy, halvesOf, toBatches } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { isCombinable } from '../../syntax/filters';
 import { lookUpOptions, type DriverCall, type WriteResult } from '../common/call';
 import type { QueryWrite } from './query-write';
 
-/** The `_id`s of the documents that match one of the writes and `also`, in `_id` order. */
-export async function findIds(
+type Filtered = Pick<QueryWrite, 'filter' | 'matching'>;
+
+/** The documents that match one of the writes and `also`. A document may come more than once. */
+export async function* findMatching(
   call: DriverCall,
-  writes: readonly QueryWrite[],
+  writes: readonly Filtered[],
   also: Data,
-): Promise<unknown[]> {
+  options: mongo.FindOptions = {},
+): AsyncGenerator<Data> {
+  for (const batch of combinable(call, writes)) {
+    const { collation, let: variables } = batch[0].matching;
+    const filters = batch.map(({ filter }) => filter);
+    const any = filters.length === 1 ? filters[0] : { $or: filters };
+    const all = {
+      ...lookUpOptions(call),
+      collation,
+      let: variables,
+      batchSize: 100_000,
+      ...options,
+    };
+    yield* await call.collection.find({ $and: [any, also] }, all);
+  }
+}
+
+/** Splits the writes into those whose filters one query can have. */
+function combinable<Write extends Filtered>(call: DriverCall, writes: readonly Write[]): Write[][] {
+  const { calculateObjectSize } = call.model.base.mongo.BSON;
   const groups = groupBy(writes, (write) =>
     isCombinable(write) ? JSON.stringify(write.matching.collation) : write,
   );
-  const { calculateObjectSize } = call.model.base.mongo.BSON;
+  return [...groups.values()].flatMap((group) =>
+    toBatches(group, ({ filter }) => calculateObjectSize(filter), FILTERS_IN_A_QUERY),
+  );
+}
+
+/** A batch of 1,000 operations may have a few filters for each. */
+const FILTERS_IN_A_QUERY = 5000;
+
+/** The `_id`s of the documents that match one of the writes and `also`, in `_id` order. */
+export async function findIds(
+  call: DriverCall,
+  writes: readonly Filtered[],
+  also: Data,
+): Promise<unknown[]> {
+  const options = { projection: { _id: 1 }, sort: { _id: 1 } } as const;
   const ids: unknown[] = [];
-  for (const group of groups.values()) {
-    for (const batch of toBatches(group, ({ filter }) => calculateObjectSize(filter))) {
-      const { collation, let: variables } = batch[0].matching;
-      const options = {
-        ...lookUpOptions(call),
-        collation,
-        let: variables,
-        projection: { _id: 1 },
-        sort: { _id: 1 },
-        batchSize: 100_000,
-      } as const;
-      const any = batch.length === 1 ? batch[0].filter : { $or: batch.map(({ filter }) => filter) };
-      for await (const { _id } of await call.collection.find({ $and: [any, also] }, options))
-        ids.push(_id);
-    }
-  }
+  for await (const { _id } of findMatching(call, writes, also, options)) ids.push(_id);
   return ids;
+}
+
+/** One of the writes that matches a document, if any does. Halving the list finds out which. */
+export async function findOneMatching<Write extends Filtered>(
+  call: DriverCall,
+  writes: readonly Write[],
+): Promise<Write | undefined> {
+  const firstMatch = await findMatching(
+    call,
+    writes,
+    {},
+    { projection: { _id: 1 }, limit: 1 },
+  ).next();
+  if (firstMatch.done) return undefined;
+  if (writes.length === 1) return writes[0];
+  const [first, second] = halvesOf(writes);
+  return (await findOneMatching(call, first)) ?? findOneMatching(call, second);
 }
 
 export function insertedIdsIn(result: WriteResult | null): unknown[] {

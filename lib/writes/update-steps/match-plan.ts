@@ -5,7 +5,7 @@ import { valueIn, type Slot } from '../../numbering/slot';
 import { inBatches, settleAll } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { valueAt } from '../../support/paths';
-import { excluding, pinnedTo } from '../../syntax/filters';
+import { excluding, matchingNothing, pinnedTo } from '../../syntax/filters';
 import { isBlank } from '../../values/values';
 import { lookUpOptions, type DriverCall } from '../common/call';
 import { ifNumbered } from '../common/stored-slots';
@@ -13,6 +13,17 @@ import type { PendingWrite } from './insert-plan';
 import { MatchedUpdate } from './matched-update';
 import { MatchedReplacement } from './matched-write';
 import type { QueryWrite } from './query-write';
+import { cannotRenumberUnread } from './scope-checks';
+import { checksOf } from './server-checks';
+
+export interface MatchPlan extends PendingWrite {
+  /** The slots whose stored number it may change. A later operation of the same batch can't rely on those. */
+  readonly changed: readonly Slot[];
+  /** The write for this document alone, with the checks that reading it has not settled. */
+  readonly pinned: QueryWrite;
+  /** The conditions under which the document is no longer as it was read. */
+  readonly missIf: readonly Data[];
+}
 
 /**
  * The write has the numbers of the document that was found, so it may change no other, and misses
@@ -23,11 +34,14 @@ export async function planMatch(
   write: QueryWrite,
   match: Data,
   canRetry = false,
-): Promise<PendingWrite & { changesNumbers: boolean }> {
+): Promise<MatchPlan> {
   if (write.needs?.refusal) throw write.needs.refusal;
   const filter = pinnedTo(write.filter, match._id);
-  if (!write.needs?.match)
-    return { slots: [], changesNumbers: false, finish: () => ({ ...write, filter }) };
+  const checks = checksOf(write).filter(({ scope }) => !scope);
+  const pinned = { ...write, filter, needs: write.needs && { ...write.needs, checks } };
+  const givesScope = checks.length < checksOf(write).length;
+  if (!write.needs?.match && !givesScope)
+    return { slots: [], changed: [], pinned, missIf: [], finish: () => pinned };
   const matched = matchedBy(call, write, match);
   const slots = await matched.slots();
   const inputs = slots.flatMap(({ sequence }) =>
@@ -39,14 +53,13 @@ export async function planMatch(
   const moved = [...read].map((path) => ({
     [path]: { $ne: valueAt(match, path.split('.')) ?? null },
   }));
+  const missIf = [...matched.unless, ...moved];
   return {
     slots,
-    changesNumbers: matched.changesNumbers,
-    finish: () => ({
-      ...write,
-      ...matched.finish(),
-      filter: excluding(filter, [...matched.unless, ...moved]),
-    }),
+    changed: matched.changed,
+    pinned,
+    missIf,
+    finish: () => ({ ...pinned, ...matched.finish(), filter: excluding(filter, missIf) }),
   };
 }
 
@@ -63,11 +76,26 @@ function matchedBy(
 /** Under `'keep'`, before a write that is sent as it is: moves the counters past the values that it brings. */
 export async function raisePastKept(call: DriverCall, write: QueryWrite): Promise<void> {
   if (!write.needs?.keptValues) return;
-  const options = { ...write.matching, ...lookUpOptions(call), limit: write.many ? 0 : 1 };
   const isKept = (slot: Slot): boolean => !isBlank(valueIn(slot));
+  for await (const slots of slotsInMatches(call, write))
+    await numberSlots(slots.filter(isKept), call);
+}
+
+/** Under `renumber`, before a write that is sent as it is: refuses it if its date gives a match another period. */
+export async function refuseOtherPeriods(call: DriverCall, write: QueryWrite): Promise<void> {
+  if (!write.needs?.mayChangePeriod) return;
+  for await (const slots of slotsInMatches(call, write)) {
+    const moved = slots.find((slot) => slot.state === 'draft' && slot.replaces !== undefined);
+    if (moved) throw cannotRenumberUnread(moved.sequence, moved.sequence.inputs.at(-1)!);
+  }
+}
+
+/** Reads all matches, a batch at a time, and applies the rule to each. */
+async function* slotsInMatches(call: DriverCall, write: QueryWrite): AsyncGenerator<Slot[]> {
+  const options = { ...write.matching, ...lookUpOptions(call), limit: write.many ? 0 : 1 };
   for await (const matches of inBatches<Data>(await call.collection.find(write.filter, options))) {
     const slots = await settleAll(matches.map((match) => matchedBy(call, write, match).slots()));
-    await numberSlots(slots.flat().filter(isKept), call);
+    yield slots.flat();
   }
 }
 
@@ -77,6 +105,7 @@ export async function onlyUnnumbered(call: DriverCall, write: QueryWrite): Promi
   const options = { ...write.matching, ...lookUpOptions(call) };
   const { refusal, mayErase = [] } = write.needs ?? {};
   if (refusal && (await collection.findOne(write.filter, options))) throw refusal;
+  if (refusal && !write.upsert) return { ...write, filter: matchingNothing(write.filter) };
   const numbered: Data[] = [];
   for (const { path, name } of mayErase) {
     const $or = ifNumbered(path);

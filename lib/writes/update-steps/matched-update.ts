@@ -1,8 +1,9 @@
 import { sequenceError } from '../../errors';
 import type { Input, Output, Sequence } from '../../model/sequence';
 import { modelForData } from '../../model/sequences';
+import { explicitFor } from '../../numbering/call-options';
 import { decide } from '../../numbering/decide';
-import { pathOfInput, valueIn, type Slot, type TopDocument } from '../../numbering/slot';
+import { valueIn, type Slot, type TopDocument } from '../../numbering/slot';
 import { slotsOf } from '../../numbering/walk';
 import { dataOf } from '../../seams/documents';
 import { copyTree, type Data } from '../../support/data';
@@ -23,17 +24,18 @@ import { scopeJson } from '../../values/scope';
 import { isBlank } from '../../values/values';
 import type { DriverCall } from '../common/call';
 import { isElement, isPositional, pairTwins } from '../common/stored-slots';
-import { needsOne, needsOwnNumbers } from './check-before-reading';
-import { MatchedWrite } from './matched-write';
+import { MatchedWrite, slotLeftBy } from './matched-write';
 import type { QueryWrite } from './query-write';
-import { changesAt, reachOf, type Edited, type Reach } from './touched-numbers';
+import { Edited, isLeftAlone, isReplacedBy, reachOf, type Reach } from './touched-numbers';
+import { needsOne, needsOwnNumbers } from './unread-errors';
 
 /** An update, and the document that it matches. */
 export class MatchedUpdate extends MatchedWrite {
   readonly #update: EditableUpdate;
   /** The document after the update, as far as that can be told. */
   readonly #root: TopDocument & { data: Data };
-  readonly #stored: Slot[];
+  /** The stored slots, by their place. */
+  readonly #stored: Map<string, Slot>;
   /** What numbering adds to the update. A subdocument that the update gives whole is changed there. */
   readonly #values = new Map<string, PathValue>();
   readonly #givenWhole = new Set<object>();
@@ -43,7 +45,7 @@ export class MatchedUpdate extends MatchedWrite {
     const model = modelForData(call.model, match);
     const after = predict(match, Array.isArray(update) ? update : { ...update, $setOnInsert: {} });
     this.#update = new EditableUpdate(update);
-    this.#stored = slotsOf({ model, data: match });
+    this.#stored = new Map(slotsOf({ model, data: match }).map((slot) => [placeOf(slot), slot]));
     this.#root = {
       model,
       data:
@@ -59,8 +61,10 @@ export class MatchedUpdate extends MatchedWrite {
     for (const change of this.#update.changes) this.#dropIfPresent(change);
     const { edited, written } = reachOf([this.#root.model], this.#update);
     const found: (Slot | undefined)[] = [];
-    // `check-before-reading.ts` has settled the opaque ones.
-    for (const one of edited) if (!one.isOpaque) found.push(await this.#edit(one));
+    // `check-update.ts` has settled the opaque ones.
+    const open = edited.filter(({ isOpaque }) => !isOpaque);
+    for (const one of [...open, ...this.#countingByChangedParent(open)])
+      found.push(await this.#edit(one));
     const slots = [...found, ...(await this.#write(written))].filter((slot) => slot !== undefined);
     for (const slot of slots.filter((one) => decide(one, this.call) === 'generate')) {
       // One number can't go into several elements or arrays.
@@ -75,44 +79,77 @@ export class MatchedUpdate extends MatchedWrite {
     return { update: this.#update.finish([...this.#values.values()], this.#root.data) };
   }
 
+  protected givesRootPath({ segments }: Input): boolean {
+    return this.#update.changesAt(segments).length > 0;
+  }
+
+  protected computesRootPath({ segments }: Input): boolean {
+    return holdsUnknown(lookUp(this.#root.data, segments));
+  }
+
+  /** The stored subdocuments that the update doesn't name, though it gives a `$parent.` path that they count by. */
+  #countingByChangedParent(edited: readonly Edited[]): Edited[] {
+    const named = new Set(edited.map(placeOf));
+    const isAffected = ({ sequence, position }: Slot): boolean =>
+      position.length > 0 &&
+      sequence.inputs.some((input) => input.inRoot && this.givesRootPath(input)) &&
+      !isLeftAlone(sequence, position) &&
+      !isReplacedBy(this.#update, position);
+    return [...this.#stored.values()]
+      .filter((twin) => isAffected(twin) && !named.has(placeOf(twin)))
+      .map(({ sequence, position }) => new Edited(sequence, position, this.#update));
+  }
+
   async #edit(edited: Edited): Promise<Slot | undefined> {
     const { sequence, position } = edited;
-    const container = lookUp(this.#root.data, position);
+    const twin = this.#stored.get(placeOf(edited));
     const writes = (output: Output): boolean => edited.changesOf(output).length > 0;
-    if (!isContainer(container) || !sequence.outputs.some(writes)) return undefined;
+    const gives = (input: Input): boolean => edited.changesOfInput(input).length > 0;
+    const namesNumber = sequence.outputs.some(writes);
+    if (!namesNumber && !sequence.inputs.some(gives)) return undefined;
+    // After a `$push`, only the server knows the array. A subdocument that isn't named is still as it is stored.
+    const predicted = lookUp(this.#root.data, position);
+    const container = isContainer(predicted) ? predicted : copyTree(twin?.container);
+    if (!container) return undefined;
     const slot = this.#slotAt(sequence, position, container);
-    const twin = this.#stored.find(
-      (one) => one.sequence.path === sequence.path && String(one.position) === String(position),
-    );
-    if (!twin || isBlank(valueIn(twin))) {
-      if (!isBlank(valueIn(slot))) return this.givenValue(slot, twin);
-      if (twin) this.relyOn(twin);
-      return undefined;
-    }
+    const ownScope = sequence.scope.filter(({ inRoot }) => inRoot === (position.length === 0));
+    if (twin) this.relyOnScope(slot, twin, ownScope.filter(gives));
+    if (!twin || isBlank(valueIn(twin)))
+      return namesNumber ? this.#editUnnumbered(edited, slot, twin) : undefined;
 
-    const isUnset = edited.unsetsField;
-    let isLeftOut = true;
     const result = await this.edit({
-      slot:
-        isUnset && sequence.definition.when ? { ...slot, asStored: this.#hydrated(slot) } : slot,
+      slot,
       twin,
-      isUnset,
+      isUnset: edited.unsetsField,
       writes,
-      // A change of scope alone moves a counter only in a save.
-      gives: (input) =>
-        (isUnset || input === sequence.date) &&
-        changesAt(this.#update, pathOfInput(position, input)).length > 0,
-      restore: (output, stored) => {
-        const [change] = edited.changesOf(output);
-        putValueAt(container, output.leaf, stored);
-        if (!change || edited.isDirect(change, output)) return change?.remove();
-        isLeftOut = false;
-        this.#root.onAssign!(edited.pathOf(output), stored, container);
-      },
+      gives,
+      computes: (input) => holdsUnknown(this.#valueOf(input, container)),
+      restore: (output, stored) => this.#restore(edited, slot, twin, output, stored),
+      asDraft: () => ({ ...slot, asStored: sequence.definition.when && this.#hydrated(slot) }),
     });
-    const stays = result ? result.state === 'stored' && !result.isEdited : !isBlank(valueIn(slot));
-    if (!stays || !isLeftOut) this.relyOn(twin);
-    return stays ? undefined : result;
+    if (result.outcome !== 'stays') this.relyOn(twin);
+    return slotLeftBy(result);
+  }
+
+  #editUnnumbered(edited: Edited, slot: Slot, twin: Slot | undefined): Slot | undefined {
+    if (!isBlank(valueIn(slot))) return this.givenValue(slot, twin);
+    if (!twin) return undefined;
+    this.relyOn(twin);
+    if (explicitFor(slot.sequence, this.call) === 'keep') return undefined;
+    // `numberField` and `periodField` come only with a number.
+    for (const companion of slot.sequence.outputs.slice(1))
+      this.#restore(edited, slot, twin, companion, valueAt(twin.container, companion.leaf));
+    return undefined;
+  }
+
+  /** Takes a change of the path out of the update. Inside an object that is set whole, the stored value goes back in. */
+  #restore(edited: Edited, slot: Slot, twin: Slot, output: Output, stored: unknown): void {
+    const [change] = edited.changesOf(output);
+    if (!change) return;
+    putValueAt(slot.container, output.leaf, stored);
+    if (edited.isDirect(change, output)) return change.remove();
+    this.#root.onAssign!(edited.pathOf(output), stored, slot.container);
+    this.relyOn(twin);
   }
 
   async #write(written: Reach['written']): Promise<(Slot | undefined)[]> {
@@ -121,10 +158,14 @@ export class MatchedUpdate extends MatchedWrite {
       return { change, slot: this.#slotAt(sequence, position, container) };
     });
     const set = open.filter(({ change }) => change.kind === 'set');
-    const replaced = [...new Set(set.map(({ change }) => change.path))];
+    const positional = [...new Set(set.map(({ change }) => change.path))].filter((position) =>
+      isPositional({ position }),
+    );
+    const mayBeReplaced = ({ position }: Slot): boolean =>
+      isReplacedBy(this.#update, position) || positional.some((path) => covers(path, position));
     const twins = pairTwins(
       set.map(({ slot }) => slot),
-      this.#stored.filter(({ position }) => replaced.some((path) => covers(path, position))),
+      [...this.#stored.values()].filter(mayBeReplaced),
     );
     const slots: (Slot | undefined)[] = [];
     for (const { slot, change } of open) {
@@ -167,10 +208,14 @@ export class MatchedUpdate extends MatchedWrite {
 
   #slotAt(sequence: Sequence, position: Segments, container: object): Slot {
     const readInput = (input: Input): unknown => {
-      const value = lookUp(input.inRoot ? this.#root.data : container, input.segments);
+      const value = this.#valueOf(input, container);
       return holdsUnknown(value) ? refuseUnknown(sequence, input.path) : value;
     };
     return { sequence, root: this.#root, position, container, state: 'new', readInput };
+  }
+
+  #valueOf({ inRoot, segments }: Input, container: object): unknown {
+    return lookUp(inRoot ? this.#root.data : container, segments);
   }
 
   /** For `when`: the slot's document after the update. Reading a path that the update computes fails. */
@@ -185,6 +230,10 @@ export class MatchedUpdate extends MatchedWrite {
       });
     return valueAt(document, position);
   }
+}
+
+function placeOf({ sequence, position }: Pick<Slot, 'sequence' | 'position'>): string {
+  return [...position, ...sequence.leaf].join('.');
 }
 
 function refuseUnknown({ name }: Sequence, path: string): never {

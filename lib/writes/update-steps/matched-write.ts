@@ -1,59 +1,86 @@
 /** What an update and a replacement have in common, once the document that they match is read. */
+import type { Input } from '../../model/sequence';
 import { modelForData } from '../../model/sequences';
-import { explicitFor } from '../../numbering/explicit';
-import { isEdited, valueIn, type Slot } from '../../numbering/slot';
+import { explicitFor, renumberFor } from '../../numbering/call-options';
+import { pathOfInput, valueIn, type Slot } from '../../numbering/slot';
 import { slotsOf } from '../../numbering/walk';
 import { copyTree, type Data } from '../../support/data';
 import { putValueAt, valueAt } from '../../support/paths';
+import { holdsUnknown, lookUp } from '../../syntax/prediction';
 import { isBlank } from '../../values/values';
-import { applyTable, type NumberEdit } from '../common/apply-rule';
+import { applyRule, type NumberEdit, type RuleResult } from '../common/apply-rule';
 import type { DriverCall } from '../common/call';
+import { asksForOtherCounter } from '../common/series-change';
 import { ifNumberChanged, isPosition, pairTwins } from '../common/stored-slots';
 import type { QueryWrite, Replacement } from './query-write';
+import { cannotRenumberUnread } from './scope-checks';
 
 export abstract class MatchedWrite {
   /** The write must miss if the document meets one of these by then. */
   readonly unless: Data[] = [];
-  /** A later operation of the same batch then can't rely on what was read. */
-  changesNumbers = false;
+  /** The slots whose stored number the write changes or removes, or that may get their first. */
+  readonly changed: Slot[] = [];
 
   constructor(
     protected readonly call: DriverCall,
     protected readonly match: Data,
   ) {}
 
-  /** Applies the table, and gives the slots that are left to number. */
+  /** Applies the rule, and gives the slots that are left to number. */
   abstract slots(): Promise<Slot[]>;
 
   /** What to send, once those are numbered. */
   abstract finish(): Pick<QueryWrite, 'update' | 'replacement'>;
 
+  /** Whether the write gives this path of the top-level document a value. */
+  protected abstract givesRootPath(input: Input): boolean;
+
+  /** Whether only the server knows that value. */
+  protected abstract computesRootPath(input: Input): boolean;
+
   /** For a document or subdocument that the write gives whole. */
   protected async whole(slot: Slot, twin: Slot | undefined): Promise<Slot | undefined> {
     if (!twin || isBlank(valueIn(twin))) return this.unnumbered(slot, twin);
-    const edited = await this.edit({
+    // The server refuses another `_id` itself.
+    const isWritable = slot.sequence.path !== '_id';
+    const result = await this.edit({
       slot,
       twin,
       isUnset: false,
-      writes: () => true,
-      // A change of scope moves a counter only in a save, and for subdocuments, which have no index.
-      gives: (input) => slot.position.length > 0 || input === slot.sequence.date,
-      restore: ({ leaf }, stored) => putValueAt(slot.container, leaf, stored),
+      writes: () => isWritable,
+      gives: (input) => !input.inRoot || this.givesRootPath(input),
+      computes: (input) => input.inRoot && this.computesRootPath(input),
+      restore: ({ leaf }, stored) => isWritable && putValueAt(slot.container, leaf, stored),
+      asDraft: () => slot,
     });
     // Elements shift as others come and go, and each carries its own number with it.
-    if (isEdited(edited) || !twin.position.some(isPosition)) this.relyOn(twin);
-    return edited;
+    if (result.outcome !== 'stays' || !twin.position.some(isPosition)) this.relyOn(twin);
+    if (result.outcome !== 'stays') return slotLeftBy(result);
+    // A subdocument has no unique index, so its new scope's counter must continue after it now.
+    return slot.position.length > 0 ? result.inOtherScope : undefined;
   }
 
-  protected async edit(edit: NumberEdit): Promise<Slot | undefined> {
-    const slot = await applyTable(edit, this.call);
-    this.changesNumbers ||= isEdited(slot) || isBlank(valueIn(edit.slot));
-    return slot;
+  protected async edit(edit: NumberEdit): Promise<RuleResult> {
+    const result = await applyRule(edit, this.call);
+    if (result.outcome === 'new number') await this.#refuseIfParentMoved(edit);
+    if (result.outcome !== 'stays') this.changed.push(edit.slot);
+    return result;
+  }
+
+  /** One update would have to renumber every subdocument, also those that are added while it is planned. */
+  async #refuseIfParentMoved(edit: NumberEdit): Promise<void> {
+    const { sequence, position } = edit.slot;
+    for (const input of position.length > 0 ? sequence.inputs : []) {
+      const gives = (other: Input): boolean => other === input && edit.gives(input);
+      if (input.inRoot && (await asksForOtherCounter({ ...edit, gives }, this.call)))
+        throw cannotRenumberUnread(sequence, input);
+    }
   }
 
   protected unnumbered(slot: Slot, twin: Slot | undefined): Slot {
-    if (twin) this.relyOn(twin);
-    this.changesNumbers ||= twin !== undefined;
+    if (!twin) return slot;
+    this.relyOn(twin);
+    this.changed.push(slot);
     return slot;
   }
 
@@ -65,9 +92,29 @@ export abstract class MatchedWrite {
     return this.unnumbered({ ...slot, state: 'draft', action: waits ? 'clear' : undefined }, twin);
   }
 
+  /** Makes the write miss if someone changes this number first. */
   protected relyOn(twin: Slot): void {
-    this.unless.push(...ifNumberChanged(twin));
+    if (twin.sequence.path !== '_id') this.unless.push(...ifNumberChanged(twin));
   }
+
+  /** The same for a write that gives these scope paths, since the rule has compared them with the stored ones. */
+  protected relyOnScope(slot: Slot, twin: Slot, given: readonly Input[]): void {
+    const renumber = renumberFor(slot.sequence, this.call);
+    if (given.length === 0 || renumber === false) return;
+    this.relyOn(twin);
+    if (renumber || isBlank(valueIn(twin))) return;
+    for (const input of given) {
+      const path = pathOfInput(twin.position, input);
+      const sameScope = [this.match, slot.root.data].map((data) => lookUp(data, path) ?? null);
+      if (holdsUnknown(sameScope)) continue;
+      this.unless.push({ [path.join('.')]: { $nin: sameScope } });
+    }
+  }
+}
+
+/** The slot that still needs its counter, if any. */
+export function slotLeftBy(result: RuleResult): Slot | undefined {
+  return 'slot' in result ? result.slot : undefined;
 }
 
 /** A replacement, and the document that it matches. */
@@ -89,18 +136,26 @@ export class MatchedReplacement extends MatchedWrite {
       data: this.#body,
       onAssign: (path) => this.#carried.delete(path.join('.')),
     })
-      .filter(({ sequence }) => sequence.path !== '_id')
       // Subdocuments may count by the document's own number.
       .sort((a, b) => Math.sign(a.position.length) - Math.sign(b.position.length));
     const twins = pairTwins(found, slotsOf({ model, data: this.match }));
     const slots: (Slot | undefined)[] = [];
     for (const slot of found) {
       const twin = twins.get(slot);
+      if (slot.position.length === 0) this.relyOnScope(slot, twin!, slot.sequence.scope);
       if (slot.position.length > 0 || !isBlank(valueIn(twin!)))
         slots.push(await this.whole(slot, twin));
       else if (!isBlank(valueIn(slot))) slots.push(this.givenValue(slot, twin));
     }
     return slots.filter((slot) => slot !== undefined);
+  }
+
+  protected givesRootPath(): boolean {
+    return true;
+  }
+
+  protected computesRootPath(): boolean {
+    return false;
   }
 
   finish(): Pick<QueryWrite, 'replacement'> {

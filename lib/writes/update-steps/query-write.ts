@@ -1,7 +1,7 @@
 import type { mongo } from 'mongoose';
-import { type Sequence } from '../../model/sequence';
+import type { Input, Sequence } from '../../model/sequence';
 import { modelForData, sequencesOf } from '../../model/sequences';
-import { explicitFor } from '../../numbering/explicit';
+import { explicitFor } from '../../numbering/call-options';
 import { literal } from '../../scan/expressions';
 import { copyTree, withoutUndefined, type Data } from '../../support/data';
 import { valueAt, type Segments } from '../../support/paths';
@@ -19,8 +19,17 @@ export interface QueryWrite {
   readonly many: boolean;
   /** What else decides which document it matches. */
   readonly matching: Pick<mongo.FindOptions, 'sort' | 'collation' | 'hint' | 'let'>;
+  /** These say which elements `$[name]` stands for. */
+  readonly arrayFilters?: readonly Data[];
   /** Absent where it reaches no number. */
   readonly needs?: Needs;
+}
+
+/** How a write is sent, which decides what the plugin can know of its matches. */
+export interface Setting {
+  /** The plugin doesn't read the documents that it will change, as in `updateMany`. */
+  readonly isBlind: boolean;
+  readonly isInBulk: boolean;
 }
 
 /** What `check-before-reading.ts` has found that a write still needs. */
@@ -29,6 +38,12 @@ export interface Needs {
   match: boolean;
   /** It may only insert. This is its error if it has a match. */
   readonly refusal?: Error;
+  /** The documents for which it is refused. */
+  readonly checks: ServerCheck[];
+  /** It gives a number as a constant, and its checks make sure that this is the stored one. */
+  repeatsNumber: boolean;
+  /** It gives a date under `renumber`, and its matches are not read one by one. None may be of another period. */
+  mayChangePeriod: boolean;
   /** It changes or removes the numbers of documents that it doesn't read. */
   changesUnread: boolean;
   /** It stores the caller's values in documents that it doesn't read, and their counters must move past those. */
@@ -43,6 +58,18 @@ export interface Needs {
   readonly addsTo: Segments[];
 }
 
+/** One reason to refuse a write, which depends on the document that it matches. See `server-checks.ts`. */
+export interface ServerCheck {
+  /** The condition that such a document meets. */
+  readonly refusedIf: Data;
+  error(): Error;
+  /**
+   * The top-level scope path that it is about. Once the match has been read, the plugin judges that
+   * itself, and more exactly: a stored '42' is in the scope 42.
+   */
+  readonly scope?: { readonly sequence: Sequence; readonly input: Input; readonly value: unknown };
+}
+
 export interface Replacement {
   readonly body: Data;
   /** The numbered paths that keep their stored values, whatever the body has there. */
@@ -55,6 +82,7 @@ export interface WriteSpec extends Pick<mongo.FindOptions, 'sort' | 'collation' 
   readonly update?: Data | Data[];
   readonly replacement?: Data;
   readonly upsert?: boolean;
+  readonly arrayFilters?: readonly Data[];
 }
 
 export function writeOf(call: DriverCall, spec: WriteSpec, many: boolean): QueryWrite {
@@ -62,9 +90,10 @@ export function writeOf(call: DriverCall, spec: WriteSpec, many: boolean): Query
   const ignoresUndefined =
     options.ignoreUndefined ?? model.db.getClient()?.bsonOptions.ignoreUndefined;
   const asSent = <T>(value: T): T => (ignoresUndefined ? withoutUndefined(value) : value);
-  const { sort, collation, hint } = spec;
+  const { sort, collation, hint, arrayFilters } = spec;
   const matching = withoutUndefined({ sort, collation, hint, let: options.let });
-  const write = { filter: asSent(spec.filter), upsert: Boolean(spec.upsert), many, matching };
+  const filter = asSent(spec.filter);
+  const write = { filter, upsert: Boolean(spec.upsert), many, matching, arrayFilters };
   if (!spec.replacement) return { ...write, update: asSent(spec.update) };
   const body = asSent(copyTree(spec.replacement));
   const carried = sequencesOf(modelForData(model, body))
@@ -119,4 +148,20 @@ export function replacementPipeline({ body, carried }: Replacement): Data[] {
     ...carried.flatMap(carry),
     { $replaceWith: '$body' },
   ];
+}
+
+/** What a write needs before it has been looked at. */
+export function noNeeds(): Needs {
+  return {
+    match: false,
+    checks: [],
+    repeatsNumber: false,
+    mayChangePeriod: false,
+    changesUnread: false,
+    keptValues: false,
+    mayErase: [],
+    overwritten: [],
+    subdocumentDrafts: [],
+    addsTo: [],
+  };
 }

@@ -5,10 +5,13 @@
  *     { $set: { no: 7, 'lines.0.text': 'a' } }   edits the document and its first line
  *     { $push: { lines: { text: 'a' } } }        writes a whole line
  *     { $rename: { lines: 'rows' } }             computes lines
+ *
+ * An update that names a scope path or the date edits the document too, though it names no number.
  */
-import { type Output, type Sequence } from '../../model/sequence';
+import { allSequencesOf } from '../../model/all-sequences';
+import type { Input, Output, Sequence } from '../../model/sequence';
 import { hasNumberIn, sequencesOf } from '../../model/sequences';
-import type { Slot, TopDocument } from '../../numbering/slot';
+import { pathOfInput, type Slot, type TopDocument } from '../../numbering/slot';
 import { slotsOf } from '../../numbering/walk';
 import type { AnyModel } from '../../seams/types';
 import type { Data } from '../../support/data';
@@ -39,7 +42,13 @@ export class Edited {
 
   /** The changes that name this path, an object around it, or a path inside it. */
   changesOf(output: Output): Change[] {
-    return changesAt(this.update, this.pathOf(output));
+    // The server lets no update change a document's _id.
+    return output.path === '_id' ? [] : this.update.changesAt(this.pathOf(output));
+  }
+
+  /** The same for a scope path or the date. */
+  changesOfInput(input: Input): Change[] {
+    return this.update.changesAt(pathOfInput(this.position, input));
   }
 
   /** Whether the change names the path itself, and not an object around it. */
@@ -60,11 +69,16 @@ export class Edited {
     );
   }
 
-  /** Whether even the stored document doesn't tell what the update does here. */
-  get isOpaque(): boolean {
+  /** Whether the stored document tells which of its subdocuments this is. */
+  get hasKnownPlace(): boolean {
     const { isPipeline, reshapes } = this.update;
     // In a pipeline, 'lines.no' means that path in every line.
-    if (reshapes || isPositional(this) || (isPipeline && this.position.length > 0)) return true;
+    return !reshapes && !isPositional(this) && !(isPipeline && this.position.length > 0);
+  }
+
+  /** Whether even the stored document doesn't tell what the update does to the number. */
+  get isOpaque(): boolean {
+    if (!this.hasKnownPlace) return true;
     return this.sequence.outputs.some((output) => {
       const changes = this.changesOf(output);
       return changes.length > 1 || changes.some((change) => this.computes(change, output));
@@ -72,13 +86,16 @@ export class Edited {
   }
 }
 
-export function changesAt({ changes }: EditableUpdate, path: Segments): Change[] {
-  return changes.filter((one) => startsWith(one.path, path) || startsWith(path, one.path));
-}
-
-/** A quick test that most updates fail, and so cost nothing more. */
+/** Whether the update names a number, or a path in a numbered subdocument. */
 export function mayReachNumbers(model: AnyModel, update: Data | Data[]): boolean {
   return pathsNamedBy(update).some((path) => hasNumberIn(model, path.split('.', 1)[0]));
+}
+
+/** Whether this top-level path has a scope path or a date in it. */
+export function hasInputIn(model: AnyModel, top: string): boolean {
+  return allSequencesOf(model).some(({ inputs }) =>
+    inputs.some(({ inRoot, segments }) => inRoot && segments[0] === top),
+  );
 }
 
 export function reachOf(models: readonly AnyModel[], update: EditableUpdate): Reach {
@@ -86,25 +103,20 @@ export function reachOf(models: readonly AnyModel[], update: EditableUpdate): Re
   const written = new Map<string, Reach['written'][number]>();
   const computed: Sequence[] = [];
   for (const model of models) {
-    for (const change of update.changes) {
+    for (const [index, change] of update.changes.entries()) {
       const { path, kind } = change;
-      if (!hasNumberIn(model, path[0])) continue;
+      if (!hasNumberIn(model, path[0]) && !hasInputIn(model, path[0])) continue;
       if (kind === 'computed') computed.push(...sequencesBeneath(model, path));
       for (const found of slotsOf(sketchOf(model, change))) {
         const { sequence } = found;
         const position = found.position.map((segment, depth) => path[depth] ?? segment);
         // A discriminator shares the sequences of its base.
         const key = JSON.stringify([sequence.name, sequence.path, position]);
-        // The server lets no update change a document's _id.
-        if (sequence.path === '_id' || isLeftAlone(sequence, position)) continue;
+        if (isLeftAlone(sequence, position)) continue;
         if (position.length < path.length)
           getOrCreate(edited, key, () => new Edited(sequence, position, update));
         else if (kind === 'computed') computed.push(sequence);
-        else
-          written.set(key + update.changes.indexOf(change), {
-            slot: { ...found, position },
-            change,
-          });
+        else written.set(key + index, { slot: { ...found, position }, change });
       }
     }
   }
@@ -113,6 +125,15 @@ export function reachOf(models: readonly AnyModel[], update: EditableUpdate): Re
     written: [...written.values()],
     computed: computed.filter((sequence) => !isLeftAlone(sequence, [])),
   };
+}
+
+/** Whether the update sets or unsets this subdocument whole, or something around it. */
+export function isReplacedBy(update: EditableUpdate, position: Segments): boolean {
+  return update
+    .changesAt(position)
+    .some(
+      ({ kind, path }) => (kind === 'set' || kind === 'unset') && path.length <= position.length,
+    );
 }
 
 /** A document that has only what the change names. Each array on the way has one element. */
@@ -135,7 +156,10 @@ function sequencesBeneath(model: AnyModel, path: Segments): Sequence[] {
 }
 
 /** `updates: false` leaves arrays to the application. */
-function isLeftAlone({ definition, containers, model }: Sequence, position: Segments): boolean {
+export function isLeftAlone(
+  { definition, containers, model }: Sequence,
+  position: Segments,
+): boolean {
   if (definition.updates) return false;
   const isArray = (depth: number): boolean =>
     /Array$/.test(

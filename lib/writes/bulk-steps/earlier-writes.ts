@@ -1,0 +1,150 @@
+/**
+ * The server is asked about stored documents before a `bulkWrite` is sent. That says nothing of a
+ * document which gets its number from the batch itself:
+ *
+ *     insertOne { key: 'a', org: 'north' }          gets north's next number
+ *     updateOne { key: 'a' }, { org: 'south' }      would take that number to south
+ *
+ * So this follows the batch, and refuses such an operation before anything is written.
+ */
+import { sequenceError, type SequenceError } from '../../errors';
+import type { Sequence } from '../../model/sequence';
+import { isDue } from '../../numbering/decide';
+import { valueIn } from '../../numbering/slot';
+import { slotsOf } from '../../numbering/walk';
+import { groupBy } from '../../support/batches';
+import type { Data } from '../../support/data';
+import { getOrCreate } from '../../support/maps';
+import { baseOf, looseJson, pathsOf, requiring, UNKNOWN } from '../../syntax/filters';
+import { holdsUnknown, lookUp, type Prediction } from '../../syntax/prediction';
+import { isSameValue } from '../../values/scope';
+import { BLANK, isBlank } from '../../values/values';
+import type { DriverCall } from '../common/call';
+import { countedValue } from '../common/series-change';
+import { findOneMatching } from '../update-steps/candidates';
+import { predictWrite } from '../update-steps/insert-plan';
+import type { QueryWrite } from '../update-steps/query-write';
+import { ifOtherValue, type GivenInput } from '../update-steps/scope-checks';
+import { checksOf } from '../update-steps/server-checks';
+import type { BulkOperation } from './operations';
+
+/** What one operation leaves of a document, as far as that can be told. */
+interface Written {
+  readonly index: number;
+  readonly entry: BulkOperation;
+  readonly data: Prediction;
+  /** It is a new document, so it has nothing but `data`. Otherwise it has stored values too. */
+  readonly isNew: boolean;
+}
+
+/** `entries` are in the server's order. */
+export async function refuseScopeChangesInBatch(
+  call: DriverCall,
+  entries: readonly BulkOperation[],
+): Promise<void> {
+  if (!entries.some(({ write }) => write && scopesGivenBy(write).length > 0)) return;
+  const written = new WrittenDocuments(entries.flatMap(writtenBy));
+  const questions: (QueryWrite & { given: GivenInput })[] = [];
+  for (const [index, { write }] of entries.entries()) {
+    for (const given of write ? scopesGivenBy(write) : []) {
+      const earlier = written.mayBeMatchedBy(write!, index);
+      const mayIssue = earlier.some((one) => !one.isNew && mayGiveNumber(one, given.sequence));
+      const wouldChange = (one: Written): boolean =>
+        one.isNew && hasOtherScope(one, given) && (mayIssue || getsNumber(one, given.sequence));
+      if (earlier.some(wouldChange)) throw changesScopeInBatch(given);
+      if (!mayIssue) continue;
+      // A stored draft that is in another scope now would be issued there first.
+      const filter = requiring(write!.filter, ifOtherValue(given.input.path, given, write!));
+      questions.push({ ...write!, filter: requiring(filter, ifDraft(given)), given });
+    }
+  }
+  const found = await findOneMatching(call, questions);
+  if (found) throw changesScopeInBatch(found.given);
+}
+
+function scopesGivenBy(write: QueryWrite): GivenInput[] {
+  return checksOf(write).flatMap(({ scope }) => scope ?? []);
+}
+
+function writtenBy(entry: BulkOperation, index: number): Written[] {
+  if (entry.kind === 'insert')
+    return [{ index, entry, data: entry.root.data as Data, isNew: true }];
+  if (entry.kind !== 'update') return [];
+  const data = predictWrite(entry.write, baseOf(entry.write.filter));
+  const edit: Written = { index, entry, data, isNew: false };
+  return entry.write.upsert ? [edit, { ...edit, isNew: true }] : [edit];
+}
+
+/** Finds the documents that a filter may match by its equality conditions, without trying each. */
+class WrittenDocuments {
+  /** For each path that was asked for: the documents by their value there. */
+  readonly #byPath = new Map<string, Map<string, Written[]>>();
+
+  constructor(private readonly all: readonly Written[]) {}
+
+  /** Those that operations before `index` have written. */
+  mayBeMatchedBy({ filter }: QueryWrite, index: number): Written[] {
+    const base = baseOf(filter);
+    const equalities = pathsOf(filter).flatMap((path) => {
+      const value = lookUp(base, path.split('.'));
+      return value === undefined || holdsUnknown(value) ? [] : [{ path, key: looseJson(value) }];
+    });
+    const candidates = equalities.map(({ path, key }) => {
+      const byValue = this.#groupedBy(path);
+      return [byValue.get(key) ?? [], byValue.get(ANY_VALUE) ?? []];
+    });
+    const sizeOf = ([exact, open]: Written[][]): number => exact.length + open.length;
+    const [fewest = [this.all]] = candidates.sort((a, b) => sizeOf(a) - sizeOf(b));
+    const mayMatch = (one: Written): boolean =>
+      equalities.every(({ path, key }) => [key, ANY_VALUE].includes(keyAt(one, path)));
+    return fewest.flat().filter((one) => one.index < index && mayMatch(one));
+  }
+
+  #groupedBy(path: string): Map<string, Written[]> {
+    return getOrCreate(this.#byPath, path, () => groupBy(this.all, (one) => keyAt(one, path)));
+  }
+}
+
+const ANY_VALUE = '';
+
+function keyAt({ data, isNew }: Written, path: string): string {
+  const value = lookUp(data, path.split('.'));
+  // A dotted path may lead through an array, and an array matches each of its items.
+  const isOpen =
+    value === undefined
+      ? !isNew || path.includes('.')
+      : holdsUnknown(value) || Array.isArray(value);
+  return isOpen ? ANY_VALUE : looseJson(value);
+}
+
+function hasOtherScope({ data }: Written, { input, value }: GivenInput): boolean {
+  const own = lookUp(data, input.segments);
+  if (value === UNKNOWN || holdsUnknown(own)) return true;
+  return !isSameValue(countedValue(input, own), countedValue(input, value));
+}
+
+function getsNumber({ entry }: Written, { path }: Sequence): boolean {
+  if (entry.kind !== 'insert') return true;
+  return slotsOf(entry.root).some(
+    (slot) => slot.sequence.path === path && (!isBlank(valueIn(slot)) || isDue(slot)),
+  );
+}
+
+function mayGiveNumber({ entry: { write } }: Written, { definition }: Sequence): boolean {
+  const { match, changesUnread, overwritten = [] } = write?.needs ?? {};
+  const mayBringValue = Boolean(match || changesUnread) || overwritten.length > 0;
+  return mayBringValue || (definition.when !== undefined && definition.updates);
+}
+
+function ifDraft({ sequence }: GivenInput): Data {
+  return { [sequence.path]: BLANK };
+}
+
+function changesScopeInBatch({ sequence, input }: GivenInput): SequenceError {
+  return sequenceError(
+    'UNSUPPORTED',
+    sequence.name,
+    `an operation of this bulkWrite may change "${input.path}" in a document that an earlier operation gives its number. Nothing was written. ` +
+      'Give that document its scope in the earlier operation, or send the operations in separate calls.',
+  );
+}

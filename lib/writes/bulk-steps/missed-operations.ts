@@ -1,0 +1,68 @@
+/**
+ * The plugin adds conditions to some operations, so that they miss if another call changes their
+ * document first. A `bulkWrite` only counts its matches, and doesn't say which operation missed. So
+ * if the count is short, one more read looks for a document that meets such a condition.
+ */
+import { sequenceError, type SequenceError } from '../../errors';
+import { sequenceNameOf } from '../../model/sequences';
+import { pathOf, valueIn } from '../../numbering/slot';
+import type { Data } from '../../support/data';
+import { show } from '../../support/rules';
+import { requiring } from '../../syntax/filters';
+import { isUnacknowledged, type DriverCall, type WriteResult } from '../common/call';
+import { isPositional } from '../common/stored-slots';
+import { findOneMatching } from '../update-steps/candidates';
+import type { MatchPlan } from '../update-steps/match-plan';
+import type { QueryWrite } from '../update-steps/query-write';
+import { wrongMatchesOf } from '../update-steps/server-checks';
+import type { BulkOperation } from './operations';
+import type { PendingUpdate } from './update-plans';
+
+/** The error for an operation on one document that the plugin's own condition has kept from it, if there is one. */
+export async function errorForMissedOperation(
+  call: DriverCall,
+  plans: Map<BulkOperation, PendingUpdate>,
+  entries: readonly BulkOperation[],
+  result: WriteResult,
+): Promise<SequenceError | undefined> {
+  if (isUnacknowledged(call) || hasEachMatched(plans, entries, result)) return undefined;
+  const questions = [...plans].flatMap(([{ write }, { matchPlan }]) => {
+    if (!write || write.many) return [];
+    const checked = matchPlan?.pinned ?? write;
+    const all = [...wrongMatchesOf(checked), ...(matchPlan ? ifOvertaken(matchPlan) : [])];
+    return all.map((question) => ({ ...question, callersFilter: write.filter }));
+  });
+  const found = await findOneMatching(call, questions);
+  if (!found) return undefined;
+  return sequenceError(
+    'UNSUPPORTED',
+    sequenceNameOf(call.model),
+    `the operation with the filter ${show(found.callersFilter)} may not have been applied, because its document's number or scope changed while this bulkWrite ran. ` +
+      'The other operations are written. Check that document, and send the operation again.',
+  );
+}
+
+function hasEachMatched(
+  plans: Map<BulkOperation, PendingUpdate>,
+  entries: readonly BulkOperation[],
+  { matchedCount = 0, upsertedCount = 0 }: WriteResult,
+): boolean {
+  const writes = entries.flatMap(({ kind, write }) => (kind !== 'delete' && write) || []);
+  // An upsert that the condition kept from its match has inserted instead.
+  const expectedInserts = [...plans.values()].filter(({ outcome }) => outcome === 'insert').length;
+  const accountedFor = matchedCount + Math.min(upsertedCount, expectedInserts);
+  return !writes.some(({ many }) => many) && accountedFor === writes.length;
+}
+
+/** A filter for the document that was read, if its numbers are now neither those nor the ones that the write gave it. */
+function ifOvertaken({ pinned, missIf, changed }: MatchPlan): QueryWrite[] {
+  if (missIf.length === 0) return [];
+  const lacksOwnValue = changed
+    .filter((slot) => !isPositional(slot))
+    .map((slot): Data => ({ [pathOf(slot).join('.')]: { $ne: valueIn(slot) ?? null } }));
+  const condition = {
+    $or: missIf,
+    ...(lacksOwnValue.length > 0 && { $and: [{ $or: lacksOwnValue }] }),
+  };
+  return [{ ...pinned, filter: requiring(pinned.filter, condition) }];
+}

@@ -1,0 +1,119 @@
+/** Tells whether a write puts a numbered document into another series: another scope, or another period. */
+import { remembered, type WriteContext } from '../../model/context';
+import { castScopeValue, constantDefaultOf } from '../../model/inputs';
+import { collationOf, collectionOf, type Input, type Sequence } from '../../model/sequence';
+import { sequencesOf } from '../../model/sequences';
+import { assignmentOf } from '../../numbering/assignments';
+import { explicitFor } from '../../numbering/call-options';
+import { requestFor } from '../../numbering/request';
+import { inputIn, valueIn, type Slot } from '../../numbering/slot';
+import { freshRead } from '../../support/driver';
+import { getOrCreate } from '../../support/maps';
+import { valueAt } from '../../support/paths';
+import { isSameValue, scopeJson } from '../../values/scope';
+import { isBlank } from '../../values/values';
+
+/** A numbered document or subdocument, before and after a write. */
+export interface SeriesEdit {
+  /** The slot as the write would leave it. */
+  readonly slot: Slot;
+  /** The slot as it is stored, with a number. */
+  readonly twin: Slot;
+  /** Whether the caller gives this scope path or date a value, even the stored one. */
+  gives(input: Input): boolean;
+  /** Whether only the server knows that value, as after `$inc`. */
+  computes?(input: Input): boolean;
+}
+
+/** The first scope path to which the caller gives another value, if there is one. */
+export async function changedScopePath(
+  edit: SeriesEdit,
+  context: WriteContext,
+): Promise<Input | undefined> {
+  for (const input of scopeGivenBy(edit, context)) {
+    if (edit.computes?.(input)) return input;
+    const before = countedValue(input, inputIn(edit.twin, input));
+    const after = countedValue(input, inputIn(edit.slot, input));
+    if (!(await isSameScopeValue(edit.twin, before, after, context))) return input;
+  }
+  return undefined;
+}
+
+/** Whether the caller gives a scope, or a date that isn't blank, whose counter is not the number's. */
+export async function asksForOtherCounter(
+  edit: SeriesEdit,
+  context: WriteContext,
+): Promise<boolean> {
+  if (await changedScopePath(edit, context)) return true;
+  const { slot, twin } = edit;
+  if (!hasPeriods(slot.sequence) || !givesDate(edit)) return false;
+  const now = Date.now();
+  const stored: Slot = { ...twin, state: 'stored' };
+  // The stored date may have been edited since, so the number itself says which period it is of.
+  const byValue = await requestFor(stored, 'keep', context, now);
+  const isReadable = byValue.atLeast !== undefined;
+  const before = isReadable ? byValue : await requestFor(stored, 'generate', context, now);
+  const date = inputIn(slot, slot.sequence.date!) as Date;
+  const after = await requestFor({ ...stored, date }, 'generate', context, now);
+  return before.counter.queueKey !== after.counter.queueKey;
+}
+
+/** Whether a date can choose another counter. A scope's settings may give a `reset` of their own. */
+export function hasPeriods({ definition }: Sequence): boolean {
+  return definition.reset !== undefined || definition.settings !== undefined;
+}
+
+export function givesDate({ slot, gives, computes }: SeriesEdit): boolean {
+  const { date } = slot.sequence;
+  if (!date || !gives(date)) return false;
+  return computes?.(date) || !isBlank(inputIn(slot, date));
+}
+
+function scopeGivenBy({ slot, gives }: SeriesEdit, context: WriteContext): Input[] {
+  return slot.sequence.scope.filter(
+    (input) => gives(input) && !isWrittenByPlugin(slot, input, context),
+  );
+}
+
+/** A document that lacks a scope path counts for the path's constant default. */
+export function countedValue(input: Input, value: unknown): unknown {
+  return castScopeValue(input, value === undefined ? constantDefaultOf(input) : value);
+}
+
+/** The sequence that fills this scope path, as where lines count by their invoice's number. */
+export function sequenceFilling({ model }: Sequence, { path }: Input): Sequence | undefined {
+  return sequencesOf(model).find(({ outputs }) => outputs.some((output) => output.path === path));
+}
+
+/** Such a path has the caller's value only under `'keep'`. */
+function isWrittenByPlugin(slot: Slot, input: Input, context: WriteContext): boolean {
+  const sequence = sequenceFilling(slot.sequence, input);
+  if (!sequence) return false;
+  const { root } = slot;
+  const filled: Slot = input.inRoot
+    ? { sequence, root, position: [], container: root.data, document: root.document, state: 'new' }
+    : { ...slot, sequence };
+  const isDrawn = assignmentOf(filled)?.number !== undefined;
+  return explicitFor(sequence, context) !== 'keep' || isBlank(valueIn(filled)) || isDrawn;
+}
+
+/** Only the server can compare two texts under a collation. It is asked once for each pair. */
+async function isSameScopeValue(
+  { sequence, root }: Slot,
+  one: unknown,
+  other: unknown,
+  context: WriteContext,
+): Promise<boolean> {
+  if (isSameValue(one, other)) return true;
+  const collation = collationOf(sequence);
+  if (!collation || typeof one !== 'string' || typeof other !== 'string') return false;
+  const answers = remembered(context, collation, () => new Map<string, Promise<boolean>>());
+  return getOrCreate(answers, scopeJson([one, other]), async () => {
+    const filter = {
+      _id: { $eq: valueAt(root.data, ['_id']) },
+      $expr: { $eq: [{ $literal: one }, { $literal: other }] },
+    };
+    const options = { ...freshRead(context.session), collation, projection: { _id: 1 } };
+    return (await collectionOf(sequence).findOne(filter, options)) !== null;
+  });
+}

@@ -1,0 +1,97 @@
+/**
+ * A save is judged by the numbers that its document has in memory. This looks at the update that
+ * Mongoose has built, for the changes to numbers that are not there.
+ */
+import { sequenceError, type SequenceError } from '../../errors';
+import { ownSequencesOf } from '../../model/all-sequences';
+import type { Input, Sequence } from '../../model/sequence';
+import { modelForData } from '../../model/sequences';
+import { renumberFor } from '../../numbering/call-options';
+import { scopeChanged } from '../../numbering/refusals';
+import { pathOf, rootOf, valueIn, type Slot } from '../../numbering/slot';
+import { slotsOf } from '../../numbering/walk';
+import { dataOf, modelOf } from '../../seams/documents';
+import type { AnyDocument } from '../../seams/types';
+import type { Data } from '../../support/data';
+import { ancestorsOf, startsWith } from '../../support/paths';
+import { pathsNamedBy } from '../../syntax/editable-update';
+import { isBlank } from '../../values/values';
+import { lookUpOptions, type DriverCall } from '../common/call';
+import { changedScopePath } from '../common/series-change';
+import {
+  changesKind,
+  kindKeyOf,
+  kindsOf,
+  refusePaddedPositions,
+  sequenceOfOnlyOne,
+} from '../common/ways-around';
+
+export async function refuseUnseenChanges(
+  call: DriverCall,
+  document: AnyDocument,
+  update: Data,
+): Promise<void> {
+  const paths = pathsNamedBy(update);
+  refusePaddedPositions(modelOf(document), paths);
+  refuseOtherKind(call, document, paths);
+  await refuseChangedParent(call, document, update, paths);
+}
+
+function refuseOtherKind(call: DriverCall, document: AnyDocument, paths: readonly string[]): void {
+  const model = modelOf(document);
+  const key = kindKeyOf(model);
+  if (!key || !paths.includes(key)) return;
+  const [base] = kindsOf(model);
+  const unshared = sequenceOfOnlyOne(model, modelForData(base, dataOf(document)), call);
+  if (unshared) throw changesKind(unshared);
+}
+
+/** Stored subdocuments count by a `$parent.` path, even if they were not loaded or were added since. */
+async function refuseChangedParent(
+  call: DriverCall,
+  document: AnyDocument,
+  update: Data,
+  paths: readonly string[],
+): Promise<void> {
+  const root = rootOf(document);
+  const gives = ({ inRoot, segments, path }: Input): boolean =>
+    inRoot && !document.$isDefault(path) && paths.some((one) => overlaps(one.split('.'), segments));
+  const isAffected = (sequence: Sequence): boolean =>
+    sequence.containers.length > 0 &&
+    renumberFor(sequence, call) !== false &&
+    sequence.scope.some(gives);
+  if (!ownSequencesOf(root.model).some(isAffected)) return;
+
+  const filter = { _id: { $eq: dataOf(document)._id } };
+  const data = await call.collection.findOne(filter, lookUpOptions(call));
+  const rewritten = new Set(pathsNamedBy({ ...update, $push: {}, $addToSet: {} }));
+  const loaded = new Set(
+    slotsOf(root)
+      .filter(({ document: own }) => !own?.isNew)
+      .map((slot) => pathOf(slot).join('.')),
+  );
+  for (const twin of data ? slotsOf({ model: root.model, data }) : []) {
+    const path = pathOf(twin).join('.');
+    const isSeen = loaded.has(path) || ancestorsOf(path).some((around) => rewritten.has(around));
+    if (isSeen || isBlank(valueIn(twin)) || !isAffected(twin.sequence)) continue;
+    const slot: Slot = { ...twin, root };
+    const changed = await changedScopePath({ slot, twin, gives }, call);
+    if (!changed) continue;
+    const { sequence } = twin;
+    throw renumberFor(sequence, call)
+      ? notLoaded(sequence, changed)
+      : scopeChanged(sequence, changed);
+  }
+}
+
+function overlaps(one: readonly string[], other: readonly string[]): boolean {
+  return startsWith(one, other) || startsWith(other, one);
+}
+
+function notLoaded({ name, path }: Sequence, input: Input): SequenceError {
+  return sequenceError(
+    'UNSUPPORTED',
+    name,
+    `this save changes "${input.path}", and some subdocuments with a "${path}" are not loaded, so they can't get new numbers. Nothing was written. Load the whole document again, and save that.`,
+  );
+}

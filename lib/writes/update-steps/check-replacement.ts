@@ -1,0 +1,117 @@
+/** The first look at a replacement. See `check-before-reading.ts`. */
+import type { Sequence } from '../../model/sequence';
+import { modelForData } from '../../model/sequences';
+import { explicitFor, renumberFor } from '../../numbering/call-options';
+import { refuseArrayAround } from '../../numbering/decide';
+import { changesCompanion, givesAnotherNumber } from '../../numbering/refusals';
+import { slotsOf } from '../../numbering/walk';
+import type { Data } from '../../support/data';
+import { valueAt } from '../../support/paths';
+import { isBlank } from '../../values/values';
+import type { DriverCall } from '../common/call';
+import { outcomeOf } from '../common/rule';
+import { hasPeriods } from '../common/series-change';
+import { kindKeyOf } from '../common/ways-around';
+import { kindChecksFor } from './kind-check';
+import {
+  noNeeds,
+  type Needs,
+  type QueryWrite,
+  type Replacement,
+  type Setting,
+} from './query-write';
+import { scopeCheckFor } from './scope-checks';
+import { differsFrom } from './server-checks';
+import { lacksCompanions } from './unread-errors';
+
+/** A replacement, and what has been found out about it so far. */
+interface Replacing {
+  readonly call: DriverCall;
+  readonly write: QueryWrite;
+  readonly body: Data;
+  readonly isBlind: boolean;
+  readonly needs: Needs;
+}
+
+export function checkReplacement(
+  call: DriverCall,
+  write: QueryWrite,
+  { body }: Replacement,
+  { isBlind }: Setting,
+): QueryWrite {
+  const needs = noNeeds();
+  const replacing = { call, write, body, isBlind, needs };
+  const kindKey = kindKeyOf(call.model);
+  if (kindKey) needs.checks.push(...kindChecksFor(call, write, body[kindKey]));
+  for (const { sequence, position } of slotsOf({
+    model: modelForData(call.model, body),
+    data: body,
+  })) {
+    // Only the stored document tells which subdocuments are new.
+    if (position.length > 0) {
+      needs.match = true;
+      continue;
+    }
+    refuseArrayAround(sequence, body);
+    const keptNumber = checkNumber(replacing, sequence);
+    checkSeries(replacing, sequence, keptNumber);
+  }
+  return { ...write, needs };
+}
+
+/** Gives the number, if the write will store it in a document that it doesn't read. */
+function checkNumber(replacing: Replacing, sequence: Sequence): unknown {
+  const { call, body, isBlind, needs } = replacing;
+  const given = sequence.outputs.filter(({ leaf }) => !isBlank(valueAt(body, leaf)));
+  if (sequence.path === '_id' || given.length === 0) return undefined;
+  const number = valueAt(body, sequence.leaf);
+  const outcome = outcomeOf(isBlank(number) ? 'nothing' : 'another value', sequence, call);
+  const explicit = explicitFor(sequence, call);
+  // The replacement carries the stored values over, except for an immutable number under 'keep'.
+  const isImmutableNumber = outcome === 'stays' && !isBlank(number) && explicit !== 'overwrite';
+  if (!isBlind || isImmutableNumber) {
+    needs.match = true;
+  } else if (explicit === 'overwrite') {
+    if (!isBlank(number)) needs.overwritten.push(sequence);
+  } else if (outcome === 'changes' && given.length === sequence.outputs.length) {
+    needs.keptValues = true;
+    needs.changesUnread = true;
+    return number;
+  } else {
+    requireStoredValues(replacing, sequence, outcome === 'changes');
+  }
+  return undefined;
+}
+
+function requireStoredValues(
+  { write, body, needs }: Replacing,
+  sequence: Sequence,
+  isKeeping: boolean,
+): void {
+  needs.repeatsNumber = true;
+  for (const [index, output] of sequence.outputs.entries()) {
+    const value = valueAt(body, output.leaf);
+    if (isBlank(value)) continue;
+    const errorForField = isKeeping ? lacksCompanions : givesAnotherNumber;
+    needs.checks.push({
+      refusedIf: { [output.path]: differsFrom([value], sequence, write) },
+      error: () => (index === 0 ? errorForField(sequence) : changesCompanion(sequence, output)),
+    });
+  }
+}
+
+/** A replacement gives every scope path a value, since what it leaves out is gone. */
+function checkSeries(replacing: Replacing, sequence: Sequence, keptNumber: unknown): void {
+  const { call, write, body, isBlind, needs } = replacing;
+  const { scope, date } = sequence;
+  if (renumberFor(sequence, call)) {
+    const givesDate = date && hasPeriods(sequence) && !isBlank(valueAt(body, date.segments));
+    if (isBlind) needs.mayChangePeriod ||= Boolean(givesDate);
+    else needs.match ||= Boolean(givesDate) || scope.length > 0;
+  }
+  for (const input of scope) {
+    const value = valueAt(body, input.segments);
+    const check = scopeCheckFor(call, write, { sequence, input, value, keptNumber });
+    if (check) needs.checks.push(check);
+  }
+}

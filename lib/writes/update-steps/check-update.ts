@@ -1,0 +1,327 @@
+/** The first look at an update that names a number, a scope path or a date. See `check-before-reading.ts`. */
+import { allSequencesOf } from '../../model/all-sequences';
+import type { Input, Output, Sequence } from '../../model/sequence';
+import { modelForData } from '../../model/sequences';
+import { explicitFor, renumberFor } from '../../numbering/call-options';
+import { lacksNumber, refuseArrayAround } from '../../numbering/decide';
+import { bringsOwnValue, changesCompanion, givesAnotherNumber } from '../../numbering/refusals';
+import { pathOfInput, valueIn, type Slot } from '../../numbering/slot';
+import type { AnyModel } from '../../seams/types';
+import type { Data } from '../../support/data';
+import {
+  deleteValueAt,
+  isContainer,
+  setValueAt,
+  valueAt,
+  type Segments,
+} from '../../support/paths';
+import { EditableUpdate, valueAfter, type Change } from '../../syntax/editable-update';
+import { baseOf, UNKNOWN } from '../../syntax/filters';
+import type { PathValue } from '../../syntax/update-values';
+import { requireOwnTransaction } from '../../transactions/required';
+import { isBlank } from '../../values/values';
+import type { DriverCall } from '../common/call';
+import { isImmutable, outcomeOf, type Given } from '../common/rule';
+import { hasPeriods } from '../common/series-change';
+import { isPosition } from '../common/stored-slots';
+import { kindKeyOf } from '../common/ways-around';
+import { kindChecksFor } from './kind-check';
+import { noNeeds, type QueryWrite, type Setting } from './query-write';
+import { scopeCheckFor, type GivenInput } from './scope-checks';
+import { differsFrom } from './server-checks';
+import { creationCheckFor, otherPlaceCheckFor } from './subdocument-checks';
+import { isLeftAlone, isReplacedBy, reachOf, type Edited } from './touched-numbers';
+import {
+  addsWithoutId,
+  computesAround,
+  lacksCompanions,
+  needsOne,
+  needsOwnNumbers,
+} from './unread-errors';
+
+export class UpdateCheck {
+  readonly #update: EditableUpdate;
+  readonly #needs = noNeeds();
+  readonly #unsets: PathValue[] = [];
+
+  constructor(
+    private readonly call: DriverCall,
+    private readonly write: QueryWrite,
+    update: Data | Data[],
+    private readonly setting: Setting,
+  ) {
+    this.#update = new EditableUpdate(update);
+  }
+
+  run(): QueryWrite {
+    const { call, write } = this;
+    const models = modelsMatchedBy(call.model, write);
+    const { edited, written, computed } = reachOf(models, this.#update);
+    for (const one of edited) this.#checkEdited(one);
+    for (const { slot, change } of written) this.#checkWritten(slot, change);
+    for (const sequence of computed) {
+      const outcome = outcomeOf('another value', sequence, call);
+      if (outcome === 'refused') throw givesAnotherNumber(sequence);
+      if (outcome === 'stays') throw computesAround(sequence);
+    }
+    for (const sequence of allSequencesOf(models[0])) this.#checkParentPaths(sequence);
+    this.#checkKind();
+    return { ...write, update: this.#update.finish(this.#unsets), needs: this.#needs };
+  }
+
+  /** For a stored document or subdocument, some of whose paths the update changes. */
+  #checkEdited(edited: Edited): void {
+    const { sequence, position } = edited;
+    const { when, updates } = sequence.definition;
+    const needs = this.#needs;
+    if (when && updates && position.length > 0 && !needs.subdocumentDrafts.includes(sequence))
+      needs.subdocumentDrafts.push(sequence);
+    refuseArraysIn(edited);
+
+    const isNamed = dropBlanks(edited);
+    const isRead = isNamed && !this.setting.isBlind && !edited.isOpaque;
+    const keptNumber = isNamed && !isRead ? this.#settleUnread(edited) : undefined;
+    needs.match ||= isRead;
+
+    // A document that gets a computed number under 'keep' may change its scope.
+    if (keptNumber !== UNKNOWN) this.#checkOwnPaths(edited, keptNumber);
+    // With the match at hand, a value for the field is refused, stored or replaced by a number.
+    const bringsValue = isRead && givesValue(edited, sequence.outputs[0]);
+    const creation = !bringsValue && creationCheckFor(this.call, this.write, edited, this.#update);
+    if (creation) needs.checks.push(creation);
+  }
+
+  /** Applies the rule to whatever number the documents have. Gives the value that the write stores instead, if any. */
+  #settleUnread(edited: Edited): unknown {
+    const { sequence } = edited;
+    const [field] = sequence.outputs;
+    const given = givenTo(edited);
+    const outcome = outcomeOf(given, sequence, this.call);
+    const isWhole = sequence.outputs.every((output) => givesValue(edited, output));
+    if (outcome === 'stays') {
+      this.#leaveStored(edited, given);
+    } else if (outcome === 'refused') {
+      this.#leaveStored(edited, given, () => givesAnotherNumber(sequence));
+    } else if (outcome === 'goes') {
+      this.#remove(edited);
+    } else if (!isWhole) {
+      this.#leaveStored(edited, given, () => lacksCompanions(sequence));
+    } else {
+      this.#needs.changesUnread = true;
+      this.#needs.keptValues ||= !edited.isOpaque;
+      return valueAfter(edited.changesOf(field), edited.pathOf(field));
+    }
+    return undefined;
+  }
+
+  #remove(edited: Edited): void {
+    const { sequence } = edited;
+    if (sequence.definition.when)
+      throw needsOne(sequence, `unsets "${sequence.path}", which stays where "when" is true`);
+    this.#needs.changesUnread = true;
+    for (const output of sequence.outputs) this.#unsets.push([edited.pathOf(output), undefined]);
+  }
+
+  /** With `errorIfOther`, the field's value is not ignored: it must be the stored one. */
+  #leaveStored(edited: Edited, given: Given, errorIfOther?: () => Error): void {
+    const { sequence, position } = edited;
+    const isOverwriting = explicitFor(sequence, this.call) === 'overwrite';
+    const ignoresValues = isOverwriting || (given === 'another value' && !errorIfOther);
+    for (const [index, output] of sequence.outputs.entries()) {
+      if (ignoresValues || !givesValue(edited, output)) {
+        this.#takeOut(edited, output);
+        continue;
+      }
+      const error = (index === 0 && errorIfOther) || (() => changesCompanion(sequence, output));
+      if (edited.isOpaque) throw error();
+      const path = edited.pathOf(output);
+      this.#requireStored(sequence, path, valueAfter(edited.changesOf(output), path), error);
+    }
+    if (given === 'another value' && isOverwriting && position.length === 0)
+      this.#needs.overwritten.push(sequence);
+  }
+
+  #takeOut(edited: Edited, output: Output): void {
+    for (const change of edited.changesOf(output)) {
+      if (edited.isDirect(change, output)) {
+        change.remove();
+        continue;
+      }
+      if (edited.isOpaque) throw computesAround(edited.sequence);
+      if (isContainer(change.value))
+        deleteValueAt(change.value, edited.pathOf(output).slice(change.path.length));
+      this.#mayErase(edited.sequence);
+    }
+  }
+
+  #requireStored(sequence: Sequence, path: Segments, value: unknown, error: () => Error): void {
+    const refusedIf = { [path.join('.')]: differsFrom([value], sequence, this.write) };
+    this.#needs.checks.push({ refusedIf, error });
+    this.#needs.repeatsNumber = true;
+  }
+
+  #mayErase(sequence: Sequence): void {
+    this.#needs.match = true;
+    this.#needs.mayErase.push(sequence);
+  }
+
+  /** For the scope paths and the date that lie in the numbered document or subdocument itself. */
+  #checkOwnPaths(edited: Edited, keptNumber: unknown): void {
+    const { sequence, position, hasKnownPlace } = edited;
+    // Only 'keep' lets a reshaping pipeline get this far, and then it is the application's own program.
+    if (this.#update.reshapes) return;
+    for (const input of sequence.inputs) {
+      const changes = edited.changesOfInput(input);
+      if (changes.length === 0 || (input.inRoot && position.length > 0)) continue;
+      // In a pipeline, 'lines.kind' names that path in every line, and no condition compares them all.
+      const isInEveryElement = this.#update.isPipeline && position.length > 0;
+      const value = isInEveryElement ? UNKNOWN : valueAfter(changes, pathOfInput(position, input));
+      this.#checkInput({ sequence, input, value, position, keptNumber }, hasKnownPlace);
+    }
+  }
+
+  /** For the `$parent.` paths that a sequence's subdocuments count by. */
+  #checkParentPaths(sequence: Sequence): void {
+    const update = this.#update;
+    if (sequence.containers.length === 0 || update.reshapes || isLeftAlone(sequence, [])) return;
+    // Subdocuments that the update sets whole are compared with the stored ones, once those are read.
+    const outermost = sequence.containers[0].filter((segment) => segment !== '$*');
+    if (isReplacedBy(update, outermost) && !this.write.many) {
+      this.#needs.match ||= sequence.inputs.some(
+        (input) => input.inRoot && update.changesAt(input.segments).length > 0,
+      );
+      return;
+    }
+    for (const input of sequence.inputs.filter(({ inRoot }) => inRoot)) {
+      const changes = update.changesAt(input.segments);
+      if (changes.length === 0) continue;
+      this.#checkInput({ sequence, input, value: valueAfter(changes, input.segments) }, true);
+    }
+  }
+
+  /** `hasKnownPlace`: reading the match would tell which numbers count by this path. */
+  #checkInput(given: GivenInput, hasKnownPlace: boolean): void {
+    const { sequence, input, value } = given;
+    const renumber = renumberFor(sequence, this.call);
+    const isDate = input === sequence.date;
+    if (isDate && (!renumber || !hasPeriods(sequence) || isBlank(value))) return;
+    if (renumber && hasKnownPlace && !this.setting.isBlind) {
+      this.#needs.match = true;
+    } else if (isDate && hasKnownPlace) {
+      this.#needs.mayChangePeriod = true;
+    } else {
+      const check = scopeCheckFor(this.call, this.write, given);
+      if (check) this.#needs.checks.push(check);
+    }
+  }
+
+  #checkKind(): void {
+    const key = kindKeyOf(this.call.model);
+    const changes = key ? this.#update.changesAt([key]) : [];
+    if (changes.length === 0) return;
+    this.#needs.checks.push(...kindChecksFor(this.call, this.write, valueAfter(changes, [key!])));
+  }
+
+  /** For a subdocument that the update sets or adds whole. */
+  #checkWritten(slot: Slot, change: Change): void {
+    const { call, write, setting } = this;
+    const { sequence, position, container } = slot;
+    const isAdded = change.kind !== 'set';
+    const hasValue = !isBlank(valueIn(slot));
+    const isKept =
+      explicitFor(sequence, call) === 'keep' && hasValue && (isAdded || !isImmutable(sequence));
+    const item = valueAt(change.value, [position[change.path.length]]);
+    if (change.kind === 'add to set' && !isKept && valueAt(item, ['_id']) === undefined)
+      throw addsWithoutId(sequence);
+    refuseArrayAround(sequence, container);
+    if (isAdded) this.#needs.addsTo.push(change.path);
+
+    if (!write.many && !(isAdded && setting.isInBulk)) {
+      if (isAdded && !sequence.definition.when) requireOwnTransaction(sequence, call);
+      this.#needs.match = true;
+      const otherPlace = !isAdded && otherPlaceCheckFor(write, slot, change);
+      if (otherPlace) this.#needs.checks.push(otherPlace);
+    } else if (isKept) {
+      if (sequence.outputs.some(({ leaf }) => isBlank(valueAt(container, leaf))))
+        throw lacksCompanions(sequence);
+      this.#needs.keptValues = true;
+    } else if (hasValue) {
+      this.#requireSameSubdocument(slot, isAdded);
+    } else if (sequence.definition.updates && lacksNumber(slot)) {
+      throw needsOwnNumbers(sequence);
+    } else if (!isAdded) {
+      this.#checkDraftSubdocument(slot);
+    }
+  }
+
+  /** Many documents may get a single subdocument with a number, if each has that number there already. */
+  #requireSameSubdocument({ sequence, position, container }: Slot, isAdded: boolean): void {
+    const isRejecting = explicitFor(sequence, this.call) === 'reject';
+    const error = (): Error => (isRejecting ? bringsOwnValue(sequence) : needsOwnNumbers(sequence));
+    if (isAdded || position.some(isPosition)) throw error();
+    for (const { leaf } of sequence.outputs)
+      this.#requireStored(sequence, [...position, ...leaf], valueAt(container, leaf), error);
+    for (const input of sequence.inputs.filter(({ inRoot }) => !inRoot)) {
+      const value = valueAt(container, input.segments);
+      this.#checkInput({ sequence, input, value, position }, true);
+    }
+  }
+
+  /** A subdocument without a number may take the place of a stored one, whose number it would lose. */
+  #checkDraftSubdocument({ sequence, position, container }: Slot): void {
+    for (const { leaf } of sequence.outputs.slice(1))
+      if (explicitFor(sequence, this.call) !== 'keep') deleteValueAt(container, leaf);
+    const isNew = position.some(isPosition) && valueAt(container, ['_id']) === undefined;
+    if (!isNew) this.#mayErase(sequence);
+  }
+}
+
+/** Through a base model, a write can meet any discriminator's documents, unless its filter names one. */
+function modelsMatchedBy(model: AnyModel, { filter }: QueryWrite): AnyModel[] {
+  if (!model.discriminators) return [model];
+  const named = modelForData(model, baseOf(filter));
+  return named === model ? [model, ...Object.values(model.discriminators)] : [named];
+}
+
+/** Takes out each `$set` of a blank. Says whether the update still names the field or a companion path. */
+function dropBlanks(edited: Edited): boolean {
+  let isNamed = false;
+  for (const output of edited.sequence.outputs) {
+    for (const change of edited.changesOf(output)) {
+      const setsBlank =
+        change.kind === 'set' && edited.isDirect(change, output) && isBlank(change.value);
+      if (setsBlank) change.remove();
+      else isNamed = true;
+    }
+  }
+  return isNamed;
+}
+
+/** Looks at what the update sets around the number, such as `meta` for `meta.no`. */
+function refuseArraysIn(edited: Edited): void {
+  const { sequence, position } = edited;
+  for (const output of sequence.outputs) {
+    for (const change of edited.changesOf(output)) {
+      if (change.kind !== 'set' || edited.isDirect(change, output)) continue;
+      if (change.path.length <= position.length) continue;
+      const container = {};
+      setValueAt(container, change.path.slice(position.length), change.value);
+      refuseArrayAround(sequence, container);
+    }
+  }
+}
+
+function givenTo(edited: Edited): Given {
+  const { outputs, inputs, date } = edited.sequence;
+  if (givesValue(edited, outputs[0])) return 'another value';
+  const isGiven = (input: Input): boolean =>
+    edited
+      .changesOfInput(input)
+      .some(({ kind, value }) => input !== date || kind === 'computed' || !isBlank(value));
+  return edited.unsetsField && !inputs.some(isGiven) ? 'removal' : 'nothing';
+}
+
+function givesValue(edited: Edited, output: Output): boolean {
+  const path = edited.pathOf(output);
+  return edited.changesOf(output).some((change) => !isBlank(valueAfter([change], path)));
+}

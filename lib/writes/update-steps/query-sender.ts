@@ -1,0 +1,47 @@
+import type { mongo } from 'mongoose';
+import { untyped } from '../../seams/types';
+import type { Data } from '../../support/data';
+import { isUnacknowledged, QUERY_METHODS, type DriverCall, type QueryMethod } from '../common/call';
+import { toSend, type QueryWrite } from './query-write';
+
+/** Sends a write through the driver's method that the caller used, and reads what that method returns. */
+export class QuerySender {
+  constructor(
+    readonly call: DriverCall,
+    private readonly method: QueryMethod,
+  ) {}
+
+  /** `findOneAndUpdate` and `findOneAndReplace` return a document, and the others a count. */
+  get returnsDocument(): boolean {
+    return this.method.startsWith('findOne');
+  }
+
+  withoutUpsert(): QuerySender {
+    const options = { ...this.call.options, upsert: false };
+    return new QuerySender({ ...this.call, options }, this.method);
+  }
+
+  /** Sends the write with the caller's options. */
+  send(write: QueryWrite, overrides?: Data): Promise<unknown> {
+    const { filter, update, replacement } = toSend(write);
+    const method = update ? QUERY_METHODS[this.method] : this.method;
+    const options = { ...this.call.options, ...overrides };
+    return untyped(this.call.collection)[method](filter, update ?? replacement, options);
+  }
+
+  /** Sends it so that it never inserts, and so that the result says whether it matched, even under `w: 0`. */
+  sendAsUpdate(write: QueryWrite): Promise<unknown> {
+    const acknowledged = isUnacknowledged(this.call) && { writeConcern: { w: 1 } };
+    return this.send({ ...write, upsert: false }, { upsert: false, ...acknowledged });
+  }
+
+  hasMatched(result: unknown): boolean {
+    if (this.returnsDocument) return this.documentIn(result) !== null;
+    return (result as mongo.UpdateResult).matchedCount > 0;
+  }
+
+  documentIn(result: unknown): Data | null {
+    const hasMetadata = this.call.options.includeResultMetadata;
+    return (hasMetadata ? (result as mongo.ModifyResult).value : result) as Data | null;
+  }
+}

@@ -1,0 +1,97 @@
+/** Describes, for the server, the numbered documents whose scope a write would change. */
+import { sequenceError, type SequenceError } from '../../errors';
+import type { Input, Sequence } from '../../model/sequence';
+import { explicitFor, renumberFor } from '../../numbering/call-options';
+import { scopeChanged } from '../../numbering/refusals';
+import { spellingsOf } from '../../scan/selections';
+import type { Data } from '../../support/data';
+import type { Segments } from '../../support/paths';
+import { conditionAt } from '../../syntax/element-conditions';
+import { baseOf, UNKNOWN } from '../../syntax/filters';
+import { lookUp } from '../../syntax/prediction';
+import { isSameValue } from '../../values/scope';
+import { isBlank } from '../../values/values';
+import type { DriverCall } from '../common/call';
+import { countedValue, sequenceFilling } from '../common/series-change';
+import { ifNumbered } from '../common/stored-slots';
+import type { QueryWrite, ServerCheck } from './query-write';
+import { differsFrom, isOtherCollation } from './server-checks';
+
+/** A scope path or the date, and the value that a write gives it. That is `UNKNOWN` if the server computes it. */
+export interface GivenInput {
+  readonly sequence: Sequence;
+  readonly input: Input;
+  readonly value: unknown;
+  /** For a subdocument's own path: where the update says that the subdocument is. */
+  readonly position?: Segments;
+  /** The constant that the write gives the field under `'keep'`. A document with another number may change its scope. */
+  readonly keptNumber?: unknown;
+}
+
+/** Undefined where the write can't change this path, or the call allows it. */
+export function scopeCheckFor(
+  call: DriverCall,
+  write: QueryWrite,
+  given: GivenInput,
+): ServerCheck | undefined {
+  const { sequence, input, position = [], keptNumber } = given;
+  const renumber = renumberFor(sequence, call);
+  if (renumber === false || isOutOfCallersHands(call, given) || isInFilter(write, given))
+    return undefined;
+  const conditionFor = (prefix: string): Data => {
+    const field = position.length > 0 ? prefix + sequence.leaf.join('.') : sequence.path;
+    const hasNumber =
+      keptNumber === undefined ? ifHasNumber(field) : { [field]: { $eq: keptNumber } };
+    return { $and: [hasNumber, ifOtherValue(prefix + input.segments.join('.'), given, write)] };
+  };
+  return {
+    refusedIf: conditionAt(position, write, conditionFor),
+    error: () => (renumber ? cannotRenumberUnread(sequence, input) : scopeChanged(sequence, input)),
+    scope: position.length === 0 ? given : undefined,
+  };
+}
+
+/** No update changes a document's `_id`, and another sequence's number has that sequence's rule. */
+function isOutOfCallersHands(call: DriverCall, { sequence, input, value }: GivenInput): boolean {
+  if (input.inRoot && input.path === '_id') return true;
+  const filling = sequenceFilling(sequence, input);
+  return filling !== undefined && (explicitFor(filling, call) !== 'keep' || isBlank(value));
+}
+
+/** Whether the filter matches only documents that have this value already. */
+function isInFilter(write: QueryWrite, { sequence, input, value }: GivenInput): boolean {
+  if (!input.inRoot || value === UNKNOWN || isBlank(value)) return false;
+  if (isOtherCollation(write.matching.collation, sequence)) return false;
+  return isSameValue(lookUp(baseOf(write.filter), input.segments), value);
+}
+
+/** No condition can look under every key of a map. So a map that isn't empty is taken to have numbers. */
+function ifHasNumber(path: string): Data {
+  const [map, inMap] = path.split('.$*');
+  if (inMap === undefined) return { $or: ifNumbered(path) };
+  return { [map]: { $type: 'object', $ne: {} } };
+}
+
+/** A missing path counts for its constant default, or else for null. */
+export function ifOtherValue(path: string, given: GivenInput, write: QueryWrite): Data {
+  const { sequence, input, value } = given;
+  if (value === UNKNOWN) return {};
+  const counted = countedValue(input, value);
+  const differs = differsFrom(spellingsOf(sequence, input, counted), sequence, write);
+  const isSameAsMissing = isSameValue(counted, countedValue(input, undefined));
+  if (isSameAsMissing) return { [path]: { $exists: true, ...differs } };
+  return { $or: [{ [path]: { $exists: false } }, { [path]: differs }] };
+}
+
+export function cannotRenumberUnread(sequence: Sequence, input: Input): SequenceError {
+  const { name, path, containers, model } = sequence;
+  const fix =
+    containers.length > 0
+      ? 'Load each document, change it, and call doc.save({ renumber: true }).'
+      : `Send ${model.modelName}.updateOne({ _id }, update, { renumber: true }) for each document, with a plain value.`;
+  return sequenceError(
+    'UNSUPPORTED',
+    name,
+    `this update changes "${input.name}", and can't give each "${path}" that it reaches a new number. Nothing was written. ${fix}`,
+  );
+}

@@ -1,0 +1,81 @@
+/** Describes, for the server, the documents in which an update would leave a subdocument with a wrong number, or none. */
+import { isKeeping } from '../../numbering/call-options';
+import { isDue } from '../../numbering/decide';
+import type { Slot } from '../../numbering/slot';
+import { copyTree, type Data } from '../../support/data';
+import { setValueAt, valueAt } from '../../support/paths';
+import type { Change, EditableUpdate } from '../../syntax/editable-update';
+import { conditionAt } from '../../syntax/element-conditions';
+import { UNKNOWN } from '../../syntax/filters';
+import { refuseUnknowns } from '../../syntax/prediction';
+import type { DriverCall } from '../common/call';
+import { isPosition, isPositional } from '../common/stored-slots';
+import { createsSubdocument } from '../common/ways-around';
+import type { QueryWrite, ServerCheck } from './query-write';
+import type { Edited } from './touched-numbers';
+import { takesOtherPlace } from './unread-errors';
+
+/** For `'receipt.total'`, the server creates the receipt where there is none. Undefined if that does no harm. */
+export function creationCheckFor(
+  call: DriverCall,
+  write: QueryWrite,
+  edited: Edited,
+  update: EditableUpdate,
+): ServerCheck | undefined {
+  const { sequence, position } = edited;
+  const key = position.at(-1);
+  // `$` and `$[]` stand only for elements that exist.
+  if (key === undefined || key.startsWith('$')) return undefined;
+  if (!sequence.definition.updates || isKeeping(sequence, call)) return undefined;
+  const creating = update.changesAt(position).filter(({ kind }) => kind !== 'unset');
+  if (creating.length === 0 || !wouldNeedNumber(edited, creating)) return undefined;
+  const ifMissing = (prefix: string): Data => ({
+    [prefix + key]: { $not: { $type: ['object', 'array'] } },
+  });
+  return {
+    refusedIf: conditionAt(position.slice(0, -1), write, ifMissing),
+    error: () => createsSubdocument(sequence, position.join('.')),
+  };
+}
+
+/** Asks `when` about the subdocument that these changes alone would make. */
+function wouldNeedNumber({ sequence, position }: Edited, changes: readonly Change[]): boolean {
+  if (!sequence.definition.when) return true;
+  const container = {};
+  for (const { path, kind, value } of changes.filter((one) => one.path.length > position.length))
+    setValueAt(container, path.slice(position.length), kind === 'set' ? copyTree(value) : UNKNOWN);
+  refuseUnknowns(container, (path) => {
+    throw new Error(`only the server knows "${path}"`);
+  });
+  const root = { model: sequence.model, data: {} };
+  try {
+    return isDue({ sequence, root, position, container, state: 'new' });
+  } catch {
+    // `when` can't tell from so little. Nearly always the subdocument exists, and the check passes.
+    return true;
+  }
+}
+
+/**
+ * A subdocument keeps the number of the stored one with its `_id`. So `'lines.$'` must not be set to
+ * a line whose `_id` belongs to a line that stays where it is.
+ */
+export function otherPlaceCheckFor(
+  write: QueryWrite,
+  { sequence, position, container }: Slot,
+  { path }: Change,
+): ServerCheck | undefined {
+  const id = valueAt(container, ['_id']);
+  if (id === undefined || !isPositional({ position })) return undefined;
+  const idPath = [...position.filter((segment) => !isPosition(segment)), '_id'].join('.');
+  // The stored subdocument is safe to replace only if it is in the element that the update sets.
+  const depth = position.findLastIndex((segment) => segment.startsWith('$')) + 1;
+  const idInElement = [...position.slice(depth).filter((one) => !isPosition(one)), '_id'].join('.');
+  const ifElsewhere = (): Data => ({ [idInElement]: { $ne: id } });
+  return {
+    refusedIf: {
+      $and: [{ [idPath]: { $eq: id } }, conditionAt(position.slice(0, depth), write, ifElsewhere)],
+    },
+    error: () => takesOtherPlace(sequence, path.join('.')),
+  };
+}
