@@ -13,6 +13,7 @@ import type { AnyDocument, AnyModel, AnySchema } from '../seams/types';
 import { prepareForBulkSave } from '../writes/bulk-save';
 import { Save } from '../writes/save';
 import { refuseConflicts } from './conflicts';
+import { refuseOptionsWithoutArray } from './create-options';
 import { numberedWrites } from './numbered-writes';
 import { exemptCopies, watchInputs, watchOutputs } from './watched-paths';
 
@@ -69,6 +70,7 @@ function setUp(model: AnyModel): void {
   interceptModelWrites(model, numberedWrites);
   interceptSaves(model, (document, collection) => Save.of(document)?.overrides(collection));
   unbindInsertMany(model);
+  refuseOptionsWithoutArray(model);
   exemptCopies(model);
   traceInsertMany(model);
   traceBulkWrite(model);
