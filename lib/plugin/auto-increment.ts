@@ -15,7 +15,7 @@ import type { Data } from '../support/data';
 import { getOrCreate } from '../support/maps';
 import { Save } from '../writes/save';
 import { addGuard } from './guard';
-import { compileModel } from './model-setup';
+import { compileModel, compileOther } from './model-setup';
 
 /**
  * `schema.plugin()` infers the type of its options, and so lets a misspelt key through. While
@@ -66,7 +66,7 @@ export function autoIncrement(schema: AnySchema, options = {} as AutoIncrementOp
   if (definition.scope.length > 0) traceSaveHooks(schema);
   aroundCompile(
     schema,
-    (next, compile) => anyDeclarationIn(next)?.compile(next, compile) ?? compile(),
+    (next, compile) => anyDeclarationIn(next)?.compile(next, compile) ?? compileOther(compile),
   );
   if (earlier.length === 0) addGuard(schema);
   const { field } = definition;

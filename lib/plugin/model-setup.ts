@@ -1,4 +1,4 @@
-import { childSchemasOf, definitionsOf } from '../model/definitions';
+import { childSchemasOf, definitionsOf, withDiscriminators } from '../model/definitions';
 import { prepareField } from '../model/field';
 import { checkInputs, checkParentInputs } from '../model/inputs';
 import { isSetUp, recordSequences, sequencesOf } from '../model/sequences';
@@ -33,11 +33,20 @@ export function compileModel(schema: AnySchema, compile: () => AnyModel): AnyMod
     for (const definition of definitionsOf(one)) watchOutputs(one, definition);
   // A base model inserts its discriminators' documents too, without running their hooks.
   const base = baseModelOf(model);
-  if (base && !isSetUp(base)) setUp(base);
+  // A discriminator without a sequence can still turn its documents into a kind that has one.
+  for (const kind of base ? withDiscriminators(base) : []) if (!isSetUp(kind)) setUp(kind);
   setUp(model);
   refuseConflicts(model);
   sequencesOf(model).forEach(watchInputs);
   declareIndexes(model);
+  return model;
+}
+
+/** Compiles a model that has no sequence. It is left alone, unless another kind of its base model has one. */
+export function compileOther(compile: () => AnyModel): AnyModel {
+  const model = compile();
+  const base = baseModelOf(model);
+  if (base && isSetUp(base)) setUp(model);
   return model;
 }
 
