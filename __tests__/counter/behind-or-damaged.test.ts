@@ -250,3 +250,11 @@ test("a duplicate key in a post hook doesn't take the number from a stored docum
   await expect(item.save()).rejects.toMatchObject({ code: 11000 });
   expect(item.no).toBe(1);
 });
+
+test('with promoteValues: false, a save draws again if the counter is behind', async () => {
+  const connection = await connect({ promoteValues: false });
+  const Item = await compile(schemaWith({ field: 'no' }), 'Item', connection);
+  await Item.create({});
+  await collection().insertOne({ no: 2 });
+  expect((await Item.create({})).no).toBe(3);
+});

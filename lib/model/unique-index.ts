@@ -1,7 +1,7 @@
 import { baseModelOf, discriminatorFilterOf } from '../seams/schemas';
 import { type AnyModel } from '../seams/types';
 import type { Data } from '../support/data';
-import { DUPLICATE_KEY, fieldsOf } from '../support/driver';
+import { codeOf, DUPLICATE_KEY, fieldsOf } from '../support/driver';
 import { ancestorsOf } from '../support/paths';
 import { BLANK, repeatsBetweenPeriods } from '../values/values';
 import { warnOnce } from '../warnings';
@@ -84,8 +84,8 @@ export function guards([keys, { unique }]: Index, sequence: Sequence): boolean {
 
 /** Whether this is a duplicate key in an index with exactly the sequence's keys. */
 export function isRefusedByOwnIndex(sequence: Sequence, error: unknown): boolean {
-  const { code, keyPattern = {} } = fieldsOf(error);
-  return code === DUPLICATE_KEY && guards([keyPattern, { unique: true }], sequence);
+  const { keyPattern = {} } = fieldsOf(error);
+  return codeOf(error) === DUPLICATE_KEY && guards([keyPattern, { unique: true }], sequence);
 }
 
 /** The sequence's index, unless one of the application's does its job. */

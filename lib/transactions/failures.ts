@@ -39,10 +39,10 @@ export function keptFailing(sequence: Sequence, cause: unknown): SequenceError {
 
 /** The server's own error doesn't say that it was the plugin which opened a transaction. */
 export function explained({ name, definition }: Sequence, error: unknown): unknown {
-  const { code, message = '' } = fieldsOf(error);
+  const { message = '' } = fieldsOf(error);
   const isOfCollection =
     /time-?series|capped/i.test(message) &&
-    (code === NOT_SUPPORTED_IN_TRANSACTION || /transaction/i.test(message));
+    (codeOf(error) === NOT_SUPPORTED_IN_TRANSACTION || /transaction/i.test(message));
   if (!definition.gapless || !isOfCollection || error instanceof SequenceError) return error;
   return sequenceError(
     'UNSUPPORTED',
