@@ -2,7 +2,11 @@ import { getOrCreate, hiddenField } from './support/maps';
 
 /** The `code` of a process warning. Codes are stable across releases; messages are not. */
 export type WarningCode =
-  'NEXTVAL_UNREADABLE_VALUE' | 'NEXTVAL_LOOSE_VALUE' | 'NEXTVAL_HIDDEN_RESET' | 'NEXTVAL_NO_INDEX';
+  | 'NEXTVAL_UNREADABLE_VALUE'
+  | 'NEXTVAL_LOOSE_VALUE'
+  | 'NEXTVAL_HIDDEN_RESET'
+  | 'NEXTVAL_NO_INDEX'
+  | 'NEXTVAL_NUMBER_PENDING';
 
 const emitted = hiddenField<object, Set<string>>();
 

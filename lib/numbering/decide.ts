@@ -9,7 +9,7 @@ import { requireTransaction } from '../transactions/required';
 import { isBlank } from '../values/values';
 import { assignmentOf } from './assignments';
 import { explicitFor } from './call-options';
-import { readsOf, requireUnread } from './record';
+import { readsOf, requireUnread, warnIfCopiedEarly } from './record';
 import { bringsOwnValue } from './refusals';
 import { emptySlot, setValue, valueIn, type Action, type Slot } from './slot';
 
@@ -35,7 +35,10 @@ export function lacksNumber(slot: Slot): boolean {
 export function decideAndClear(slot: Slot, context: WriteContext): Action {
   if (slot.state === 'new') refuseArrayAround(slot.sequence, slot.container);
   const action = decide(slot, context);
-  if (action === 'generate' && !assignmentOf(slot)) requireUnread(slot);
+  if (action === 'generate' && !assignmentOf(slot)) {
+    requireUnread(slot);
+    warnIfCopiedEarly(slot);
+  }
   if (action === 'clear') emptySlot(slot);
   if (action === 'skip' && slot.state === 'new') dropCompanions(slot, context);
   return action;

@@ -12,6 +12,7 @@ export class Reads {
   readonly #watched = new Map<AnyDocument, Set<string>>();
   /** By the document that has the value. */
   readonly #read = new Map<AnyDocument, Set<string>>();
+  readonly #copiedBefore = new Set<string>();
   #isPaused = false;
   /** The last pre-save hook has run. */
   isClosed = false;
@@ -29,6 +30,19 @@ export class Reads {
 
   includes({ document, sequence }: Slot): boolean {
     return this.#read.get(document!)?.has(sequence.definition.field) ?? false;
+  }
+
+  /** Whether a hook has copied the document while the slot was waiting for its number. */
+  wasCopiedBefore({ sequence }: Slot): boolean {
+    return this.#copiedBefore.has(sequence.definition.field);
+  }
+
+  /** A hook has called `toObject` or `toJSON`. */
+  noteCopy(): void {
+    if (this.#isPaused) return;
+    this.isCopied = true;
+    for (const fields of this.#watched.values())
+      for (const field of fields) this.#copiedBefore.add(field);
   }
 
   /** Runs `work`, whose reads don't count. */

@@ -4,6 +4,7 @@ import { sequenceError } from '../errors';
 import { ownerOf, stateOf } from '../seams/documents';
 import type { AnyDocument } from '../seams/types';
 import type { Data } from '../support/data';
+import { warnOnce } from '../warnings';
 import { Reads } from './reads';
 import type { Slot } from './slot';
 import type { Target } from './target';
@@ -71,6 +72,25 @@ export function watchReads(document: AnyDocument, field: string): void {
 
 export function readsOf(document: AnyDocument | undefined): Reads | undefined {
   return document && existingRecordOf(ownerOf(document))?.reads;
+}
+
+/** A history plugin's copy would have no number, and nothing else would say so. The write itself is right. */
+export function warnIfCopiedEarly(slot: Slot): void {
+  const { root, sequence } = slot;
+  if (!readsOf(root.document)?.wasCopiedBefore(slot)) return;
+  const isInBulkSave = !root.context;
+  if (!isInBulkSave && sequence.definition.gapless !== 'auto') return;
+  const reason = isInBulkSave ? 'bulkSave() numbers' : "With gapless: 'auto', a save numbers";
+  const fix =
+    sequence.definition.gapless === false
+      ? 'use doc.save()'
+      : 'save in a transaction, as in sequenceOf(Model).transaction((session) => doc.save({ session }))';
+  warnOnce(
+    'NEXTVAL_NUMBER_PENDING',
+    sequence,
+    `a pre-save hook called toObject() or toJSON() before "${sequence.path}" had its number, so that copy has none. ${reason} after all hooks. ` +
+      `If the copy needs the number, as a history does, ${fix}.`,
+  );
 }
 
 /** Called before the slot gets another value than hooks have seen. */

@@ -57,7 +57,8 @@ export function autoIncrement(schema: AnySchema, options = {} as AutoIncrementOp
     invalidOption(
       options,
       `the plugin was applied after "${compiled.modelName}" was compiled, so that model would not be numbered. ` +
-        `Call schema.plugin(autoIncrement, …) before mongoose.model('${compiled.modelName}', schema).`,
+        `Call schema.plugin(autoIncrement, …) before mongoose.model('${compiled.modelName}', schema). ` +
+        `If "${compiled.modelName}" only keeps copies of numbered documents, give it a schema without the plugin.`,
     );
   }
 

@@ -49,7 +49,7 @@ export function exemptCopies(model: AnyModel): void {
   aroundCopies(model, (document, copy) => {
     const reads = readsOf(document);
     if (!reads || reads.isClosed) return copy();
-    reads.isCopied = true;
+    reads.noteCopy();
     return reads.exempt(copy);
   });
 }
