@@ -38,6 +38,9 @@ test('the invoicing service', async () => {
     expect(await issue('south', await draft('south'))).toBe('INV/26-27/0001');
     expect(await issue('south', await draft('south'), '2026-03-31T18:00Z')).toBe('INV/25-26/0001');
 
+    expect(await call('POST', 'north/invoices', { total: 10, number: 'INV-2026-00007' })).toBe(400);
+    expect(await collection('invoices').countDocuments({ tenant: 'north' })).toBe(0);
+
     // Every draft is issued by a double click.
     const drafts = await Promise.all([1, 2, 3, 4, 5].map(() => draft('north')));
     expect(await call('POST', `north/invoices/${drafts[0]}/credit-notes`, { total: 5 })).toBe(404);

@@ -8,7 +8,7 @@ export interface Call {
   text: string;
   /** The query string's `date`, or now. */
   date: Date;
-  body: { total?: number; invoice?: object; creditNote?: object };
+  body: { total?: number; number?: string; invoice?: object; creditNote?: object };
 }
 
 const invoices = sequenceOf(Invoice, 'number');
@@ -52,7 +52,9 @@ export const routes: Record<string, (call: Call) => Promise<unknown>> = {
     return { counters };
   },
 
-  'POST /invoices': ({ tenant, body: { total } }) => Invoice.create({ tenant, total }),
+  // A client that sends a number is told that it can't choose one.
+  'POST /invoices': ({ tenant, body: { total, number } }) =>
+    Invoice.create({ tenant, total, number }),
 
   // A second click matches no draft, and gets the invoice that the first click issued.
   async 'POST /invoices/:id/issue'({ tenant, id, date }) {

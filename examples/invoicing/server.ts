@@ -22,11 +22,11 @@ async function handle(request: IncomingMessage): Promise<unknown> {
 }
 
 function statusOf(error: unknown): number {
-  if (error instanceof SequenceError) return error.code.startsWith('INVALID_') ? 400 : 503;
+  // A body that brings a number, or changes the tenant, fails with a ValidationError too.
   const { ValidationError, CastError } = mongoose.Error;
-  return [SyntaxError, ValidationError, CastError].some((kind) => error instanceof kind)
-    ? 400
-    : 500;
+  if ([SyntaxError, ValidationError, CastError].some((kind) => error instanceof kind)) return 400;
+  if (error instanceof SequenceError) return error.code.startsWith('INVALID_') ? 400 : 503;
+  return 500;
 }
 
 const server = createServer(async (request, response) => {
