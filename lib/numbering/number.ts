@@ -11,7 +11,7 @@ import { drawAll, drawOne } from './draw';
 import { type Assignment } from './record';
 import { requestFor, type SlotRequest } from './request';
 import { dropVoidNumbers } from './rollback';
-import type { Action, Slot } from './slot';
+import { asCaller, type Action, type Slot } from './slot';
 
 interface Task {
   readonly slot: Slot;
@@ -42,8 +42,10 @@ export async function numberSlots(
       requests.length === 1
         ? [await drawOne(requests[0], context)]
         : await drawAll(requests, context);
-    for (let index = 0; index < requests.length; index++)
-      assignments.push(assign(requests[index], bases[index], drawnAt, context));
+    for (const [index, request] of requests.entries())
+      assignments.push(
+        asCaller(request.slot, () => assign(request, bases[index], drawnAt, context)),
+      );
   }
   requireValid(assignments.slice(before));
   return assignments;
@@ -66,7 +68,7 @@ function requireValid(assignments: readonly Assignment[]): void {
 }
 
 function taskFor(slot: Slot, context: WriteContext): Task {
-  const action = decideAndClear(slot, context);
+  const action = asCaller(slot, () => decideAndClear(slot, context));
   if (action === 'generate') requireDrawable(slot, context);
   return { slot, action };
 }
@@ -85,6 +87,6 @@ function requestsFor(tasks: readonly Task[], context: WriteContext): Promise<Slo
   const requests: Promise<SlotRequest>[] = [];
   for (const { slot, action } of tasks)
     if (action === 'generate' || action === 'keep')
-      requests.push(requestFor(slot, action, context, now));
+      requests.push(asCaller(slot, () => requestFor(slot, action, context, now)));
   return settleAll(requests);
 }

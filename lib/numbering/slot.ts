@@ -1,3 +1,4 @@
+import type { AsyncResource } from 'node:async_hooks';
 import type { WriteContext } from '../model/context';
 import type { Input, Sequence } from '../model/sequence';
 import { isDocument, modelOf } from '../seams/documents';
@@ -22,6 +23,8 @@ export interface TopDocument {
   readonly context?: WriteContext;
   /** Whether this part of `data` has only what an update names, so that it may be of any discriminator. */
   readonly isSketched?: (container: object) => boolean;
+  /** The async context of its save, where that shares a transaction with other callers' saves. */
+  readonly caller?: AsyncResource;
   /** Mongoose has built the write already, so a change must not mark the document. */
   readonly isSent?: boolean;
   /** The save of a stored document writes nothing if that meets one of these by then. */
@@ -83,6 +86,11 @@ export type Action = 'generate' | 'keep' | 'clear' | 'skip';
 
 export function isEdited(slot: Slot | undefined): boolean {
   return slot?.state === 'stored' && slot.isEdited === true;
+}
+
+/** Runs work that calls the application's functions, so that they see their own request's `AsyncLocalStorage`. */
+export function asCaller<T>({ root }: Slot, work: () => T): T {
+  return root.caller ? root.caller.runInAsyncScope(work) : work();
 }
 
 export function rootOf(document: AnyDocument): TopDocument {

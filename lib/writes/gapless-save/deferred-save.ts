@@ -1,4 +1,5 @@
 /** With `gapless: 'auto'` and no transaction of the caller's, a save is numbered after all its hooks, as it is sent. */
+import { AsyncResource } from 'node:async_hooks';
 import type { Counter } from '../../counter/counter';
 import type { WriteContext } from '../../model/context';
 import { dependsOn } from '../../model/order';
@@ -86,7 +87,8 @@ async function prepare(
   const sentWith = (root: TopDocument): Slot[] => slots.map((slot) => ({ ...slot, root }));
   return {
     insertOne(call, data) {
-      const sent = sentWith(sentRoot(edit.root, data));
+      const caller = new AsyncResource('mongoose-nextval.save');
+      const sent = sentWith({ ...sentRoot(edit.root, data), caller });
       if (Object.values(call.options).every((option) => option === undefined || option === null))
         return SharedInserts.of(call.collection).add({ sequence, slots: sent, counters, data });
       const write = async (own: DriverCall): Promise<unknown> =>
