@@ -5,7 +5,7 @@ import { sequenceError, type SequenceError } from '../errors';
 import type { Sequence } from '../model/sequence';
 import { gaveUpBuffering } from '../seams/servers';
 import { withoutUndefined } from '../support/data';
-import { codeOf, fieldsOf, MAX_TIME_EXPIRED } from '../support/driver';
+import { codeOf, fieldsOf, MAX_TIME_EXPIRED, NO_SUCH_TRANSACTION } from '../support/driver';
 import { sleep, waitUpTo, withTimeLimit } from '../support/timers';
 
 /** What a transaction is started with, and whether one commit is enough. */
@@ -80,36 +80,57 @@ export async function commit(
 
 const RETRY_MS = 10;
 
-/**
- * Ends the session, and what it has left open. The driver sends no abort after a commit, even one
- * that never arrived, and the counter would stay held until the transaction expires.
- */
-export async function endSession(
-  sequence: Sequence,
-  session: ClientSession,
-  isUnconfirmed: boolean,
-): Promise<void> {
-  if (!isUnconfirmed && !session.inTransaction()) return session.endSession();
+/** Ends the session, and aborts the transaction if it is still open. */
+export async function endSession(sequence: Sequence, session: ClientSession): Promise<void> {
+  if (!session.inTransaction()) return session.endSession();
   const end = async (): Promise<void> => {
     // The driver's abort also changes the session's state, so that no late command of this attempt is sent.
-    if (session.inTransaction()) await session.abortTransaction().catch(() => undefined);
-    else await abortAfterCommit(sequence, session);
+    await session.abortTransaction().catch(() => undefined);
     await session.endSession();
   };
-  await waitUpTo(Math.min(1000, sequence.definition.timeoutMS / 10), end());
+  await waitUpTo(timeToTidyUp(sequence), end());
+}
+
+/**
+ * Ends the session after a commit that has failed. The driver sends no abort then, even if the commit
+ * never arrived, and the counter would stay held until the transaction expires.
+ *
+ * Says whether the server's answer shows that the transaction did not commit.
+ */
+export async function endAfterFailedCommit(
+  sequence: Sequence,
+  session: ClientSession,
+): Promise<boolean> {
+  let isAborted = false;
+  const end = async (): Promise<void> => {
+    isAborted = await abortAfterCommit(sequence, session);
+    await session.endSession();
+  };
+  await waitUpTo(timeToTidyUp(sequence), end());
+  return isAborted;
+}
+
+function timeToTidyUp({ definition }: Sequence): number {
+  return Math.min(1000, definition.timeoutMS / 10);
 }
 
 const ABORT_TRIES = 4;
 
 /** The commit's lost connections clear the pool, which may fail this too. Any answer of the server is final. */
-async function abortAfterCommit({ connection }: Sequence, session: ClientSession): Promise<void> {
+async function abortAfterCommit(
+  { connection }: Sequence,
+  session: ClientSession,
+): Promise<boolean> {
   const admin = connection.getClient().db('admin');
   for (let tries = 1; tries <= ABORT_TRIES; tries++) {
     try {
-      return void (await admin.command({ abortTransaction: 1 }, { session }));
+      await admin.command({ abortTransaction: 1 }, { session });
+      return true;
     } catch (error) {
-      if (error instanceof connection.base.mongo.MongoServerError) return;
+      const isAnswer = error instanceof connection.base.mongo.MongoServerError;
+      if (isAnswer) return codeOf(error) === NO_SUCH_TRANSACTION;
       await sleep(RETRY_MS * tries);
     }
   }
+  return false;
 }

@@ -7,7 +7,14 @@ import { runAsMongooseDoes } from '../seams/sessions';
 import { codeOf, isTransient, WRITE_CONFLICT } from '../support/driver';
 import { sleep } from '../support/timers';
 import { Attempt } from './attempt';
-import { commit, durabilityFor, endSession, startSession, type Durability } from './commit';
+import {
+  commit,
+  durabilityFor,
+  endAfterFailedCommit,
+  endSession,
+  startSession,
+  type Durability,
+} from './commit';
 import { expired, explained, hasExpired, keptFailing } from './failures';
 import { holdCounters } from './hold-counters';
 import { locksOf, type Lock } from './locks';
@@ -192,12 +199,25 @@ export class Transaction {
       if (session.operationTime) setup.follows?.advanceOperationTime(session.operationTime);
       return result;
     } finally {
-      const isUnconfirmed = failedCommit !== undefined && this.#attempt?.outcome === 'unknown';
-      const ending = endSession(sequence, session, isUnconfirmed);
-      // After a conflict the server has aborted already, so the next attempt need not wait for this.
-      if (!setup.isCallers && this.#attempt?.hasCounterConflict) ending.catch(() => undefined);
-      else await ending;
+      await this.#endSession(session, failedCommit?.error);
     }
+  }
+
+  async #endSession(session: ClientSession, commitError: unknown): Promise<void> {
+    const { sequence, setup } = this;
+    const attempt = this.#attempt;
+    if (commitError && attempt?.outcome === 'unknown') {
+      const isAborted = await endAfterFailedCommit(sequence, session);
+      // A commit that timed out may have reached another primary, so only a refusal is settled by this.
+      if (!isAborted || codeOf(commitError) === 'TIMEOUT') return;
+      attempt.outcome = 'open';
+      this.mayHaveCommitted = false;
+      return;
+    }
+    const ending = endSession(sequence, session);
+    // After a conflict the server has aborted already, so the next attempt need not wait for this.
+    if (!setup.isCallers && attempt?.hasCounterConflict) ending.catch(() => undefined);
+    else await ending;
   }
 
   /** Throws if the error is final, or if no time is left. */
