@@ -76,6 +76,8 @@ interface Place {
   readonly unless?: readonly Data[];
   /** The document as it will be stored, where `document` may be partial or stale. */
   readonly asStored?: unknown;
+  /** For a draft that is being saved: the top-level document as it was read, and with the save's changes. */
+  readonly judgedOn?: { readonly stored: Data; readonly afterSaving: object };
 }
 
 /**

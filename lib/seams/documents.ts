@@ -69,13 +69,16 @@ export function populatedPathsOf(document: AnyDocument): string[] {
   return Object.keys(stateOf(document).populated ?? {});
 }
 
-/** For an array that saving only adds items to: those items. */
+/** Whether this is an array that saving only adds items to. */
+export function isOnlyAppendedTo(value: unknown): boolean {
+  const operators = Object.keys(untyped(value)?.$atomics?.() ?? {});
+  return operators.length > 0 && operators.every((one) => one === '$push' || one === '$addToSet');
+}
+
+/** For such an array: those items. This copies the array, so call it once for all of them. */
 export function appendedTo(value: unknown): unknown[] | undefined {
-  const atomics: Untyped = untyped(value)?.$atomics?.() ?? {};
-  const { $push, $addToSet } = atomics;
-  const operators = Object.keys(atomics);
-  if (operators.length === 0 || operators.some((one) => one !== '$push' && one !== '$addToSet'))
-    return undefined;
+  if (!isOnlyAppendedTo(value)) return undefined;
+  const { $push, $addToSet } = untyped(value).$atomics();
   // Building an update turns the listed items into plain data, so only their number and place tell.
   const count = ($push?.$each?.length ?? 0) + ($addToSet?.length ?? 0);
   const items = [...(value as unknown[])];

@@ -58,6 +58,11 @@ export function startsWith(path: Segments, prefix: Segments): boolean {
   return prefix.every((segment, depth) => segment === path[depth]);
 }
 
+/** Whether one path is the other, or lies inside it. */
+export function overlaps(one: Segments, other: Segments): boolean {
+  return startsWith(one, other) || startsWith(other, one);
+}
+
 export function isContainer(value: unknown): value is object {
   return typeof value === 'object' && value !== null;
 }

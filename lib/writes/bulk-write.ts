@@ -16,6 +16,8 @@ import {
 } from './bulk-steps/operations';
 import { planUpdates, type PendingUpdate } from './bulk-steps/update-plans';
 import type { DriverCall, WriteResult } from './common/call';
+import { numberIssuedDrafts } from './drafts/drafts-to-number';
+import { SavedDrafts } from './drafts/saved-drafts';
 import { guardAgainstRaces } from './save-steps/save-update';
 import { resolveStored } from './save-steps/slots-to-number';
 import { refuseUnseenChanges } from './save-steps/unseen-changes';
@@ -33,7 +35,7 @@ export async function bulkWrite(call: DriverCall, operations: DriverOperation[])
   for (const entry of given)
     if (entry.kind === 'save')
       await refuseUnseenChanges(call, entry.edit.root.document!, entry.write.update as Data);
-  const { entries, plans, followUp } = await planUpdates(call, given);
+  const { entries, plans, drafts } = await planUpdates(call, given);
   const prepared = entries.map((entry) => prepare(entry, plans));
 
   const slots = await resolveStored(
@@ -55,7 +57,8 @@ export async function bulkWrite(call: DriverCall, operations: DriverOperation[])
   const outcomes = prepared.map(({ outcome }) => outcome);
   const mend = async (result: WriteResult): Promise<void> => {
     if (outcomes.includes('match')) await numberLateInserts(call, result, assignments);
-    await followUp?.finish(result);
+    await numberIssuedDrafts(call, await drafts.groupsAfter(result));
+    await SavedDrafts.among(slots)?.numberIfIssued(call);
   };
   const result = await sendNumbered(assignments, send, batch).catch(async (error) => {
     // In a transaction, the error has undone the writes before it.

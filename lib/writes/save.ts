@@ -1,4 +1,4 @@
-import type { ClientSession } from 'mongoose';
+import type { ClientSession, mongo } from 'mongoose';
 import { sequenceError, type SequenceError } from '../errors';
 import type { WriteContext } from '../model/context';
 import { withDependencies } from '../model/order';
@@ -25,9 +25,10 @@ import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
 import { isBlank } from '../values/values';
 import { callOf, type DriverCall } from './common/call';
+import { SavedDrafts } from './drafts/saved-drafts';
 import { deferSave, type SaveSender } from './gapless-save/deferred-save';
 import { SaveEdits, guardAgainstRaces, sentRoot } from './save-steps/save-update';
-import { resolveStored } from './save-steps/slots-to-number';
+import { noteLaterHooks, resolveStored } from './save-steps/slots-to-number';
 import { refuseUnseenChanges } from './save-steps/unseen-changes';
 
 const MOST_RESENDS = 3;
@@ -47,6 +48,8 @@ export class Save implements WriteContext {
   memo?: Map<object, unknown>;
   private readonly edit: SaveEdits;
   private assignments: Assignment[] = [];
+  /** The slots that were compared with the stored document last. */
+  private resolved: readonly Slot[] = [];
   private slotsIn?: Map<object, Slot[]>;
   private sender?: SaveSender;
   private isSent = false;
@@ -78,6 +81,7 @@ export class Save implements WriteContext {
     const slots =
       document === this.owner ? this.ownSlots(sequence) : this.subdocumentSlots(document, field);
     this.readOptions();
+    if (document === this.owner) this.noteLaterHooks();
     if (slots.some((slot) => waitsForHooks(slot, this))) return void watchReads(document, field);
     return this.number(slots)?.then(() => {
       const drawn = slots.flatMap((slot) => assignmentOf(slot) ?? []);
@@ -89,6 +93,7 @@ export class Save implements WriteContext {
   /** After all pre-save hooks: refuses what they made wrong, and numbers the rest. */
   numberLast(): Promise<void> | undefined {
     this.readOptions();
+    this.noteLaterHooks();
     const reads = readsOf(this.owner);
     const moved: Assignment[] = [];
     for (const assignment of this.assignments) {
@@ -127,13 +132,17 @@ export class Save implements WriteContext {
     const { assignments, sender, edit } = this;
     // Mongoose doesn't pass all of the save's options on.
     const call = { ...sent, ...callOptionsIn(edit.root.model, this.options) };
+    // Mongoose forgets what was modified as soon as this function waits for anything.
+    const drafts = SavedDrafts.among(this.resolved);
     await refuseUnseenChanges(call, this.owner, update);
     const slots = assignments.map(({ slot }) => slot);
     const guarded = guardAgainstRaces(filter, edit.root, slots);
-    return sendNumbered(assignments, () =>
+    const send = (sentFilter: Data): Promise<mongo.UpdateResult> =>
       sender
-        ? sender.updateOne(call, guarded, update)
-        : call.collection.updateOne(guarded, edit.update(update), call.options),
+        ? sender.updateOne(call, sentFilter, update)
+        : call.collection.updateOne(sentFilter, edit.update(update), call.options);
+    return sendNumbered(assignments, () =>
+      drafts ? drafts.send(call, guarded, send) : send(guarded),
     );
   }
 
@@ -218,6 +227,10 @@ export class Save implements WriteContext {
     );
   }
 
+  private noteLaterHooks(): void {
+    if (!this.owner.isNew) noteLaterHooks(this);
+  }
+
   /** A hook may give the document a session, or change the save's options. */
   private readOptions(): void {
     const { model } = this.edit.root;
@@ -235,6 +248,7 @@ export class Save implements WriteContext {
 
   private async numberOpen(open: readonly Slot[]): Promise<void> {
     const slots = await resolveStored(open, this);
+    this.resolved = slots;
     const deferring = deferSave(slots, this.edit, this);
     if (deferring) this.sender = await deferring;
     else await numberSlots(slots, this, this.assignments);

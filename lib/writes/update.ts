@@ -11,7 +11,8 @@ import { numberSlots } from '../numbering/number';
 import { sendNumbered } from '../numbering/recovery';
 import type { Data } from '../support/data';
 import { codeOf, DUPLICATE_KEY } from '../support/driver';
-import { matchingNothing, namesOneId } from '../syntax/filters';
+import { excluding, matchingNothing, namesOneId } from '../syntax/filters';
+import { Attempt } from '../transactions/attempt';
 import {
   lookUpOptions,
   QUERY_METHODS,
@@ -19,8 +20,14 @@ import {
   type QueryMethod,
   type WriteResult,
 } from './common/call';
-import type { KnownTargets } from './drafts/document-drafts';
-import { FollowUp, needsFollowUp } from './drafts/drafts-to-number';
+import { DraftsOfMany } from './drafts/drafts-of-many';
+import { draftsOfMatch } from './drafts/drafts-of-match';
+import {
+  ifMayIssue,
+  numberIssuedDrafts,
+  refreshReturned,
+  type DraftGroup,
+} from './drafts/drafts-to-number';
 import { screen } from './update-steps/check-before-reading';
 import { planInsert, type PendingWrite } from './update-steps/insert-plan';
 import {
@@ -28,6 +35,7 @@ import {
   planMatch,
   raisePastKept,
   refuseOtherPeriods,
+  type MatchPlan,
 } from './update-steps/match-plan';
 import { Misses } from './update-steps/misses';
 import { QuerySender } from './update-steps/query-sender';
@@ -57,25 +65,33 @@ async function updateMany(sender: QuerySender, checked: QueryWrite): Promise<unk
   await refuseOtherPeriods(call, write);
   await raisePastKept(call, write);
   const guarded = withoutRefused(write);
-  if (!write.upsert && !needsFollowUp(call.model, write)) return sender.send(guarded);
-  const result = await followed(sender, write, {}, (followUp) =>
-    sender.sendAsUpdate(followUp?.adjust(guarded) ?? guarded),
-  );
-  return write.upsert && !sender.hasMatched(result) ? insert(sender, checked) : result;
+  if (!write.upsert && ifMayIssue(call.model, write).length === 0) return sender.send(guarded);
+
+  const drafts = await DraftsOfMany.find(call, [write], 'none');
+  const result = await sender.sendAsUpdate(drafts.withoutLateDrafts(guarded));
+  if (write.upsert && !sender.hasMatched(result)) return insert(sender, checked);
+  await numberIssuedDrafts(call, await drafts.groupsAfter(result as WriteResult));
+  return result;
 }
 
 async function updateOne(sender: QuerySender, write: QueryWrite): Promise<unknown> {
-  if (write.needs?.match || needsFollowUp(sender.call.model, write))
-    return updateAfterReading(sender, write);
-  const isChecked = checksOf(write).length > 0;
-  if (!isChecked && !write.upsert) return sender.send(write);
-  // A condition would let a sorted update pass over its first match, and change the next.
-  if (isChecked && write.matching.sort && !namesOneId(write.filter))
+  if (write.needs?.match) return updateAfterReading(sender, write);
+  const ifDraft = ifMayIssue(sender.call.model, write);
+  const hasConditions = ifDraft.length > 0 || checksOf(write).length > 0;
+  if (!hasConditions && !write.upsert) return sender.send(write);
+  if (hasConditions && !isWorthTryingUnread(sender.call, write, ifDraft.length > 0))
     return updateAfterReading(sender, write);
 
-  const result = await sender.sendAsUpdate(withoutRefused(write));
+  const result = await sender.sendAsUpdate(missing(withoutRefused(write), ifDraft));
   if (sender.hasMatched(result)) return result;
-  return isChecked ? updateAfterReading(sender, write, { result }) : insert(sender, write);
+  return hasConditions ? updateAfterReading(sender, write, { result }) : insert(sender, write);
+}
+
+function isWorthTryingUnread(call: DriverCall, write: QueryWrite, mayIssue: boolean): boolean {
+  // The plugin opens a transaction only after such a try has missed.
+  if (Attempt.of(call.session)?.own) return false;
+  // Among several matches, the condition would pass over the first one and change the next.
+  return namesOneId(write.filter) || (!mayIssue && !write.matching.sort);
 }
 
 /** `earlierMiss` has the result of an attempt without reading, which is the answer if nothing matches. */
@@ -85,7 +101,7 @@ async function updateAfterReading(
   earlierMiss?: { result: unknown },
 ): Promise<unknown> {
   const { call } = sender;
-  const misses = new Misses(call.model);
+  const misses = new Misses(call);
   let miss = earlierMiss;
   for (;;) {
     const options = { ...write.matching, ...lookUpOptions(call) };
@@ -94,37 +110,76 @@ async function updateAfterReading(
     if (!match && miss) return miss.result;
     if (!match) return sender.send({ ...write, filter: matchingNothing(write.filter) });
 
-    misses.refuseIfStuck(match);
     const plan = await planMatch(call, write, match, true);
+    await misses.refuseIfStuck(match, plan.missIf);
     // A refusal must come before a number is drawn. Where none is, a miss shows that one may be due.
     if (miss || plan.slots.length > 0) await refuseWrongMatches(call, [plan.pinned]);
-    const result = await followed(sender, write, { match }, () =>
-      numberAndSend(call, plan, (numbered) => sender.sendAsUpdate(withoutRefused(numbered))),
-    );
+    const result = await updateMatch(sender, write, { match, plan, repeats: misses.repeats });
     if (sender.hasMatched(result)) return result;
     miss = { result };
   }
 }
 
+/** One attempt, after the match has been read. `repeats` counts the attempts that have missed this document. */
+async function updateMatch(
+  sender: QuerySender,
+  write: QueryWrite,
+  { match, plan, repeats }: { match: Data; plan: MatchPlan; repeats: number },
+): Promise<unknown> {
+  const { call } = sender;
+  // If others keep changing what `when` reads, looking again afterwards is the way that can't miss.
+  const trustsForecast = plan.changed.length === 0 && repeats < 2;
+  const drafts = draftsOfMatch(call, write, match, trustsForecast);
+
+  // Workers that claim jobs all read the same match. Unless it must be that one, each takes the next.
+  const { match: namesNumber, subdocumentDrafts = [] } = write.needs ?? {};
+  const dependsOnMatch = namesNumber || subdocumentDrafts.length + checksOf(plan.pinned).length > 0;
+  const needsId = drafts.sequences.length > 0 && !sender.returnsId;
+  const isPinned = dependsOnMatch || needsId || repeats > 0;
+  const pending = isPinned ? plan : { slots: [], finish: () => write };
+
+  const result = await numberAndSend(call, pending, (numbered) =>
+    sender.sendAsUpdate(missing(withoutRefused(numbered), drafts.missIf)),
+  );
+  if (!sender.hasMatched(result) || drafts.sequences.length === 0) return result;
+  const _id = isPinned ? match._id : sender.documentIn(result)?._id;
+  await numberDrafts(sender, [{ sequences: drafts.sequences, ids: [_id] }], result, _id);
+  return result;
+}
+
+function missing(write: QueryWrite, conditions: readonly Data[]): QueryWrite {
+  return { ...write, filter: excluding(write.filter, conditions) };
+}
+
 /** For an upsert that has matched nothing. It may still match a document that has been inserted since. */
 async function insert(sender: QuerySender, write: QueryWrite): Promise<unknown> {
   const { call } = sender;
+  const drafts = await DraftsOfMany.find(call, [write], 'after a miss');
+  let result: unknown;
   try {
-    return await followed(sender, write, {}, () =>
-      numberAndSend(call, planInsert(call, write, 'none'), (numbered) =>
-        sender.send(withoutRefused(numbered)),
-      ),
+    result = await numberAndSend(call, planInsert(call, write, 'none'), (numbered) =>
+      sender.send(withoutRefused(numbered)),
     );
   } catch (error) {
     // If two upserts race, the server repeats the loser as an update, but not under an added condition.
     const mayHaveLost = codeOf(error) === DUPLICATE_KEY && checksOf(write).length > 0;
     if (!mayHaveLost || call.session?.inTransaction()) throw error;
-    const plain = { ...write, upsert: false };
-    const asUpdate = sender.withoutUpsert();
-    const result = await (write.many ? updateMany(asUpdate, plain) : updateOne(asUpdate, plain));
-    if (!sender.hasMatched(result)) throw error;
-    return result;
+    return repeatAsUpdate(sender.withoutUpsert(), { ...write, upsert: false }, error);
   }
+  const counts = sender.returnsDocument ? null : (result as WriteResult);
+  const _id = sender.returnsDocument ? sender.documentIn(result)?._id : undefined;
+  await numberDrafts(sender, await drafts.groupsAfter(counts), result, _id);
+  return result;
+}
+
+async function repeatAsUpdate(
+  sender: QuerySender,
+  write: QueryWrite,
+  duplicateKey: unknown,
+): Promise<unknown> {
+  const result = await (write.many ? updateMany(sender, write) : updateOne(sender, write));
+  if (!sender.hasMatched(result)) throw duplicateKey;
+  return result;
 }
 
 async function numberAndSend(
@@ -136,21 +191,14 @@ async function numberAndSend(
   return sendNumbered(assignments, () => send(plan.finish()));
 }
 
-async function followed(
+/** Numbers what the update has issued, and shows that in the document that it returns. */
+async function numberDrafts(
   sender: QuerySender,
-  write: QueryWrite,
-  known: KnownTargets,
-  send: (followUp?: FollowUp) => Promise<unknown>,
-): Promise<unknown> {
-  const { call } = sender;
-  if (!needsFollowUp(call.model, write)) return send();
-  const followUp = await FollowUp.begin(call, [write], known);
-  const result = await send(followUp);
-  if (known.match && !sender.hasMatched(result)) return result;
-  const returnsNew = sender.returnsDocument && call.options.returnDocument === 'after';
-  await followUp.finish(
-    sender.returnsDocument ? null : (result as WriteResult),
-    (returnsNew && sender.documentIn(result)) || undefined,
-  );
-  return result;
+  groups: readonly DraftGroup[],
+  result: unknown,
+  _id: unknown,
+): Promise<void> {
+  const changed = await numberIssuedDrafts(sender.call, groups);
+  const returned = sender.returnsUpdated ? sender.documentIn(result) : null;
+  if (returned) await refreshReturned(sender.call, returned, changed, _id);
 }

@@ -21,7 +21,9 @@ import { isSameValue } from '../../values/scope';
 import { BLANK, isBlank } from '../../values/values';
 import type { DriverCall } from '../common/call';
 import { countedValue } from '../common/series-change';
-import { findOneMatching } from '../update-steps/candidates';
+import { PossibleValues } from '../drafts/expected-changes';
+import { draftsIn, pathsKeepingDrafts } from '../drafts/judge-draft';
+import { findMatching, findOneMatching } from '../update-steps/candidates';
 import { predictWrite } from '../update-steps/insert-plan';
 import type { QueryWrite } from '../update-steps/query-write';
 import { ifOtherValue, type GivenInput } from '../update-steps/scope-checks';
@@ -44,22 +46,38 @@ export async function refuseScopeChangesInBatch(
 ): Promise<void> {
   if (!entries.some(({ write }) => write && scopesGivenBy(write).length > 0)) return;
   const written = new WrittenDocuments(entries.flatMap(writtenBy));
-  const questions: (QueryWrite & { given: GivenInput })[] = [];
+  const questions: Question[] = [];
   for (const [index, { write }] of entries.entries()) {
     for (const given of write ? scopesGivenBy(write) : []) {
       const earlier = written.mayBeMatchedBy(write!, index);
-      const mayIssue = earlier.some((one) => !one.isNew && mayGiveNumber(one, given.sequence));
-      const wouldChange = (one: Written): boolean =>
-        one.isNew && hasOtherScope(one, given) && (mayIssue || getsNumber(one, given.sequence));
-      if (earlier.some(wouldChange)) throw changesScopeInBatch(given);
-      if (!mayIssue) continue;
+      const edits = earlier.flatMap(({ isNew, entry }) => (!isNew && entry.write) || []);
+      const isNumberedThere = (one: Written): boolean =>
+        getsNumber(one, given.sequence) || mayNumber(call, edits, one.data as Data, given.sequence);
+      if (earlier.some((one) => one.isNew && hasOtherScope(one, given) && isNumberedThere(one)))
+        throw changesScopeInBatch(given);
+      if (edits.length === 0) continue;
       // A stored draft that is in another scope now would be issued there first.
       const filter = requiring(write!.filter, ifOtherValue(given.input.path, given, write!));
-      questions.push({ ...write!, filter: requiring(filter, ifDraft(given)), given });
+      questions.push({ ...write!, filter: requiring(filter, ifDraft(given)), given, edits });
     }
   }
-  const found = await findOneMatching(call, questions);
-  if (found) throw changesScopeInBatch(found.given);
+  await refuseIssuedDrafts(call, questions);
+}
+
+/** A filter for the stored drafts whose scope an operation would change, and the operations that come before it. */
+interface Question extends QueryWrite {
+  readonly given: GivenInput;
+  readonly edits: readonly QueryWrite[];
+}
+
+/** Usually there is no such draft, and one command shows that for all operations. */
+async function refuseIssuedDrafts(call: DriverCall, questions: readonly Question[]): Promise<void> {
+  if (!(await findOneMatching(call, questions))) return;
+  for (const question of questions) {
+    const { given, edits } = question;
+    for await (const stored of findMatching(call, [question], {}))
+      if (mayNumber(call, edits, stored, given.sequence)) throw changesScopeInBatch(given);
+  }
 }
 
 function scopesGivenBy(write: QueryWrite): GivenInput[] {
@@ -130,10 +148,20 @@ function getsNumber({ entry }: Written, { path }: Sequence): boolean {
   );
 }
 
-function mayGiveNumber({ entry: { write } }: Written, { definition }: Sequence): boolean {
-  const { match, changesUnread, overwritten = [] } = write?.needs ?? {};
-  const mayBringValue = Boolean(match || changesUnread) || overwritten.length > 0;
-  return mayBringValue || (definition.when !== undefined && definition.updates);
+/** Whether these updates may give this unnumbered document a number. */
+function mayNumber(
+  { model }: DriverCall,
+  edits: readonly QueryWrite[],
+  data: Data,
+  sequence: Sequence,
+): boolean {
+  const mayBringValue = ({ needs }: QueryWrite): boolean =>
+    Boolean(needs?.match || needs?.changesUnread || needs?.overwritten.length);
+  if (edits.some(mayBringValue)) return true;
+  const { when, updates } = sequence.definition;
+  if (!when || !updates || edits.length === 0) return false;
+  const expected = { data, unknownPaths: new PossibleValues(edits).pathsThatMayChange(data) };
+  return !pathsKeepingDrafts(draftsIn(model, [sequence], expected), expected);
 }
 
 function ifDraft({ sequence }: GivenInput): Data {

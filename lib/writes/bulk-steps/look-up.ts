@@ -1,7 +1,7 @@
 /** The reads that a `bulkWrite` needs, for many operations at a time. */
 import { literal } from '../../scan/expressions';
 import { groupBy, inBatches } from '../../support/batches';
-import { bsonTypeOf, type Data } from '../../support/data';
+import { bsonTypeOf, isPlainObject, type Data } from '../../support/data';
 import { isCombinable, plainEqualitiesOf } from '../../syntax/filters';
 import { scopeJson } from '../../values/scope';
 import { lookUpOptions, type DriverCall } from '../common/call';
@@ -9,6 +9,14 @@ import type { QueryWrite } from '../update-steps/query-write';
 
 /** The server tries each document on each filter of a batch, so a batch's work grows as its square. */
 const FILTERS_IN_A_FACET = 200;
+
+/** `$sort` knows only 1 and -1. The driver reads a sort's other spellings, such as 'desc', for `find` alone. */
+function fitsInFacet(write: QueryWrite): boolean {
+  const { sort = {} } = write.matching;
+  const isPlainSort =
+    isPlainObject(sort) && Object.values(sort).every((order) => order === 1 || order === -1);
+  return isPlainSort && isCombinable(write);
+}
 
 function sizeIn({ model }: DriverCall): (value: unknown) => number {
   return (value) => model.base.mongo.BSON.calculateObjectSize({ value });
@@ -91,7 +99,7 @@ export async function findMatchingIds(
 ): Promise<Map<QueryWrite, unknown[]>> {
   const matches = new Map(writes.map((write): [QueryWrite, unknown[]] => [write, []]));
   const within = among ? [{ _id: { $in: among } }] : [];
-  for (const write of writes.filter((one) => !isCombinable(one))) {
+  for (const write of writes.filter((one) => !fitsInFacet(one))) {
     const options = { ...write.matching, ...lookUpOptions(call), limit: among ? 0 : 1 };
     for await (const { _id } of await call.collection.find(
       { $and: [write.filter, ...within] },
@@ -99,7 +107,7 @@ export async function findMatchingIds(
     ))
       matches.get(write)!.push(_id);
   }
-  const byCollation = groupBy(writes.filter(isCombinable), ({ matching }) =>
+  const byCollation = groupBy(writes.filter(fitsInFacet), ({ matching }) =>
     JSON.stringify(matching.collation),
   );
   for (const group of byCollation.values()) {
@@ -110,7 +118,9 @@ export async function findMatchingIds(
     )) {
       const facets = batch.map(({ filter, matching: { sort } }, index) => [
         { $match: filter },
-        ...(among ? [] : [...(sort ? [{ $sort: sort }] : []), { $limit: 1 }]),
+        ...(among
+          ? []
+          : [...(Object.keys(sort ?? {}).length > 0 ? [{ $sort: sort }] : []), { $limit: 1 }]),
         { $project: { index: literal(index) } },
       ]);
       const pipeline = [

@@ -6,7 +6,7 @@ import { codeOf } from '../../support/driver';
 import { matchingNothing } from '../../syntax/filters';
 import { scopeJson } from '../../values/scope';
 import type { DriverCall } from '../common/call';
-import { FollowUp, needsFollowUp } from '../drafts/drafts-to-number';
+import { DraftsOfMany, type Inserts } from '../drafts/drafts-of-many';
 import { findOneMatching } from '../update-steps/candidates';
 import { screen } from '../update-steps/check-before-reading';
 import { admitLateInsert, planInsert, type PendingWrite } from '../update-steps/insert-plan';
@@ -35,7 +35,7 @@ export interface BatchPlan {
   /** The caller's operations, in the caller's order. */
   readonly entries: BulkOperation[];
   readonly plans: Map<BulkOperation, PendingUpdate>;
-  readonly followUp?: FollowUp;
+  readonly drafts: DraftsOfMany;
 }
 
 type Update = Extract<BulkOperation, { kind: 'update' }>;
@@ -57,11 +57,12 @@ export async function planUpdates(
   const entries = given.map((entry) => matched.inDoubt.get(entry) ?? entry);
   const updates = entries.filter((entry) => entry.kind === 'update');
   await refuseWrongUpdates(call, entries, updates, matched);
-  const followUp = await followUpFor(call, entries, updates);
   const plans = await planEach(call, entries, updates, matched);
-  for (const { write } of updates) await raisePastKept(call, write);
-  for (const [entry, plan] of plans) plans.set(entry, withConditions(plan, followUp));
-  return { entries, plans, followUp };
+  const writes = updates.map(({ write }) => write);
+  const drafts = await DraftsOfMany.find(call, writes, insertsIn(entries, plans));
+  for (const write of writes) await raisePastKept(call, write);
+  for (const [entry, plan] of plans) plans.set(entry, withConditions(plan, drafts));
+  return { entries, plans, drafts };
 }
 
 /** Reads the matches that are needed, and plans each write whose match no earlier operation changes. */
@@ -138,12 +139,19 @@ async function repeatsNumberOfMatch(call: DriverCall, write: QueryWrite): Promis
 }
 
 /** Makes the operation pass over the documents that appear, or change, after the plugin has looked. */
-function withConditions(plan: PendingUpdate, followUp: FollowUp | undefined): PendingUpdate {
-  const finish = (): QueryWrite => {
-    const write = withoutRefused(plan.finish());
-    return followUp?.adjust(write) ?? write;
-  };
-  return { ...plan, finish };
+function withConditions(plan: PendingUpdate, drafts: DraftsOfMany): PendingUpdate {
+  return { ...plan, finish: () => drafts.withoutLateDrafts(withoutRefused(plan.finish())) };
+}
+
+function insertsIn(
+  entries: readonly BulkOperation[],
+  plans: Map<BulkOperation, PendingUpdate>,
+): Inserts {
+  const mayInsert = (entry: BulkOperation): boolean =>
+    entry.kind === 'insert' ||
+    (Boolean(entry.write?.upsert) && plans.get(entry)?.outcome !== 'match');
+  if (!entries.some(mayInsert)) return 'none';
+  return entries.length > 1 ? 'among others' : 'alone';
 }
 
 /** The write as it is safe for any document that it may meet. */
@@ -162,17 +170,6 @@ function unread(call: DriverCall, { given }: Update): QueryWrite {
 
 function onlySetsAround({ needs, upsert }: QueryWrite): boolean {
   return !upsert && needs!.mayErase.length > 0;
-}
-
-function followUpFor(
-  call: DriverCall,
-  entries: readonly BulkOperation[],
-  updates: readonly Update[],
-): Promise<FollowUp> | undefined {
-  const writes = updates.map(({ write }) => write);
-  if (!writes.some((write) => needsFollowUp(call.model, write))) return undefined;
-  const hasInserts = entries.some(({ kind, write }) => kind === 'insert' || write?.upsert);
-  return FollowUp.begin(call, writes, { mayInsert: hasInserts && entries.length > 1 });
 }
 
 /** For a write that would have to keep its match's numbers, and had no match when it was read. */

@@ -1,6 +1,6 @@
-/** A stored draft that an update query makes due is numbered straight after the update. */
-import { type Sequence } from '../../model/sequence';
-import { modelForData, sequencesOf, sequencesOfFamily } from '../../model/sequences';
+/** Finds the stored drafts that some update queries may issue, and numbers them once the updates are stored. */
+import type { Sequence } from '../../model/sequence';
+import { sequencesOfFamily } from '../../model/sequences';
 import { unnumberedFilter } from '../../model/unique-index';
 import {
   isDueStored,
@@ -8,29 +8,20 @@ import {
   readByIds,
   storedSlots,
 } from '../../numbering/stored-documents';
-import { type StoredSlot } from '../../numbering/write-outputs';
+import type { StoredSlot } from '../../numbering/write-outputs';
 import type { AnyModel } from '../../seams/types';
-import { inBatches } from '../../support/batches';
+import { groupBy, inBatches } from '../../support/batches';
 import type { Data } from '../../support/data';
-import { valueAt } from '../../support/paths';
-import { pathsNamedBy } from '../../syntax/editable-update';
-import { excluding } from '../../syntax/filters';
-import { survives } from '../../syntax/on-insert';
+import { baseOf, namesOneId } from '../../syntax/filters';
 import { requireOwnTransaction } from '../../transactions/required';
 import { scopeJson } from '../../values/scope';
-import { isBlank } from '../../values/values';
-import type { DriverCall, WriteResult } from '../common/call';
-import { batchOptionsFor, findIds, insertedIdsIn, onePerPath } from '../update-steps/candidates';
+import type { DriverCall } from '../common/call';
+import { batchOptionsFor, findMatching, onePerPath } from '../update-steps/candidates';
 import type { QueryWrite } from '../update-steps/query-write';
+import { afterWrite, PossibleValues, type Expected } from './expected-changes';
+import { draftsIn, isAmong, pathsKeepingDrafts, refuseUnusableInputs } from './judge-draft';
 
-/** What is known of the documents that some updates will change. */
-export interface KnownTargets {
-  /** The one document, where it has been read. */
-  readonly match?: Data;
-  /** The same call may insert one first. */
-  readonly mayInsert?: boolean;
-}
-
+/** The sequences whose top-level drafts an update query may issue. */
 export function draftSequencesOf(model: AnyModel): Sequence[] {
   return sequencesOfFamily(model).filter(
     ({ definition, containers }) =>
@@ -38,119 +29,105 @@ export function draftSequencesOf(model: AnyModel): Sequence[] {
   );
 }
 
-/** The unnumbered documents that some writes may change. */
-export class Drafts {
-  readonly #unnumbered: Data;
-  #ids: unknown[] = [];
-  /** A draft may be created or changed after the look-up. This finds those that the writes have met all the same. */
-  #findLate?: () => Promise<unknown[]>;
-  /** Or else the writes leave such drafts alone. */
-  #skipsDrafts = false;
-
-  private constructor(
-    private readonly call: DriverCall,
-    private readonly sequences: readonly Sequence[],
-  ) {
-    this.#unnumbered = {
-      $or: sequences.map(({ path, filter }) => ({ $and: [unnumberedFilter(path), filter] })),
-    };
-  }
-
-  /** Reads them before the writes, which may take them out of their filters. */
-  static async find(
-    call: DriverCall,
-    sequences: readonly Sequence[],
-    writes: readonly QueryWrite[],
-    { match, mayInsert }: KnownTargets,
-  ): Promise<Drafts> {
-    const drafts = new Drafts(call, sequences);
-    if (sequences.length === 0) return drafts;
-    if (!match) drafts.#ids = await findIds(call, writes, drafts.#unnumbered);
-    else if (
-      sequencesOf(modelForData(call.model, match)).some(
-        (own) => drafts.#covers(own) && isBlank(valueAt(match, own.leaf)),
-      )
-    )
-      drafts.#ids = [match._id];
-    const mayDraw =
-      drafts.#ids.length > 0 || mayInsert || (!match && writes.some(({ upsert }) => upsert));
-    if (mayDraw) for (const sequence of sequences) requireOwnTransaction(sequence, call);
-    // A transaction's writes see what its look-up saw.
-    if (match || call.session?.inTransaction()) return drafts;
-    if (sequences.some(({ definition }) => definition.gapless)) drafts.#skipsDrafts = true;
-    else drafts.#findLate = await watch(call, writes, drafts.#unnumbered);
-    return drafts;
-  }
-
-  adjust(write: QueryWrite): QueryWrite {
-    const isOwn = this.sequences.some(
-      (one) => one.definition.when || write.needs?.overwritten.includes(one),
-    );
-    return this.#skipsDrafts && isOwn
-      ? { ...write, filter: excluding(write.filter, [this.#unnumbered]) }
-      : write;
-  }
-
-  /** Numbers those that are due by now. Gives the sequences whose values may have changed. */
-  async finish(result: WriteResult | null): Promise<Sequence[]> {
-    const { call } = this;
-    const late = result?.modifiedCount === 0 ? [] : ((await this.#findLate?.()) ?? []);
-    const all = [...this.#ids, ...insertedIdsIn(result), ...late];
-    const unique = [...new Map(all.map((id) => [scopeJson(id), id])).values()];
-    const changed: Sequence[] = [];
-    for (const sequence of onePerPath(this.sequences)) {
-      const select = async (documents: readonly Data[]): Promise<StoredSlot[]> => {
-        const due = storedSlots(sequence, documents, call.model)
-          .filter(({ slot }) => this.#covers(slot.sequence))
-          .filter(isDueStored);
-        // If another call numbers one first, the caller's copy is out of date all the same.
-        if (due.length > 0) changed.push(sequence);
-        return due;
-      };
-      for await (const ids of inBatches(unique)) {
-        const options = batchOptionsFor(call, unnumberedFilter(sequence.path));
-        await numberStored(sequence, await readByIds(sequence, ids, options), select, options);
-      }
-    }
-    return changed;
-  }
-
-  /** A discriminator has its base's definition, unless it has a sequence of its own. */
-  #covers({ definition }: Sequence): boolean {
-    return this.sequences.some((one) => one.definition === definition);
-  }
+/** Under `'overwrite'`, an old document that this write gives a value gets a generated one instead. */
+export function oldSequencesOf({ needs }: QueryWrite): Sequence[] {
+  return needs?.overwritten.filter(({ definition }) => !definition.when) ?? [];
 }
 
-/** Gives a function that finds the unnumbered documents which have come to look as these writes leave theirs. */
-async function watch(
+/** The sequences of the unnumbered top-level documents that this write may give a number. */
+export function documentSequencesOf(model: AnyModel, write: QueryWrite): Sequence[] {
+  return [...draftSequencesOf(model), ...oldSequencesOf(write)];
+}
+
+/** The condition that a document is one of this sequence's, and has no number. */
+export function ifUnnumbered({ path, filter }: Sequence): Data {
+  return { ...unnumberedFilter(path), ...filter };
+}
+
+export function ifAnyUnnumbered(sequences: readonly Sequence[]): Data {
+  return { $or: sequences.map(ifUnnumbered) };
+}
+
+/**
+ * The `_id`s of the unnumbered documents that the writes match, in `_id` order. They are read before
+ * the writes, which may take them out of their filters. If one may be issued and the sequence is
+ * gapless, this restarts the call in a transaction.
+ */
+export async function findDrafts(
   call: DriverCall,
+  sequences: readonly Sequence[],
   writes: readonly QueryWrite[],
-  unnumbered: Data,
-): Promise<() => Promise<unknown[]>> {
-  const results = writes.map((write) => ({ ...write, filter: filterAfter(write) }));
-  const before = new Set((await findIds(call, results, unnumbered)).map(scopeJson));
-  return async () =>
-    (await findIds(call, results, unnumbered)).filter((id) => !before.has(scopeJson(id)));
+): Promise<unknown[]> {
+  const forecast = new Forecast(writes);
+  const gapless = sequences.find(({ definition }) => definition.gapless);
+  const mayNeedTransaction = gapless !== undefined && !call.session?.inTransaction();
+  const ids: unknown[] = [];
+  for await (const stored of findMatching(call, writes, ifAnyUnnumbered(sequences), {
+    sort: { _id: 1 },
+  })) {
+    const expected = forecast.for(stored);
+    const drafts = draftsIn(call.model, sequences, expected);
+    refuseUnusableInputs(drafts, expected, (sequence) => forecast.datesFor(stored, sequence));
+    if (mayNeedTransaction && !pathsKeepingDrafts(drafts, expected))
+      requireOwnTransaction(gapless, call);
+    ids.push(stored._id);
+  }
+  return ids;
 }
 
-/** Matches at least the documents that the write has changed. */
-function filterAfter(write: QueryWrite): Data {
-  const kept = Object.entries(write.filter).filter(
-    ([path]) => path === '_id' || (!path.startsWith('$') && !writesPath(write, path)),
-  );
-  const set = Object.entries(
-    write.replacement?.body ?? valueAt(write.update, ['$set']) ?? {},
-  ).filter(
-    ([path, value]) =>
-      !path.includes('$') && ['string', 'number', 'boolean'].includes(typeof value),
-  );
-  return Object.fromEntries([...set, ...kept]);
+/** Tells what some writes will do to each document. A write that names another `_id` does nothing to it. */
+export class Forecast {
+  readonly #byId: Map<string | undefined, QueryWrite[]>;
+  /** Those that name no `_id`, and so may match any document. */
+  readonly #open: readonly QueryWrite[];
+  readonly #byOpen: PossibleValues;
+
+  constructor(writes: readonly QueryWrite[]) {
+    this.#byId = groupBy(writes, ({ filter }) =>
+      namesOneId(filter) ? scopeJson(baseOf(filter)._id) : undefined,
+    );
+    this.#open = this.#byId.get(undefined) ?? [];
+    this.#byOpen = new PossibleValues(this.#open);
+  }
+
+  for(stored: Data): Expected {
+    const own = this.#byId.get(scopeJson(stored._id)) ?? [];
+    if (own.length + this.#open.length === 1) return afterWrite(own[0] ?? this.#open[0], stored);
+    const unknownPaths = this.#valuesFor(stored).flatMap((one) => one.pathsThatMayChange(stored));
+    return { data: stored, unknownPaths };
+  }
+
+  /** The dates that the writes may give the document. */
+  datesFor(stored: Data, { date }: Sequence): unknown[] {
+    return date ? this.#valuesFor(stored).flatMap((one) => one.constantsAt(date.segments)) : [];
+  }
+
+  #valuesFor({ _id }: Data): PossibleValues[] {
+    return [this.#byOpen, new PossibleValues(this.#byId.get(scopeJson(_id)) ?? [])];
+  }
 }
 
-function writesPath({ update = {}, replacement }: QueryWrite, path: string): boolean {
-  if (replacement) return !replacement.carried.includes(path);
-  if (Array.isArray(update)) return !survives({}, update, path.split('.'));
-  return pathsNamedBy(update).some(
-    (key) => `${path}.`.startsWith(`${key}.`) || key.startsWith(`${path}.`),
-  );
+/** Numbers those of these documents that are due by now. Gives the sequences whose values may have changed. */
+export async function numberDueDocuments(
+  call: DriverCall,
+  sequences: readonly Sequence[],
+  ids: readonly unknown[],
+): Promise<Sequence[]> {
+  const changed = new Set<Sequence>();
+  for (const sequence of onePerPath(sequences)) {
+    const selectDue = async (documents: readonly Data[]): Promise<StoredSlot[]> => {
+      const due = storedSlots(sequence, documents, call.model)
+        .filter(({ slot }) => isAmong(slot.sequence, sequences))
+        .filter(isDueStored);
+      for (const { slot } of due) requireOwnTransaction(slot.sequence, call);
+      // If another call numbers one first, the caller's copy is out of date all the same.
+      if (due.length > 0) changed.add(sequence);
+      return due;
+    };
+    for await (const batch of inBatches(ids)) {
+      const options = batchOptionsFor(call, unnumberedFilter(sequence.path));
+      await numberStored(sequence, await readByIds(sequence, batch, options), selectDue, options);
+    }
+  }
+  return [...changed];
 }

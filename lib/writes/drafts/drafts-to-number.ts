@@ -1,62 +1,63 @@
-/** Work on stored documents that begins before some updates, and ends after them: what they make due is numbered. */
+/**
+ * Only the stored result of an update says whether `when` is true. So an update that may issue a
+ * draft is sent first, and the draft is then read again and numbered. With `gapless`, one
+ * transaction holds both steps.
+ *
+ * That is slow, and most updates issue nothing. They get a condition instead, which makes them miss
+ * any draft that they could issue:
+ *
+ *     the match is numbered                    "has a number"
+ *     it is a draft that will stay one         "has a number, or the same values where `when` looked"
+ *     many matches, whose drafts were found    "has a number, or is one of those drafts"
+ */
 import { types } from 'node:util';
 import type { Sequence } from '../../model/sequence';
 import type { AnyModel } from '../../seams/types';
 import type { Data } from '../../support/data';
 import { fieldsOf, freshRead } from '../../support/driver';
 import { show } from '../../support/rules';
-import type { DriverCall, WriteResult } from '../common/call';
+import type { DriverCall } from '../common/call';
+import { withTransactionIfNeeded } from '../common/own-transaction';
 import type { QueryWrite } from '../update-steps/query-write';
-import { Drafts, draftSequencesOf, type KnownTargets } from './document-drafts';
-import { SubdocumentDrafts } from './subdocument-drafts';
+import { documentSequencesOf, ifUnnumbered, numberDueDocuments } from './document-drafts';
+import { ifHasDraftSubdocument, numberDueSubdocuments } from './subdocument-drafts';
 
-export function needsFollowUp(model: AnyModel, { needs }: QueryWrite): boolean {
-  const { overwritten = [], subdocumentDrafts = [] } = needs ?? {};
-  return overwritten.length + subdocumentDrafts.length + draftSequencesOf(model).length > 0;
+/** The conditions, one of which a document meets if this write may issue a draft in it. Empty if it never can. */
+export function ifMayIssue(model: AnyModel, write: QueryWrite): Data[] {
+  return [
+    ...documentSequencesOf(model, write).map(ifUnnumbered),
+    ...(write.needs?.subdocumentDrafts ?? []).map(ifHasDraftSubdocument),
+  ];
 }
 
-export class FollowUp {
-  private constructor(
-    private readonly call: DriverCall,
-    private readonly known: KnownTargets,
-    private readonly drafts: readonly Drafts[],
-    private readonly inSubdocuments: SubdocumentDrafts,
-  ) {}
+/** Some documents, and the sequences for which they or their subdocuments may be due. */
+export interface DraftGroup {
+  readonly sequences: readonly Sequence[];
+  readonly ids: readonly unknown[];
+}
 
-  static async begin(
-    call: DriverCall,
-    writes: readonly QueryWrite[],
-    known: KnownTargets,
-  ): Promise<FollowUp> {
-    const oldOf = ({ needs }: QueryWrite): Sequence[] =>
-      needs?.overwritten.filter(({ definition }) => !definition.when) ?? [];
-    const overwriting = writes.filter((write) => oldOf(write).length > 0);
-    const drafts = [
-      await Drafts.find(call, draftSequencesOf(call.model), writes, known),
-      await Drafts.find(call, [...new Set(overwriting.flatMap(oldOf))], overwriting, known),
-    ];
-    return new FollowUp(call, known, drafts, await SubdocumentDrafts.find(call, writes, known));
-  }
-
-  /** The update to send. */
-  adjust(write: QueryWrite): QueryWrite {
-    return this.drafts.reduce((adjusted, drafts) => drafts.adjust(adjusted), write);
-  }
-
-  /** Takes what the server answered. `returned` is an after-image to bring up to date. */
-  async finish(result: WriteResult | null, returned?: Data): Promise<void> {
-    const { call, known } = this;
-    const changed: Sequence[] = [];
-    try {
-      for (const one of [...this.drafts, this.inSubdocuments])
-        changed.push(...(await one.finish(result)));
-    } catch (error) {
-      // In a transaction, the error takes the update back too.
-      throw call.session?.inTransaction() ? error : sayingWhatIsStored(error);
+/** Call this once the write is stored. Gives the sequences whose values may have changed. */
+export async function numberIssuedDrafts(
+  call: DriverCall,
+  groups: readonly DraftGroup[],
+): Promise<Sequence[]> {
+  const changed: Sequence[] = [];
+  // A write that was not expected to issue a gapless draft has no transaction yet.
+  const numberAll = async (own: DriverCall): Promise<void> => {
+    for (const { sequences, ids } of groups) {
+      const topLevel = sequences.filter(({ containers }) => containers.length === 0);
+      const nested = sequences.filter(({ containers }) => containers.length > 0);
+      changed.push(...(await numberDueDocuments(own, topLevel, ids)));
+      if (nested.length > 0) changed.push(...(await numberDueSubdocuments(own, nested, ids)));
     }
-    if (returned && changed.length > 0)
-      await refresh(call, returned, changed, known.match?._id ?? returned._id);
+  };
+  try {
+    await withTransactionIfNeeded(call, numberAll);
+  } catch (error) {
+    // In a transaction, the error takes the update back too.
+    throw call.session?.inTransaction() ? error : sayingWhatIsStored(error);
   }
+  return changed;
 }
 
 const STORED_WITHOUT_NUMBER =
@@ -73,12 +74,13 @@ function sayingWhatIsStored(thrown: unknown): Error {
 }
 
 /** Puts the new values into a document that the update returned, as far as its projection takes them. */
-async function refresh(
+export async function refreshReturned(
   { collection, options, session }: DriverCall,
   returned: Data,
   changed: readonly Sequence[],
   _id: unknown,
 ): Promise<void> {
+  if (changed.length === 0) return;
   const projection = Object.fromEntries(
     Object.entries(options.projection ?? {}).filter(([path]) => !path.endsWith('.$')),
   );

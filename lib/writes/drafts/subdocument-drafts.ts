@@ -1,107 +1,96 @@
-/** A stored subdocument that an update makes due, as with `'lines.$.status'`, is numbered straight after the update. */
-import { type Sequence } from '../../model/sequence';
+/** A stored subdocument that an update issues, as with `'lines.$.status'`, is numbered straight after the update. */
+import type { Sequence } from '../../model/sequence';
 import { modelForData } from '../../model/sequences';
 import { lacksNumber } from '../../numbering/decide';
 import { numberSlots } from '../../numbering/number';
 import { sendNumbered } from '../../numbering/recovery';
-import { pathOfInput, valueIn, type Slot } from '../../numbering/slot';
+import { pathOf, pathOfInput, valueIn, type Slot } from '../../numbering/slot';
 import { keptChanging, TRIES } from '../../numbering/stored-documents';
 import { slotsOf } from '../../numbering/walk';
 import { copyTree, type Data } from '../../support/data';
-import { valueAt } from '../../support/paths';
+import { valueAt, type Segments } from '../../support/paths';
 import { excluding } from '../../syntax/filters';
 import { requireOwnTransaction } from '../../transactions/required';
 import { BLANK, isBlank } from '../../values/values';
 import { lookUpOptions, type DriverCall } from '../common/call';
-import { ifNumberChanged } from '../common/stored-slots';
-import { batchOptionsFor, findIds } from '../update-steps/candidates';
+import { ifChanged } from '../common/when-reads';
+import { batchOptionsFor } from '../update-steps/candidates';
 import type { QueryWrite } from '../update-steps/query-write';
-import type { KnownTargets } from './document-drafts';
+import { asStored, PossibleValues } from './expected-changes';
+import { draftsIn, isAmong, pathsKeepingDrafts } from './judge-draft';
 
-export class SubdocumentDrafts {
-  #ids: unknown[] = [];
-
-  private constructor(
-    private readonly call: DriverCall,
-    private readonly sequences: readonly Sequence[],
-  ) {}
-
-  static async find(
-    call: DriverCall,
-    all: readonly QueryWrite[],
-    { match }: KnownTargets,
-  ): Promise<SubdocumentDrafts> {
-    const writes = all.filter(({ needs }) => needs?.subdocumentDrafts.length);
-    const sequences = [...new Set(writes.flatMap(({ needs }) => needs!.subdocumentDrafts))];
-    const drafts = new SubdocumentDrafts(call, sequences);
-    if (!match)
-      drafts.#ids = await findIds(call, writes, {
-        $or: sequences.map(({ path }) => ({ [path]: BLANK })),
-      });
-    else if (drafts.#blanksIn(match).length > 0) drafts.#ids = [match._id];
-    for (const sequence of drafts.#ids.length > 0 ? sequences : [])
-      requireOwnTransaction(sequence, call);
-    return drafts;
-  }
-
-  /** Gives the sequences whose values may have changed. */
-  async finish(): Promise<readonly Sequence[]> {
-    for (const _id of this.#ids) {
-      for (let tries = 1; !(await this.#number(_id)); tries++)
-        if (tries === TRIES) throw keptChanging(this.sequences[0], _id);
-    }
-    return this.#ids.length > 0 ? this.sequences : [];
-  }
-
-  /** Says whether it is done. It is not if the subdocuments changed after they were read. */
-  async #number(_id: unknown): Promise<boolean> {
-    const { call } = this;
-    const filter = { _id: { $eq: _id } };
-    const stored = await call.collection.findOne(filter, lookUpOptions(call));
-    if (!stored) return true;
-    const $set: Data = {};
-    const hydrated = modelForData(call.model, stored).hydrate(copyTree(stored));
-    const due = this.#blanksIn(copyTree(stored), $set)
-      .map((slot): Slot => ({
-        ...slot,
-        state: 'draft',
-        asStored: valueAt(hydrated, slot.position),
-      }))
-      .filter(lacksNumber);
-    if (due.length === 0) return true;
-
-    const unless = due.flatMap((slot) => [
-      ...ifNumberChanged(slot),
-      ...ifOtherSubdocument(slot, stored),
-    ]);
-    const { matchedCount } = await sendNumbered(await numberSlots(due, call), () =>
-      call.collection.updateOne(
-        excluding(filter, unless),
-        { $set },
-        { session: call.session, ...batchOptionsFor(call, filter).writeOptions },
-      ),
-    );
-    return matchedCount !== 0;
-  }
-
-  #blanksIn(data: Data, assigned: Data = {}): Slot[] {
-    return slotsOf({
-      model: modelForData(this.call.model, data),
-      data,
-      onAssign: (path, value) => (assigned[path.join('.')] = value),
-    }).filter(
-      (slot) =>
-        isBlank(valueIn(slot)) &&
-        this.sequences.some(({ definition }) => definition === slot.sequence.definition),
-    );
-  }
+/** The condition that a document may have a subdocument without this sequence's number. */
+export function ifHasDraftSubdocument({ path }: Sequence): Data {
+  return { [path]: BLANK };
 }
 
-/** The conditions under which another subdocument is in its place, or it counts by something else. */
-function ifOtherSubdocument({ position, sequence, container }: Slot, stored: Data): Data[] {
+/**
+ * Whether the stored document has a subdocument without a number. If the writes may issue it and its
+ * sequence is gapless, this restarts the call in a transaction.
+ */
+export function hasSubdocumentDrafts(
+  call: DriverCall,
+  sequences: readonly Sequence[],
+  writes: readonly QueryWrite[],
+  stored: Data,
+): boolean {
+  const drafts = sequences.length > 0 ? draftsIn(call.model, sequences, asStored(stored)) : [];
+  const gapless = drafts.find(({ sequence }) => sequence.definition.gapless);
+  if (gapless && !call.session?.inTransaction()) {
+    const unknownPaths = new PossibleValues(writes).pathsThatMayChange(stored);
+    const mayIssue = !pathsKeepingDrafts(drafts, { data: stored, unknownPaths });
+    if (mayIssue) requireOwnTransaction(gapless.sequence, call);
+  }
+  return drafts.length > 0;
+}
+
+/** Numbers the subdocuments that are due by now. Gives the sequences whose values may have changed. */
+export async function numberDueSubdocuments(
+  call: DriverCall,
+  sequences: readonly Sequence[],
+  ids: readonly unknown[],
+): Promise<readonly Sequence[]> {
+  for (const _id of ids) {
+    for (let tries = 1; !(await tryNumbering(call, sequences, _id)); tries++)
+      if (tries === TRIES) throw keptChanging(sequences[0], _id);
+  }
+  return ids.length > 0 ? sequences : [];
+}
+
+/** Says whether it is done. It is not if the subdocuments changed after they were read. */
+async function tryNumbering(
+  call: DriverCall,
+  sequences: readonly Sequence[],
+  _id: unknown,
+): Promise<boolean> {
+  const filter = { _id: { $eq: _id } };
+  const stored = await call.collection.findOne(filter, lookUpOptions(call));
+  if (!stored) return true;
+  const $set: Data = {};
+  const model = modelForData(call.model, stored);
+  const hydrated = model.hydrate(copyTree(stored));
+  const due = slotsOf({
+    model,
+    data: copyTree(stored),
+    onAssign: (path, value) => ($set[path.join('.')] = value),
+  })
+    .filter((slot) => isBlank(valueIn(slot)) && isAmong(slot.sequence, sequences))
+    .map((slot): Slot => ({ ...slot, state: 'draft', asStored: valueAt(hydrated, slot.position) }))
+    .filter(lacksNumber);
+  if (due.length === 0) return true;
+
+  for (const { sequence } of due) requireOwnTransaction(sequence, call);
+  const unchanged = excluding(filter, ifChanged(due.flatMap(pathsReliedOn), stored));
+  const options = { session: call.session, ...batchOptionsFor(call, filter).writeOptions };
+  const { matchedCount } = await sendNumbered(await numberSlots(due, call), () =>
+    call.collection.updateOne(unchanged, { $set }, options),
+  );
+  return matchedCount !== 0;
+}
+
+/** If one of these changes, the subdocument has a number, has moved to another place, or counts by something else. */
+function pathsReliedOn(slot: Slot): Segments[] {
+  const { position, sequence, container } = slot;
   const identity = valueAt(container, ['_id']) === undefined ? position : [...position, '_id'];
-  const inputs = sequence.inputs.map((input) => pathOfInput(position, input));
-  return [identity, ...inputs].map((path) => ({
-    [path.join('.')]: { $ne: valueAt(stored, path) ?? null },
-  }));
+  return [pathOf(slot), identity, ...sequence.inputs.map((input) => pathOfInput(position, input))];
 }

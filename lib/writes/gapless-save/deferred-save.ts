@@ -1,4 +1,5 @@
 /** With `gapless: 'auto'` and no transaction of the caller's, a save is numbered after all its hooks, as it is sent. */
+import type { mongo } from 'mongoose';
 import { AsyncResource } from 'node:async_hooks';
 import type { Counter } from '../../counter/counter';
 import type { WriteContext } from '../../model/context';
@@ -24,12 +25,12 @@ import { SharedInserts } from './shared-inserts';
 
 export interface SaveSender {
   insertOne(call: DriverCall, data: Data): Promise<unknown>;
-  updateOne(call: DriverCall, filter: Data, update: Data): Promise<unknown>;
+  updateOne(call: DriverCall, filter: Data, update: Data): Promise<mongo.UpdateResult>;
 }
 
 /** Aborts the transaction of an update that matched nothing, so that its number goes back. */
 class MatchedNothing extends Error {
-  constructor(readonly result: unknown) {
+  constructor(readonly result: mongo.UpdateResult) {
     super();
   }
 }
@@ -99,7 +100,7 @@ async function prepare(
     },
     updateOne(call, filter, update) {
       const sent = sentWith({ ...edit.root, isSent: true });
-      const write = async (own: DriverCall): Promise<unknown> => {
+      const write = async (own: DriverCall): Promise<mongo.UpdateResult> => {
         const result = await sendNumbered(await numberSlots(sent, own), () =>
           own.collection.updateOne(
             guardAgainstRaces(filter, edit.root, sent),

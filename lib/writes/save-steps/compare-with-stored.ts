@@ -7,13 +7,15 @@ import { explicitFor, renumberFor } from '../../numbering/call-options';
 import { isFilledByOther } from '../../numbering/decide';
 import { requireUnread } from '../../numbering/record';
 import { inputIn, valueIn, type Slot } from '../../numbering/slot';
+import { isProjected, savedPathsOf } from '../../seams/documents';
 import type { Data } from '../../support/data';
-import { putValueAt, valueAt } from '../../support/paths';
+import { putValueAt, startsWith, valueAt } from '../../support/paths';
 import { isSameValue } from '../../values/scope';
 import { isBlank, wholeNumberIn } from '../../values/values';
 import { applyRule, isStoredValue } from '../common/apply-rule';
 import { sequenceFilling } from '../common/series-change';
 import { ifNumberChanged, ifNumbered, isElement, isPosition } from '../common/stored-slots';
+import { askWhen } from '../common/when-reads';
 import type { Changes } from './modified-paths';
 import type { StoredCopy } from './stored-copy';
 
@@ -151,17 +153,38 @@ function leaveUnnumbered(saving: Saving, isWrittenWhole: boolean): void {
 }
 
 /** Someone else may number the draft, or move it to another counter, before it is written. */
-function asDraft({ slot, twin, stored, changes }: Saving): Slot & { state: 'draft' } {
+function asDraft(saving: Saving): Slot & { state: 'draft' } {
+  const { slot, twin, changes } = saving;
   const { inputs, definition } = slot.sequence;
   const moved = inputs
     .filter((input) => input.inRoot && !changes.writesInput(slot, input))
     .map((input) => ({ [input.path]: { $ne: inputIn(slot, input) ?? null } }));
-  return {
-    ...slot,
-    state: 'draft',
-    unless: [...(twin ? ifNumberChanged(twin) : []), ...moved],
-    asStored: definition.when && stored.afterSaving(slot),
-  };
+  const unless = [...(twin ? ifNumberChanged(twin) : []), ...moved];
+  return { ...slot, state: 'draft', unless, ...(definition.when && documentForWhen(saving)) };
+}
+
+/** `when` judges the stored document with this save's changes. Usually the caller's copy is just that. */
+function documentForWhen(saving: Saving): Pick<Slot, 'asStored' | 'judgedOn'> {
+  const { slot, stored } = saving;
+  if (isUpToDateForWhen(saving))
+    return { judgedOn: { stored: stored.data, afterSaving: slot.root.data } };
+  const { data, document } = stored.afterSaving();
+  const judgedOn = { stored: stored.data, afterSaving: data };
+  return { asStored: valueAt(document, slot.position), judgedOn };
+}
+
+/** Whether each path that `when` reads in the caller's copy is written by this save, or has the stored value. */
+function isUpToDateForWhen({ slot, twin, stored, changes }: Saving): boolean {
+  const { root, position, document, container } = slot;
+  const owner = root.document!;
+  if (!document || isProjected(owner) || savedPathsOf(owner)) return false;
+  return askWhen(slot, document).readPaths.every((path) => {
+    const isOwn = startsWith(path, position);
+    const leaf = isOwn ? path.slice(position.length) : path;
+    if (isOwn && changes.writes(slot, leaf)) return true;
+    const loaded = valueAt(isOwn ? container : owner, leaf);
+    return isSameValue(loaded, valueAt(isOwn ? twin?.container : stored.data, leaf));
+  });
 }
 
 /** The copy may be stale, or lack the path. What is stored stands. */

@@ -1,7 +1,7 @@
 import type { Input } from '../../model/sequence';
 import { recordOf } from '../../numbering/record';
 import { pathOf, type Slot } from '../../numbering/slot';
-import { appendedTo, savedPathsOf } from '../../seams/documents';
+import { appendedTo, isOnlyAppendedTo, savedPathsOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
 import { getOrCreate } from '../../support/maps';
 import { valueAt, type Segments } from '../../support/paths';
@@ -76,20 +76,24 @@ export class Changes {
     );
   }
 
+  isAnyModified(document: AnyDocument): boolean {
+    return this.#modifiedIn(document).size > 0;
+  }
+
+  #modifiedIn(document: AnyDocument): Set<string> {
+    return getOrCreate(this.#modified, document, () => new Set(document.directModifiedPaths()));
+  }
+
   #writes({ root, document, position }: Slot, path: Segments, inRoot: boolean): boolean {
     const source = inRoot ? root.document : document;
     const saved = root.document && savedPathsOf(root.document);
     if (!source || (saved && !isSaved(saved, inRoot ? path : [...position, ...path]))) return false;
-    const modified = getOrCreate(
-      this.#modified,
-      source,
-      () => new Set(source.directModifiedPaths()),
-    );
+    const modified = this.#modifiedIn(source);
     return path.some((_, index) => {
       const prefix = path.slice(0, index + 1).join('.');
       // A push marks the whole array, but leaves the subdocuments that were loaded as they are.
       if (modified.has(prefix))
-        return document?.isNew || !appendedTo(valueAt(source, path.slice(0, index + 1)));
+        return document?.isNew || !isOnlyAppendedTo(valueAt(source, path.slice(0, index + 1)));
       return source.$isDefault(prefix);
     });
   }

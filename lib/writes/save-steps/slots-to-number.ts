@@ -1,6 +1,6 @@
 /** A loaded document may be stale or partial. So when in doubt, what is stored is read, and decides. */
 import { remembered, type WriteContext } from '../../model/context';
-import { collectionOf } from '../../model/sequence';
+import { collectionOf, type Sequence } from '../../model/sequence';
 import { assignmentOf } from '../../numbering/assignments';
 import { renumberFor } from '../../numbering/call-options';
 import { isDue } from '../../numbering/decide';
@@ -30,7 +30,7 @@ function isInserted({ root }: Slot): boolean {
 }
 
 async function resolveEdits(slots: readonly Slot[], context: WriteContext): Promise<Slot[]> {
-  const changes = new Changes();
+  const { changes } = memoryOf(context);
   const changing = new Set<TopDocument>();
   const cases = slots.map((slot) => {
     const need = needOf(slot, changes, changing.has(slot.root), context);
@@ -38,11 +38,11 @@ async function resolveEdits(slots: readonly Slot[], context: WriteContext): Prom
     return { slot, need };
   });
   const inDoubt = cases.flatMap(({ slot, need }) => (need === 'read' ? slot : []));
-  const copies = await readStored(inDoubt, context);
+  const copies = inDoubt.length > 0 ? await readStored(inDoubt, context) : undefined;
   const resolved: Slot[] = [];
   for (const { slot, need } of cases) {
     // A deleted document's save fails as it would without the plugin, and uses no number.
-    const stored = need === 'read' ? copies.get(slot.root) : undefined;
+    const stored = need === 'read' ? copies?.get(slot.root) : undefined;
     const own = need === 'new' ? slot : stored && (await reconcile(slot, stored, changes, context));
     if (own) resolved.push(own);
   }
@@ -67,7 +67,7 @@ function needOf(
     outputs.some(({ leaf }) => changes.sets(slot, leaf)) ||
     scope.some((input) => changes.writesInput(slot, input)) ||
     (mayRenumber && inputs.some((input) => changes.givesInput(slot, input)));
-  return isTouched || mayBeDue(slot, followsOther) ? 'read' : 'nothing';
+  return isTouched || mayBeDue(slot, changes, followsOther) ? 'read' : 'nothing';
 }
 
 /** Setting an array or an object from plain data makes new subdocuments of stored ones. */
@@ -84,11 +84,12 @@ function isAppended(slot: Slot, changes: Changes): boolean {
   return hasInputs && isFresh;
 }
 
-/** A draft that is not whole in memory can't be judged there. */
-function mayBeDue(slot: Slot, followsOther: boolean): boolean {
+/** The copy in memory may be stale or partial, so any change may issue the stored draft. */
+function mayBeDue(slot: Slot, changes: Changes, followsOther: boolean): boolean {
   const owner = slot.root.document!;
   if (!slot.sequence.definition.when || !isBlank(valueIn(slot))) return false;
   return (
+    changes.isAnyModified(owner) ||
     (followsOther && slot.sequence.stage > 0) ||
     isProjected(owner) ||
     savedPathsOf(owner) !== undefined ||
@@ -96,25 +97,56 @@ function mayBeDue(slot: Slot, followsOther: boolean): boolean {
   );
 }
 
+/** A save resolves slots in the hook of each subdocument. These hooks share what they have found out. */
+interface SaveMemory {
+  changes: Changes;
+  readonly copies: Map<TopDocument, StoredCopy>;
+  /** The read of each document, which may still be under way. */
+  readonly reads: Map<TopDocument, Promise<void>>;
+}
+
+function memoryOf(context: WriteContext): SaveMemory {
+  return remembered(context, StoredCopy, () => ({
+    changes: new Changes(),
+    copies: new Map(),
+    reads: new Map(),
+  }));
+}
+
+/** Call this before a save's slots are resolved again, where hooks of the top-level document have run meanwhile. */
+export function noteLaterHooks(context: WriteContext): void {
+  const memory = memoryOf(context);
+  memory.changes = new Changes();
+  for (const copy of memory.copies.values()) copy.forgetChanges();
+}
+
 async function readStored(
   slots: readonly Slot[],
   context: WriteContext,
 ): Promise<Map<TopDocument, StoredCopy>> {
-  // A save asks in each of its hooks.
-  const copies = remembered(context, StoredCopy, () => new Map<TopDocument, StoredCopy>());
-  const roots = groupBy(
-    new Set(slots.map(({ root }) => root).filter((root) => !copies.has(root))),
-    ({ data }) => scopeJson(dataOf(data)._id),
-  );
-  for await (const batch of inBatches(roots.values())) {
+  const { copies, reads } = memoryOf(context);
+  const roots = [...new Set(slots.map(({ root }) => root))];
+  const unread = roots.filter((root) => !reads.has(root));
+  if (unread.length > 0) {
+    const reading = readInto(copies, unread, slots[0].sequence, context);
+    for (const root of unread) reads.set(root, reading);
+  }
+  for (const reading of new Set(roots.map((root) => reads.get(root)))) await reading;
+  return copies;
+}
+
+async function readInto(
+  copies: Map<TopDocument, StoredCopy>,
+  roots: readonly TopDocument[],
+  sequence: Sequence,
+  { session }: WriteContext,
+): Promise<void> {
+  const byId = groupBy(roots, ({ data }) => scopeJson(dataOf(data)._id));
+  for await (const batch of inBatches(byId.values())) {
     const ids = batch.map(([{ data }]) => dataOf(data)._id);
-    const cursor = await collectionOf(slots[0].sequence).find(
-      { _id: { $in: ids } },
-      freshRead(context.session),
-    );
-    for await (const data of cursor)
-      for (const root of roots.get(scopeJson(data._id)) ?? [])
+    const options = { ...freshRead(session), batchSize: ids.length + 1 };
+    for await (const data of await collectionOf(sequence).find({ _id: { $in: ids } }, options))
+      for (const root of byId.get(scopeJson(data._id)) ?? [])
         copies.set(root, new StoredCopy(root, data));
   }
-  return copies;
 }

@@ -4,22 +4,30 @@ import { isDocument, populatedPathsOf, savedPathsOf } from '../../seams/document
 import type { AnyDocument } from '../../seams/types';
 import { copyTree, type Data } from '../../support/data';
 import { getOrCreate } from '../../support/maps';
-import { deleteValueAt, setValueAt, valueAt } from '../../support/paths';
+import { putValueAt, valueAt } from '../../support/paths';
+import type { PathValue } from '../../syntax/update-values';
 import { pairTwins } from '../common/stored-slots';
 import { isSaved, type Changes } from './modified-paths';
+
+/** The stored document with a save's changes applied. */
+export interface AfterSaving {
+  readonly data: Data;
+  /** It has the caller's modified paths, locals and populated paths too. */
+  readonly document: AnyDocument;
+}
 
 /** The stored form of a document that is being saved. */
 export class StoredCopy {
   readonly #unclaimed: Set<Slot>;
   /** By container and path. A save asks in each of its hooks, and a hook may add subdocuments. */
   readonly #twins = new Map<object, Map<string, Slot | undefined>>();
-  #afterSaving?: AnyDocument;
+  #afterSaving?: AfterSaving;
 
   constructor(
-    { model }: TopDocument,
+    private readonly root: TopDocument,
     readonly data: Data,
   ) {
-    this.#unclaimed = new Set(slotsOf({ model, data }));
+    this.#unclaimed = new Set(slotsOf({ model: root.model, data }));
   }
 
   twinOf(slot: Slot, changes: Changes): Slot | undefined {
@@ -27,9 +35,13 @@ export class StoredCopy {
     return this.#twins.get(slot.container)?.get(slot.sequence.path);
   }
 
-  /** The slot's document as the save will leave it, with the caller's modified paths, locals and populated paths. */
-  afterSaving({ root, position }: Slot): unknown {
-    return valueAt((this.#afterSaving ??= mergedWith(root, this.data)), position);
+  afterSaving(): AfterSaving {
+    return (this.#afterSaving ??= mergedWith(this.root, this.data));
+  }
+
+  /** Call this where hooks may have changed the caller's document. */
+  forgetChanges(): void {
+    this.#afterSaving = undefined;
   }
 
   #isPaired({ container, sequence }: Slot): boolean {
@@ -57,21 +69,28 @@ export class StoredCopy {
   }
 }
 
-function mergedWith({ model, document }: TopDocument, stored: Data): AnyDocument {
+function savedChangesOf(document: AnyDocument): string[] {
+  const saved = savedPathsOf(document);
+  const modified = document.directModifiedPaths();
+  return saved ? modified.filter((path) => isSaved(saved, path.split('.'))) : modified;
+}
+
+function changedValuesOf(document: AnyDocument): PathValue[] {
+  // A dotted path may lie in an array, whose stored items are elsewhere by now. So the whole array counts.
+  const paths = new Set(savedChangesOf(document).map((path) => path.replace(/\.\d+(\..*)?$/, '')));
+  return [...paths].map((path) => {
+    const segments = path.split('.');
+    const value = valueAt(document, segments);
+    return [segments, value === undefined ? value : copyTree(document.populated(path) ?? value)];
+  });
+}
+
+function mergedWith({ model, document }: TopDocument, stored: Data): AfterSaving {
   const callers = document!;
-  const saved = savedPathsOf(callers);
-  const modified = callers
-    .directModifiedPaths()
-    .filter((path) => !saved || isSaved(saved, path.split('.')));
+  const modified = savedChangesOf(callers);
   const data = copyTree(stored);
-  // A dotted path may lie in an array, whose stored items are elsewhere by now.
-  const throughArray = (path: string): string => path.replace(/\.\d+(\..*)?$/, '');
-  for (const path of modified.map((one) => throughArray(one).split('.'))) {
-    const value = valueAt(callers, path);
-    if (value === undefined) deleteValueAt(data, path);
-    else setValueAt(data, path, copyTree(callers.populated(path.join('.')) ?? value));
-  }
-  const merged: AnyDocument = model.hydrate(data);
+  for (const [path, value] of changedValuesOf(callers)) putValueAt(data, path, value);
+  const merged: AnyDocument = model.hydrate(copyTree(data));
   for (const path of populatedPathsOf(callers)) {
     merged.$set(path, callers.get(path, null, { getters: false }), { overwriteImmutable: true });
     merged.unmarkModified(path);
@@ -86,5 +105,6 @@ function mergedWith({ model, document }: TopDocument, stored: Data): AnyDocument
     });
   }
   const extras = Object.entries(callers).filter(([key]) => !(key in merged));
-  return Object.assign(merged, Object.fromEntries(extras), { $locals: callers.$locals });
+  Object.assign(merged, Object.fromEntries(extras), { $locals: callers.$locals });
+  return { data, document: merged };
 }

@@ -13,7 +13,7 @@ import { slotsOf } from '../../numbering/walk';
 import { dataOf, modelOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
 import type { Data } from '../../support/data';
-import { ancestorsOf, startsWith } from '../../support/paths';
+import { ancestorsOf, overlaps } from '../../support/paths';
 import { pathsNamedBy } from '../../syntax/editable-update';
 import { isBlank } from '../../values/values';
 import { lookUpOptions, type DriverCall } from '../common/call';
@@ -82,10 +82,6 @@ async function refuseChangedParent(
       ? notLoaded(sequence, changed)
       : scopeChanged(sequence, changed);
   }
-}
-
-function overlaps(one: readonly string[], other: readonly string[]): boolean {
-  return startsWith(one, other) || startsWith(other, one);
 }
 
 function notLoaded({ name, path }: Sequence, input: Input): SequenceError {

@@ -1,48 +1,56 @@
 import { sequenceError } from '../../errors';
 import { sequencesOfFamily } from '../../model/sequences';
 import { DEFAULTS } from '../../options/options';
-import type { AnyModel } from '../../seams/types';
 import type { Data } from '../../support/data';
+import { excluding } from '../../syntax/filters';
 import { isSameValue } from '../../values/scope';
+import { lookUpOptions, type DriverCall } from '../common/call';
 
-/** Three misses of a document that stays the same are no race. */
-const SAME_MATCH_LIMIT = 3;
+/** After this many misses of one document, the plugin asks whether its own condition can ever be met. */
+const SUSPICIOUS_REPEATS = 3;
 
-/**
- * Bounds the retries of an update that is pinned to what was read. A miss normally means that
- * someone else has changed the match, so each round follows another's success.
- */
+/** Limits the retries of an update that misses if its match changes after it was read. */
 export class Misses {
-  #previous?: Data;
-  #repeats = 0;
-  #since?: number;
+  /** How many times in a row the same document has been read again. */
+  repeats = 0;
+  #lastMatch?: Data;
+  #firstMissAt?: number;
 
-  constructor(private readonly model: AnyModel) {}
+  constructor(private readonly call: DriverCall) {}
 
-  /** Takes each match that is read. */
-  refuseIfStuck(match: Data): void {
-    const previous = this.#previous;
-    this.#previous = match;
-    if (!previous) return;
-    const [{ name, definition } = { name: this.model.modelName, definition: DEFAULTS }] =
-      sequencesOfFamily(this.model);
-    this.#repeats = isSameValue(previous, match) ? this.#repeats + 1 : 0;
-    if (this.#repeats === SAME_MATCH_LIMIT) {
+  /** Takes each match that is read, and the conditions under which the write is going to miss it. */
+  async refuseIfStuck(match: Data, missIf: readonly Data[]): Promise<void> {
+    const last = this.#lastMatch;
+    this.#lastMatch = match;
+    if (!last) return;
+    this.repeats = isSameValue(last._id, match._id) ? this.repeats + 1 : 0;
+    this.#firstMissAt ??= performance.now();
+    const { model } = this.call;
+    const [{ name, definition } = { name: model.modelName, definition: DEFAULTS }] =
+      sequencesOfFamily(model);
+    if (performance.now() - this.#firstMissAt > definition.timeoutMS) {
+      throw sequenceError(
+        'TIMEOUT',
+        name,
+        `for ${definition.timeoutMS} ms, other writes changed this update's match each time after it was read. Nothing was written. Try again.`,
+      );
+    }
+    const looksStuck = this.repeats >= SUSPICIOUS_REPEATS && isSameValue(last, match);
+    if (looksStuck && (await this.#alwaysMisses(match._id, missIf))) {
       throw sequenceError(
         'UNSUPPORTED',
         name,
         "the update can't find its document again by the values that were read, as where a scope is an object with keys that JavaScript reorders. Nothing was written. Count by a plain value, such as an id.",
       );
     }
-    // Under a queue of updates that each take their own document, the match is another each time.
-    if (this.#since === undefined || !isSameValue(previous._id, match._id))
-      this.#since = performance.now();
-    if (performance.now() - this.#since > definition.timeoutMS) {
-      throw sequenceError(
-        'TIMEOUT',
-        name,
-        `the document kept changing for ${definition.timeoutMS} ms while it was being numbered. Nothing was written. Try again.`,
-      );
-    }
+  }
+
+  /** Whether the document that was read just now doesn't have the values that were read from it. */
+  async #alwaysMisses(_id: unknown, missIf: readonly Data[]): Promise<boolean> {
+    if (missIf.length === 0) return false;
+    const { call } = this;
+    const filter = excluding({ _id: { $eq: _id } }, missIf);
+    const options = { ...lookUpOptions(call), projection: { _id: 1 } };
+    return (await call.collection.findOne(filter, options)) === null;
   }
 }

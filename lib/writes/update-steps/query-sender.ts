@@ -16,6 +16,17 @@ export class QuerySender {
     return this.method.startsWith('findOne');
   }
 
+  /** Whether the result says which document was changed. */
+  get returnsId(): boolean {
+    const shown = this.call.options.projection?._id;
+    return this.returnsDocument && (shown === undefined || shown === 1 || shown === true);
+  }
+
+  /** Whether the result is the document as the update left it. */
+  get returnsUpdated(): boolean {
+    return this.returnsDocument && this.call.options.returnDocument === 'after';
+  }
+
   withoutUpsert(): QuerySender {
     const options = { ...this.call.options, upsert: false };
     return new QuerySender({ ...this.call, options }, this.method);

@@ -1,0 +1,66 @@
+/** What an update of one document, which has been read, must do about drafts. See `drafts-to-number.ts`. */
+import type { Sequence } from '../../model/sequence';
+import type { Data } from '../../support/data';
+import { valueAt } from '../../support/paths';
+import { requireOwnTransaction } from '../../transactions/required';
+import { isBlank } from '../../values/values';
+import type { DriverCall } from '../common/call';
+import { kindKeyOf } from '../common/ways-around';
+import { ifChanged } from '../common/when-reads';
+import type { QueryWrite } from '../update-steps/query-write';
+import { documentSequencesOf, ifAnyUnnumbered, ifUnnumbered } from './document-drafts';
+import { afterWrite, asStored } from './expected-changes';
+import { draftsIn, pathsKeepingDrafts, refuseUnusableInputs } from './judge-draft';
+import { hasSubdocumentDrafts } from './subdocument-drafts';
+
+export interface MatchDrafts {
+  /** The write must miss a document that meets one of these. */
+  readonly missIf: readonly Data[];
+  /** The sequences to look at again afterwards. Empty where the write can issue nothing. */
+  readonly sequences: readonly Sequence[];
+}
+
+/** Without `trustsForecast`, a draft is looked at again even if the write seems to leave it a draft. */
+export function draftsOfMatch(
+  call: DriverCall,
+  write: QueryWrite,
+  match: Data,
+  trustsForecast: boolean,
+): MatchDrafts {
+  const inSubdocuments = write.needs?.subdocumentDrafts ?? [];
+  const followed = hasSubdocumentDrafts(call, inSubdocuments, [write], match) ? inSubdocuments : [];
+  const own = draftOfDocument(call, write, match, trustsForecast);
+  return { missIf: own.missIf, sequences: [...own.sequences, ...followed] };
+}
+
+function draftOfDocument(
+  call: DriverCall,
+  write: QueryWrite,
+  match: Data,
+  trustsForecast: boolean,
+): MatchDrafts {
+  const { model } = call;
+  const sequences = documentSequencesOf(model, write);
+  const lacking = sequences.filter(({ leaf }) => isBlank(valueAt(match, leaf)));
+  const ifLostNumber = sequences.filter((one) => !lacking.includes(one)).map(ifUnnumbered);
+  if (lacking.length === 0) return { missIf: ifLostNumber, sequences: [] };
+
+  const expected = afterWrite(write, match);
+  const drafts = draftsIn(model, lacking, expected);
+  const readPaths = trustsForecast ? pathsKeepingDrafts(drafts, expected) : undefined;
+  if (!readPaths) {
+    refuseUnusableInputs(drafts, expected);
+    for (const { sequence } of draftsIn(model, lacking, asStored(match)))
+      requireOwnTransaction(sequence, call);
+    return { missIf: [], sequences };
+  }
+
+  // A document of another kind may have another `when`.
+  const kindKey = kindKeyOf(model);
+  const changed = ifChanged(kindKey ? [...readPaths, [kindKey]] : readPaths, match);
+  const ifOtherDraft = { $and: [ifAnyUnnumbered(lacking), { $or: changed }] };
+  return {
+    missIf: changed.length > 0 ? [...ifLostNumber, ifOtherDraft] : ifLostNumber,
+    sequences: [],
+  };
+}

@@ -1,0 +1,109 @@
+/** What some update queries will do to a stored document, as far as that can be told without the server. */
+import { copyTree, isPlainObject, type Data } from '../../support/data';
+import { getOrCreate } from '../../support/maps';
+import { overlaps, putValueAt, valueAt, type Segments } from '../../support/paths';
+import { EditableUpdate, pathsNamedBy } from '../../syntax/editable-update';
+import { UNKNOWN } from '../../syntax/filters';
+import type { PathValue } from '../../syntax/update-values';
+import { scopeJson } from '../../values/scope';
+import { isPosition } from '../common/stored-slots';
+import type { QueryWrite } from '../update-steps/query-write';
+
+export interface Expected {
+  /** The document after the writes. Where the result is not known, it has the stored value. */
+  readonly data: Data;
+  /** The paths whose result is not known, without array positions. An empty path stands for the whole document. */
+  readonly unknownPaths: readonly Segments[];
+}
+
+/** For a document that nothing changes. */
+export function asStored(data: Data): Expected {
+  return { data, unknownPaths: [] };
+}
+
+/** For a document that this write, and no other, will change. */
+export function afterWrite(write: QueryWrite, stored: Data): Expected {
+  if (write.replacement) {
+    const data = { ...copyTree(write.replacement.body), _id: stored._id };
+    for (const path of write.replacement.carried.map((one) => one.split('.')))
+      putValueAt(data, path, valueAt(stored, path));
+    return asStored(data);
+  }
+  const data = copyTree(stored);
+  const unknownPaths: Segments[] = [];
+  for (const [path, value] of valuesWrittenBy(write)) {
+    if (value === UNKNOWN || !leadsThroughObjects(data, path)) unknownPaths.push(path);
+    else putValueAt(data, path, copyTree(value));
+  }
+  return { data, unknownPaths: withoutPositions(unknownPaths) };
+}
+
+/** What any of several writes may put at each path. It is not known which of them a document will meet. */
+export class PossibleValues {
+  readonly #byPath = new Map<string, { path: Segments; values: Map<string, unknown> }>();
+
+  constructor(writes: readonly QueryWrite[]) {
+    for (const [path, value] of writes.flatMap(valuesWrittenBy)) {
+      const [known] = withoutPositions([path]);
+      const entry = getOrCreate(this.#byPath, known.join('.'), () => ({
+        path: known,
+        values: new Map(),
+      }));
+      const result = known.length === path.length ? value : UNKNOWN;
+      entry.values.set(jsonOf(result), result);
+    }
+  }
+
+  /** A path that all the writes set to the value which it has already stays as it is. */
+  pathsThatMayChange(stored: Data): Segments[] {
+    return [...this.#byPath.values()]
+      .filter(({ path, values }) => values.size > 1 || !values.has(jsonOf(valueAt(stored, path))))
+      .map(({ path }) => path);
+  }
+
+  constantsAt(path: Segments): unknown[] {
+    const values = this.#byPath.get(path.join('.'))?.values.values() ?? [];
+    return [...values].filter((value) => value !== UNKNOWN);
+  }
+}
+
+/** Whether the writes may leave another value at one of these paths than `data` has. */
+export function mayDiffer({ unknownPaths }: Expected, paths: readonly Segments[]): boolean {
+  const isName = (segment: string): boolean => !isPosition(segment);
+  return paths.some((path) =>
+    unknownPaths.some((unknown) => overlaps(path.filter(isName), unknown)),
+  );
+}
+
+/** Each path that the write names, with its constant. An unset gives undefined. */
+function valuesWrittenBy({ update, replacement }: QueryWrite): PathValue[] {
+  if (replacement || !update) return [[[], UNKNOWN]];
+  const { changes, reshapes } = new EditableUpdate(update);
+  if (reshapes) return [[[], UNKNOWN]];
+  const { $pull = {}, $pullAll = {}, $pop = {} } = update as Data;
+  const shortened = pathsNamedBy({ $pull, $pullAll, $pop });
+  return [
+    ...changes.map(({ path, kind, value }): PathValue => {
+      if (kind === 'unset') return [path, undefined];
+      return [path, kind === 'set' ? (value ?? null) : UNKNOWN];
+    }),
+    ...shortened.map((path): PathValue => [path.split('.'), UNKNOWN]),
+  ];
+}
+
+function leadsThroughObjects(data: Data, path: Segments): boolean {
+  return path.every((_, depth) => {
+    const around = valueAt(data, path.slice(0, depth));
+    return around === undefined || isPlainObject(around);
+  });
+}
+
+/** `lines.$.paid` may be in any line, so it stands for `lines.paid`. Gives each such path once. */
+function withoutPositions(paths: readonly Segments[]): Segments[] {
+  const names = paths.map((path) => path.filter((segment) => !isPosition(segment)));
+  return [...new Map(names.map((path) => [path.join('.'), path])).values()];
+}
+
+function jsonOf(value: unknown): string {
+  return value === undefined ? 'missing' : scopeJson(value);
+}

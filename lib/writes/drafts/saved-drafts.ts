@@ -1,0 +1,109 @@
+/**
+ * A save judges a draft by the stored document and its own changes. That is not enough for two saves
+ * at the same moment. Say that `when` needs `paid` and `approved`, and each save sets one: each
+ * sees a draft, and together they issue it.
+ *
+ * So if a path that `when` read has changed by the time of the write, the draft is read again
+ * afterwards, and numbered if it is due. The save neither fails nor runs its hooks twice.
+ */
+import type { mongo } from 'mongoose';
+import { valueIn, type Slot, type TopDocument } from '../../numbering/slot';
+import { slotsOf } from '../../numbering/walk';
+import { dataOf, isDocument } from '../../seams/documents';
+import { groupBy } from '../../support/batches';
+import type { Data } from '../../support/data';
+import { putValueAt, startsWith, valueAt, type Segments } from '../../support/paths';
+import { excluding } from '../../syntax/filters';
+import { scopeJson } from '../../values/scope';
+import { isBlank } from '../../values/values';
+import { isUnacknowledged, type DriverCall } from '../common/call';
+import { pairTwins } from '../common/stored-slots';
+import { askWhen, ifChanged } from '../common/when-reads';
+import { findIds, findMatching } from '../update-steps/candidates';
+import { numberIssuedDrafts } from './drafts-to-number';
+
+/** The drafts of one document, and what the save took for granted when it left them drafts. */
+interface JudgedDocument {
+  readonly root: TopDocument;
+  readonly drafts: readonly Slot[];
+  readonly readPaths: readonly Segments[];
+  readonly copies: NonNullable<Slot['judgedOn']>;
+}
+
+export class SavedDrafts {
+  private constructor(private readonly documents: readonly JudgedDocument[]) {}
+
+  /** Call this once the slots are numbered. Undefined if none of them is left a stored draft. */
+  static among(slots: readonly Slot[]): SavedDrafts | undefined {
+    const drafts = slots.filter((slot) => slot.judgedOn && isBlank(valueIn(slot)));
+    const documents = [...groupBy(drafts, ({ root }) => root)]
+      .map(([root, own]) => ({
+        root,
+        drafts: own,
+        readPaths: own.flatMap(pathsAtRisk),
+        copies: own[0].judgedOn!,
+      }))
+      .filter(({ readPaths }) => readPaths.length > 0);
+    return documents.length > 0 ? new SavedDrafts(documents) : undefined;
+  }
+
+  /** For the save of one document. A condition in its filter spares the look afterwards, unless it misses. */
+  async send(
+    call: DriverCall,
+    filter: Data,
+    sendWith: (filter: Data) => Promise<mongo.UpdateResult>,
+  ): Promise<mongo.UpdateResult> {
+    if (call.session?.inTransaction()) return sendWith(filter);
+    const [{ readPaths, copies }] = this.documents;
+    if (!isUnacknowledged(call)) {
+      const guarded = await sendWith(excluding(filter, ifChanged(readPaths, copies.stored)));
+      if (guarded.matchedCount > 0) return guarded;
+    }
+    const result = await sendWith(filter);
+    if (result.matchedCount !== 0) await this.numberIfIssued(call);
+    return result;
+  }
+
+  /** Call this once the saves are stored. */
+  async numberIfIssued(call: DriverCall): Promise<void> {
+    // In a transaction, another's write of the same document is a conflict.
+    if (call.session?.inTransaction()) return;
+    const changedSince = this.documents.map(({ root, readPaths, copies }) => ({
+      filter: {
+        _id: { $eq: dataOf(root.data)._id },
+        $or: ifChanged(readPaths, copies.afterSaving),
+      },
+      matching: {},
+    }));
+    const ids = await findIds(call, changedSince, {});
+    const drafts = this.documents.flatMap((document) => document.drafts);
+    const sequences = [...new Set(drafts.map(({ sequence }) => sequence))];
+    const changed = await numberIssuedDrafts(call, [{ sequences, ids }]);
+    if (changed.length > 0) await this.#showNumbers(call, ids);
+  }
+
+  /** Gives the callers' documents the numbers that are stored now. */
+  async #showNumbers(call: DriverCall, ids: readonly unknown[]): Promise<void> {
+    const byId = groupBy(this.documents, ({ root }) => scopeJson(dataOf(root.data)._id));
+    const queries = ids.map((_id) => ({ filter: { _id: { $eq: _id } }, matching: {} }));
+    for await (const data of findMatching(call, queries, {})) {
+      for (const { root, drafts } of byId.get(scopeJson(data._id)) ?? []) {
+        for (const [slot, twin] of pairTwins(drafts, slotsOf({ model: root.model, data }))) {
+          for (const { leaf } of slot.sequence.outputs)
+            putValueAt(slot.container, leaf, valueAt(twin.container, leaf));
+        }
+      }
+    }
+  }
+}
+
+/** The paths that `when` read. A subdocument that the save doesn't touch matters only if it reads its parent. */
+function pathsAtRisk(slot: Slot): Segments[] {
+  const { position, document, asStored = document } = slot;
+  if (!isDocument(asStored)) return [];
+  const { isDue, readPaths } = askWhen(slot, asStored);
+  // Under `gapless: 'auto'`, it gets its number as the save is sent.
+  if (isDue) return [];
+  const readsParent = readPaths.some((path) => !startsWith(path, position));
+  return position.length === 0 || readsParent || document?.isModified() ? readPaths : [];
+}
