@@ -2,6 +2,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { sequenceOf } from '../../lib';
 import { admin, commandsOf, failCommand, modelWith, stored } from '../support/database';
+import { errorOf } from '../support/values';
 
 test("the application's functions see the AsyncLocalStorage of their own save", async () => {
   const request = new AsyncLocalStorage<string>();
@@ -33,15 +34,16 @@ test("the application's functions see the AsyncLocalStorage of their own save", 
 });
 
 describe.each([462, 388])('a commit that the server refuses with code %i', (errorCode) => {
-  // The driver may try the commit again.
+  // Some servers say that 462 may be tried again, and then the tries end at timeoutMS.
   async function whileCommitsAreRefused(work) {
-    await failCommand({ failCommands: ['commitTransaction'], errorCode }, 100);
-    await expect(work()).rejects.toMatchObject({ code: errorCode });
+    await failCommand({ failCommands: ['commitTransaction'], errorCode }, 10_000);
+    const error = await errorOf(work());
+    expect((error.cause ?? error).code).toBe(errorCode);
     await admin({ configureFailPoint: 'failCommand', mode: 'off' });
   }
 
   test('leaves the unsaved document without a number', async () => {
-    const Item = await modelWith({ field: 'no', gapless: 'auto' });
+    const Item = await modelWith({ field: 'no', gapless: 'auto', timeoutMS: 2000 });
     await Item.create({});
     const item = new Item({});
     await whileCommitsAreRefused(() => item.save());
@@ -52,7 +54,7 @@ describe.each([462, 388])('a commit that the server refuses with code %i', (erro
   });
 
   test('in transaction() makes the next save draw again', async () => {
-    const Item = await modelWith({ field: 'no', gapless: true });
+    const Item = await modelWith({ field: 'no', gapless: true, timeoutMS: 2000 });
     const save = (item) => sequenceOf(Item).transaction((session) => item.save({ session }));
     const item = new Item({});
     await whileCommitsAreRefused(() => save(item));

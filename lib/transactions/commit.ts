@@ -95,11 +95,12 @@ export async function endSession(sequence: Sequence, session: ClientSession): Pr
  * Ends the session after a commit that has failed. The driver sends no abort then, even if the commit
  * never arrived, and the counter would stay held until the transaction expires.
  *
- * Says whether the server's answer shows that the transaction did not commit.
+ * Says whether the server has refused the commit, and then confirmed that the transaction is aborted.
  */
 export async function endAfterFailedCommit(
   sequence: Sequence,
   session: ClientSession,
+  commitError: unknown,
 ): Promise<boolean> {
   let isAborted = false;
   const end = async (): Promise<void> => {
@@ -107,7 +108,9 @@ export async function endAfterFailedCommit(
     await session.endSession();
   };
   await waitUpTo(timeToTidyUp(sequence), end());
-  return isAborted;
+  // A commit that got no answer may have reached another primary, of which this one knows nothing.
+  const lastAnswer = codeOf(commitError) === 'TIMEOUT' ? fieldsOf(commitError).cause : commitError;
+  return isAborted && lastAnswer instanceof sequence.connection.base.mongo.MongoServerError;
 }
 
 function timeToTidyUp({ definition }: Sequence): number {

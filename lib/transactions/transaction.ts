@@ -207,9 +207,8 @@ export class Transaction {
     const { sequence, setup } = this;
     const attempt = this.#attempt;
     if (commitError && attempt?.outcome === 'unknown') {
-      const isAborted = await endAfterFailedCommit(sequence, session);
-      // A commit that timed out may have reached another primary, so only a refusal is settled by this.
-      if (!isAborted || codeOf(commitError) === 'TIMEOUT') return;
+      const isAborted = await endAfterFailedCommit(sequence, session, commitError);
+      if (!isAborted) return;
       attempt.outcome = 'open';
       this.mayHaveCommitted = false;
       return;
