@@ -5,6 +5,8 @@ const cases = {
   ...require('./inserts'),
   ...require('./gapless'),
   ...require('./client'),
+  ...require('./drafts'),
+  ...require('./long-documents'),
   ...require('./failures'),
   ...require('./cold'),
   ...require('./new-year'),

@@ -10,7 +10,7 @@ const COUNT = 1280;
 const PLUGINS = {
   'no plugin': () => undefined,
   'mongoose-nextval': () => ours(),
-  'version 1.2': () => ours({}, '1.2'),
+  'version 2.0': () => ours({}, '2.0'),
   // Shows how far two identical processes differ.
   'no plugin, again': () => undefined,
 };
@@ -47,7 +47,7 @@ async function cpu() {
   }
   const each = (microseconds) => `${(microseconds / COUNT).toFixed(0)} µs`;
   return [
-    row('A save, 64 at a time', 'CPU time', saves, 'mongoose-nextval', 'version 1.2', each),
+    row('A save, 64 at a time', 'CPU time', saves, 'mongoose-nextval', 'version 2.0', each),
     row('A save, 64 at a time', 'CPU time', saves, 'mongoose-nextval', 'no plugin', each),
     row('A plain updateOne', 'CPU time', updates, 'mongoose-nextval', 'no plugin', each),
     row('A plain updateOne', 'CPU time', updates, 'no plugin, again', 'no plugin', each),
@@ -83,12 +83,12 @@ async function load() {
   const times = await inTurns(
     {
       'mongoose-nextval': requiring(require.resolve('..')),
-      'version 1.2': requiring(releasePath('1.2')),
+      'version 2.0': requiring(releasePath('2.0')),
     },
     { rounds: 21 },
   );
   const inMS = (time) => `${time.toFixed(0)} ms`;
-  return [row('require()', 'time', times, 'mongoose-nextval', 'version 1.2', inMS)];
+  return [row('require()', 'time', times, 'mongoose-nextval', 'version 2.0', inMS)];
 }
 
 if (require.main === module) serveParent(process.argv[2]);

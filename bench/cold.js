@@ -3,7 +3,7 @@ const mongoose = require('mongoose');
 const { fill, freshModel, ours } = require('./data');
 const { exactly, timed } = require('./measure');
 
-const VERSIONS = { 'mongoose-nextval': undefined, 'version 1.2': '1.2' };
+const VERSIONS = { 'mongoose-nextval': undefined, 'version 2.0': '2.0' };
 
 async function newScopes() {
   const rows = [];

@@ -22,7 +22,7 @@ async function gapless() {
     await freshModel((schema) => withIndex(schema)),
     await freshModel(ours({ index: true, gapless: 'auto' })),
     await freshModel(ours({ index: true, gapless: true })),
-    await freshModel(ours({ index: true, gapless: 'auto' }, '1.2')),
+    await freshModel(ours({ index: true, gapless: 'auto' }, '2.0')),
   ];
   let no = 0;
   const many = await inTurns(
@@ -30,7 +30,7 @@ async function gapless() {
       'no plugin': each(64, 1280, (index) => new Plain({ ...order(index), no: ++no }).save()),
       [AUTO]: each(64, 2560, save(Auto)),
       'transaction()': each(64, 192, transact(Manual)),
-      'version 1.2': each(64, 2560, save(Old)),
+      'version 2.0': each(64, 2560, save(Old)),
     },
     ROUNDS,
   );
@@ -44,7 +44,7 @@ async function gapless() {
     rateRow(work, 1, many, AUTO, 'no plugin', { min: 1.5 }),
     rateRow(work, 1, many, 'transaction()', 'no plugin'),
     rateRow(work, 1, many, AUTO, 'transaction()', { min: 15 }),
-    rateRow(work, 1, many, AUTO, 'version 1.2', { min: 1 }),
+    rateRow(work, 1, many, AUTO, 'version 2.0', { min: 1 }),
     rateRow('One gapless save at a time', 1, one, AUTO, 'transaction()'),
   ];
 }
@@ -53,7 +53,7 @@ const CONTESTANTS = {
   [AUTO]: [() => ours({ gapless: 'auto' }), save, 320],
   'transaction()': [() => ours({ gapless: true }), transact, 48],
   'mongoose-nextval': [ours, save, 320],
-  'version 1.2': [() => ours({}, '1.2'), save, 320],
+  'version 2.0': [() => ours({}, '2.0'), save, 320],
 };
 
 async function processes() {
@@ -75,7 +75,7 @@ async function processes() {
   const work = 'Four processes of 16 callers, one counter';
   return [
     rateRow(work, 1, times, AUTO, 'transaction()', { min: 1 }),
-    rateRow(work, 1, times, 'mongoose-nextval', 'version 1.2', { min: 0.9 }),
+    rateRow(work, 1, times, 'mongoose-nextval', 'version 2.0', { min: 0.9 }),
   ];
 }
 

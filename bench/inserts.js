@@ -1,4 +1,4 @@
-// Saves and insertMany, beside no plugin, the peers and the last release. All have the unique index.
+// Saves and insertMany, beside no plugin, the peers and the last release. All have the unique index, unless a case says otherwise.
 const mongoose = require('mongoose');
 const { freshModel, order, ours, requireNumbered, withIndex } = require('./data');
 const { concurrently, inTurns, median, rateRow, timed } = require('./measure');
@@ -20,18 +20,18 @@ const PEERS = {
 
 const ourContestants = (options) => ({
   'mongoose-nextval': ours({ index: true, ...options }),
-  'version 1.2': ours({ index: true, ...options }, '1.2'),
+  'version 2.0': ours({ index: true, ...options }, '2.0'),
 });
 const CACHED = { 'with cache: 1000': ours({ index: true, cache: 1000 }) };
 // The second shows how far two identical models differ.
 const PLAIN = { 'no plugin': undefined, 'no plugin, again': undefined };
 
-/** Times `work(Model, make)` for each plugin. Without one, `make` supplies the field itself. */
+/** Times `work(Model, make)` for each plugin. Without one, `make` supplies the field itself. With null for `keys`, there is no index. */
 async function race(plugins, work, keys = { no: 1 }) {
   const [contestants, models] = [{}, []];
   for (const [name, plugin] of Object.entries(plugins)) {
     const Model = await freshModel((schema, collection) => {
-      if (!plugin || name in PEERS) withIndex(schema, keys);
+      if (keys && (!plugin || name in PEERS)) withIndex(schema, keys);
       plugin?.(schema, collection);
     });
     let no = 0;
@@ -54,7 +54,7 @@ function rowsFor(work, count, times) {
     .sort((a, b) => median(times[a]) - median(times[b]));
   return [
     ...subjects.map((subject) => row(subject, base)),
-    row('mongoose-nextval', 'version 1.2', { min: 1 }),
+    row('mongoose-nextval', 'version 2.0', { min: 1 }),
     ...(fastestPeer ? [row('mongoose-nextval', fastestPeer)] : []),
   ];
 }
@@ -66,11 +66,27 @@ async function saves(work, callers, count) {
   return rowsFor(work, count, times);
 }
 
+const insertTenThousand = (Model, make) =>
+  Model.insertMany(Array.from({ length: 10_000 }, (_, index) => make(index)));
+
 async function insertMany() {
-  const times = await race({ ...PLAIN, ...ourContestants() }, (Model, make) =>
-    Model.insertMany(Array.from({ length: 10_000 }, (_, index) => make(index))),
-  );
+  const times = await race({ ...PLAIN, ...ourContestants() }, insertTenThousand);
   return rowsFor('insertMany of 10,000', 10_000, times);
+}
+
+/** The server's work for the index hides some of the plugin's. */
+async function insertManyNoIndex() {
+  const times = await race(
+    { ...PLAIN, ...ourContestants({ index: false }) },
+    insertTenThousand,
+    null,
+  );
+  const work = 'insertMany of 10,000, without an index';
+  return [
+    rateRow(work, 10_000, times, 'mongoose-nextval', 'no plugin', { min: 0.9 }),
+    rateRow(work, 10_000, times, 'version 2.0', 'no plugin'),
+    rateRow(work, 10_000, times, 'no plugin, again', 'no plugin'),
+  ];
 }
 
 async function tenants() {
@@ -99,6 +115,7 @@ module.exports = {
   eight: () => saves('8 concurrent saves', 8, 640),
   serial: () => saves('One save at a time', 1, 200),
   insertMany,
+  insertManyNoIndex,
   tenants,
   standalone,
 };

@@ -10,12 +10,22 @@ const when = ({ status }) => status !== 'draft';
 /** What is numbered in the document, and the status that its stored lines have. */
 const KINDS = {
   'numbered lines': { options: { field: 'lines.no', scope: '$parent._id' }, status: 'sent' },
+  'lines numbered by their own schema': {
+    options: { field: 'no' },
+    status: 'sent',
+    isInChild: true,
+  },
   'draft lines': { options: { field: 'lines.no', when }, status: 'draft' },
   'a draft with plain lines': { options: { field: 'no', when }, status: 'draft' },
 };
 
 const everyLine = (lines, path, value) =>
   Object.fromEntries(lines.map((_, index) => [`lines.${index}.${path}`, value]));
+
+/** Mongoose's own time grows with the square of the modified paths, so more would measure only that. */
+function editLines({ lines }) {
+  for (const line of lines.slice(0, 1000)) line.set({ status: 'sent' });
+}
 
 /** Each gets the model and the stored data, prepares, and gives the write to measure. */
 const WRITES = {
@@ -24,9 +34,9 @@ const WRITES = {
     doc.lines.push({ text: 'new' });
     return () => doc.save();
   },
-  'Edit every line, issue, and save': (Model, data) => {
+  'Edit 1,000 lines, issue, and save': (Model, data) => {
     const doc = Model.hydrate(data);
-    for (const line of doc.lines) line.set({ text: 'edited', status: 'sent' });
+    editLines(doc);
     return () => doc.set({ status: 'sent' }).save();
   },
   'Set all lines, and save': (Model, data) => {
@@ -38,9 +48,9 @@ const WRITES = {
     const doc = new Model({ lines: data.lines.map(({ text }) => ({ text })) });
     return () => doc.save();
   },
-  'Edit every line, issue, and bulkSave': (Model, data) => {
+  'Edit 1,000 lines, issue, and bulkSave': (Model, data) => {
     const doc = Model.hydrate(data);
-    for (const line of doc.lines) line.set({ text: 'edited', status: 'sent' });
+    editLines(doc);
     return () => Model.bulkSave([doc.set({ status: 'sent' })]);
   },
   'insertMany of one': (Model, data) => () =>
@@ -103,8 +113,11 @@ function rowsFor(work, bySize, isSave) {
 
 function modelFor(kind, hasPlugin) {
   const paths = { no: Number, status: String, text: String };
-  const schema = new mongoose.Schema({ ...paths, lines: [paths] });
-  if (hasPlugin) schema.plugin(require('..').autoIncrement, KINDS[kind].options);
+  const { options, isInChild } = KINDS[kind];
+  const withPlugin = (schema, isWanted) =>
+    hasPlugin && isWanted ? schema.plugin(require('..').autoIncrement, options) : schema;
+  const line = withPlugin(new mongoose.Schema(paths), isInChild);
+  const schema = withPlugin(new mongoose.Schema({ ...paths, lines: [line] }), !isInChild);
   return mongoose.model(`${kind} ${process.pid}`.replaceAll(' ', '_'), schema);
 }
 
@@ -115,7 +128,7 @@ async function storeDocument(Model, kind, size) {
     _id: new ObjectId(),
     text: `line ${index}`,
     status,
-    ...(kind === 'numbered lines' && { no: index + 1 }),
+    ...(status === 'sent' && { no: index + 1 }),
   });
   const data = {
     _id: new ObjectId(),

@@ -13,6 +13,8 @@ const MONGOOSES = process.env.MONGOOSE ? [process.env.MONGOOSE] : ['mongoose', '
 const CASES = [
   ...INSERTS,
   ...Object.keys(require('./client')),
+  ...Object.keys(require('./drafts')),
+  ...Object.keys(require('./long-documents')),
   ...Object.keys(require('./failures')),
   ...Object.keys(require('./cold')),
   ...Object.keys(require('./new-year')),

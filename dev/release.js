@@ -3,7 +3,7 @@ const { execFileSync } = require('node:child_process');
 const { existsSync, mkdirSync, mkdtempSync, renameSync, rmSync } = require('node:fs');
 const path = require('node:path');
 
-const COMMITS = { '1.0': '9a3dda8', 1.1: 'e78bd10', 1.2: 'efa4f6f' };
+const COMMITS = { '1.0': '9a3dda8', 1.1: 'e78bd10', 1.2: 'efa4f6f', '2.0': '6df08f4' };
 const ROOT = path.join(__dirname, '..');
 const CACHE = path.join(ROOT, '.cache');
 
