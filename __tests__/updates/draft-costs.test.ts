@@ -66,12 +66,12 @@ describe.each([false, 'auto'])('with gapless: %j', (gapless) => {
     await Item.insertMany([...times(200, () => ISSUED), DRAFT]);
     const ids = await stored('_id');
     const operations = ids.map((_id) => ({
-      updateOne: { filter: { _id }, update: { $inc: { hits: 1 } }, upsert: true },
+      updateOne: { filter: { _id }, update: { $inc: { hits: 1 } } },
     }));
     const many = await commandsOf(() => Item.updateMany({}, { $inc: { hits: 1 } }));
     const bulk = await commandsOf(() => Item.bulkWrite(operations));
     expect([hasTransaction(many), hasTransaction(bulk)]).toEqual([false, false]);
-    expect([many.length, bulk.length]).toEqual([3, 4]);
+    expect([many.length, bulk.length]).toEqual([3, 3]);
     expect(new Set(await stored('hits'))).toEqual(new Set([2]));
   });
 

@@ -29,6 +29,8 @@ export interface TopDocument {
   readonly isSent?: boolean;
   /** The save of a stored document writes nothing if that meets one of these by then. */
   readonly unless?: Data[];
+  /** For such a save: the document as it is stored, once that has been read. */
+  stored?: Data;
   /** The paths that such a save must not write, though Mongoose has them as modified. */
   readonly leftOut?: Set<string>;
   /** Told of each value that is put into `data`. */
@@ -76,8 +78,8 @@ interface Place {
   readonly unless?: readonly Data[];
   /** The document as it will be stored, where `document` may be partial or stale. */
   readonly asStored?: unknown;
-  /** For a draft that is being saved: the top-level document as it was read, and with the save's changes. */
-  readonly judgedOn?: { readonly stored: Data; readonly afterSaving: object };
+  /** For a draft that is being saved: the top-level document with the save's changes, as `when` has seen it. */
+  readonly judgedOn?: object;
 }
 
 /**

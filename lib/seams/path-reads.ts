@@ -25,7 +25,9 @@ export function pathsReadIn(document: AnyDocument, work: () => void): Segments[]
   const onlyOpened = [...reads.opened].filter(
     (path) => !all.some((one) => one.startsWith(`${path}.`)),
   );
-  return [...reads.whole, ...onlyOpened].map((path) => (path === '' ? [] : path.split('.')));
+  return [...new Set([...reads.whole, ...onlyOpened])].map((path) =>
+    path === '' ? [] : path.split('.'),
+  );
 }
 
 function watched(values: Data, path: string, reads: Reads): Data {
@@ -47,6 +49,12 @@ function watched(values: Data, path: string, reads: Reads): Data {
     has(_, key) {
       reads.whole.add(pathTo(key) ?? path);
       return Reflect.has(values, key);
+    },
+    getOwnPropertyDescriptor(_, key) {
+      // Mongoose asks this first, and reads no further if the path is missing.
+      const inner = pathTo(key);
+      if (inner !== undefined) reads.opened.add(inner);
+      return Reflect.getOwnPropertyDescriptor(values, key);
     },
     ownKeys() {
       reads.whole.add(path);

@@ -7,6 +7,7 @@ import { sessionFor } from '../seams/sessions';
 import type { AnyDocument } from '../seams/types';
 import type { Data } from '../support/data';
 import { isBlank } from '../values/values';
+import { Changes } from './save-steps/modified-paths';
 import { mustMarkModified } from './save-steps/save-update';
 
 /**
@@ -16,11 +17,12 @@ import { mustMarkModified } from './save-steps/save-update';
 export function prepareForBulkSave(document: AnyDocument, options?: Data): boolean {
   const context = { session: sessionFor(modelOf(document), options) };
   const slots = slotsOf(rootOf(document));
+  const changes = new Changes();
   let isChanged = false;
   for (const slot of slots) {
     const { definition, leaf } = slot.sequence;
     if (dropsVoid(slot, context)) isChanged = true;
-    if (!definition.when || !isBlank(valueIn(slot)) || !mustMarkModified(slot)) continue;
+    if (!definition.when || !isBlank(valueIn(slot)) || !mustMarkModified(slot, changes)) continue;
     if (isProjected(document) && !document.isSelected(slot.sequence.path)) continue;
     if (!isDue(slot)) continue;
     slot.document?.markModified(leaf.join('.'));

@@ -44,7 +44,7 @@ export async function bulkWrite(call: DriverCall, operations: DriverOperation[])
   );
   const assignments = await numberSlots(slots, call);
   const guarded = groupBy(
-    slots.filter(({ unless }) => unless),
+    assignments.map(({ slot }) => slot).filter(({ unless }) => unless),
     ({ root }): object => root,
   );
   const finished = prepared.map((one) => one.finish(guarded));

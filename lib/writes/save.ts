@@ -23,6 +23,7 @@ import { sessionFor } from '../seams/sessions';
 import type { AnyDocument, Collection } from '../seams/types';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
+import { getOrCreate } from '../support/maps';
 import { isBlank } from '../values/values';
 import { callOf, type DriverCall } from './common/call';
 import { SavedDrafts } from './drafts/saved-drafts';
@@ -48,8 +49,10 @@ export class Save implements WriteContext {
   memo?: Map<object, unknown>;
   private readonly edit: SaveEdits;
   private assignments: Assignment[] = [];
-  /** The slots that were compared with the stored document last. */
-  private resolved: readonly Slot[] = [];
+  /** The stored drafts that `when` has judged, by their sequence. */
+  private readonly judged = new Map<Sequence, Slot[]>();
+  /** The sequences whose own hook has dealt with all their slots. */
+  private readonly settled = new Set<Sequence>();
   private slotsIn?: Map<object, Slot[]>;
   private sender?: SaveSender;
   private isSent = false;
@@ -83,7 +86,11 @@ export class Save implements WriteContext {
     this.readOptions();
     if (document === this.owner) this.noteLaterHooks();
     if (slots.some((slot) => waitsForHooks(slot, this))) return void watchReads(document, field);
+    const assignedBefore = this.assignments.length;
     return this.number(slots)?.then(() => {
+      // A new number may make another sequence due, so that one must be looked at again.
+      if (this.assignments.length > assignedBefore) this.settled.clear();
+      if (sequence) this.settled.add(sequence);
       const drawn = slots.flatMap((slot) => assignmentOf(slot) ?? []);
       this.isDrawnEarly ||= drawn.some(({ slot }) => slot.position.length === 0);
       if (drawn.some((one) => forgivesMove(one))) watchReads(document, field);
@@ -106,7 +113,7 @@ export class Save implements WriteContext {
       if (isSeen || !forgivesMove(assignment)) throw movedTooLate(slot.sequence);
       moved.push(assignment);
     }
-    if (moved.length === 0) return this.number(slotsOf(this.edit.root));
+    if (moved.length === 0) return this.number(this.unsettledSlots());
     return this.returnUnused(moved, true).then(() => {
       for (const { slot } of moved) clearNumber(slot);
       return this.number(slotsOf(this.edit.root));
@@ -133,7 +140,7 @@ export class Save implements WriteContext {
     // Mongoose doesn't pass all of the save's options on.
     const call = { ...sent, ...callOptionsIn(edit.root.model, this.options) };
     // Mongoose forgets what was modified as soon as this function waits for anything.
-    const drafts = SavedDrafts.among(this.resolved);
+    const drafts = SavedDrafts.among([...this.judged.values()].flat());
     await refuseUnseenChanges(call, this.owner, update);
     const slots = assignments.map(({ slot }) => slot);
     const guarded = guardAgainstRaces(filter, edit.root, slots);
@@ -211,6 +218,20 @@ export class Save implements WriteContext {
     this.assignments = this.assignments.filter((assignment) => !unused.includes(assignment));
   }
 
+  /** A long document has many slots. They are not looked at twice, unless a hook may have changed them. */
+  private unsettledSlots(): Slot[] {
+    const { root } = this.edit;
+    const slots = slotsOf(root);
+    if (this.owner.isNew || hasLaterHooks(root.model.schema)) return slots;
+    return slots.filter(({ sequence }) => !this.settled.has(sequence));
+  }
+
+  private noteJudged(open: readonly Slot[], resolved: readonly Slot[]): void {
+    for (const { sequence } of open) this.judged.delete(sequence);
+    for (const slot of resolved.filter(({ judgedOn }) => judgedOn))
+      getOrCreate(this.judged, slot.sequence, () => []).push(slot);
+  }
+
   private ownSlots(sequence: Sequence | undefined): Slot[] {
     if (!sequence) return [];
     const { root } = this.edit;
@@ -248,7 +269,7 @@ export class Save implements WriteContext {
 
   private async numberOpen(open: readonly Slot[]): Promise<void> {
     const slots = await resolveStored(open, this);
-    this.resolved = slots;
+    if (!this.owner.isNew) this.noteJudged(open, slots);
     const deferring = deferSave(slots, this.edit, this);
     if (deferring) this.sender = await deferring;
     else await numberSlots(slots, this, this.assignments);

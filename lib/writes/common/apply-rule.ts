@@ -12,7 +12,13 @@ import { valueAt } from '../../support/paths';
 import { isSameValue } from '../../values/scope';
 import { isBlank } from '../../values/values';
 import { companionOutcomeOf, isImmutable, outcomeOf, type Given } from './rule';
-import { asksForOtherCounter, changedScopePath, givesDate, type SeriesEdit } from './series-change';
+import {
+  asksForOtherCounter,
+  changedScopePath,
+  givesDate,
+  isDocumentId,
+  type SeriesEdit,
+} from './series-change';
 
 /** What a save, an update or a replacement would do to one stored number. */
 export interface NumberEdit extends SeriesEdit {
@@ -116,7 +122,8 @@ function restoreStoredValues(edit: NumberEdit, given: Given, context: WriteConte
 }
 
 function slotInOtherScope({ slot, twin, computes }: NumberEdit): Slot | undefined {
-  if (computes && slot.sequence.scope.some(computes)) return undefined;
+  const mayDiffer = slot.sequence.scope.filter((input) => !isDocumentId(input));
+  if (mayDiffer.length === 0 || (computes && mayDiffer.some(computes))) return undefined;
   const before: Slot = { ...twin, state: 'stored' };
   const after: Slot = { ...slot, state: 'stored' };
   return isSameValue(scopeOf(before), scopeOf(after)) ? undefined : after;

@@ -71,8 +71,13 @@ export function givesDate({ slot, gives, computes }: SeriesEdit): boolean {
 
 function scopeGivenBy({ slot, gives }: SeriesEdit, context: WriteContext): Input[] {
   return slot.sequence.scope.filter(
-    (input) => gives(input) && !isWrittenByPlugin(slot, input, context),
+    (input) => !isDocumentId(input) && gives(input) && !isWrittenByPlugin(slot, input, context),
   );
+}
+
+/** No write changes the `_id` of a top-level document. */
+export function isDocumentId({ inRoot, path }: Input): boolean {
+  return inRoot && path === '_id';
 }
 
 /** A document that lacks a scope path counts for the path's constant default. */

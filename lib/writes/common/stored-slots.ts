@@ -1,7 +1,8 @@
 /** Tells which stored subdocument each written one is. That is its twin. */
+import type { Types } from 'mongoose';
 import { pathOf, valueIn, type Slot } from '../../numbering/slot';
 import { groupBy } from '../../support/batches';
-import type { Data } from '../../support/data';
+import { bsonTypeOf, type Data } from '../../support/data';
 import { valueAt } from '../../support/paths';
 import { scopeJson } from '../../values/scope';
 import { isBlank } from '../../values/values';
@@ -51,14 +52,16 @@ export function pairTwins(
   stored: Iterable<Slot>,
   isInPlace: (slot: Slot) => boolean = () => false,
 ): Map<Slot, Slot> {
-  const twins = new Map<Slot, Slot>();
-  const unclaimed = new Set(stored);
+  const storedSlots = [...stored];
+  const twins = pairLeading(slots, storedSlots);
+  const unclaimed = new Set(storedSlots.slice(twins.size));
+  const rest = slots.slice(twins.size);
   const pairBy = (clue: Clue, applies: (slot: Slot) => boolean = () => true): void => {
     const keyOf = (slot: Slot): string | undefined => {
       const found = clue(slot);
-      return found === undefined ? undefined : scopeJson([slot.sequence.path, found]);
+      return found === undefined ? undefined : `${slot.sequence.path} ${scopeJson(found)}`;
     };
-    const open = slots.filter((slot) => !twins.has(slot) && applies(slot));
+    const open = rest.filter((slot) => !twins.has(slot) && applies(slot));
     const candidates = groupBy(open.length > 0 ? unclaimed : [], keyOf);
     candidates.delete(undefined);
     for (const slot of open) {
@@ -73,6 +76,23 @@ export function pairTwins(
   pairBy(byNumber);
   pairBy(byPosition, (slot) => !isElement(slot) && byKey(slot) === undefined);
   return twins;
+}
+
+/** Usually both lists begin with the same subdocuments. Those are paired without looking anything up. */
+function pairLeading(slots: readonly Slot[], stored: readonly Slot[]): Map<Slot, Slot> {
+  const twins = new Map<Slot, Slot>();
+  for (const [index, slot] of slots.entries()) {
+    const twin = stored[index];
+    if (twin?.sequence !== slot.sequence || !isSameId(byId(slot), byId(twin))) break;
+    twins.set(slot, twin);
+  }
+  return twins;
+}
+
+function isSameId(one: unknown, other: unknown): boolean {
+  if (one === other) return one !== undefined;
+  const areObjectIds = bsonTypeOf(one) === 'ObjectId' && bsonTypeOf(other) === 'ObjectId';
+  return areObjectIds && (one as Types.ObjectId).equals(other as Types.ObjectId);
 }
 
 /** An array index, or an update's `$`, `$[]` or `$[name]`. */

@@ -11,11 +11,10 @@
  */
 import { isDue } from '../../numbering/decide';
 import type { Slot } from '../../numbering/slot';
-import { dataOf, ownerOf } from '../../seams/documents';
+import { ownerOf } from '../../seams/documents';
 import { pathsReadIn } from '../../seams/path-reads';
 import type { AnyDocument } from '../../seams/types';
-import { copyTree, type Data } from '../../support/data';
-import { valueAt, type Segments } from '../../support/paths';
+import type { Segments } from '../../support/paths';
 
 export interface WhenAnswer {
   readonly isDue: boolean;
@@ -36,19 +35,4 @@ export function askWhen(slot: Slot, document: AnyDocument): WhenAnswer {
   };
   const ownersPaths = pathsReadIn(owner, owner === document ? ask : askAboutSubdocument);
   return { isDue: answer, readPaths: [...ownersPaths, ...ownPaths] };
-}
-
-/** The server looks for each array position from the array's start, so more conditions than this are slow. */
-const MOST_CONDITIONS = 100;
-
-/** The conditions, one of which a document meets if it doesn't have the values of `data` at these paths. */
-export function ifChanged(paths: readonly Segments[], data: object): Data[] {
-  const named = paths.flatMap((path) =>
-    path.length > 0 ? [path] : Object.keys(dataOf(data)).map((key) => [key]),
-  );
-  const compared = named.length > MOST_CONDITIONS ? named.map((path) => path.slice(0, 1)) : named;
-  const byName = new Map(compared.map((path) => [path.join('.'), path]));
-  return [...byName].map(([name, path]) => ({
-    [name]: { $not: { $eq: copyTree(valueAt(data, path)) ?? null } },
-  }));
 }

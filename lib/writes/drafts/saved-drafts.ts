@@ -17,8 +17,9 @@ import { excluding } from '../../syntax/filters';
 import { scopeJson } from '../../values/scope';
 import { isBlank } from '../../values/values';
 import { isUnacknowledged, type DriverCall } from '../common/call';
+import { ifChanged } from '../common/if-changed';
 import { pairTwins } from '../common/stored-slots';
-import { askWhen, ifChanged } from '../common/when-reads';
+import { askWhen } from '../common/when-reads';
 import { findIds, findMatching } from '../update-steps/candidates';
 import { numberIssuedDrafts } from './drafts-to-number';
 
@@ -27,7 +28,6 @@ interface JudgedDocument {
   readonly root: TopDocument;
   readonly drafts: readonly Slot[];
   readonly readPaths: readonly Segments[];
-  readonly copies: NonNullable<Slot['judgedOn']>;
 }
 
 export class SavedDrafts {
@@ -41,7 +41,6 @@ export class SavedDrafts {
         root,
         drafts: own,
         readPaths: own.flatMap(pathsAtRisk),
-        copies: own[0].judgedOn!,
       }))
       .filter(({ readPaths }) => readPaths.length > 0);
     return documents.length > 0 ? new SavedDrafts(documents) : undefined;
@@ -54,9 +53,9 @@ export class SavedDrafts {
     sendWith: (filter: Data) => Promise<mongo.UpdateResult>,
   ): Promise<mongo.UpdateResult> {
     if (call.session?.inTransaction()) return sendWith(filter);
-    const [{ readPaths, copies }] = this.documents;
+    const [{ root, readPaths }] = this.documents;
     if (!isUnacknowledged(call)) {
-      const guarded = await sendWith(excluding(filter, ifChanged(readPaths, copies.stored)));
+      const guarded = await sendWith(excluding(filter, ifChanged(readPaths, root.stored!)));
       if (guarded.matchedCount > 0) return guarded;
     }
     const result = await sendWith(filter);
@@ -68,10 +67,10 @@ export class SavedDrafts {
   async numberIfIssued(call: DriverCall): Promise<void> {
     // In a transaction, another's write of the same document is a conflict.
     if (call.session?.inTransaction()) return;
-    const changedSince = this.documents.map(({ root, readPaths, copies }) => ({
+    const changedSince = this.documents.map(({ root, readPaths, drafts: [{ judgedOn }] }) => ({
       filter: {
         _id: { $eq: dataOf(root.data)._id },
-        $or: ifChanged(readPaths, copies.afterSaving),
+        $or: ifChanged(readPaths, judgedOn!),
       },
       matching: {},
     }));

@@ -13,7 +13,7 @@ import { excluding } from '../../syntax/filters';
 import { requireOwnTransaction } from '../../transactions/required';
 import { BLANK, isBlank } from '../../values/values';
 import { lookUpOptions, type DriverCall } from '../common/call';
-import { ifChanged } from '../common/when-reads';
+import { ifChanged } from '../common/if-changed';
 import { batchOptionsFor } from '../update-steps/candidates';
 import type { QueryWrite } from '../update-steps/query-write';
 import { asStored, PossibleValues } from './expected-changes';

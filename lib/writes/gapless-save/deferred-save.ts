@@ -15,6 +15,7 @@ import type { Data } from '../../support/data';
 import { requireReplicaSet } from '../../transactions/required';
 import type { DriverCall } from '../common/call';
 import { inOwnTransaction } from '../common/own-transaction';
+import { Changes } from '../save-steps/modified-paths';
 import {
   guardAgainstRaces,
   mustMarkModified,
@@ -80,8 +81,9 @@ async function prepare(
   const owner = edit.root.document!;
   // Mongoose sends no insert without an _id, and no update without a change.
   if (owner.isNew && slots.some((slot) => slot.sequence.path === '_id')) dataOf(owner)._id ??= null;
+  const changes = new Changes();
   for (const slot of slots) {
-    if (slot.state === 'draft' && slot.action === 'generate' && mustMarkModified(slot))
+    if (slot.state === 'draft' && slot.action === 'generate' && mustMarkModified(slot, changes))
       slot.document?.markModified(slot.sequence.leaf.join('.'));
   }
 

@@ -15,7 +15,7 @@ import { isBlank, wholeNumberIn } from '../../values/values';
 import { applyRule, isStoredValue } from '../common/apply-rule';
 import { sequenceFilling } from '../common/series-change';
 import { ifNumberChanged, ifNumbered, isElement, isPosition } from '../common/stored-slots';
-import { askWhen } from '../common/when-reads';
+import { askWhen, type WhenAnswer } from '../common/when-reads';
 import type { Changes } from './modified-paths';
 import type { StoredCopy } from './stored-copy';
 
@@ -49,6 +49,7 @@ export async function reconcile(
     },
   };
   const saving = { slot, twin, stored, changes, context };
+  slot.root.stored = stored.data;
   if (twin) guardScope(saving, twin);
   if (!twin || isBlank(valueIn(twin))) return withoutNumber(saving);
   if (changes.writes(slot)) guardNumber(saving);
@@ -121,6 +122,7 @@ function isFilledDefault(slot: Slot, twin: Slot, input: Input): boolean {
 
 function withoutNumber(saving: Saving): Slot | undefined {
   const { slot, twin, changes } = saving;
+  if (isUntouchedDraft(saving)) return undefined;
   const isWritten = changes.writes(slot);
   const isBrought = !isBlank(valueIn(slot));
   // An old element without a number stays without, as an old document does.
@@ -133,6 +135,17 @@ function withoutNumber(saving: Saving): Slot | undefined {
   if (isBrought && !isWritten && !assignmentOf(slot)) return undefined;
   if (!isBrought) leaveUnnumbered(saving, isWrittenWhole);
   return isBrought || slot.sequence.definition.when ? asDraft(saving) : undefined;
+}
+
+/** A long document may have thousands of draft subdocuments that a save doesn't change, and so doesn't issue. */
+function isUntouchedDraft(saving: Saving): boolean {
+  const { slot, changes } = saving;
+  const { position, document, sequence } = slot;
+  if (position.length === 0 || !document || !sequence.definition.when) return false;
+  if (changes.writes(slot) || changes.isAnyModified(document) || !isBlank(valueIn(slot)))
+    return false;
+  const answer = answerOfUpToDateCopy(saving);
+  return answer?.isDue === false && answer.readPaths.every((path) => startsWith(path, position));
 }
 
 /** The save writes no blank into the field, where someone may put a number meanwhile, and no `numberField` without one. */
@@ -160,31 +173,36 @@ function asDraft(saving: Saving): Slot & { state: 'draft' } {
     .filter((input) => input.inRoot && !changes.writesInput(slot, input))
     .map((input) => ({ [input.path]: { $ne: inputIn(slot, input) ?? null } }));
   const unless = [...(twin ? ifNumberChanged(twin) : []), ...moved];
-  return { ...slot, state: 'draft', unless, ...(definition.when && documentForWhen(saving)) };
+  return Object.assign(
+    {},
+    slot,
+    { state: 'draft', unless } as const,
+    definition.when && documentForWhen(saving),
+  );
 }
 
 /** `when` judges the stored document with this save's changes. Usually the caller's copy is just that. */
 function documentForWhen(saving: Saving): Pick<Slot, 'asStored' | 'judgedOn'> {
   const { slot, stored } = saving;
-  if (isUpToDateForWhen(saving))
-    return { judgedOn: { stored: stored.data, afterSaving: slot.root.data } };
+  if (answerOfUpToDateCopy(saving)) return { judgedOn: slot.root.data };
   const { data, document } = stored.afterSaving();
-  const judgedOn = { stored: stored.data, afterSaving: data };
-  return { asStored: valueAt(document, slot.position), judgedOn };
+  return { asStored: valueAt(document, slot.position), judgedOn: data };
 }
 
-/** Whether each path that `when` reads in the caller's copy is written by this save, or has the stored value. */
-function isUpToDateForWhen({ slot, twin, stored, changes }: Saving): boolean {
+/** What `when` says of the caller's copy, if each path that it reads is written by this save or has the stored value. */
+function answerOfUpToDateCopy({ slot, twin, stored, changes }: Saving): WhenAnswer | undefined {
   const { root, position, document, container } = slot;
   const owner = root.document!;
-  if (!document || isProjected(owner) || savedPathsOf(owner)) return false;
-  return askWhen(slot, document).readPaths.every((path) => {
+  if (!document || isProjected(owner) || savedPathsOf(owner)) return undefined;
+  const answer = askWhen(slot, document);
+  const isUpToDate = answer.readPaths.every((path) => {
     const isOwn = startsWith(path, position);
     const leaf = isOwn ? path.slice(position.length) : path;
     if (isOwn && changes.writes(slot, leaf)) return true;
     const loaded = valueAt(isOwn ? container : owner, leaf);
     return isSameValue(loaded, valueAt(isOwn ? twin?.container : stored.data, leaf));
   });
+  return isUpToDate ? answer : undefined;
 }
 
 /** The copy may be stale, or lack the path. What is stored stands. */

@@ -1,12 +1,14 @@
 import type { WriteContext } from '../../model/context';
 import type { Slot, TopDocument } from '../../numbering/slot';
 import { slotsOf } from '../../numbering/walk';
-import { modelOf } from '../../seams/documents';
+import { isOnlyAppendedTo, modelOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
 import type { Data } from '../../support/data';
 import { putValueAt, valueAt } from '../../support/paths';
 import { excluding } from '../../syntax/filters';
 import { withoutPaths, withValues, type PathValue } from '../../syntax/update-values';
+import { withFewPositions } from '../common/if-changed';
+import type { Changes } from './modified-paths';
 
 /** The save of one document, and what numbering adds to the update that Mongoose builds for it. */
 export class SaveEdits {
@@ -78,16 +80,18 @@ export function sentRoot(root: TopDocument, data: Data): TopDocument {
 
 /** Makes a save match nothing if someone else has meanwhile numbered the draft, or changed what it counts by. */
 export function guardAgainstRaces(filter: Data, root: TopDocument, slots: readonly Slot[]): Data {
-  return excluding(
-    filter,
-    [root, ...slots].flatMap(({ unless }) => unless ?? []),
-  );
+  const conditions = [root, ...slots].flatMap(({ unless }) => unless ?? []);
+  return excluding(filter, root.stored ? withFewPositions(conditions, root.stored) : conditions);
 }
 
 /**
  * Whether a draft's field must be marked before Mongoose builds the update. Without a change it
  * builds none, and a `$push` has no place for the number of an earlier item.
  */
-export function mustMarkModified({ root, document, position }: Slot): boolean {
-  return !root.document!.isModified() || (position.length > 0 && !document?.isNew);
+export function mustMarkModified({ root, document, position }: Slot, changes: Changes): boolean {
+  const isAppendedTo = (_: string, depth: number): boolean =>
+    isOnlyAppendedTo(valueAt(root.data, position.slice(0, depth)));
+  return (
+    !changes.isAnyModified(root.document!) || (!document?.isNew && position.some(isAppendedTo))
+  );
 }

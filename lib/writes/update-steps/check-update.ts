@@ -29,7 +29,7 @@ import { kindChecksFor } from './kind-check';
 import { noNeeds, type QueryWrite, type Setting } from './query-write';
 import { scopeCheckFor, type GivenInput } from './scope-checks';
 import { differsFrom } from './server-checks';
-import { creationCheckFor, otherPlaceCheckFor } from './subdocument-checks';
+import { creationChecksFor, otherPlaceCheckFor } from './subdocument-checks';
 import { isLeftAlone, isReplacedBy, reachOf, type Edited } from './touched-numbers';
 import {
   addsWithoutId,
@@ -43,6 +43,8 @@ export class UpdateCheck {
   readonly #update: EditableUpdate;
   readonly #needs = noNeeds();
   readonly #unsets: PathValue[] = [];
+  /** The subdocuments that the server would create, should a document lack them. */
+  readonly #mayCreate: Edited[] = [];
 
   constructor(
     private readonly call: DriverCall,
@@ -66,6 +68,7 @@ export class UpdateCheck {
     }
     for (const sequence of allSequencesOf(models[0])) this.#checkParentPaths(sequence);
     this.#checkKind();
+    this.#needs.checks.push(...creationChecksFor(call, write, this.#mayCreate, this.#update));
     return { ...write, update: this.#update.finish(this.#unsets), needs: this.#needs };
   }
 
@@ -87,8 +90,7 @@ export class UpdateCheck {
     if (keptNumber !== UNKNOWN) this.#checkOwnPaths(edited, keptNumber);
     // With the match at hand, a value for the field is refused, stored or replaced by a number.
     const bringsValue = isRead && givesValue(edited, sequence.outputs[0]);
-    const creation = !bringsValue && creationCheckFor(this.call, this.write, edited, this.#update);
-    if (creation) needs.checks.push(creation);
+    if (!bringsValue) this.#mayCreate.push(edited);
   }
 
   /** Applies the rule to whatever number the documents have. Gives the value that the write stores instead, if any. */

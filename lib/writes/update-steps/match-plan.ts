@@ -8,6 +8,7 @@ import { valueAt } from '../../support/paths';
 import { excluding, matchingNothing, pinnedTo } from '../../syntax/filters';
 import { isBlank } from '../../values/values';
 import { lookUpOptions, type DriverCall } from '../common/call';
+import { withFewPositions } from '../common/if-changed';
 import { ifNumbered } from '../common/stored-slots';
 import type { PendingWrite } from './insert-plan';
 import { MatchedUpdate } from './matched-update';
@@ -53,7 +54,7 @@ export async function planMatch(
   const moved = [...read].map((path) => ({
     [path]: { $ne: valueAt(match, path.split('.')) ?? null },
   }));
-  const missIf = [...matched.unless, ...moved];
+  const missIf = withFewPositions([...matched.unless, ...moved], match);
   return {
     slots,
     changed: matched.changed,

@@ -12,7 +12,7 @@ import { lookUp } from '../../syntax/prediction';
 import { isSameValue } from '../../values/scope';
 import { isBlank } from '../../values/values';
 import type { DriverCall } from '../common/call';
-import { countedValue, sequenceFilling } from '../common/series-change';
+import { countedValue, isDocumentId, sequenceFilling } from '../common/series-change';
 import { ifNumbered } from '../common/stored-slots';
 import type { QueryWrite, ServerCheck } from './query-write';
 import { differsFrom, isOtherCollation } from './server-checks';
@@ -51,9 +51,9 @@ export function scopeCheckFor(
   };
 }
 
-/** No update changes a document's `_id`, and another sequence's number has that sequence's rule. */
+/** Another sequence's number has that sequence's rule. */
 function isOutOfCallersHands(call: DriverCall, { sequence, input, value }: GivenInput): boolean {
-  if (input.inRoot && input.path === '_id') return true;
+  if (isDocumentId(input)) return true;
   const filling = sequenceFilling(sequence, input);
   return filling !== undefined && (explicitFor(filling, call) !== 'keep' || isBlank(value));
 }

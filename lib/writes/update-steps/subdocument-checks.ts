@@ -15,31 +15,42 @@ import type { QueryWrite, ServerCheck } from './query-write';
 import type { Edited } from './touched-numbers';
 import { takesOtherPlace } from './unread-errors';
 
-/** For `'receipt.total'`, the server creates the receipt where there is none. Undefined if that does no harm. */
-export function creationCheckFor(
+/** For `'receipt.total'`, the server creates the receipt where there is none. */
+export function creationChecksFor(
   call: DriverCall,
   write: QueryWrite,
-  edited: Edited,
+  edits: readonly Edited[],
   update: EditableUpdate,
-): ServerCheck | undefined {
+): ServerCheck[] {
+  const lastInArray = new Map<string, Edited>();
+  for (const edited of edits.filter((one) => wouldLackNumber(call, one, update))) {
+    // If the highest position in an array exists, so do the others.
+    const place = [edited.sequence.path, ...edited.position].join('.').replace(/\.\d+$/, '');
+    const other = lastInArray.get(place);
+    if (!other || Number(edited.position.at(-1)) > Number(other.position.at(-1)))
+      lastInArray.set(place, edited);
+  }
+  return [...lastInArray.values()].map(({ sequence, position }) => ({
+    refusedIf: conditionAt(position.slice(0, -1), write, (prefix) => ({
+      [prefix + position.at(-1)]: { $not: { $type: ['object', 'array'] } },
+    })),
+    error: () => createsSubdocument(sequence, position.join('.')),
+  }));
+}
+
+/** Whether the subdocument would need a number, should the update create it. */
+function wouldLackNumber(call: DriverCall, edited: Edited, update: EditableUpdate): boolean {
   const { sequence, position } = edited;
   const key = position.at(-1);
   // `$` and `$[]` stand only for elements that exist.
-  if (key === undefined || key.startsWith('$')) return undefined;
-  if (!sequence.definition.updates || isKeeping(sequence, call)) return undefined;
+  if (key === undefined || key.startsWith('$')) return false;
+  if (!sequence.definition.updates || isKeeping(sequence, call)) return false;
   const creating = update.changesAt(position).filter(({ kind }) => kind !== 'unset');
-  if (creating.length === 0 || !wouldNeedNumber(edited, creating)) return undefined;
-  const ifMissing = (prefix: string): Data => ({
-    [prefix + key]: { $not: { $type: ['object', 'array'] } },
-  });
-  return {
-    refusedIf: conditionAt(position.slice(0, -1), write, ifMissing),
-    error: () => createsSubdocument(sequence, position.join('.')),
-  };
+  return creating.length > 0 && isDueOnceCreated(edited, creating);
 }
 
 /** Asks `when` about the subdocument that these changes alone would make. */
-function wouldNeedNumber({ sequence, position }: Edited, changes: readonly Change[]): boolean {
+function isDueOnceCreated({ sequence, position }: Edited, changes: readonly Change[]): boolean {
   if (!sequence.definition.when) return true;
   const container = {};
   for (const { path, kind, value } of changes.filter((one) => one.path.length > position.length))

@@ -1,0 +1,28 @@
+/** Conditions that make a write miss if its document has changed since it was read. */
+import { dataOf } from '../../seams/documents';
+import { copyTree, type Data } from '../../support/data';
+import { valueAt, type Segments } from '../../support/paths';
+
+/** The server looks for each position from the array's start, so the time for such conditions grows with their square. */
+const MOST_POSITIONS = 100;
+
+/** The conditions, one of which a document meets if it doesn't have the values of `data` at these paths. */
+export function ifChanged(paths: readonly Segments[], data: object): Data[] {
+  const everyPath = (): Segments[] => Object.keys(dataOf(data)).map((key) => [key]);
+  const named = paths.flatMap((path) => (path.length > 0 ? [path] : everyPath()));
+  const compared = named.length > MOST_POSITIONS ? named.map((path) => path.slice(0, 1)) : named;
+  const byName = new Map(compared.map((path) => [path.join('.'), path]));
+  return [...byName].map(([name, path]) => ({
+    [name]: { $not: { $eq: copyTree(valueAt(data, path)) ?? null } },
+  }));
+}
+
+/** Where many of these conditions name array positions, one comparison of the whole stored array takes their place. */
+export function withFewPositions(conditions: readonly Data[], stored: object): readonly Data[] {
+  const pathOf = (condition: Data): string => Object.keys(condition)[0];
+  const hasPosition = (condition: Data): boolean => /\.\d+(\.|$)/.test(pathOf(condition));
+  const positional = conditions.filter(hasPosition);
+  if (positional.length <= MOST_POSITIONS) return conditions;
+  const paths = positional.map((condition) => pathOf(condition).split('.'));
+  return [...conditions.filter((one) => !hasPosition(one)), ...ifChanged(paths, stored)];
+}
