@@ -23,6 +23,8 @@ const config: Config = {
   ],
   // A worker keeps the modules of each file that it has run, and slows down as its heap grows.
   workerIdleMemoryLimit: '400MB',
+  // The default is in the temp folder, and each run has a temp folder of its own.
+  cacheDirectory: '<rootDir>/.cache/jest',
   collectCoverageFrom: ['lib/**/*.ts'],
   testTimeout: 180_000,
 };

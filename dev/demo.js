@@ -1,6 +1,6 @@
+const { withReplicaSet } = require('./replica-set');
 const mongoose = require('mongoose');
 const { autoIncrement, sequenceOf } = require('mongoose-nextval');
-const { withReplicaSet } = require('./replica-set');
 
 const REPORTS = 140_000;
 

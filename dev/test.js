@@ -1,5 +1,6 @@
 // Runs Jest, with this command's arguments, against replica sets of its own.
 // MONGOOSE=mongoose8 or MONGOOSE=mongoose9-lowest picks another Mongoose; see package.json.
+const { temporaryFolder } = require('./clean-up');
 const { spawn } = require('node:child_process');
 const { once } = require('node:events');
 const { existsSync, statfsSync } = require('node:fs');
@@ -8,6 +9,7 @@ const { withReplicaSets } = require('./replica-set');
 
 // A server has one failCommand failpoint, so each of Jest's workers gets a server.
 const WORKERS = 3;
+const HAS_PROCESS_GROUPS = process.platform !== 'win32';
 const PARAMETERS = ['enableTestCommands=1', 'diagnosticDataCollectionEnabled=false'];
 const SERVER_ARGS = [
   '--quiet',
@@ -32,7 +34,7 @@ async function skipJournalWaits(uri) {
   await client.close();
 }
 
-async function runJest(uris, signal) {
+async function runJest(uris) {
   await Promise.all(uris.map(skipJournalWaits));
   // Without the flag, Mongoose 9's driver fails its handshake under Jest.
   const node = [
@@ -40,6 +42,8 @@ async function runJest(uris, signal) {
     '--max-semi-space-size=64',
     '--disable-warning=ExperimentalWarning',
   ];
+  // What the tests put into the temp folder, such as a standalone server's data, goes with this one.
+  const env = { ...process.env, TEST_MONGODB_URIS: uris.join(' '), TMPDIR: temporaryFolder() };
   const jest = spawn(
     process.execPath,
     [
@@ -48,9 +52,13 @@ async function runJest(uris, signal) {
       `--maxWorkers=${WORKERS}`,
       ...process.argv.slice(2),
     ],
-    { signal, stdio: 'inherit', env: { ...process.env, TEST_MONGODB_URIS: uris.join(' ') } },
+    { stdio: 'inherit', env, detached: HAS_PROCESS_GROUPS },
   );
+  // Jest's workers, and the processes that tests start, would outlive Jest. So its whole group is killed.
+  const killGroup = () => process.kill(-jest.pid, 'SIGKILL');
+  if (HAS_PROCESS_GROUPS) process.prependListener('exit', killGroup);
   const [code] = await once(jest, 'exit');
+  process.off('exit', killGroup);
   process.exitCode = code ?? 1;
 }
 

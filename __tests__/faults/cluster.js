@@ -1,12 +1,12 @@
 // Real MongoDB processes on loopback, which end with the test that started them.
 const { spawn } = require('node:child_process');
 const { once } = require('node:events');
-const { existsSync, mkdtempSync, realpathSync, rmSync } = require('node:fs');
+const { existsSync, realpathSync } = require('node:fs');
 const { createServer } = require('node:net');
-const { tmpdir } = require('node:os');
 const path = require('node:path');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { MongoClient } = require('mongoose').mongo;
+const { removeFolder, temporaryFolder } = require('../../dev/clean-up');
 const { mongodBinary } = require('../../dev/mongod-binary');
 const { startProxy } = require('./proxy');
 
@@ -31,7 +31,7 @@ async function freePort() {
 }
 
 async function startServer(t, binary, argsFor) {
-  const folder = mkdtempSync(path.join(tmpdir(), 'nextval-'));
+  const folder = temporaryFolder();
   const port = await freePort();
   const host = `127.0.0.1:${port}`;
   const client = new MongoClient(`mongodb://${host}`, {
@@ -69,7 +69,7 @@ async function startServer(t, binary, argsFor) {
   t.after(async () => {
     await server.kill();
     await client.close();
-    rmSync(folder, { recursive: true, force: true });
+    removeFolder(folder);
   });
   await server.start();
   return server;
