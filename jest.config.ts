@@ -25,7 +25,8 @@ const config: Config = {
   workerIdleMemoryLimit: '400MB',
   // The default is in the temp folder, and each run has a temp folder of its own.
   cacheDirectory: '<rootDir>/.cache/jest',
-  collectCoverageFrom: ['lib/**/*.ts'],
+  // The tests run the command line in child processes, where Jest can't see which lines run.
+  collectCoverageFrom: ['lib/**/*.ts', '!lib/cli/**'],
   testTimeout: 180_000,
 };
 
