@@ -9,7 +9,7 @@ import {
   schemaWith,
   stored,
 } from '../support/database';
-import { failure, times } from '../support/values';
+import { errorOf, failure, times } from '../support/values';
 
 test.each([
   ['insertMany', (Item, docs) => Item.insertMany(docs)],
@@ -66,12 +66,24 @@ test('long scopes are batched by their size', async () => {
   ]).toEqual([2000, 2000]);
 });
 
-test('a scope value that is too large for the server is refused', async () => {
+// No server takes a document of more than 16 MiB, and the driver's buffer holds 17 MiB.
+test.each([17_000_000, 20_000_000])('a scope value of %i bytes is refused', async (bytes) => {
   const Item = await modelWith({ field: 'no', scope: 'title' });
-  await expect(Item.create({ title: 'x'.repeat(15_000_000) })).rejects.toEqual(
+  await expect(Item.create({ title: 'x'.repeat(bytes) })).rejects.toEqual(
     failure('INVALID_ARGUMENT', /too large/),
   );
+  expect(await collection(COUNTERS).countDocuments()).toBe(0);
   expect((await Item.create({ title: 'x'.repeat(100_000) })).no).toBe(1);
+});
+
+// MongoDB 8.3 takes a value of this size, and 6.0 and 8.0 don't.
+test('a scope value that only just fits a document is numbered, or else refused', async () => {
+  const Item = await modelWith({ field: 'no', scope: 'title' });
+  const error = await errorOf(Item.create({ title: 'x'.repeat(15_000_000) }));
+  expect([
+    { error: undefined, numbers: [1] },
+    { error: failure('INVALID_ARGUMENT', /too large/), numbers: [] },
+  ]).toContainEqual({ error, numbers: await stored('no') });
 });
 
 test('a format that is too long is refused when it is declared', async () => {
