@@ -4,6 +4,7 @@ import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import type TypeScript from 'typescript';
 import { firstLineOf } from './failure';
+import { PRELUDE } from './import-interop';
 
 const OR_COMPILED = 'or give --models the compiled .js file';
 
@@ -14,13 +15,18 @@ export async function loadFile(path: string): Promise<unknown> {
   const tsconfig = tsconfigOf(path);
   const options = { interopDefault: false, fsCache: false, tsconfigPaths: true };
   const plain = createJiti(path, options);
-  if (!tsconfig?.config.compilerOptions?.experimentalDecorators) return plain.import(path);
-
   // NestJS and Typegoose read a decorated property's type, which only the whole compiler knows.
-  const compile = compilerFor(path, tsconfig.path);
-  const transform = (file: Parameters<typeof plain.transform>[0]): { code: string } => ({
-    code: plain.transform(file.ts ? { ...file, source: compile(file.filename!), ts: false } : file),
-  });
+  const compile = tsconfig?.config.compilerOptions?.experimentalDecorators
+    ? compilerFor(path, tsconfig.path)
+    : undefined;
+
+  function transform(file: Parameters<typeof plain.transform>[0]): { code: string } {
+    const input =
+      compile && file.ts ? { ...file, source: compile(file.filename!), ts: false } : file;
+    // In a file that was loaded by require(), imports become require() too. PRELUDE doesn't see
+    // those, so Babel adds its own helpers for default imports.
+    return { code: PRELUDE + plain.transform({ ...input, interopDefault: !file.async }) };
+  }
   return createJiti(path, { ...options, transform }).import(path);
 }
 
