@@ -1,14 +1,17 @@
-import { JSONParser } from '@streamparser/json';
 import { createReadStream } from 'node:fs';
 import type { Sequence } from '../model/sequence';
 import type { ImportEntry } from '../routines/import-sources';
 import { isPlainObject } from '../support/data';
 import { valueAt } from '../support/paths';
-import { fromJson } from './extended-json';
+import { exactJsonStream, InexactNumber } from './exact-json';
+import { withBsonValues } from './extended-json';
 import { firstLineOf } from './failure';
+import { requireExactScope } from './where';
 
 const FORMS =
   'Give an array of entries, or one on each line, as in {"scope":{"tenant":"north"},"period":"2026","last":41}.';
+
+const JSON_FIX = `JSON has no comments, trailing commas, NaN or Infinity. ${FORMS}`;
 
 /** Counters to import: entries one after another, or an array of them. */
 export class EntryFile {
@@ -26,30 +29,29 @@ export class EntryFile {
   }
 
   async *entries(): AsyncGenerator<ImportEntry> {
-    const [parser, decoder] = [
-      new JSONParser({ separator: '' }),
-      new TextDecoder('utf-8', { fatal: true }),
-    ];
+    const decoder = new TextDecoder('utf-8', { fatal: true });
     const parsed: unknown[] = [];
     let isEmpty = true;
-    parser.onValue = ({ value, parent, stack }) => {
+    const parser = exactJsonStream(({ value, parent, stack }) => {
       isEmpty = false;
       // Taking an item out keeps a long array out of memory.
       if (stack.length === 1 && Array.isArray(parent)) parsed.push(parent.pop());
       else if (stack.length === 0 && !Array.isArray(value)) parsed.push(value);
-    };
+    });
 
     for await (const bytes of this.#lines()) {
       const text = this.#explained(
         () => decoder.decode(bytes, { stream: true }),
-        'this is not UTF-8 text. Save the file as UTF-8.',
+        'this is not UTF-8 text',
+        'Save the file as UTF-8.',
       );
-      this.#explained(() => parser.write(text), `this is not Extended JSON. ${FORMS}`);
+      this.#explained(() => parser.write(text), 'this is not Extended JSON', JSON_FIX);
       for (const json of parsed.splice(0)) yield this.#entryFrom(json);
     }
     this.#explained(
       () => parser.end(),
-      'the file is cut off, so it is not Extended JSON. The entries so far may be imported, and it is safe to import again.',
+      'the file is cut off, so it is not Extended JSON',
+      'The entries so far may be imported, and it is safe to import again.',
     );
     for (const json of parsed) yield this.#entryFrom(json);
     // So a pipe whose first command has failed doesn't look like a finished import.
@@ -73,16 +75,22 @@ export class EntryFile {
     // An export from a collection has the ObjectId that each entry was stored under.
     if (isPlainObject(json) && valueAt(json, ['_id', '$oid'])) delete json._id;
     return this.#explained(
-      () => fromJson(this.sequence, JSON.stringify(json)) as ImportEntry,
-      `this is not Extended JSON. ${FORMS}`,
+      () => {
+        const entry = withBsonValues(this.sequence, json);
+        requireExactScope(this.sequence, valueAt(entry, ['scope']));
+        return entry as ImportEntry;
+      },
+      'this is not Extended JSON',
+      JSON_FIX,
     );
   }
 
-  #explained<T>(work: () => T, text: string): T {
+  #explained<T>(work: () => T, cause: string, fix: string): T {
     try {
       return work();
     } catch (error) {
-      throw this.problem(`${text} (${firstLineOf(error)})`);
+      if (error instanceof InexactNumber) throw this.problem(error.message);
+      throw this.problem(`${cause} (${firstLineOf(error)}). ${fix}`);
     }
   }
 }

@@ -1,4 +1,5 @@
 import { CommanderError } from 'commander';
+import { printable } from './escape';
 import { wrap } from './wrap';
 
 /** The command line is wrong in itself, whatever the database holds. */
@@ -6,11 +7,12 @@ export class UsageError extends Error {}
 
 /** One line, without the password of any URI that it quotes. */
 export function oneLine(message: string): string {
-  return message
+  const line = message
     .replace(/\s*\n\s*/g, ' ')
     .replace(/(mongodb[\w+]*:\/*[^:]*:).*@/gi, '$1***@')
     .replace(/(password=)[^&\s']*/gi, '$1***')
     .trim();
+  return printable(line);
 }
 
 export function messageOf(error: unknown): string {
@@ -32,7 +34,7 @@ export function asUsage<T>(work: () => T): T {
 
 /** For advice that may take several lines. */
 export function advise(message: string): void {
-  process.stderr.write(`${wrap(message)}\n`);
+  process.stderr.write(`${wrap(printable(message))}\n`);
 }
 
 export function warn(message: string): void {

@@ -2,8 +2,9 @@ import { once } from 'node:events';
 import type { Sequence } from '../model/sequence';
 import type { CounterName } from '../routines/list';
 import { inBatches } from '../support/batches';
+import { printable } from './escape';
 import { toJson } from './extended-json';
-import { COLUMNS, wrap } from './wrap';
+import { COLUMNS } from './wrap';
 
 export async function print(text: string): Promise<void> {
   if (!process.stdout.write(`${text}\n`)) await once(process.stdout, 'drain');
@@ -11,7 +12,7 @@ export async function print(text: string): Promise<void> {
 
 /** `widths` grows to fit, so that a table which is printed in parts keeps its columns. */
 export function table(rows: readonly (readonly unknown[])[], widths: number[] = []): string {
-  const cells = rows.map((row) => row.map(String));
+  const cells = rows.map((row) => row.map((cell) => printable(String(cell))));
   for (const row of cells) {
     row.forEach((cell, column) => (widths[column] = Math.max(widths[column] ?? 0, cell.length)));
   }
@@ -46,7 +47,7 @@ export function countsTable(
     if (examples.length === 0) return heads[index].trimEnd();
     return (
       withExamples.find((line) => line.length <= COLUMNS) ??
-      `${heads[index]}such as\n${wrap(examples[0], '  ')}`
+      `${heads[index]}such as\n  ${examples[0]}`
     );
   });
   return lines.join('\n');
@@ -56,7 +57,10 @@ export function idExamples(sequence: Sequence, ids: readonly unknown[]): string[
   return ids.map((id) => `_id ${toJson(sequence, id)}`);
 }
 
-/** Prints rows in parts, since there may be millions. Gives whether there were any. */
+/**
+ * Prints rows in parts, since there may be millions, and gives whether there were any. A row is
+ * one line however long it is, so that grep and awk can read it.
+ */
 export async function printRows<Row>(
   sequence: Sequence,
   rows: AsyncIterable<Row>,
@@ -69,12 +73,7 @@ export async function printRows<Row>(
       await print((isFirst ? '[' : ',') + batch.map((row) => toJson(sequence, row)).join('\n,'));
     } else {
       const cells = batch.map((row) => Object.values(columns).map((cellOf) => cellOf(row)));
-      await print(
-        table(isFirst ? [Object.keys(columns), ...cells] : cells, widths)
-          .split('\n')
-          .map((line) => wrap(line))
-          .join('\n'),
-      );
+      await print(table(isFirst ? [Object.keys(columns), ...cells] : cells, widths));
     }
     isFirst = false;
   }

@@ -2,11 +2,15 @@ import type { Sequence } from '../model/sequence';
 import { redefine } from '../options/resolve-options';
 import { readValue, trim, wholeNumberIn } from '../values/values';
 
-/** For each value, an `alsoRead` format that reads it, or undefined. One format serves as many as it can. */
+/**
+ * For each value, an `alsoRead` format that reads it, or undefined. One format serves as many as it
+ * can. Under a format function there is none, because the digits in its text need not be the number.
+ */
 export function suggestFormats(
   sequence: Sequence,
   values: readonly unknown[],
 ): (string | undefined)[] {
+  if (sequence.definition.formatter) return values.map(() => undefined);
   const formats: (string | undefined)[] = [];
   for (const value of values) {
     formats.push(
@@ -38,8 +42,8 @@ function guessFormat({ definition }: Sequence, value: unknown): string | undefin
   const text = typeof value === 'string' ? trim(value) : String(wholeNumberIn(value) ?? '');
   const { reset, dateField, template } = definition;
   const hasYear = reset !== undefined || template?.dateTokens.length;
-  // Odd pieces are runs of digits.
-  const pieces = text.split(/([0-9]+)/).map((piece) => piece.replace(/\{.*\}/, '{*}'));
+  // Odd pieces are runs of digits. A format can't spell braces, and a flag can't hold a NUL.
+  const pieces = text.split(/([0-9]+)/).map((piece) => piece.replace(/\{.*\}|\0+/g, '{*}'));
   const runs = [...pieces.keys()].filter((index) => index % 2 === 1);
   const fiscal = definition.yearStart !== '01-01';
   const isYear = (index: number): boolean =>

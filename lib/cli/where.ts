@@ -9,9 +9,11 @@ import {
 } from '../routines/arguments';
 import { list } from '../routines/list';
 import { Survey } from '../routines/survey';
-import type { Data } from '../support/data';
+import { isPlainObject, type Data } from '../support/data';
+import { wholeNumberIn } from '../values/values';
+import { InexactNumber } from './exact-json';
 import { fromJson, objectFlag } from './extended-json';
-import { UsageError } from './failure';
+import { asUsage, UsageError } from './failure';
 import { checked, dateFlag, type CommonFlags } from './flags';
 
 /** The flags that pick some of a sequence's counters. */
@@ -36,7 +38,7 @@ export function whereFlag(): Option {
 }
 
 export function whereFrom(sequence: Sequence, { where, date, period }: WhereFlags): PeriodWhere {
-  const scope = (fromJson(sequence, where) ?? {}) as Data;
+  const scope = scopeIn(sequence, where) ?? {};
   const paths = sequence.definition.scope;
   const unknown = Object.keys(scope).find((path) => !paths.includes(path));
   if (unknown)
@@ -44,6 +46,26 @@ export function whereFrom(sequence: Sequence, { where, date, period }: WhereFlag
       `--where names "${unknown}". Use only the sequence's scope paths: [${paths.join(', ')}].`,
     );
   return { scope, date, period };
+}
+
+/** The scope that the JSON of `--where` gives. */
+export function scopeIn(sequence: Sequence, where: string | undefined): Data | undefined {
+  const scope = fromJson(sequence, where) as Data | undefined;
+  asUsage(() => requireExactScope(sequence, scope));
+  return scope;
+}
+
+/** A Number path would round a large integer as it casts it, and so name another counter. */
+export function requireExactScope(sequence: Sequence, scope: unknown): void {
+  if (!isPlainObject(scope)) return;
+  for (const { name, type } of sequence.scope) {
+    if (type?.instance !== 'Number' && type?.instance !== 'Double') continue;
+    const given = wholeNumberIn(scope[name]);
+    if (given === undefined || BigInt(Number(given)) === given) continue;
+    throw new InexactNumber(
+      `"${name}" is a ${type.instance} in the schema, so it can't hold ${given} exactly. Check the value, or make the path a BigInt.`,
+    );
+  }
 }
 
 export function filterOf(sequence: Sequence, flags: WhereFlags): Filter {

@@ -6,7 +6,8 @@ import { audit, type AuditResult } from '../../routines/audit';
 import { indexesOf } from '../../routines/index-state';
 import type { CounterName } from '../../routines/list';
 import { defineCommand } from '../command';
-import { quoted, toJson } from '../extended-json';
+import { printable, quoted } from '../escape';
+import { toJson } from '../extended-json';
 import { nextSteps } from '../next-steps';
 import { counterLabel, countsTable, idExamples } from '../output';
 import { suggestFormats } from '../suggest-format';
@@ -28,18 +29,23 @@ export function auditCommand(): Command {
     findsFormats: true,
     async run(sequence, flags) {
       await requireMatch(sequence, flags);
-      const result = await audit(sequence, filterOf(sequence, flags));
+      const filter = filterOf(sequence, flags);
+      const result = await audit(sequence, filter);
       const { duplicates, behind, lookalikes, unreadable, due, gaps, invalidSettings, index } =
         result;
       const isWrong = duplicates + behind + invalidSettings > 0 || index === 'stale';
       const isUntidy = lookalikes + unreadable + due + gaps > 0 || index === 'missing';
       if (isWrong || (flags.strict && isUntidy)) process.exitCode = 1;
+      const indexes = await indexesOf(sequence);
       const sections = [
         describeCounts(sequence, result),
         describeShapes(sequence, result),
-        result.samples.invalidSettings.map(({ message }) => wrap(message)).join('\n'),
-        nextSteps(sequence, result, {
-          ...(await indexesOf(sequence)),
+        result.samples.invalidSettings.map(({ message }) => wrap(printable(message))).join('\n'),
+        nextSteps(sequence, {
+          result,
+          filter,
+          isIndexMissing: indexes.isMissing,
+          staleIndexes: indexes.stale,
           hasCounters: await hasCounters(sequence),
         }),
       ];
@@ -97,7 +103,7 @@ function describeShapes(sequence: Sequence, { shapes }: AuditResult): string {
   const lines = shapes.map(({ shape, count, example }, index) => {
     const format = formats[index];
     const words = [
-      `${count} like ${JSON.stringify(shape)},`,
+      `${count} like ${toJson(sequence, shape)},`,
       `such as ${toJson(sequence, example)}${format ? ':' : ''}`,
       ...(format ? [`--also-read ${quoted(format)}`] : []),
     ];

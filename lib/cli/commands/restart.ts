@@ -1,22 +1,22 @@
 import { Option, type Command } from 'commander';
-import { collectionOf, type Sequence } from '../../model/sequence';
+import { countersOf } from '../../counter/command';
+import { collationOf, collectionOf } from '../../model/sequence';
 import { peekAt } from '../../numbering/draw';
 import type { Target } from '../../numbering/target';
 import { PERIOD_RULES } from '../../routines/arguments';
 import { resolveWhere } from '../../routines/resolve-where';
 import { restart } from '../../routines/restart';
-import type { Data } from '../../support/data';
 import { codeOf } from '../../support/driver';
 import { areSamePaths } from '../../support/paths';
 import { aWholeNumber } from '../../support/rules';
 import { after, fits } from '../../values/steps';
 import { reportedNumber, toValue } from '../../values/values';
 import { defineCommand } from '../command';
-import { fromJson, objectFlag } from '../extended-json';
-import { messageOf, UsageError } from '../failure';
+import { objectFlag } from '../extended-json';
+import { advise, messageOf, UsageError } from '../failure';
 import { checked, dateFlag, dryRunFlag, integer, type CommonFlags } from '../flags';
 import { table } from '../output';
-import { periodFlag } from '../where';
+import { periodFlag, scopeIn } from '../where';
 
 interface Flags extends CommonFlags {
   at?: number | bigint;
@@ -43,15 +43,21 @@ export function restartCommand(): Command {
     ],
     needsValues: true,
     async run(sequence, { at, force, date, period, where, dryRun, collection }) {
-      const scope = fromJson(sequence, where) as Data | undefined;
+      const scope = scopeIn(sequence, where);
       const paths = sequence.definition.scope;
       if (!areSamePaths(Object.keys(scope ?? {}), paths)) {
         throw new UsageError(
           `--where must give exactly the sequence's scope paths: [${paths.join(', ')}].`,
         );
       }
-      if (collection && scope && !force) await requireStored(sequence, scope);
       const target = await resolveWhere(sequence, { date, period, scope }, true, PERIOD_RULES);
+      const isNew = !(await countersOf(sequence).findOne({ _id: target.counter.key }));
+      // With no schema to cast it, an ObjectId that is given as text would name another counter.
+      if (collection && !force && (await isScopeUnused(target))) {
+        throw new Error(
+          'no document has the scope in --where. Check its types (an ObjectId is {"$oid":"…"}), or pass --force for a new scope.',
+        );
+      }
       // A restart is also how a damaged counter is mended.
       const [last] = await peekAt([target.counter], target.context).catch((error) =>
         codeOf(error) === 'UNSUPPORTED' ? [] : Promise.reject(error),
@@ -63,40 +69,55 @@ export function restartCommand(): Command {
           );
         },
       );
+      if (isNew && (await isScopeUnused(target)))
+        advise(
+          'warning: this is a new counter, and no document has the scope in --where. Check its spelling: list prints the counters.',
+        );
       return {
         result: { at: reportedNumber(sequence.definition, next) },
-        text: describeRestart(target, last, next),
+        text: describeRestart(target, { last, next, isNew }),
       };
     },
   });
 }
 
-function describeRestart(
-  { sequence, id, counter }: Target,
-  last: bigint | undefined,
-  next: bigint,
-): string {
-  const { definition } = sequence;
-  const shown = (number: bigint): string => {
-    const value = String(toValue(definition, number, id));
-    return value === String(number) ? value : `${number} (${value})`;
-  };
-  const hadNext = last !== undefined && fits(definition.steps, last, 1);
+interface Restart {
+  /** The last number before the restart. Undefined if the counter was damaged. */
+  readonly last: bigint | undefined;
+  readonly next: bigint;
+  /** Whether no counter was stored before. */
+  readonly isNew: boolean;
+}
+
+function describeRestart(target: Target, { last, next, isNew }: Restart): string {
+  const { steps } = target.sequence.definition;
+  const hadNext = last !== undefined && fits(steps, last, 1);
+  const oldNext = hadNext ? withValue(target, after(steps, last, 1)) : 'none';
   return table([
-    ['Counter', counter.key],
-    ['Period', counter.id.period ?? 'none'],
-    ['Old next', hadNext ? shown(after(definition.steps, last, 1)) : 'none'],
-    ['New next', shown(next)],
+    ['Counter', target.counter.key],
+    ['Period', target.counter.id.period ?? 'none'],
+    ['Old next', isNew ? 'none: created a new counter' : oldNext],
+    ['New next', withValue(target, next)],
   ]);
 }
 
-/** With no schema to cast it, an ObjectId that is given as text would name another counter. */
-async function requireStored(sequence: Sequence, scope: Data): Promise<void> {
+/** The number, and beside it the value that a document would get. */
+function withValue({ sequence, id }: Target, number: bigint): string {
+  try {
+    const value = String(toValue(sequence.definition, number, id));
+    return value === String(number) ? value : `${number} (${value})`;
+  } catch {
+    // A format function may need a document. The counter is set by now, so the report must not fail.
+    return String(number);
+  }
+}
+
+/** Whether the counter has a scope that no document has. */
+async function isScopeUnused({ sequence, id }: Target): Promise<boolean> {
+  if (id.scope.length === 0) return false;
   const filter = Object.fromEntries(
-    sequence.scope.map(({ name, path }) => [path, { $eq: scope[name] }]),
+    sequence.scope.map(({ path }, index) => [path, { $eq: id.scope[index] }]),
   );
-  if (await collectionOf(sequence).findOne(filter)) return;
-  throw new Error(
-    'no document has the scope in --where. Check its types (an ObjectId is {"$oid":"…"}), or pass --force for a new scope.',
-  );
+  const options = { collation: collationOf(sequence), projection: { _id: 1 } };
+  return (await collectionOf(sequence).findOne(filter, options)) === null;
 }

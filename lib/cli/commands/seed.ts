@@ -25,9 +25,7 @@ export function seedCommand(): Command {
         ['Skipped', result.skipped, idExamples(sequence, result.skippedSamples)],
       ]);
       if (result.skipped > 0)
-        advise(
-          `Skipped ${result.skipped} unreadable values. audit shows the --also-read that would read them.`,
-        );
+        advise(`Skipped ${result.skipped} unreadable values. audit says how to read them.`);
       return { result, text };
     },
   });

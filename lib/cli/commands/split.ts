@@ -3,7 +3,6 @@ import { aPartCount, split } from '../../routines/id-ranges';
 import { defineCommand } from '../command';
 import { shellWord } from '../extended-json';
 import { checked, dryRunFlag, integer, type CommonFlags } from '../flags';
-import { continued } from '../wrap';
 
 export function splitCommand(): Command {
   return defineCommand<CommonFlags & { parts: number }>({
@@ -22,7 +21,7 @@ export function splitCommand(): Command {
         `--from ${shellWord(sequence, from)}`,
         to === undefined ? '' : `--to ${shellWord(sequence, to)}`,
       ]);
-      return { result, text: rows.map((words) => continued(words.filter(Boolean))).join('\n') };
+      return { result, text: rows.map((words) => words.filter(Boolean).join(' ')).join('\n') };
     },
   });
 }
