@@ -65,7 +65,9 @@ test('--filter, --from and the --where of seed are exact too', async () => {
 
 test('a large double is printed with its type, so that it is read back as the same value', async () => {
   await collection().insertOne({ _id: 2 ** 60 });
-  const { stdout } = await cli(`split ${FLAGS} --type number --parts 1`);
-  await cli(`backfill ${FLAGS} --type number ${stdout.trim().replaceAll("'", '')}`);
+  const { stdout } = await cli(`audit ${FLAGS} --json`);
+  const [id] = JSON.parse(stdout).samples.unnumbered;
+  expect(id).toEqual({ $numberDouble: '1152921504606847000' });
+  await cli(`backfill ${FLAGS} --type number --filter ${JSON.stringify({ _id: id })}`);
   expect(await stored('no')).toEqual([1]);
 });
