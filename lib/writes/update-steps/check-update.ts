@@ -175,9 +175,10 @@ export class UpdateCheck {
     for (const input of sequence.inputs) {
       const changes = edited.changesOfInput(input);
       if (changes.length === 0 || (input.inRoot && position.length > 0)) continue;
-      // In a pipeline, 'lines.kind' names that path in every line, and no condition compares them all.
-      const isInEveryElement = this.#update.isPipeline && position.length > 0;
-      const value = isInEveryElement ? UNKNOWN : valueAfter(changes, pathOfInput(position, input));
+      // No condition can compare the path in every element with one value.
+      const value = edited.isInEveryElement
+        ? UNKNOWN
+        : valueAfter(changes, pathOfInput(position, input));
       this.#checkInput({ sequence, input, value, position, keptNumber }, hasKnownPlace);
     }
   }

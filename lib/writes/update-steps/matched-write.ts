@@ -146,8 +146,15 @@ export class MatchedReplacement extends MatchedWrite {
       if (slot.position.length > 0 || !isBlank(valueIn(twin!)))
         slots.push(await this.whole(slot, twin));
       else if (!isBlank(valueIn(slot))) slots.push(this.givenValue(slot, twin));
+      else this.#carryCompanions(slot);
     }
     return slots.filter((slot) => slot !== undefined);
+  }
+
+  /** `numberField` and `periodField` come only with a number. */
+  #carryCompanions({ sequence }: Slot): void {
+    if (explicitFor(sequence, this.call) === 'keep') return;
+    for (const { path } of sequence.outputs.slice(1)) this.#carried.add(path);
   }
 
   protected givesRootPath(): boolean {

@@ -71,9 +71,12 @@ export class Edited {
 
   /** Whether the stored document tells which of its subdocuments this is. */
   get hasKnownPlace(): boolean {
-    const { isPipeline, reshapes } = this.update;
-    // In a pipeline, 'lines.no' means that path in every line.
-    return !reshapes && !isPositional(this) && !(isPipeline && this.position.length > 0);
+    return !this.update.reshapes && !isPositional(this) && !this.isInEveryElement;
+  }
+
+  /** In a pipeline, 'lines.no' means that path in every line. */
+  get isInEveryElement(): boolean {
+    return this.update.isPipeline && isInArray(this.sequence, this.position);
   }
 
   /** Whether even the stored document doesn't tell what the update does to the number. */
@@ -156,19 +159,17 @@ function sequencesBeneath(model: AnyModel, path: Segments): Sequence[] {
 }
 
 /** `updates: false` leaves arrays to the application. */
-export function isLeftAlone(
-  { definition, containers, model }: Sequence,
-  position: Segments,
-): boolean {
-  if (definition.updates) return false;
-  const isArray = (depth: number): boolean =>
-    /Array$/.test(
-      model.schema.path(
-        containers
-          .slice(0, depth + 1)
-          .flat()
-          .join('.'),
-      )?.instance,
-    );
-  return position.some(isPosition) || containers.some((_, depth) => isArray(depth));
+export function isLeftAlone(sequence: Sequence, position: Segments): boolean {
+  return !sequence.definition.updates && isInArray(sequence, position);
+}
+
+function isInArray({ containers, model }: Sequence, position: Segments): boolean {
+  const isArray = (_: Segments, depth: number): boolean => {
+    const path = containers
+      .slice(0, depth + 1)
+      .flat()
+      .join('.');
+    return /Array$/.test(model.schema.path(path)?.instance);
+  };
+  return position.some(isPosition) || containers.some(isArray);
 }
