@@ -11,7 +11,7 @@ export interface Sequence {
   readonly name: string;
   readonly model: AnyModel;
   readonly connection: Connection;
-  /** The field from the top-level document, without array positions. */
+  /** The field from the top-level document, without array positions, and with `$*` for the key of a `Map`. */
   readonly path: string;
   /** The subdocuments on the way to the field, each relative to the one before. */
   readonly containers: readonly Segments[];
@@ -64,12 +64,20 @@ export interface Input {
   readonly type?: SchemaType;
 }
 
+/** In a path, this stands for every key of a `Map`, as it does in Mongoose's schemas. */
+export const ANY_KEY = '$*';
+
+/** Whether a path leads through a `Map`. The server can't filter by such a path. */
+export function isInMap({ path }: { readonly path: string }): boolean {
+  return path.includes(`.${ANY_KEY}`);
+}
+
 /** Whether each scope's `settings` are still to be applied. */
 export function hasSettings({ definition, declared }: Sequence): boolean {
   return definition.settings !== undefined && !declared;
 }
 
-/** The same for all scopes, whatever their `settings`. So are the steps and the place of the counters. */
+/** The same for all scopes, whatever their `settings`. So are `step`, `end` and the place of the counters. */
 export function declaredOf(sequence: Sequence): Sequence {
   return sequence.declared ?? sequence;
 }

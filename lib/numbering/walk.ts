@@ -2,7 +2,7 @@
 import { types } from 'node:util';
 import { anyDeclarationIn, definitionsOf, withDiscriminators } from '../model/definitions';
 import { inStages } from '../model/order';
-import { type Sequence } from '../model/sequence';
+import { ANY_KEY, type Sequence } from '../model/sequence';
 import { bind, isOfKind, sequencesOf } from '../model/sequences';
 import { dataOf, isDocument } from '../seams/documents';
 import { innerSchemaOf } from '../seams/schemas';
@@ -36,7 +36,8 @@ function descend(
     );
   } else if (depth < sequence.containers.length) {
     const next = sequence.containers[depth];
-    descend(slots, root, sequence, valueAt(value, next), [...position, ...next], depth + 1);
+    for (const [path, child] of valuesAt(value, next))
+      descend(slots, root, sequence, child, [...position, ...path], depth + 1);
   } else {
     const callers =
       depth === 0
@@ -49,10 +50,29 @@ function descend(
   }
 }
 
-/** All slots of a document, also of the sequences that its model can't list: in maps, embedded discriminators and recursive schemas. */
+/** The value at a path, with that path. Where the path leads through a `Map`, there is one for each key. */
+function valuesAt(parent: unknown, path: Segments): [Segments, unknown][] {
+  const keyIndex = path.indexOf(ANY_KEY);
+  if (keyIndex < 0) return [[path, valueAt(parent, path)]];
+  const mapPath = path.slice(0, keyIndex);
+  return entriesOf(valueAt(parent, mapPath)).flatMap(([key, item]) =>
+    valuesAt(item, path.slice(keyIndex + 1)).map(([rest, value]): [Segments, unknown] => [
+      [...mapPath, key, ...rest],
+      value,
+    ]),
+  );
+}
+
+/** A `Map` is a plain object in lean data. */
+function entriesOf(value: unknown): [string, unknown][] {
+  if (types.isMap(value)) return [...value].map(([key, item]) => [String(key), item]);
+  return isContainer(value) ? Object.entries(value) : [];
+}
+
+/** All slots of a document, also of the sequences that its model can't list: in embedded discriminators and recursive schemas. */
 export function slotsOf(root: TopDocument): Slot[] {
   const slots = slotsFor(root, sequencesOf(root.model));
-  collectInChildren(slots, root, root.model.schema, root.data, []);
+  collectInChildren(slots, root, root.model.schema, root.data, [], []);
   return slots;
 }
 
@@ -62,57 +82,60 @@ const numberedChildren = hiddenField<AnySchema, [string, AnySchema[]][]>();
 function numberedChildrenOf(schema: AnySchema): [string, AnySchema[]][] {
   return getOrCreate(numberedChildren, schema, () =>
     Object.entries(schema.paths).flatMap(([path, type]): [string, AnySchema[]][] => {
-      const child = path.includes('$*') ? undefined : innerSchemaOf(type);
+      const child = path.includes(ANY_KEY) ? undefined : innerSchemaOf(type);
       const kinds = child ? withDiscriminators(child) : [];
       return kinds.some(anyDeclarationIn) ? [[path, kinds]] : [];
     }),
   );
 }
 
+/** `parentPlace` is `parentPosition` with `$*` for each key of a `Map`, so that all keys share one sequence. */
 function collectInChildren(
   slots: Slot[],
   root: TopDocument,
   parentSchema: AnySchema,
   parent: object,
   parentPosition: Segments,
+  parentPlace: Segments,
 ): void {
   for (const [path, [base, ...kinds]] of numberedChildrenOf(parentSchema)) {
-    const visit = (value: unknown, position: Segments, isMap: boolean): void => {
+    const visit = (value: unknown, position: Segments, place: Segments, isMap: boolean): void => {
       if (!isContainer(value)) return;
       if (isMap || Array.isArray(value)) {
-        const entries = types.isMap(value) ? value : Object.entries(value);
-        for (const [key, item] of entries) visit(item, [...position, String(key)], false);
+        for (const [key, item] of entriesOf(value))
+          visit(item, [...position, key], [...place, isMap ? ANY_KEY : key], false);
         return;
       }
       const own = kinds.find((kind) => isOfKind(dataOf(value), kind));
       for (const schema of own ? [own] : [base, ...(root.isSketched?.(value) ? kinds : [])]) {
-        for (const sequence of unlistedIn(root.model, schema, position))
-          descend(slots, root, sequence, value, position, containersAt(position).length);
-        collectInChildren(slots, root, schema, value, position);
+        for (const sequence of unlistedIn(root.model, schema, place))
+          descend(slots, root, sequence, value, position, containersAt(place).length);
+        collectInChildren(slots, root, schema, value, position, place);
       }
     };
     const segments = path.split('.');
     visit(
       valueAt(parent, segments),
       [...parentPosition, ...segments],
+      [...parentPlace, ...segments],
       parentSchema.paths[path].instance === 'Map',
     );
   }
 }
 
-function containersAt(position: Segments): string[] {
-  return position
+function containersAt(place: Segments): string[] {
+  return place
     .join('.')
     .split(/(?:\.\d+)+(?:\.|$)/)
     .filter(Boolean);
 }
 
-/** By a model's list of sequences, a child schema and its place. A map has a place for each key. */
+/** By a model's list of sequences, a child schema and its place. A recursive schema has a place for each depth. */
 const unlisted = hiddenField<readonly Sequence[], Map<AnySchema, RecentMap<string, Sequence[]>>>();
 
-function unlistedIn(model: AnyModel, schema: AnySchema, position: Segments): Sequence[] {
+function unlistedIn(model: AnyModel, schema: AnySchema, place: Segments): Sequence[] {
   const listed = sequencesOf(model);
-  const containers = containersAt(position);
+  const containers = containersAt(place);
   const byPlace = getOrCreate(
     getOrCreate(unlisted, listed, () => new Map()),
     schema,

@@ -1,4 +1,4 @@
-import type { Sequence } from '../model/sequence';
+import { isInMap, type Sequence } from '../model/sequence';
 import { numberedBounds } from '../model/unique-index';
 import type { Data } from '../support/data';
 import { asPeriod } from '../values/period';
@@ -19,10 +19,13 @@ export async function countStored(
   const [scopes, keys] = [new Scopes(sequence), scopeKeysOf(sequence)];
   const scopeValues = ids.map(({ scope }) => scope);
   const wanted = await scopes.resolve(scopeValues);
-  const match = {
-    ...inScopes(sequence, scopeValues, false),
+  const numberedInPeriods = {
     ...(periodPath && { [periodPath.path]: { $in: ids.map(({ period }) => period) } }),
     [path]: numberedBounds()[sequence.definition.type === 'string' ? 'text' : 'number'],
+  };
+  const match = {
+    ...inScopes(sequence, scopeValues, false),
+    ...(!isInMap(sequence) && numberedInPeriods),
   };
   const _id = Object.fromEntries([...keys, 'periodField'].map((key) => [key, `$${key}`]));
   const pipeline = [

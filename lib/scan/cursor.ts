@@ -1,13 +1,14 @@
 /** Asks the server for the few paths that a scan reads. */
 import type { mongo } from 'mongoose';
-import { collationOf, collectionOf, type Sequence } from '../model/sequence';
+import { ANY_KEY, collationOf, collectionOf, type Sequence } from '../model/sequence';
 import { documentsOf } from '../model/series';
 import { takeBatch } from '../seams/cursors';
 import { BATCH_SIZE } from '../support/batches';
 import type { Data } from '../support/data';
 import { freshRead } from '../support/driver';
+import type { Segments } from '../support/paths';
 import { nextTurn } from '../support/timers';
-import { cond, isType, wholeNumberExpression } from './expressions';
+import { cond, isType, literal, wholeNumberExpression } from './expressions';
 import { scopeKeysOf } from './rows';
 import type { Selection } from './selections';
 
@@ -60,14 +61,38 @@ export function storedStages(source: Sequence, series: Sequence, selection: Sele
     ['date', source.date],
     ...scopeKeysOf(series).map((key, index) => [key, inputs[index]] as const),
   ] as const;
-  const columns = paths.flatMap(([key, one]) => (one ? [[key, `$${one.path}`]] : []));
-  const unwinding = containers.map((_, depth) => containers.slice(0, depth + 1).flat());
+  const columns = paths.flatMap(([key, one]) => (one ? [[key, `$${unwoundPath(one.path)}`]] : []));
   return [
     { $match: { ...documentsOf(source), ...selection.match } },
     ...(selection.furthestOnly ? furthest : []),
-    ...unwinding.map((segments) => ({ $unwind: `$${segments.join('.')}` })),
+    ...unwindStages(containers),
     { $project: { ...Object.fromEntries(columns), ...selection.projection } },
   ];
+}
+
+/** Gives a document for each subdocument. That then stands in the place of its array or its `Map`. */
+function unwindStages(containers: readonly Segments[]): Data[] {
+  const stages: Data[] = [];
+  const walked: string[] = [];
+  for (const container of containers) {
+    for (const segment of container) {
+      if (segment === ANY_KEY) stages.push(...unwindMapStages(walked.join('.')));
+      else walked.push(segment);
+    }
+    stages.push({ $unwind: `$${walked.join('.')}` });
+  }
+  return stages;
+}
+
+function unwindMapStages(path: string): Data[] {
+  const map = cond(isType(`$${path}`, 'object'), `$${path}`, literal({}));
+  const values = { $map: { input: { $objectToArray: map }, in: '$$this.v' } };
+  return [{ $set: { [path]: values } }, { $unwind: `$${path}` }];
+}
+
+/** Where a path is after `unwindStages`. */
+function unwoundPath(path: string): string {
+  return path.replaceAll(`.${ANY_KEY}`, '');
 }
 
 /**
@@ -77,7 +102,10 @@ export function storedStages(source: Sequence, series: Sequence, selection: Sele
 export function highestStages(source: Sequence, series: Sequence, selection: Selection): Data[] {
   const scopeFields = (prefix: string): Data =>
     Object.fromEntries(scopeKeysOf(series).map((key) => [key, prefix + key]));
-  const projection = { ...selection.projection, number: wholeNumberExpression(`$${source.path}`) };
+  const projection = {
+    ...selection.projection,
+    number: wholeNumberExpression(`$${unwoundPath(source.path)}`),
+  };
   const furthest = series.definition.steps.step > 0n ? '$max' : '$min';
   const kind = cond({ $eq: ['$number', null] }, ['$value'], isType('$value', 'string'));
   const value = cond(

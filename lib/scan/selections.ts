@@ -1,6 +1,6 @@
 /** Which documents to read for some scopes or counters, in a form that the default index serves. */
 import { types } from 'node:util';
-import { collationOf, type Input, type Sequence } from '../model/sequence';
+import { collationOf, isInMap, type Input, type Sequence } from '../model/sequence';
 import { indexesPeriod, numberedBounds } from '../model/unique-index';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
@@ -35,6 +35,7 @@ export function scopeIn(source: Sequence, series: Sequence, scope: Scope): Scope
 export function inScopes(source: Sequence, scopes: readonly Scope[], withLacking = true): Data {
   const filter: Data = {};
   source.scope.forEach((input, index) => {
+    if (isInMap(input)) return;
     const wanted = scopes.map((scope) => scope[index]);
     const values = wanted.flatMap((value) => spellingsOf(source, input, value));
     if (withLacking && takesLacking(source, index, wanted)) values.push(null);
@@ -77,6 +78,15 @@ export function rangesOf({
 export function selectionsFor(counters: readonly WantedCounter[]): Selection[] {
   if (counters.length === 0) return [];
   const [{ sequence: source, id }] = counters;
+  if (isInMap(source))
+    return [
+      {
+        match: inScopes(
+          source,
+          counters.map((one) => one.id.scope),
+        ),
+      },
+    ];
   const top = counters.length === 1 ? furthestNumber(source, id) : undefined;
   if (!top) return [{ match: { $or: branchesFor(counters) } }];
   // The scope's numbers are read from the end of the index. That leaves the other bounds, and the documents that lack a path.
