@@ -1,6 +1,15 @@
 import { sequenceOf } from '../../lib';
-import { collection, compile, connect, db, modelWith, schemaWith } from '../support/database';
+import {
+  collection,
+  compile,
+  connect,
+  db,
+  failCommand,
+  modelWith,
+  schemaWith,
+} from '../support/database';
 import { INSERT_PATHS } from '../support/insert-paths';
+import { runNode } from '../support/processes';
 import { warning, warningsOf } from '../support/values';
 
 const indexNames = async () => (await collection().indexes()).map(({ name }) => name);
@@ -92,4 +101,22 @@ test('a time-series collection, which can have no unique index, gets none', asyn
   const Item = await modelWith({ field: 'no' }, { at: Date }, { timeseries: { timeField: 'at' } });
   expect((await Item.create({ at: new Date() })).no).toBe(1);
   await collection().drop();
+});
+
+test('a script that disconnects while the index is being built gets no warning', async () => {
+  await failCommand({ failCommands: ['createIndexes'], blockConnection: true, blockTimeMS: 500 });
+  const script = `
+    const mongoose = require('mongoose');
+    const { autoIncrement } = require('./dist');
+    const schema = new mongoose.Schema({});
+    for (const field of ['a', 'b']) schema.plugin(autoIncrement, { field });
+    const Item = mongoose.model('Item', schema);
+    Item.once('index-single-start', () => setTimeout(() => mongoose.disconnect(), 100));
+    Item.on('index-single-done', (error) => error && console.log(error.name));
+    mongoose.connect(process.env.MONGODB_URI, { appName: '${db.name}' });`;
+  expect(await runNode(['-e', script])).toEqual({
+    code: 0,
+    stdout: expect.stringMatching(/Error/),
+    stderr: '',
+  });
 });

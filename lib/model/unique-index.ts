@@ -11,6 +11,19 @@ import { sequencesOf } from './sequences';
 type Index = [keys: Data, options: Data];
 
 /**
+ * The driver's errors for a client that was closed, as by a short script. They say nothing about the
+ * index: the server finishes a build that it has begun, and otherwise the next start begins one.
+ */
+const CLOSED_BY_APPLICATION = [
+  'MongoClientClosedError',
+  'MongoExpiredSessionError',
+  'MongoNotConnectedError',
+  'MongoPoolClosedError',
+  'MongoServerClosedError',
+  'MongoTopologyClosedError',
+];
+
+/**
  * The conditions, one of which a numbered document meets. `$exists` would let nulls collide, and
  * an index on `$type` is never used by look-ups. A query uses the index only if each of its
  * branches repeats one of these bounds.
@@ -40,7 +53,7 @@ export function declareIndexes(model: AnyModel): void {
   // Mongoose shows a failed build only to those who await `Model.init()`.
   model.on('index-single-done', (error: Error | null, keys: Data, options: Data) => {
     const sequence = error && sequences.find((one) => guards([keys, options], one));
-    if (!sequence) return;
+    if (!sequence || CLOSED_BY_APPLICATION.includes(error.name)) return;
     warnOnce(
       'NEXTVAL_NO_INDEX',
       sequence,
