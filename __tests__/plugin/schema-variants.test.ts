@@ -184,3 +184,16 @@ test.each(Object.entries(INSERT_PATHS))(
     expect(await sequenceOf(Car).next()).toBe(4);
   },
 );
+
+test('toJSONSchema() has a required field as it would without the plugin', async () => {
+  const paths = {
+    no: { type: Number, required: true },
+    maybe: { type: Number, required: () => true },
+  };
+  const schema = schemaWith([NO, { field: 'maybe' }], paths);
+  const expected = new Schema({ title: String, ...paths }).toJSONSchema();
+  expect(expected.required).toContain('no');
+  for (const one of [schema, schema.clone().clone()]) expect(one.toJSONSchema()).toEqual(expected);
+  schema.path('no').required(false);
+  expect(schema.toJSONSchema().required).not.toContain('no');
+});

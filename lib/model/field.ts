@@ -3,7 +3,7 @@ import type { AutoIncrementOptions, Definition } from '../options/options';
 import { invalidOption, type DeclaredField } from '../options/resolve-options';
 import { isOwnHook, ownHook } from '../seams/compile';
 import { isDocument, ownerOf, positionOf, saveOptionsOf } from '../seams/documents';
-import { defaultValueOf, dropIdVirtual, requirementOf } from '../seams/schemas';
+import { defaultValueOf, describeAsRequired, dropIdVirtual, requirementOf } from '../seams/schemas';
 import { type AnyDocument, type AnySchema } from '../seams/types';
 import type { Data } from '../support/data';
 import { ancestorsOf, valueAt } from '../support/paths';
@@ -105,6 +105,7 @@ function exemptUntilNumbered(type: SchemaType, path: string, current: () => Defi
   }
   type.required(false);
   type.required(Object(ownHook(isRequiredOnceNumbered)), message);
+  if (typeof condition !== 'function') describeAsRequired(type);
 }
 
 /** Whether this is an old document without a number, or one whose number is removed on purpose. */

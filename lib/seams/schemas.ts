@@ -72,6 +72,29 @@ export function requirementOf(type: SchemaType): { condition: unknown; message?:
   return { condition: untyped(type).originalRequiredValue, message: untyped(validator)?.message };
 }
 
+/**
+ * From 9.14, `toJSONSchema()` takes a path for optional if its `required` is a function. This keeps
+ * the path required there, and in its clones, while that function is the plugin's own.
+ */
+export function describeAsRequired(type: SchemaType): void {
+  const { clone, _isAlwaysRequired } = Object.getPrototypeOf(type);
+  function isAlwaysRequired(): boolean {
+    const { condition } = requirementOf(type);
+    return (
+      (typeof condition === 'function' && isOwnHook(condition)) || _isAlwaysRequired.call(type)
+    );
+  }
+  function cloneAsRequired(): SchemaType {
+    const copy: SchemaType = clone.call(type);
+    describeAsRequired(copy);
+    return copy;
+  }
+  Object.defineProperties(type, {
+    _isAlwaysRequired: { value: isAlwaysRequired, configurable: true },
+    clone: { value: cloneAsRequired, configurable: true },
+  });
+}
+
 /** Runs a path's setters and casts, as Mongoose does for a value in a query. */
 export function castAsInQuery(type: SchemaType, value: unknown): unknown {
   return untyped(type).applySetters(value, null);
