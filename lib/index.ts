@@ -6,9 +6,11 @@ export { autoIncrement } from './plugin/auto-increment';
 export type { IncrementMessage } from './counter/monitoring';
 export type { SequenceErrorCode } from './errors';
 export type { CounterDocument, CounterModel, IncrementOptions } from './handle/counter-model';
-export type { FormatOptions, RemoveOptions, SequenceHandle } from './handle/handle';
+export type { DocumentWhere, FormatOptions, RemoveOptions, SequenceHandle } from './handle/handle';
 export type { ParsedValue } from './handle/parse';
 export type {
+  AlsoReadFunction,
+  AlsoReadResult,
   AutoIncrementOptions,
   Explicit,
   FormatInput,

@@ -1,6 +1,7 @@
 /** The atomic increment: `take`, or else `advance`. */
 import { declaredOf, type Sequence } from '../model/sequence';
 import { groupBy, limited } from '../support/batches';
+import { codeOf } from '../support/driver';
 import { getOrCreate } from '../support/maps';
 import { sleep } from '../support/timers';
 import { advance } from './advance';
@@ -65,7 +66,7 @@ function incrementOne(job: Job, transaction?: CounterTransaction): Promise<bigin
   return transaction ? run() : connectionsOf(counter.sequence)(run);
 }
 
-/** Undefined for each job that must go alone: its counter has moved, or is damaged. */
+/** Undefined for each job that must go alone: its counter has moved or is damaged, or the seeding of the batch was refused. */
 function advanceAll(
   jobs: readonly Job[],
   transaction?: CounterTransaction,
@@ -85,7 +86,11 @@ function advanceAll(
       isReady(job.request.counter, storedOf(job)),
     ).values()) {
       const requests = group.map(({ request }) => request);
-      const drawn = run((command) => advance(requests, stored, command));
+      const drawn = run((command) => advance(requests, stored, command)).catch((error) => {
+        // A stored value that an `alsoRead` function throws on must fail only its own scope's writes.
+        if (codeOf(error) === 'INVALID_OPTION') return [];
+        throw error;
+      });
       group.forEach((job, index) =>
         bases.set(
           job,

@@ -3,16 +3,11 @@ import { removeCounter } from '../counter/store';
 import { sequenceError } from '../errors';
 import type { Sequence } from '../model/sequence';
 import { problemWithValue } from '../model/value-rules';
-import { draw, peekAt } from '../numbering/draw';
+import { draw, giveBackIfGapless, peekAt } from '../numbering/draw';
+import { toPlainData } from '../numbering/format-document';
 import { targetIn } from '../numbering/target';
 import { MAX_RESERVE, type SequenceValue } from '../options/options';
-import {
-  checkArgument,
-  filterFrom,
-  PERIOD_RULES,
-  WHERE_RULES,
-  type Where,
-} from '../routines/arguments';
+import { checkArgument, filterFrom, PERIOD_RULES, WHERE_RULES } from '../routines/arguments';
 import { audit } from '../routines/audit';
 import { backfill } from '../routines/backfill';
 import { gaps } from '../routines/gaps';
@@ -23,14 +18,16 @@ import { repair } from '../routines/repair';
 import { resolveWhere } from '../routines/resolve-where';
 import { restart } from '../routines/restart';
 import { seed } from '../routines/seed';
+import { isDocument } from '../seams/documents';
 import { sessionFor } from '../seams/sessions';
 import { previewOf } from '../settings/variants';
-import { aFunction, anything, aWholeNumber, between } from '../support/rules';
+import { isPlainObject, type Data } from '../support/data';
+import { aFunction, anything, aWholeNumber, between, type Rule } from '../support/rules';
 import { transactionOf } from '../transactions/attempt';
 import { runCallersWork } from '../transactions/callers-work';
 import { after, fits } from '../values/steps';
 import { toValue } from '../values/values';
-import type { FormatOptions, RemoveOptions, SequenceHandle } from './handle';
+import type { DocumentWhere, FormatOptions, RemoveOptions, SequenceHandle } from './handle';
 import { parse } from './parse';
 
 /** `current` is asked on each call, since `useConnection()` can move a model. */
@@ -67,27 +64,45 @@ export function createHandle(current: () => Sequence): SequenceHandle {
   };
 }
 
-async function reserve(declared: Sequence, count: number, where?: Where): Promise<SequenceValue[]> {
-  checkArgument(declared, 'count', count, between(1, MAX_RESERVE));
-  const { sequence, id, counter, context } = await resolveWhere(declared, where, false);
-  const { definition } = sequence;
-  const base = await draw({ counter, count }, context);
-  return Array.from({ length: count }, (_, index) =>
-    toValue(definition, after(definition.steps, base, index + 1), id),
-  );
+const aDocument: Rule = {
+  expected: 'a plain object or a Mongoose document',
+  accepts: (value) => isPlainObject(value) || isDocument(value),
+};
+
+const NEXT_RULES = { ...WHERE_RULES, doc: aDocument };
+const PEEK_RULES = { ...PERIOD_RULES, doc: aDocument };
+
+/** Gives the `doc` for a format function, if the call has one. */
+function documentIn({ doc }: DocumentWhere): (() => Data) | undefined {
+  return doc && (() => toPlainData(doc));
 }
 
-async function peek(declared: Sequence, where?: Where): Promise<SequenceValue> {
-  const { sequence, id, counter, context } = await resolveWhere(
-    declared,
-    where,
-    true,
-    PERIOD_RULES,
-  );
+async function reserve(
+  declared: Sequence,
+  count: number,
+  where: DocumentWhere = {},
+): Promise<SequenceValue[]> {
+  checkArgument(declared, 'count', count, between(1, MAX_RESERVE));
+  const { sequence, id, counter, context } = await resolveWhere(declared, where, false, NEXT_RULES);
+  const { definition } = sequence;
+  const getDocument = documentIn(where);
+  const base = await draw({ counter, count }, context);
+  try {
+    return Array.from({ length: count }, (_, index) =>
+      toValue(definition, after(definition.steps, base, index + 1), id, getDocument),
+    );
+  } catch (error) {
+    await giveBackIfGapless({ counter, count }, base, context);
+    throw error;
+  }
+}
+
+async function peek(declared: Sequence, where: DocumentWhere = {}): Promise<SequenceValue> {
+  const { sequence, id, counter, context } = await resolveWhere(declared, where, true, PEEK_RULES);
   const { definition } = sequence;
   const [last] = await peekAt([counter], context);
   if (!fits(definition.steps, last, 1)) throw exhausted({ counter, count: 1 });
-  return toValue(definition, after(definition.steps, last, 1), id);
+  return toValue(definition, after(definition.steps, last, 1), id, documentIn(where));
 }
 
 async function format(
@@ -96,7 +111,7 @@ async function format(
   options: FormatOptions = {},
 ): Promise<SequenceValue> {
   checkArgument(declared, 'number', number, aWholeNumber);
-  const rules = { ...WHERE_RULES, ...(declared.definition.settings && { settings: anything }) };
+  const rules = { ...NEXT_RULES, ...(declared.definition.settings && { settings: anything }) };
   const { scope } = filterFrom(declared, options, rules, true);
   const isPreview = options.settings !== undefined;
   const chosen = isPreview ? previewOf(declared, scope, options.settings) : declared;
@@ -106,7 +121,7 @@ async function format(
     expected: `a number from ${min} to ${max}`,
     accepts: () => number >= min && number <= max,
   });
-  const value = toValue(sequence.definition, BigInt(number), id);
+  const value = toValue(sequence.definition, BigInt(number), id, documentIn(options));
   const problem = isPreview && problemWithValue(sequence.outputs[0], value);
   if (problem)
     throw sequenceError(

@@ -13,8 +13,20 @@ import type { RestartOptions } from '../routines/restart';
 import type { SeedOptions, SeedResult } from '../routines/seed';
 import type { ParsedValue } from './parse';
 
+/** `Where`, for the calls that give a value. */
+export interface DocumentWhere extends Where {
+  /**
+   * The document or subdocument for a `format` function that reads `doc`. It is only shown: `scope`
+   * and `date` still choose the counter.
+   *
+   * @example
+   * await letters.peek({ doc: { kind: 'SK' } });
+   */
+  doc?: object;
+}
+
 /** The options of `format`. */
-export interface FormatOptions extends Where {
+export interface FormatOptions extends DocumentWhere {
   /** Settings to use in place of those that the `settings` option gives, such as a form's before they are saved. */
   settings?: SequenceSettings | null;
 }
@@ -28,11 +40,11 @@ export interface RemoveOptions extends Where {
 /** One sequence of one model. `Value` is the field's type. */
 export interface SequenceHandle<Value = SequenceValue> {
   /** Takes the next value, as it would be stored in the field. */
-  next(where?: Where): Promise<Value>;
+  next(where?: DocumentWhere): Promise<Value>;
   /** Takes `count` consecutive values with one increment; at most 1,000,000. */
-  reserve(count: number, where?: Where): Promise<Value[]>;
+  reserve(count: number, where?: DocumentWhere): Promise<Value[]>;
   /** What `next` would give. Writes nothing. */
-  peek(where?: PeriodWhere): Promise<Value>;
+  peek(where?: PeriodWhere & DocumentWhere): Promise<Value>;
   /** The value that this number has. Reads no documents, and uses no number. */
   format(number: number | bigint, options?: FormatOptions): Promise<Value>;
   /** Reads what a user typed into a search box, or gives null. Bare digits are a number in `where`'s period. */

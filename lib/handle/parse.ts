@@ -1,7 +1,14 @@
 import { sequenceError } from '../errors';
 import type { Target } from '../numbering/target';
 import type { SequenceValue } from '../options/options';
-import { int64From, parse as parseExactly, partsOf, render, type Reading } from '../values/format';
+import {
+  int64From,
+  isTemplate,
+  parse as parseExactly,
+  partsOf,
+  render,
+  type Reading,
+} from '../values/format';
 import { MAX_LOOSE_LENGTH, parseLoosely } from '../values/loose-format';
 import { within } from '../values/steps';
 import { readValue, reportedNumber, scopeTexts, toValue, trim } from '../values/values';
@@ -19,11 +26,11 @@ export interface ParsedValue<Value = SequenceValue> {
 export function parse({ sequence, id }: Target, given: string): ParsedValue | null {
   const { definition } = sequence;
   const { template, formatter, reset, range } = definition;
-  if (formatter) {
+  if (formatter && definition.alsoRead.every(isTemplate)) {
     throw sequenceError(
       'UNSUPPORTED',
       sequence.name,
-      'the values of a "format" function can\'t be parsed. Search by the value as it is, or by "numberField".',
+      'the values of a "format" function can\'t be parsed. Add a function that reads them to "alsoRead", or search by the value as it is, or by "numberField".',
     );
   }
   const text = trim(given);
@@ -33,6 +40,10 @@ export function parse({ sequence, id }: Target, given: string): ParsedValue | nu
     within(range, number)
       ? { value, number: reportedNumber(definition, number), period: period ?? id.period }
       : null;
+  if (formatter) {
+    const reading = readValue(definition, text, scope);
+    return reading ? result(reading, text) : null;
+  }
 
   // Digits are a whole value only if they are as long as the format makes it.
   const first = template && partsOf(template).length > 0 ? render(template, 0n, scope, id.day) : '';

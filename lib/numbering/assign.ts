@@ -5,6 +5,7 @@ import { valueAt } from '../support/paths';
 import { Attempt } from '../transactions/attempt';
 import { after } from '../values/steps';
 import { isBlank, toValue, wholeNumberIn } from '../values/values';
+import { formatDocumentOf } from './format-document';
 import { recordOf, type Assignment } from './record';
 import type { SlotRequest } from './request';
 import { tieToAttempt } from './rollback';
@@ -20,7 +21,9 @@ export function assign(
   const { slot, target, counter, at, reused } = request;
   const { definition, path, outputs } = target.sequence;
   const number = request.count > 0 ? after(definition.steps, base!, 1) : reused?.number;
-  const value = request.isKept ? valueIn(slot) : toValue(definition, number!, target.id);
+  const value = request.isKept
+    ? valueIn(slot)
+    : toValue(definition, number!, target.id, () => formatDocumentOf(slot));
   if (!request.isKept) setValue(slot, value);
   if (outputs.length > 1) fillHelpers(request, request.isKept ? request.kept : number);
 

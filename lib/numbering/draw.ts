@@ -1,6 +1,7 @@
 /** Draws the numbers of a write, with one request for each counter. */
 import { peekCounters } from '../counter/advance';
 import { drawCached, peekCached } from '../counter/cache';
+import { runCommand } from '../counter/command';
 import {
   combine,
   exhausted,
@@ -9,6 +10,7 @@ import {
   type CounterRequest,
 } from '../counter/counter';
 import { queueOf } from '../counter/increment';
+import { asLong } from '../counter/store';
 import type { WriteContext } from '../model/context';
 import { declaredOf } from '../model/sequence';
 import { groupBy, settleAll, toBatches } from '../support/batches';
@@ -25,6 +27,25 @@ export async function draw(request: CounterRequest, context: WriteContext): Prom
   if (gapless && request.count > 0) requireTransaction(sequence, attempt !== undefined);
   if (attempt) return attempt.draw(request);
   return cache > 1 ? drawCached(request, context.isRoutine) : queueOf(sequence).add(request);
+}
+
+/**
+ * Undoes a draw whose values could not be used, as when a format function throws. The caller may
+ * catch that error and commit, which would leave a gap. `base` is what `draw` gave.
+ */
+export async function giveBackIfGapless(
+  { counter, count }: CounterRequest,
+  base: bigint,
+  context: WriteContext,
+): Promise<void> {
+  const { sequence, key } = counter;
+  const { steps, gapless } = sequence.definition;
+  if (!gapless) return;
+  const unmoved = { _id: key, last: asLong(sequence, after(steps, base, count)) };
+  const rewind = { $set: { last: asLong(sequence, base) } };
+  await runCommand(sequence, transactionOf(sequence, context), (command) =>
+    command.collection.updateOne(unmoved, rewind, command.writeOptions()),
+  );
 }
 
 /** What `draw` would give, for counters of one sequence. Writes nothing. */

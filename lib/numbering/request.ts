@@ -7,9 +7,10 @@ import type { Sequence } from '../model/sequence';
 import { valueAt } from '../support/paths';
 import { show } from '../support/rules';
 import { asPeriod } from '../values/period';
-import { isSameValue } from '../values/scope';
+import { isSameValue, type DatedCounterId } from '../values/scope';
 import { lastCovering } from '../values/steps';
 import {
+  checkedAgainstFields,
   isBlank,
   readValue,
   scopeTexts,
@@ -19,8 +20,9 @@ import {
 } from '../values/values';
 import { assignmentOf } from './assignments';
 import { idAt, scopeOf } from './counter-id';
+import { formatDocumentOf } from './format-document';
 import { type Assignment } from './record';
-import { inputIn, valueIn, type Slot } from './slot';
+import { inputIn, isEdited, valueIn, type Slot } from './slot';
 import { findTarget, type PickId, type Target } from './target';
 
 /** One slot's request. `count` is 1 if it draws a number, and otherwise 0. */
@@ -60,7 +62,9 @@ export async function requestFor(
   const reused = earlier?.counter.key === counter.key ? earlier : undefined;
   // No counter issues a value that is unreadable, so that asks for nothing.
   const atLeast =
-    kept === undefined || reused ? undefined : lastCovering(sequence.definition.steps, kept);
+    kept === undefined || reused
+      ? undefined
+      : lastCovering(counter.sequence.definition.steps, kept);
   return {
     slot,
     target,
@@ -88,8 +92,19 @@ function readKept(
 ): { number?: bigint; period: string | null } {
   const { container, state } = slot;
   const { definition, numberPath, periodPath } = sequence;
-  const reading = readValue(definition, valueIn(slot), scopeTexts(scope));
   const inField = numberPath && wholeNumberIn(valueAt(container, numberPath.leaf));
+  const given =
+    definition.reset &&
+    asPeriod(periodPath && valueAt(container, periodPath.leaf), definition.reset);
+  const inText = readValue(definition, valueIn(slot), scopeTexts(scope));
+  // A write that changes the text may have left the old number in `numberField`.
+  const isFieldStale =
+    inText &&
+    inField !== undefined &&
+    definition.formatter &&
+    isEdited(slot) &&
+    textFor(slot, sequence, inField, idAt(sequence, scope, date)) !== valueIn(slot);
+  const reading = isFieldStale ? inText : checkedAgainstFields(definition, inText, inField, given);
   const number = reading?.number ?? inField;
   if (number === undefined && numberPath && state !== 'stored') {
     const problem = `no number can be read from ${show(valueIn(slot))}. Give "${numberPath.path}" too, or add that format to "alsoRead".`;
@@ -98,7 +113,6 @@ function readKept(
   // 'WEB-50' doesn't count in the project API, whose counter could never write that text.
   if (!reading && showsOtherScope(definition, valueIn(slot))) return { period: null };
   if (number === undefined || !definition.reset) return { number, period: null };
-  const given = asPeriod(periodPath && valueAt(container, periodPath.leaf), definition.reset);
   return { number, period: reading?.period ?? given ?? periodAt(sequence, date) };
 }
 
@@ -110,5 +124,12 @@ export function stillHolds({ slot, target, number, value, at }: Assignment): boo
   const date = dateIn(slot, at);
   if (number === undefined) return readKept(slot, sequence, scope, date).period === id.period;
   const now = idAt(sequence, scope, date);
-  return now.period === id.period && toValue(sequence.definition, number, now) === value;
+  if (now.period !== id.period) return false;
+  // The text is made once. A function could give another by now, from an edited document.
+  const hasSameDate = now.date?.getTime() === id.date?.getTime();
+  return hasSameDate || textFor(slot, sequence, number, now) === value;
+}
+
+function textFor(slot: Slot, sequence: Sequence, number: bigint, id: DatedCounterId): unknown {
+  return toValue(sequence.definition, number, id, () => formatDocumentOf(slot));
 }

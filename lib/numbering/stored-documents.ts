@@ -19,9 +19,9 @@ import { writeOutputs, type BatchOptions, type StoredSlot } from './write-output
 /** A document that changes under each of these tries fails the call. */
 export const TRIES = 3;
 
-/** What numbering reads of a document. `when` and a discriminator's own sequence may need all of it. */
+/** What numbering reads of a document. `when`, a format function and a discriminator's own sequence may need all of it. */
 export function projectionFor({ definition, model, outputs, inputs }: Sequence): Data | undefined {
-  if (definition.when || model.discriminators) return undefined;
+  if (definition.when || definition.formatter || model.discriminators) return undefined;
   const paths = ['_id', ...[...outputs, ...inputs].map(({ path }) => path.split('.')[0])];
   return Object.fromEntries(paths.map((path) => [path, 1]));
 }

@@ -77,9 +77,10 @@ export const OPTION_TABLE: Readonly<Record<keyof AutoIncrementOptions, OptionRul
     flag: { takes: 'text', help: "a template such as 'INV-{YYYY}-{seq:5}'" },
   },
   alsoRead: {
-    expected: `a list of at most ${MAX_ALSO_READ} templates, such as ['C{seq}', '{seq}']`,
+    expected: `a list of at most ${MAX_ALSO_READ} templates or functions, such as ['C{seq}', '{seq}']`,
     accepts: (value) =>
-      [value].flat().length <= MAX_ALSO_READ && [value].flat().every(aShortFormat.accepts),
+      [value].flat().length <= MAX_ALSO_READ &&
+      [value].flat().every((entry) => aFunction.accepts(entry) || aShortFormat.accepts(entry)),
     flag: { takes: 'texts', help: 'another format that stored values have; may repeat' },
   },
   reset: {

@@ -32,7 +32,7 @@ type PathIn<T, Depth extends unknown[] = []> = unknown extends T
 type InputPath<Doc> = PathIn<Doc> | '_id' | '__t' | 'createdAt' | 'updatedAt' | `$parent.${string}`;
 
 /** What a `format` function is given. */
-export interface FormatInput<Scope = Any> {
+export interface FormatInput<Scope = Any, Doc = Any> {
   /** The number that was drawn. */
   number: number;
   /** The value of each scope path. */
@@ -41,18 +41,52 @@ export interface FormatInput<Scope = Any> {
   date: Date;
   /** `'2026'`, `'2026-03'` or `'2026-03-31'`; null without `reset`. */
   period: string | null;
+  /** The calendar year of `date`, in the sequence's or the scope's `timeZone`. */
+  year: number;
+  /** The month of `date` in that zone, from 1 to 12. */
+  month: number;
+  /** The day of the month in that zone, from 1 to 31. */
+  day: number;
+  /**
+   * The document or subdocument as it will be stored. It is plain data, with references as ids, and
+   * without virtuals or methods. In lean inserts and upserts it may lack `_id`, and a lean insert
+   * has no defaults.
+   *
+   * @example
+   * format: ({ number, doc }) => `${doc.kind}-${number}`
+   */
+  readonly doc: Doc;
 }
 
-/** One scope's own options. What is left out, or is null, comes from the plugin's options. */
+/** What an `alsoRead` function has read from a stored value. */
+export interface AlsoReadResult {
+  /** The plain number. */
+  number: number | bigint;
+  /** `'2026'`, `'2026-03'` or `'2026-03-31'`. Without it, `periodField` or `dateField` gives the period. */
+  period?: string | null;
+}
+
+/**
+ * Reads stored text that no template describes. It returns null for text that is not its own.
+ *
+ * @example
+ * const readHex: AlsoReadFunction = (text) =>
+ *   /^0x[0-9a-f]+$/.test(text) ? { number: Number(text) } : null;
+ */
+export type AlsoReadFunction = (text: string) => AlsoReadResult | null;
+
+/** One scope's own options. What is left out, null or `''` comes from the plugin's options. */
 export interface SequenceSettings {
   /** A template of at most 200 characters. */
   format?: string | null;
   /** `'never'` turns off a `reset` that the plugin's options have. */
-  reset?: 'year' | 'month' | 'day' | 'never' | null;
+  reset?: 'year' | 'month' | 'day' | 'never' | '' | null;
   /** An IANA zone, such as `'Asia/Kolkata'`. */
   timeZone?: string | null;
   /** The month and day on which the fiscal year begins, such as `'04-01'`. */
   yearStart?: string | null;
+  /** The first number of each new counter, so of each period. It may be digits as text. Existing counters keep counting. */
+  start?: number | bigint | string | null;
 }
 
 /**
@@ -76,9 +110,9 @@ export interface AutoIncrementOptions<Doc = Any, Scope = Doc> {
   /** Count separately for each value of these paths. In a subdocument, `$parent.x` reads the top-level document. */
   scope?: InputPath<Doc | Scope> | readonly InputPath<Doc | Scope>[];
   /** A template such as `'INV-{YYYY}-{seq:5}'`, or a function that gives the value. A function needs `numberField`. */
-  format?: string | ((input: FormatInput<Scope>) => string);
-  /** Other formats that stored values have, such as `['C{seq}', '{seq}']`. They are read, and never written. */
-  alsoRead?: string | readonly string[];
+  format?: string | ((input: FormatInput<Scope, Doc>) => string);
+  /** Other formats that stored values have: templates such as `'C{seq}'`, or functions. They are read, and never written. */
+  alsoRead?: string | AlsoReadFunction | readonly (string | AlsoReadFunction)[];
   /** Give each period a counter of its own. Either `format` shows the period, or `periodField` holds it. */
   reset?: 'year' | 'month' | 'day';
   /** The month and day on which the fiscal year begins, such as `'04-01'`. Default: `'01-01'`. */
@@ -91,7 +125,7 @@ export interface AutoIncrementOptions<Doc = Any, Scope = Doc> {
   numberField?: string;
   /** A path that gets the period: `'2026'`, `'2026-03'` or `'2026-03-31'`. */
   periodField?: string;
-  /** Gives one scope's own format and periods. It is called once for each scope in a write. Needs `numberField`. */
+  /** Gives one scope's own format, periods and start. It is called once for each scope in a write. Needs `numberField`. */
   settings?: (
     scope: Scope,
     context: { session?: ClientSession },
@@ -147,7 +181,8 @@ export interface Definition extends Readonly<
   readonly scope: readonly string[];
   readonly template?: Template;
   readonly formatter?: (input: FormatInput) => unknown;
-  readonly alsoRead: readonly Template[];
+  /** In the order in which they are tried. */
+  readonly alsoRead: readonly (Template | AlsoReadFunction)[];
   readonly numberType: Definition['type'];
   /** Whether neither the schema nor `type` named the type. */
   readonly isTypeGuessed: boolean;

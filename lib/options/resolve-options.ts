@@ -1,7 +1,7 @@
 import { sequenceError } from '../errors';
 import { problemWithOptions } from '../support/rules';
 import { canonicalZone } from '../values/calendar';
-import { compileTemplate, partsOf, type Template } from '../values/format';
+import { compileTemplate, isTemplate, partsOf, type Template } from '../values/format';
 import { CALENDAR_YEAR } from '../values/period';
 import {
   INT64,
@@ -14,7 +14,12 @@ import {
 } from '../values/steps';
 import { contradictionIn, problemWithPeriods } from './contradictions';
 import { OPTION_TABLE } from './option-table';
-import { DEFAULTS, type AutoIncrementOptions, type Definition } from './options';
+import {
+  DEFAULTS,
+  type AlsoReadFunction,
+  type AutoIncrementOptions,
+  type Definition,
+} from './options';
 
 /** What the schema already says of the field. */
 export interface DeclaredField {
@@ -145,13 +150,13 @@ function resolveFormats(
   if (template && template.text.length > MAX_FORMAT_LENGTH)
     invalidOption(options, `"format" is too long. Use at most ${MAX_FORMAT_LENGTH} characters.`);
   // A value that another format fits doesn't need `{*}`.
-  const needsWildcard = (one: Template): number =>
-    Number(partsOf(one).some(({ kind }) => kind === 'any'));
+  const needsWildcard = (entry: Template | AlsoReadFunction): number =>
+    Number(isTemplate(entry) && partsOf(entry).some(({ kind }) => kind === 'any'));
   const alsoRead = [options.alsoRead ?? []]
     .flat()
-    .map((text) => compile('alsoRead', text))
+    .map((entry) => (typeof entry === 'string' ? compile('alsoRead', entry) : entry))
     .sort((a, b) => needsWildcard(a) - needsWildcard(b));
-  const problem = problemWithPeriods(options, template, alsoRead);
+  const problem = problemWithPeriods(options, template, alsoRead.filter(isTemplate));
   if (problem) invalidOption(options, problem);
   return { template, formatter: typeof format === 'function' ? format : undefined, alsoRead };
 }

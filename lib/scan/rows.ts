@@ -10,6 +10,7 @@ import type { Data } from '../support/data';
 import type { Reading } from '../values/format';
 import { asPeriod } from '../values/period';
 import {
+  checkedAgainstFields,
   isBlank,
   readableTemplates,
   readValue,
@@ -82,7 +83,15 @@ export class Reader {
   }
 
   /** `assumed` is the scope to try, for the paths that the document lacks. */
-  read({ value }: Stored, scope: KnownScope, assumed?: KnownScope): Reading | undefined {
+  read(stored: Stored, scope: KnownScope, assumed?: KnownScope): Reading | undefined {
+    const { definition } = this.source;
+    const reading = this.#readText(stored.value, scope, assumed);
+    if (!reading || !definition.formatter) return reading;
+    const period = definition.reset && asPeriod(stored.periodField, definition.reset);
+    return checkedAgainstFields(definition, reading, wholeNumberIn(stored.numberField), period);
+  }
+
+  #readText(value: unknown, scope: KnownScope, assumed?: KnownScope): Reading | undefined {
     const { source } = this;
     if (!this.#hasFormat) return readValue(source.definition, value, []);
     const { values, texts } = scope;

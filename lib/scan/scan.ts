@@ -2,7 +2,6 @@
 import { hasSettings, type Sequence } from '../model/sequence';
 import { adaptedTo, sharersOf } from '../model/series';
 import { isSameValue } from '../values/scope';
-import { readableTemplates } from '../values/values';
 import { batchesFrom, highestStages, storedStages, type CursorOptions } from './cursor';
 import type { ShownScopes } from './lacking-scope';
 import { Reader, scopeKeysOf, type Row, type Stored } from './rows';
@@ -40,7 +39,7 @@ export async function* scan(scopes: Scopes, options: ScanOptions): AsyncGenerato
 }
 
 function isPlain({ definition, numberPath }: Sequence): boolean {
-  const hasFormat = definition.formatter || readableTemplates(definition).length > 0;
+  const hasFormat = definition.formatter || definition.template || definition.alsoRead.length > 0;
   return !hasFormat && !definition.reset && !numberPath;
 }
 

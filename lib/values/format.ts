@@ -110,6 +110,11 @@ export function compileTemplate(
   return { ...rules, text: format, before: sides[0], after: sides[1], padding, dateTokens };
 }
 
+/** Tells a template from a function among the entries of `alsoRead`. */
+export function isTemplate(entry: Template | CallableFunction): entry is Template {
+  return typeof entry !== 'function';
+}
+
 export function partsOf({ before, after }: Template): Part[] {
   return [...before, ...after];
 }

@@ -1,6 +1,6 @@
 /** Which stored values a new period's seeding can pass over, so that it doesn't read the periods before it. */
 import type { Definition } from '../options/options';
-import { fixedText, type Template } from './format';
+import { fixedText, isTemplate, type Template } from './format';
 import { mayLackZero } from './loose-format';
 import { periodRule, tokenTextIn } from './period';
 import { repeatsBetweenPeriods } from './values';
@@ -22,7 +22,9 @@ export function rangesOfPeriod(
 ): TextRange[] | undefined {
   const { template, reset, alsoRead } = definition;
   if (!template || !reset || repeatsBetweenPeriods(definition)) return undefined;
-  if (alsoRead.some((other) => mayBeginAlike(template, other, scope))) return undefined;
+  // A function may read any text.
+  if (alsoRead.some((other) => !isTemplate(other) || mayBeginAlike(template, other, scope)))
+    return undefined;
   const below: TextRange[] = [];
   const above: TextRange[] = [];
   const { yearToken, rest } = periodRule(template.dateTokens, reset, template.yearStart)!;

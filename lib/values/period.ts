@@ -157,3 +157,18 @@ const PERIOD_LENGTHS = { year: 4, month: 7, day: 10, never: 0 };
 export function isPeriodOf(reset: Reset | undefined, period: string | null): boolean {
   return (period?.length ?? 0) === PERIOD_LENGTHS[reset ?? 'never'];
 }
+
+/** A period of each kind, for messages. */
+export const PERIOD_EXAMPLES: Readonly<Record<Reset, string>> = {
+  year: '2026',
+  month: '2026-03',
+  day: '2026-03-31',
+};
+
+/** The period of this `reset` that a shorter one lies in. Null if it doesn't lie in just one. */
+export function periodContaining(period: string, reset: Reset, yearStart: string): string | null {
+  if (period.length < PERIOD_LENGTHS[reset]) return null;
+  const yearTurnsInside = period.slice(5) === yearStart.slice(0, 2) && !yearStart.endsWith('-01');
+  if (reset === 'year' && yearTurnsInside) return null;
+  return periodOfDay(firstDayOf(period, yearStart), reset, yearStart);
+}

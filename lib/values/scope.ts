@@ -102,7 +102,7 @@ export function scopeText(value: unknown): string | undefined {
   return binary.sub_type === UUID_SUBTYPE ? String(binary.toUUID()) : undefined;
 }
 
-const UUID_SUBTYPE = 4;
+export const UUID_SUBTYPE = 4;
 
 /** Whether MongoDB holds the two equal. */
 export function isSameValue(one: unknown, other: unknown): boolean {

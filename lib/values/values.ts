@@ -1,11 +1,11 @@
-import { sequenceError } from '../errors';
 import type { Definition, SequenceValue } from '../options/options';
-import { show } from '../support/rules';
-import { int64From, parse, render, type Reading, type Template } from './format';
+import type { Data } from '../support/data';
+import { int64From, isTemplate, parse, render, type Reading, type Template } from './format';
 import { parseLoosely } from './loose-format';
 import { periodRule } from './period';
 import { canonicalScopeValue, scopeText, type DatedCounterId } from './scope';
 import { SAFE_INTEGERS, within } from './steps';
+import { callAlsoRead, callFormat } from './user-functions';
 
 /** What people and spreadsheets leave around a value: spaces, line ends, NBSP and a BOM. */
 export const WHITESPACE = ' \t\r\n\u00a0\ufeff';
@@ -22,30 +22,33 @@ export function isBlank(value: unknown): value is null | undefined | '' {
 export const BLANK = { $in: [null, ''] } as const;
 export const NOT_BLANK = { $nin: BLANK.$in } as const;
 
-/** A number as it is stored in the field. */
+/** A number as it is stored in the field. Without `getDocument`, a function that reads `doc` throws `MissingDocument`. */
 export function toValue(
   definition: Definition,
   number: bigint,
   { scope, day, date, period }: DatedCounterId,
+  getDocument?: () => Data,
 ): SequenceValue {
   const { template, formatter, type } = definition;
   if (template) return render(template, number, scopeTexts(scope), day);
   if (!formatter)
     return type === 'bigint' ? number : type === 'string' ? String(number) : Number(number);
-  const value: unknown = formatter({
+  const parts = {
     number: Number(number),
     scope: namedScope(definition, scope),
     date: date!,
     period,
-  });
-  if (typeof value === 'string' && value !== '') return value;
-  const problem = `the "format" function returned ${show(value)}. Make it return, at once, a string that is not empty.`;
-  throw sequenceError('INVALID_OPTION', definition.name ?? definition.field, problem);
+    year: Number(day!.year),
+    month: Number(day!.month),
+    day: Number(day!.day),
+  };
+  return callFormat(definition, parts, getDocument);
 }
 
-/** The formats that are read loosely, in the order in which they are tried. */
+/** The templates that are read loosely. */
 export function readableTemplates({ template, alsoRead }: Definition): Template[] {
-  return template ? [template, ...alsoRead] : [...alsoRead];
+  const others = alsoRead.filter(isTemplate);
+  return template ? [template, ...others] : others;
 }
 
 /** The one reader of stored values, for writes and for scans. Undefined if the value is unreadable. */
@@ -63,10 +66,28 @@ export function readValue(
   if (template && typeof value === 'string') {
     reading = parse(template, reset, value, scope) ?? parse(template, reset, String(tidy), scope);
   }
-  if (reading) return reading;
-  for (const other of readableTemplates(definition))
-    reading ??= parseLoosely(other, reset, tidy, scope, lacking);
+  if (template) reading ??= parseLoosely(template, reset, tidy, scope, lacking);
+  for (const entry of definition.alsoRead) {
+    if (isTemplate(entry)) reading ??= parseLoosely(entry, reset, tidy, scope, lacking);
+    else if (tidy !== '') reading ??= callAlsoRead(definition, entry, String(tidy));
+  }
   return reading;
+}
+
+/**
+ * Under a format function, `numberField` and `periodField` come before what `alsoRead` makes of the
+ * text. The function may scramble the digits or show another calendar's year, and an old format
+ * that happens to fit would then read a number that was never issued.
+ */
+export function checkedAgainstFields(
+  { formatter }: Definition,
+  reading: Reading | undefined,
+  inNumberField: bigint | undefined,
+  inPeriodField: string | undefined,
+): Reading | undefined {
+  if (!formatter || !reading || inNumberField === undefined) return reading;
+  if (reading.number !== inNumberField) return undefined;
+  return { ...reading, period: inPeriodField ?? reading.period, isLoose: false };
 }
 
 /** For a value that `readValue` can't read: whether it has the format, with another scope in it. */
