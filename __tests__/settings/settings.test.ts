@@ -110,7 +110,7 @@ describe('settings', () => {
     [{ format: 'INV' }, /settings of \{ tenant: 'bad' \}.*\{seq\} exactly once/],
     [{ format: `{seq}${'x'.repeat(200)}` }, /at most 200 characters/],
     [{ timeZone: 'Mars/Olympus' }, /IANA/],
-    [{ start: 5 }, /"start" is not an option/],
+    [{ step: 5 }, /"step" is not an option/],
     [{ yearStart: '04-01' }, /same text/],
     ['INV-{seq}', /Pass an object/],
   ])("%j fails only that tenant's write, and uses no number", async (bad, message) => {

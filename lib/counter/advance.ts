@@ -1,7 +1,7 @@
 /** The general way to draw: read, seed, compute, then compare and swap. It serves many counters at once. */
-import { after, fits, furthest } from '../values/steps';
+import { after, fits, furthest, lastOfNewCounter } from '../values/steps';
 import { runCommand, type Command, type CounterTransaction } from './command';
-import type { Counter, CounterRequest } from './counter';
+import { stepsOf, type Counter, type CounterRequest } from './counter';
 import { claim } from './marks';
 import { startsOf } from './seeding';
 import { lastOf, readCounters, type StoredCounters } from './store';
@@ -16,17 +16,19 @@ export async function advance(
   stored: StoredCounters,
   command: Command,
 ): Promise<(bigint | undefined)[]> {
-  const { steps } = command.sequence.definition;
   const states = await statesOf(
     requests.map(({ counter }) => counter),
     stored,
     command,
     true,
   );
-  const bases = requests.map(({ atLeast }, index) => furthest(steps, states[index].last, atLeast));
+  const bases = requests.map(({ counter, atLeast }, index) =>
+    furthest(stepsOf(counter), states[index].last, atLeast),
+  );
   const swapped = await swap(
     states.map((state, index) => {
       const [base, { count }] = [bases[index], requests[index]];
+      const steps = stepsOf(state.counter);
       return fits(steps, base, count) ? { ...state, base, last: after(steps, base, count) } : state;
     }),
     command,
@@ -53,10 +55,14 @@ async function statesOf(
     command,
     willWrite,
   );
-  const seeded = cold.map((state, index) => ({
-    ...state,
-    last: furthest(sequence.definition.steps, starts[index], state.last),
-  }));
+  const seeded = cold.map((state, index) => {
+    const steps = stepsOf(state.counter);
+    const last =
+      state.last === undefined
+        ? lastOfNewCounter(steps, starts[index])
+        : furthest(steps, starts[index], state.last);
+    return { ...state, last };
+  });
   const claimed = sequence.definition.settings ? await claim(seeded, command, willWrite) : seeded;
   let next = 0;
   return states.map((state) => (state === cold[next] ? claimed[next++] : (state as CounterState)));

@@ -2,7 +2,7 @@ import { sequenceError, type SequenceError } from '../errors';
 import type { Sequence } from '../model/sequence';
 import { getOrCreate } from '../support/maps';
 import type { CounterId } from '../values/scope';
-import { furthest } from '../values/steps';
+import { furthest, type Steps } from '../values/steps';
 import { counterKey } from './key';
 
 /** One counter of a sequence, which may not be stored yet. */
@@ -34,6 +34,11 @@ export interface CounterValue {
 export function counterOf(sequence: Sequence, id: CounterId): Counter {
   const key = counterKey(sequence.name, sequence.definition.scope, id);
   return { sequence, id, key, queueKey: sequence.connection.name + sequence.queuePrefix + key };
+}
+
+/** Counters that are served together have the same `step` and `end`, but each scope's `settings` may give its own `start`. */
+export function stepsOf({ sequence }: Counter): Steps {
+  return sequence.definition.steps;
 }
 
 /** One request that does the work of several on the same counter. */

@@ -26,9 +26,9 @@ import { lastsCoveringStored } from '../scan/highest';
 import { groupBy, inBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import { isPeriodOf } from '../values/period';
-import { furthest, origin } from '../values/steps';
+import { beforeAll, earliest, furthest, lastOfNewCounter } from '../values/steps';
 import { Command } from './command';
-import { sizeOfKey, type Counter, type CounterValue } from './counter';
+import { sizeOfKey, stepsOf, type Counter, type CounterValue } from './counter';
 import { keysUnder } from './key';
 import { keysFrom, periodOfKey, scopeKeyOf, Span } from './overlaps';
 import {
@@ -145,7 +145,7 @@ export async function markRaised(values: readonly CounterValue[], command: Comma
   const current = open.filter(isCurrent);
   // Seeding mends damaged counters last, so one must not stop it here.
   const lastIn = ({ last }: StoredCounter): bigint =>
-    last ?? origin(command.sequence.definition.steps);
+    last ?? beforeAll(command.sequence.definition.steps);
   if (current.length > 0) await swap(await claim(current, command, true, lastIn), command);
 }
 
@@ -162,7 +162,12 @@ async function takeTokens(states: readonly CounterState[], command: Command): Pr
       { settings: { $gt: mark + TOKEN, $lt: mark + AFTER_TOKENS } },
     ];
     const replace = { $set: { settings }, $unset: { unmarkedAt: 1 } };
-    const $setOnInsert = { last: asLong(sequence, last), ...firstAfter(sequence, last), settings };
+    const lastIfNew = lastOfNewCounter(stepsOf(counter), last);
+    const $setOnInsert = {
+      last: asLong(sequence, lastIfNew),
+      ...firstAfter(sequence, lastIfNew),
+      settings,
+    };
     return [
       { updateOne: { filter: { _id, $nor: joinable }, update: replace } },
       { updateOne: { filter: { _id }, update: { $setOnInsert }, upsert: true } },
@@ -255,6 +260,7 @@ async function pastWider(
     neighbours[index].wider.map((other) => ({
       counter,
       last: lastIn(other),
+      first: other.first,
       id: { scope: counter.id.scope, period: periodOfKey(other.key) },
     })),
   );
@@ -266,8 +272,11 @@ async function pastWider(
   const starts = await lastsCoveringStored(affected);
   const lasts = new Map(affected.map((counter, index) => [counter, [starts[index]]]));
   for (const [index, count] of counts.entries()) {
-    const { counter, last } = pairs[index];
-    if (BigInt(count) < (last - origin(steps)) / steps.step) lasts.get(counter)!.push(last);
+    const { counter, last, first } = pairs[index];
+    // The scope's `start` may have changed, so this takes the most that it can have issued.
+    const start = earliest(steps, [stepsOf(counter).start, first, steps.start]) ?? steps.start;
+    const issued = (last - start + steps.step) / steps.step;
+    if (BigInt(count) < issued) lasts.get(counter)!.push(last);
   }
   return lasts;
 }

@@ -1,10 +1,12 @@
 /** Moves counters on, for seeding and imports. It never moves one back. */
-import type { Sequence } from '../model/sequence';
+import type { mongo } from 'mongoose';
+import { declaredOf, type Sequence } from '../model/sequence';
 import { literal, untidyNumberExpression, wholeNumberExpression } from '../scan/expressions';
 import { toBatches } from '../support/batches';
-import { origin } from '../values/steps';
+import type { Data } from '../support/data';
+import { beforeAll, lastOfNewCounter, origin } from '../values/steps';
 import { runCommand, type Command } from './command';
-import { sizeOfKey, type CounterValue } from './counter';
+import { sizeOfKey, stepsOf, type CounterValue } from './counter';
 import { countersNamed } from './key';
 import { markRaised } from './marks';
 import { announceSet, asLong, firstAfter } from './store';
@@ -35,11 +37,13 @@ async function raise(
   mendsRest: boolean,
   command: Command,
 ): Promise<number> {
-  const { sequence } = command;
+  const sequence = declaredOf(command.sequence);
   const { steps } = sequence.definition;
   const operator = steps.step > 0n ? '$max' : '$min';
   const keys = values.map(({ counter }) => counter.key);
-  const lasts = values.map(({ last }) => asLong(sequence, last));
+  const lasts = values.map(({ counter, last }) =>
+    asLong(sequence, lastOfNewCounter(stepsOf(counter), last)),
+  );
   // `$max` would leave text as it is, since text sorts after all numbers. A key that isn't listed has the index -1.
   const atLeast = {
     $arrayElemAt: [
@@ -55,18 +59,34 @@ async function raise(
     },
     update: [{ $set: { last: { $toLong: { [operator]: [held, atLeast] } } } }],
   };
-  const moves = values.map(({ counter, last, first }, index) => {
-    const opening =
-      first === undefined
-        ? { $setOnInsert: firstAfter(sequence, last) }
-        : { [steps.step > 0n ? '$min' : '$max']: { first: asLong(sequence, first) } };
-    const update = { [operator]: { last: lasts[index] }, ...opening };
-    return { updateOne: { filter: { _id: counter.key }, update, upsert: true } };
-  });
+  const moves = values.flatMap(movesTo);
   const result = await command.collection.bulkWrite([{ updateMany: mend }, ...moves], {
     ...command.writeOptions(),
     ordered: false,
   });
   await markRaised(values, command);
   return result.modifiedCount + result.upsertedCount;
+}
+
+/** The writes that raise one counter, or create it. */
+function movesTo({ counter, last, first }: CounterValue): mongo.AnyBulkWriteOperation[] {
+  const { sequence, key } = counter;
+  const steps = stepsOf(counter);
+  const [raiseTo, lowerTo] = steps.step > 0n ? ['$max', '$min'] : ['$min', '$max'];
+  const filter: Data = { _id: key };
+  const updateOne = (update: Data, upsert: boolean): mongo.AnyBulkWriteOperation => ({
+    updateOne: { filter, update, upsert },
+  });
+  const lastIfNew = lastOfNewCounter(steps, last);
+  const raising = { [raiseTo]: { last: asLong(sequence, last) } };
+  const opening =
+    first === undefined
+      ? { $setOnInsert: firstAfter(sequence, lastIfNew) }
+      : { [lowerTo]: { first: asLong(sequence, first) } };
+  if (lastIfNew === last) return [updateOne({ ...raising, ...opening }, true)];
+
+  // Only a new counter goes on to `start`. One that exists keeps counting from where it is.
+  const $setOnInsert = { ...opening.$setOnInsert, last: asLong(sequence, lastIfNew) };
+  const create = updateOne({ ...opening, $setOnInsert }, true);
+  return last === beforeAll(steps) ? [create] : [create, updateOne(raising, false)];
 }

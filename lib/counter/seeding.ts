@@ -15,7 +15,7 @@ const catchUpsOf = perClient(
   () => new RecentMap<string, { done: Promise<void>; endedAt: number }>(10_000),
 );
 
-/** What counters of one sequence start from. With `storesIfLate`, a scan that outlasts the command still creates them. */
+/** What counters of one sequence must hold to be past the stored values. With `storesIfLate`, a scan that outlasts the command still creates them. */
 export function startsOf(
   counters: readonly Counter[],
   command: Command,

@@ -6,7 +6,7 @@ import { KnownScope, type KnownCounter } from '../scan/scopes';
 import { Tally, type Run } from '../scan/tally';
 import { getOrCreate } from '../support/maps';
 import { isPeriodOf } from '../values/period';
-import { furthest, isPast, origin, type Steps } from '../values/steps';
+import { earliest, furthest, origin, type Steps } from '../values/steps';
 import { joined, numberAt, partsOutside, positionOf, positionsIn } from './positions';
 import { Survey } from './survey';
 
@@ -27,7 +27,15 @@ export class Ledger {
   issuedUpTo?: bigint;
   skipped?: StoredCounter['skipped'];
 
-  constructor(readonly id: KnownCounter) {}
+  constructor(
+    readonly id: KnownCounter,
+    private readonly declaredSteps: Steps,
+  ) {}
+
+  /** With the `start` of its scope's `settings`, which decides where its steps fall. */
+  get steps(): Steps {
+    return this.id.owner.sequence?.definition.steps ?? this.declaredSteps;
+  }
 }
 
 /** Whether a counter's numbers are missing even if none is left. Subdocuments go with their parent. */
@@ -61,8 +69,8 @@ export class Census {
   add(row: Row): void {
     const { number, scope } = row;
     if (number === undefined) return;
-    const steps = this.#steps;
     const ledger = this.#ledgerOf(scope.counterIn(row.issuedIn));
+    const { steps } = ledger;
     ledger.isSelected ||= this.survey.selectsRow(row);
     if (!row.isLoose && scope === row.storedScope)
       ledger.exact = furthest(steps, number, ledger.exact);
@@ -97,13 +105,13 @@ export class Census {
   }
 
   /** The lowest and the highest stored number, if there is any. */
-  rangeOf({ present }: Ledger): (bigint | undefined)[] {
-    return present.range()?.map((position) => numberAt(this.#steps, position)) ?? [];
+  rangeOf({ present, steps }: Ledger): (bigint | undefined)[] {
+    return present.range()?.map((position) => numberAt(steps, position)) ?? [];
   }
 
   /** The first number that should be stored. With `from`, a counter that took over from another `reset` begins where that left off. */
   startOf(ledger: Ledger, from?: bigint): bigint | undefined {
-    const [steps, [lowest]] = [this.#steps, this.rangeOf(ledger)];
+    const [steps, [lowest]] = [ledger.steps, this.rangeOf(ledger)];
     if (from === undefined) return earliest(steps, [lowest, ledger.first]);
     const position = ledger.inherited?.range()?.[1];
     if (position === undefined) return from;
@@ -121,7 +129,7 @@ export class Census {
   /** The runs of numbers, from `start` to `end`, that none of its documents holds. */
   *missing(ledger: Ledger, start?: bigint, end?: bigint): Generator<Run> {
     if (start === undefined || end === undefined) return;
-    const steps = this.#steps;
+    const { steps } = ledger;
     for (const hole of ledger.present.holesIn(positionsIn(steps, start, end))) {
       for (const [from, to] of this.#withoutOtherCalendars(ledger, hole))
         yield [numberAt(steps, from), numberAt(steps, to)];
@@ -135,7 +143,7 @@ export class Census {
    */
   #withoutOtherCalendars(ledger: Ledger, hole: Run): Run[] {
     if (!this.survey.sequence.definition.settings) return [hole];
-    const steps = this.#steps;
+    const { steps } = ledger;
     const { id, inherited, skipped = [], first = steps.start, issuedUpTo, last } = ledger;
     let runs = inherited ? [...inherited.holesIn(hole)] : [hole];
     for (const [from, to] of skipped)
@@ -151,14 +159,6 @@ export class Census {
   }
 
   #ledgerOf(id: KnownCounter): Ledger {
-    return getOrCreate(this.#ledgers, id, () => new Ledger(id));
+    return getOrCreate(this.#ledgers, id, () => new Ledger(id, this.#steps));
   }
-}
-
-function earliest(steps: Steps, numbers: readonly (bigint | undefined)[]): bigint | undefined {
-  return numbers.reduce(
-    (one, other) =>
-      one === undefined || (other !== undefined && isPast(steps, one, other)) ? other : one,
-    undefined,
-  );
 }

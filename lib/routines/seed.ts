@@ -134,7 +134,10 @@ async function raiseAll(
     const lasts = batch.map((id) => ({
       sequence: id.owner.sequence,
       id,
-      last: lastCovering(sequence.definition.steps, summaries.of(id).highest),
+      last: lastCovering(
+        (id.owner.sequence ?? sequence).definition.steps,
+        summaries.of(id).highest,
+      ),
     }));
     const values = await counterValues(sequence, lasts, { isReadOnly: true });
     const isLast = index >= batches.length - 1;

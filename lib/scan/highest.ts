@@ -173,11 +173,13 @@ export function warnIfUnreadable(row: Row): void {
   );
 }
 
-/** What new counters of one sequence hold, so that they issue no stored value. */
+/** What counters of one sequence must hold at least, so that they issue no stored value. */
 export async function lastsCoveringStored(counters: readonly WantedCounter[]): Promise<bigint[]> {
   const { definition, seededFrom } = counters[0].sequence;
   if (seededFrom)
     return lastsCoveringStored(counters.map(({ id }) => ({ id, sequence: seededFrom })));
   const highest = definition.autoSeed ? await highestStored(counters) : [];
-  return counters.map((_, index) => lastCovering(definition.steps, highest[index]));
+  return counters.map(({ sequence }, index) =>
+    lastCovering(sequence.definition.steps, highest[index]),
+  );
 }

@@ -13,7 +13,8 @@ import { oneOf, problemWithOptions, show } from '../support/rules';
 import { withTimeLimit } from '../support/timers';
 import { CALENDAR_YEAR, DATE_TOKENS, periodRule, type Reset } from '../values/period';
 import { scopeJson } from '../values/scope';
-import { namedScope, repeatsBetweenPeriods } from '../values/values';
+import { showThrown } from '../values/user-functions';
+import { isBlank, namedScope, repeatsBetweenPeriods, trim } from '../values/values';
 import { warnOnce } from '../warnings';
 
 const RULES = {
@@ -21,6 +22,7 @@ const RULES = {
   reset: oneOf('year', 'month', 'day', 'never'),
   timeZone: OPTION_TABLE.timeZone,
   yearStart: OPTION_TABLE.yearStart,
+  start: { ...OPTION_TABLE.start, expected: "a whole number, such as 5001 or '5001'" },
 };
 
 /** Scopes with equal settings share one sequence, so that they are drawn and read together. */
@@ -85,11 +87,21 @@ function ask(
       name,
       `"settings" gave no answer for ${show(named)} within ${definition.timeoutMS} ms. Make it faster, or raise "timeoutMS".`,
     ));
-  return withTimeLimit(
-    definition.timeoutMS,
-    late,
-    Promise.resolve(definition.settings!(named, { session: context.session })),
-  );
+  const answer = async (): Promise<unknown> => {
+    try {
+      return await definition.settings!(named, { session: context.session });
+    } catch (error) {
+      if (error instanceof SequenceError || isDatabaseError(error)) throw error;
+      const problem = `"settings" threw ${showThrown(error)} for ${show(named)}. Mend the function, or that scope's data.`;
+      throw sequenceError('INVALID_OPTION', name, problem, error);
+    }
+  };
+  return withTimeLimit(definition.timeoutMS, late, answer());
+}
+
+/** A failed query is no fault of the option, and the retry of a transaction must see its labels. */
+function isDatabaseError(error: unknown): boolean {
+  return String((error as Error | undefined)?.name).startsWith('Mongo');
 }
 
 /** For settings that are not saved yet. It also refuses what a write would only warn of. */
@@ -122,25 +134,25 @@ function variantOf(sequence: Sequence, scope: readonly unknown[], given: unknown
   if (problem) throw new InvalidSettings(sequence, scope, problem);
   try {
     const known = getOrCreate(variants, sequence, () => new RecentMap(10_000));
-    return getOrCreate(known, JSON.stringify(settings, Object.keys(RULES)), () =>
-      withSettings(sequence, settings as Data),
-    );
+    const values = Object.keys(RULES).map((name) => (settings as Data)[name]);
+    return getOrCreate(known, scopeJson(values), () => withSettings(sequence, settings as Data));
   } catch (error) {
     if (!(error instanceof SequenceError)) throw error;
     throw new InvalidSettings(sequence, scope, problemIn(error));
   }
 }
 
-/** Settings often come as a subdocument, with its `_id` and with nulls. */
+/** Settings often come as a subdocument, with its `_id` and with nulls, or from a form, where all is text. */
 function tidy(given: unknown): unknown {
   const data =
     (given as Partial<AnyDocument> | null)?.toObject?.({ virtuals: false }) ?? given ?? {};
   if (!isPlainObject(data)) return data;
-  return Object.fromEntries(
-    Object.entries(data).filter(
-      ([key, value]) => key !== '_id' && value !== null && value !== undefined,
-    ),
-  );
+  const filled = Object.entries(data).filter(([key, value]) => key !== '_id' && !isBlank(value));
+  const settings = Object.fromEntries(filled);
+  // Only plain digits count. In much of the world, '5.000' means five thousand.
+  if (typeof settings.start === 'string' && /^-?[0-9]{1,19}$/.test(trim(settings.start)))
+    settings.start = BigInt(trim(settings.start));
+  return settings;
 }
 
 function withSettings(declared: Sequence, settings: Data): Sequence {

@@ -33,11 +33,39 @@ export function furthest(steps: Steps, value: bigint, other: bigint | undefined)
   return other !== undefined && isPast(steps, other, value) ? other : value;
 }
 
-/** What a counter must hold so that its next value is the first step past `stored`. */
+/** The one that comes first in the sequence, of those that are given. */
+export function earliest(
+  steps: Steps,
+  numbers: readonly (bigint | undefined)[],
+): bigint | undefined {
+  return numbers.reduce(
+    (one, other) =>
+      one === undefined || (other !== undefined && isPast(steps, one, other)) ? other : one,
+    undefined,
+  );
+}
+
+/** A `last` that every number is past. Raising a counter to it changes nothing. */
+export function beforeAll({ step }: Steps): bigint {
+  return step > 0n ? INT64.min : INT64.max;
+}
+
+/**
+ * What a counter must hold so that its next value is the first step past `stored`. That may lie
+ * before `start`, because a counter that exists keeps counting when `start` changes.
+ */
 export function lastCovering(steps: Steps, stored: bigint | undefined): bigint {
+  if (stored === undefined) return beforeAll(steps);
   const { start, step } = steps;
-  if (stored === undefined || isPast(steps, start, stored)) return origin(steps);
-  return start + ((stored - start) / step) * step;
+  // Division rounds towards `start`, which before `start` is one step too far.
+  const rounded = start + ((stored - start) / step) * step;
+  const last = isPast(steps, rounded, stored) ? rounded - step : rounded;
+  return within(INT64, last) ? last : beforeAll(steps);
+}
+
+/** What a new counter holds, so that it begins at `start`, or after `last` if that is further. */
+export function lastOfNewCounter(steps: Steps, last: bigint): bigint {
+  return furthest(steps, origin(steps), last);
 }
 
 /** How many values follow `last` before the end. */
