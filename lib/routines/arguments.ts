@@ -26,7 +26,10 @@ export interface Where {
   scope?: Record<string, any>;
   /** A time in the period, and the date for date tokens. Default: now; in a call that filters, all periods. */
   date?: Date;
-  /** The transaction that a gapless sequence draws in. Default: the ambient one, if any. */
+  /**
+   * The transaction that a gapless sequence draws in. Default: the ambient one, if any. `list`,
+   * `audit` and `gaps` read in a session only if it is given here, and `repair` takes none.
+   */
   session?: ClientSession | null;
 }
 
@@ -58,6 +61,8 @@ export interface Filter {
   readonly scope: readonly unknown[];
   readonly date?: Date;
   readonly period?: string | null;
+  /** The caller's session, which the reports read in. */
+  readonly session?: ClientSession;
 }
 
 /** `isWhole`: every scope path needs a value. */
@@ -92,7 +97,7 @@ export function filterFrom(
       ? undefined
       : castScopeValue(input, cast(sequence, input, given[input.name])),
   );
-  return { scope, date, period };
+  return { scope, date, period, session: where.session ?? undefined };
 }
 
 function cast({ name }: Sequence, { type, name: path }: Input, given: unknown): unknown {

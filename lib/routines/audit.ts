@@ -13,6 +13,7 @@ import { Duplicates } from './duplicates';
 import { indexesOf, type IndexState } from './index-state';
 import { nameOf, type CounterName } from './list';
 import { Shapes, type Shape } from './shapes';
+import { requireKnownPeriod } from './stored-counters';
 import { addSample, SAMPLE_SIZE, Survey } from './survey';
 
 /** What `audit` found. */
@@ -62,6 +63,7 @@ export interface AuditResult {
 
 export async function audit(sequence: Sequence, filter?: Filter): Promise<AuditResult> {
   const { definition } = sequence;
+  await requireKnownPeriod(sequence, filter);
   const result = emptyResult((await indexesOf(sequence)).state);
   const survey = new Survey(sequence, filter);
   const census = new Census(survey);
@@ -90,7 +92,9 @@ export async function audit(sequence: Sequence, filter?: Filter): Promise<AuditR
   await countCopies(result, sequence, duplicates);
   result.due =
     result.unnumbered > 0 && definition.when
-      ? await countDue(sequence, survey.matchIn(sequence), {}, (slot) => isSelected(survey, slot))
+      ? await countDue(sequence, survey.matchIn(sequence), { session: filter?.session }, (slot) =>
+          isSelected(survey, slot),
+        )
       : result.unnumbered;
   result.shapes = shapes.commonest();
   result.invalidSettings = survey.invalid.length;

@@ -19,7 +19,7 @@ export async function countDue(
   const blank = sequence.containers.length === 0 ? { [sequence.path]: BLANK } : {};
   const cursor = await collectionOf(sequence).find(
     { $and: [filter, documentsOf(sequence), blank] },
-    { ...freshRead(), batchSize: BATCH_SIZE, ...options },
+    { ...freshRead(options.session), batchSize: BATCH_SIZE, ...options },
   );
   let count = 0;
   for await (const data of cursor) {

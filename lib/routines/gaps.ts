@@ -6,6 +6,7 @@ import { filterFrom, PERIOD_RULES, type PeriodWhere } from './arguments';
 import { bsonOrder } from './bson-order';
 import { Census, expectsDocuments, Ledger } from './census';
 import { nameOf, type CounterName } from './list';
+import { requireKnownPeriod } from './stored-counters';
 import { Survey } from './survey';
 
 /** The options of `gaps`. */
@@ -24,6 +25,7 @@ export interface Gap extends CounterName {
 
 export async function* gaps(sequence: Sequence, options: GapsOptions = {}): AsyncGenerator<Gap> {
   const filter = filterFrom(sequence, options, { ...PERIOD_RULES, from: aWholeNumber });
+  await requireKnownPeriod(sequence, filter);
   const from = options.from === undefined ? undefined : BigInt(options.from);
   const { definition } = sequence;
   const survey = new Survey(sequence, filter);

@@ -1,5 +1,5 @@
 /** Imports counters that the application has read itself. */
-import type { CounterValue } from '../counter/counter';
+import { stepsOf, type CounterValue } from '../counter/counter';
 import { raiseCounters } from '../counter/raise';
 import { problemIn, SequenceError } from '../errors';
 import type { WriteContext } from '../model/context';
@@ -9,7 +9,7 @@ import { sequenceFor } from '../settings/variants';
 import { inBatches } from '../support/batches';
 import { isPlainObject } from '../support/data';
 import { codeOf } from '../support/driver';
-import { anObject, show } from '../support/rules';
+import { anObject, anything, show } from '../support/rules';
 import { isPeriodOf } from '../values/period';
 import { scopeJson, type CounterId } from '../values/scope';
 import { furthest, lastCovering } from '../values/steps';
@@ -17,6 +17,7 @@ import { wholeNumberIn } from '../values/values';
 import { aPeriod, filterFrom } from './arguments';
 import type { ImportEntry } from './import-sources';
 import { counterValues } from './list';
+import { requireKnownPeriod } from './stored-counters';
 
 // Beyond 2^53, a number has lost digits already.
 const isExact = (value: unknown): boolean =>
@@ -27,6 +28,11 @@ const RULES = {
   period: aPeriod,
   last: { expected: 'the last number issued, as a whole number', accepts: isExact },
   first: { expected: 'the first number issued, as a whole number', accepts: isExact },
+  // An entry that was read from a collection has these too. They are ignored.
+  _id: anything,
+  __v: anything,
+  createdAt: anything,
+  updatedAt: anything,
 };
 
 interface CheckedEntry {
@@ -84,20 +90,21 @@ async function read(
         `${show(entry)} is no counter. Use a plain object, { scope, period, last }.`,
       );
     }
-    const { scope } = filterFrom(sequence, entry, RULES, true);
-    if (
-      entry.period === undefined &&
-      (await sequenceFor(sequence, scope, context)).definition.reset
-    ) {
+    // A spreadsheet or a JSON export has a year as a number.
+    const period = typeof entry.period === 'number' ? String(entry.period) : entry.period;
+    const filter = filterFrom(sequence, { ...entry, period }, RULES, true);
+    const { scope } = filter;
+    await requireKnownPeriod(sequence, filter);
+    if (period === undefined && (await sequenceFor(sequence, scope, context)).definition.reset) {
       throw new SequenceError(
         'INVALID_ARGUMENT',
         `"period" is missing, and with "reset" each period has its own counter. Add one, such as period: '2026'.`,
       );
     }
     return {
-      id: { scope, period: entry.period ?? null },
+      id: { scope, period: period ?? null },
       first: wholeNumberIn(entry.first),
-      last: lastCovering(sequence.definition.steps, wholeNumberIn(entry.last)),
+      last: wholeNumberIn(entry.last)!,
     };
   } catch (error) {
     throw codeOf(error) === 'INVALID_ARGUMENT' && error instanceof SequenceError
@@ -119,6 +126,9 @@ async function pastStored(
   const storedIn = new Map(current.map((counter, index) => [counter, highest[index]]));
   return values.map((value) => ({
     ...value,
-    last: furthest(steps, value.last, lastCovering(steps, storedIn.get(value.counter))),
+    last: lastCovering(
+      stepsOf(value.counter),
+      furthest(steps, value.last, storedIn.get(value.counter)),
+    ),
   }));
 }

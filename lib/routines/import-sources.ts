@@ -15,8 +15,8 @@ import { checkArgument, checkArguments, type Where } from './arguments';
 export interface ImportEntry {
   /** The value of each scope path. */
   scope?: Where['scope'];
-  /** `'2026'`, `'2026-03'`, `'2026-03-31'` or null. Required with `reset`. */
-  period?: string | null;
+  /** `'2026'`, `'2026-03'`, `'2026-03-31'` or null. A year may be a number. Required with `reset`. */
+  period?: string | number | null;
   /** The last number that it has issued. */
   last: number | bigint;
   /** The first number that it issued, from which `gaps` counts. */

@@ -1,6 +1,5 @@
 import type { CounterValue } from '../counter/counter';
-import { countersNamed } from '../counter/key';
-import { findCounters, lastOf } from '../counter/store';
+import { lastOf } from '../counter/store';
 import type { WriteContext } from '../model/context';
 import { periodAt } from '../model/dates';
 import { collationOf, type Sequence } from '../model/sequence';
@@ -12,6 +11,7 @@ import { scopeJson, type CounterId } from '../values/scope';
 import { furthest } from '../values/steps';
 import { namedScope, reportedNumber } from '../values/values';
 import type { Filter } from './arguments';
+import { storedCountersIn } from './stored-counters';
 import { nameIn } from './survey';
 
 /** Names one counter in a report. */
@@ -37,9 +37,9 @@ export function nameOf({ definition }: Sequence, { scope, period }: CounterId): 
 export async function* list(sequence: Sequence, filter?: Filter): AsyncGenerator<CounterInfo> {
   const spell = collationOf(sequence) ? looseJson : scopeJson;
   const wanted = Object.entries(namedScope(sequence.definition, filter?.scope ?? []));
-  const context = {};
-  const keys = countersNamed(sequence.name);
-  for await (const stored of findCounters(sequence, keys, { sort: { _id: 1 } })) {
+  const context = { session: filter?.session };
+  const everyScope = { scope: sequence.scope.map(() => undefined) };
+  for await (const stored of storedCountersIn(sequence, filter ?? everyScope, { _id: 1 })) {
     const name = nameIn(sequence, stored);
     if (wanted.some(([path, one]) => one !== undefined && spell(one) !== spell(name.scope[path])))
       continue;

@@ -17,10 +17,11 @@ import { numberBatch } from './batches';
 import { bsonOrder } from './bson-order';
 import { Duplicates, type Suspect } from './duplicates';
 import { seedFirst } from './seed';
+import { requireKnownPeriod } from './stored-counters';
 import { Survey } from './survey';
 
 /** The options of `repair`. */
-export interface RepairOptions extends PeriodWhere {
+export interface RepairOptions extends Omit<PeriodWhere, 'session'> {
   /** The path that gets a renumbered document's old value. It need not be in the schema. */
   keepOldIn: string;
   /** Also renumber values that only look alike, such as `INV/1` and `INV-1`. Default: false. */
@@ -45,6 +46,10 @@ export interface RepairResult {
 
 export const REPAIR_RULES = {
   ...PERIOD_RULES,
+  session: {
+    expected: 'no session: repair() commits each batch on its own',
+    accepts: (session: unknown) => session === null,
+  },
   keepOldIn: aPath,
   lookalikes: aBoolean,
   sort: aPath,
@@ -57,6 +62,7 @@ export async function repair(whole: Sequence, options: RepairOptions): Promise<R
   const filter = filterFrom(whole, options, REPAIR_RULES);
   const { keepOldIn, dryRun, onProgress, signal } = options;
   await requireRepairable(whole, keepOldIn);
+  await requireKnownPeriod(whole, filter);
   const survey = new Survey(whole, filter, signal);
   const copies = await laterCopies(survey, options);
   requirePeriods(whole, copies);

@@ -1,8 +1,8 @@
 /** The stored values and counters that a routine's filter selects. */
-import { counterKey, keysUnder, nameKey, parseKey } from '../counter/key';
-import { findCounters, type StoredCounter } from '../counter/store';
+import { parseKey } from '../counter/key';
+import type { StoredCounter } from '../counter/store';
 import { periodAt } from '../model/dates';
-import { collationOf, type Sequence } from '../model/sequence';
+import type { Sequence } from '../model/sequence';
 import { guardedBy } from '../model/unique-index';
 import { literal } from '../scan/expressions';
 import { ShownScopes } from '../scan/lacking-scope';
@@ -16,6 +16,7 @@ import type { Data } from '../support/data';
 import { getOrCreate } from '../support/maps';
 import { areSamePaths } from '../support/paths';
 import type { Filter } from './arguments';
+import { storedCountersIn } from './stored-counters';
 
 /** How many `_id`s or other examples a report gives of each kind of finding. */
 export const SAMPLE_SIZE = 10;
@@ -62,7 +63,7 @@ export class Survey {
   async *rows({ match = {}, projection, ...options }: RowOptions = {}): AsyncGenerator<
     Iterable<Row>
   > {
-    const { scope } = this.#filter;
+    const { scope, session } = this.#filter;
     const select = (source: Sequence): Selection[] => {
       const own = [this.matchIn(source), source === this.sequence ? match : {}];
       const guarded = options.highestOnly ? undefined : guardedBy(source);
@@ -76,7 +77,12 @@ export class Survey {
     const assumed = new ShownScopes(
       scope.includes(undefined) ? [] : await this.scopes.resolve([scope]),
     );
-    yield* scan(this.scopes, { select, assumed, cursor: { signal: this.signal }, ...options });
+    yield* scan(this.scopes, {
+      select,
+      assumed,
+      cursor: { signal: this.signal, session },
+      ...options,
+    });
   }
 
   /** Whether the filter selects this period of a scope. */
@@ -91,21 +97,10 @@ export class Survey {
     return this.selects(row.scope, this.#filter.date ? row.period : row.issuedIn);
   }
 
-  /** Selects at least the stored counters of its scopes. */
-  #storedCounters(): AsyncGenerator<StoredCounter> {
-    const { sequence } = this;
-    const { scope } = this.#filter;
-    const prefix =
-      scope.includes(undefined) || collationOf(sequence)
-        ? nameKey(sequence.name)
-        : counterKey(sequence.name, sequence.definition.scope, { scope, period: null });
-    return findCounters(sequence, { $or: keysUnder(prefix) });
-  }
-
   /** A batch at a time. A counter's scope has a sequence if it is selected, and rows had it or `alsoIf` says so. */
   async *counters(alsoIf: (stored: StoredCounter) => boolean): AsyncGenerator<FoundCounter[]> {
     const paths = this.sequence.definition.scope;
-    for await (const batch of inBatches(this.#storedCounters())) {
+    for await (const batch of inBatches(storedCountersIn(this.sequence, this.#filter))) {
       this.signal?.throwIfAborted();
       const current = batch
         .map((stored) => ({ stored, ...nameIn(this.sequence, stored) }))
