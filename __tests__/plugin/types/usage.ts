@@ -5,7 +5,9 @@ import {
   counterModel,
   SequenceError,
   sequenceOf,
+  type AlsoReadFunction,
   type AutoIncrementOptions,
+  type FormatInput,
 } from 'mongoose-nextval';
 
 type Same<A, B> =
@@ -150,3 +152,39 @@ export const misspeltScope = { field: 'no', scope: 'ogr' } satisfies OfDated;
 export const misspeltInList = { field: 'no', scope: ['org', 'place.dsek'] } satisfies OfHydrated;
 // @ts-expect-error a misspelt date
 export const misspeltDate = { field: 'no', dateField: 'isuedAt' } satisfies OfDated;
+
+interface Letter {
+  kind: 'SK' | 'MEMO';
+  office: string;
+}
+type OfLetter = AutoIncrementOptions<Letter>;
+const readHex: AlsoReadFunction = (text) =>
+  text.startsWith('0x') ? { number: BigInt(text) } : null;
+schema.plugin(autoIncrement, {
+  field: 'number',
+  format: ({ doc, year, month, day }) => doc.kind.toLowerCase() + (year + month + day).toFixed(),
+  alsoRead: ['C{seq}', readHex, (text) => ({ number: text.length, period: text.slice(0, 4) })],
+  settings: ({ office }) => ({ start: office === 'main' ? 5001 : '1', reset: '', format: '' }),
+} satisfies OfLetter);
+schema.plugin(autoIncrement, { field: 'number', format: ({ doc }) => doc.any, alsoRead: readHex });
+export const typedInput = ({ doc }: FormatInput<{ office: string }, Letter>) => doc.kind;
+// @ts-expect-error a misspelt path of the document
+export const misspeltKind = { field: 'no', format: ({ doc }) => doc.knid } satisfies OfLetter;
+// @ts-expect-error the month is a number
+export const monthAsText = { field: 'no', format: ({ month }) => month.trim() } satisfies OfLetter;
+// @ts-expect-error the number must not be text
+export const numberAsText: AlsoReadFunction = (text) => ({ number: text });
+// @ts-expect-error the answer must come at once
+export const lateAnswer: AlsoReadFunction = async () => null;
+// @ts-expect-error not a start
+schema.plugin(autoIncrement, { field: 'number', settings: () => ({ start: true }) });
+declare const letter: Letter;
+gives<string>()(numbers.next({ doc: letter }));
+gives<string[]>()(numbers.reserve(2, { doc: draft }));
+gives<string>()(numbers.peek({ doc: letter, period: '2026' }));
+gives<string>()(numbers.format(1, { doc: letter }));
+numbers.importCounters({ from: [{ period: 2026, last: 1 }] });
+// @ts-expect-error a restart gives no value
+numbers.restart({ doc: letter });
+// @ts-expect-error a repair takes no session
+numbers.repair({ keepOldIn: 'old', session: draft.$session() });
