@@ -9,6 +9,15 @@ const { drain, LONG_ROUNDS, ratio, timed } = require('./measure');
 
 const COLLECTION = 'scaling';
 
+/** Options reach a routine's process as JSON, so functions are named here. */
+const FUNCTIONS = {
+  'base 36': {
+    numberField: 'seq',
+    format: ({ number }) => `K-${number.toString(36)}`,
+    alsoRead: [(text) => (text.startsWith('K-') ? { number: parseInt(text.slice(2), 36) } : null)],
+  },
+};
+
 const ROUTINES = {
   'backfill()': (sequence) => sequence.backfill(),
   'automatic seeding': (sequence) => sequence.peek(),
@@ -22,8 +31,14 @@ const ROUTINES = {
 /** In a process of its own, so that the peak memory is this routine's alone. */
 async function runRoutine(uri, routine, options) {
   await mongoose.connect(uri);
+  const given = JSON.parse(options);
   const schema = new mongoose.Schema({ tenant: Number }).plugin(
-    ours({ ...JSON.parse(options), counterCollection: 'scaling_counters', timeoutMS: 60_000 }),
+    ours({
+      ...given,
+      ...FUNCTIONS[given.format],
+      counterCollection: 'scaling_counters',
+      timeoutMS: 60_000,
+    }),
   );
   const sequence = sequenceOf(mongoose.model('Order', schema, COLLECTION));
   const delays = monitorEventLoopDelay({ resolution: 1 });
@@ -77,6 +92,12 @@ async function growth(work, routines, documents, extraAt, options = {}) {
         ...ratio(column('large', 'megabytes'), ones),
         target: { max: 250 },
       },
+      {
+        work,
+        subject,
+        measure: 'peak memory ÷ at a tenth',
+        ...ratio(column('large', 'megabytes'), column('small', 'megabytes')),
+      },
       ...(subject === 'automatic seeding'
         ? [
             {
@@ -116,5 +137,13 @@ module.exports = {
       1_000_000,
       (size) => (index) => ({ no: `INV-${((index * 7919) % size) * 1_000_003}` }),
       { format: 'INV-{seq}' },
+    ),
+  alsoReadFunction: () =>
+    growth(
+      '200,000 values that a function reads',
+      ['automatic seeding', 'seed()'],
+      200_000,
+      (size) => (index) => ({ no: `K-${(1 + ((index * 7919) % size)).toString(36)}` }),
+      { format: 'base 36' },
     ),
 };
