@@ -113,3 +113,12 @@ test('maps of arrays, maps in arrays, and recursive schemas in maps count the sa
     'items.trees.$*.children.no': 42,
   });
 });
+
+test('an update query issues a draft under one key', async () => {
+  const Item = await withMap({ when: ({ title }) => title });
+  await Item.create({ m: { a: { title: 'a' }, b: {}, c: {} } });
+  await Item.updateOne({}, { 'm.b.title': 'b' });
+  expect(numbersIn((await stored('m'))[0])).toEqual([1, 2, undefined]);
+  await Item.updateMany({}, { 'm.c.title': 'c' });
+  expect(numbersIn((await stored('m'))[0])).toEqual([1, 2, 3]);
+});
