@@ -9,7 +9,7 @@ import { clearNumber } from './assignments';
 import { decideAndClear, requireDrawable } from './decide';
 import { drawAll, drawOne } from './draw';
 import { type Assignment } from './record';
-import { requestFor, type SlotRequest } from './request';
+import { asksTheSame, requestFor, sameRequestFor, type SlotRequest } from './request';
 import { dropVoidNumbers } from './rollback';
 import { asCaller, type Action, type Slot } from './slot';
 
@@ -42,10 +42,10 @@ export async function numberSlots(
       requests.length === 1
         ? [await drawOne(requests[0], context)]
         : await drawAll(requests, context);
-    for (const [index, request] of requests.entries())
-      assignments.push(
-        asCaller(request.slot, () => assign(request, bases[index], drawnAt, context)),
-      );
+    requests.forEach((request, index) => {
+      const assignOne = (): Assignment => assign(request, bases[index], drawnAt, context);
+      assignments.push(asCaller(request.slot, assignOne));
+    });
   }
   requireValid(assignments.slice(before));
   return assignments;
@@ -82,11 +82,25 @@ function decideAgain(tasks: readonly Task[], context: WriteContext): Task[] {
   );
 }
 
-function requestsFor(tasks: readonly Task[], context: WriteContext): Promise<SlotRequest[]> {
+/** A bulk insert often has thousands of slots in a row for one counter. That counter is looked for once. */
+async function requestsFor(tasks: readonly Task[], context: WriteContext): Promise<SlotRequest[]> {
   const now = Date.now();
-  const requests: Promise<SlotRequest>[] = [];
-  for (const { slot, action } of tasks)
-    if (action === 'generate' || action === 'keep')
-      requests.push(asCaller(slot, () => requestFor(slot, action, context, now)));
-  return settleAll(requests);
+  const runs: { action: 'generate' | 'keep'; slots: Slot[] }[] = [];
+  for (const { slot, action } of tasks) {
+    if (action !== 'generate' && action !== 'keep') continue;
+    const run = runs.at(-1);
+    const joinsRun =
+      action === 'generate' && run?.action === action && asksTheSame(run.slots[0], slot);
+    if (joinsRun) run.slots.push(slot);
+    else runs.push({ action, slots: [slot] });
+  }
+  const firsts = await settleAll(
+    runs.map(({ action, slots: [slot] }) =>
+      asCaller(slot, () => requestFor(slot, action, context, now)),
+    ),
+  );
+  const requests: SlotRequest[] = [];
+  for (const [index, { slots }] of runs.entries())
+    for (const slot of slots) requests.push(sameRequestFor(slot, firsts[index]));
+  return requests;
 }

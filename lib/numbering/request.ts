@@ -78,6 +78,25 @@ export async function requestFor(
   };
 }
 
+/** Whether two slots that each need a new number are sure to get it from the same counter, for the same date. */
+export function asksTheSame(one: Slot, other: Slot): boolean {
+  const { sequence, root, date } = one;
+  if (other.sequence !== sequence || other.root.context !== root.context || other.date !== date)
+    return false;
+  if (assignmentOf(one) || assignmentOf(other)) return false;
+  return sequence.inputs.every((input) => {
+    const value = inputIn(one, input);
+    // A missing scope is filled in as the request is made, which each document needs for itself.
+    return value !== undefined && value !== null && value === inputIn(other, input);
+  });
+}
+
+export function sameRequestFor(slot: Slot, first: SlotRequest): SlotRequest {
+  if (slot === first.slot) return first;
+  const { target, counter, count, atLeast, at, isKept, kept, reused } = first;
+  return { slot, target, counter, count, atLeast, at, isKept, kept, reused };
+}
+
 function dateIn(slot: Slot, clock: number): unknown {
   const given = slot.date ?? (slot.sequence.date && inputIn(slot, slot.sequence.date));
   return given === undefined || isBlank(given) ? clock : given;
