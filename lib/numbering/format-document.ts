@@ -16,8 +16,9 @@ import type { Slot } from './slot';
 
 /** The slot's document or subdocument as it will be stored, without the paths that its sequence fills. */
 export function formatDocumentOf(slot: Slot): Data {
-  const document = toPlainData((slot.asStored as object | undefined) ?? slot.container);
-  if (slot.asStored) addNumbersOfThisWrite(document, slot);
+  const asStored = slot.predict ? undefined : (slot.asStored as object | undefined);
+  const document = toPlainData(slot.predict?.() ?? asStored ?? slot.container);
+  if (asStored) addNumbersOfThisWrite(document, slot);
   // On some paths these still hold a number that is being replaced.
   for (const { leaf } of slot.sequence.outputs) deleteValueAt(document, leaf);
   return document;

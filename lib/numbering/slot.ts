@@ -78,6 +78,8 @@ interface Place {
   readonly unless?: readonly Data[];
   /** The document as it will be stored, where `document` may be partial or stale. */
   readonly asStored?: unknown;
+  /** Gives the same for a `format` function, where `container` has paths that only the server knows. */
+  readonly predict?: () => object;
   /** For a draft that is being saved: the top-level document with the save's changes, as `when` has seen it. */
   readonly judgedOn?: object;
 }

@@ -51,6 +51,7 @@ export class EditableUpdate {
   /** The changes that name this path, an object around it, or a path inside it. */
   changesAt(path: Segments): Change[] {
     const { at, inside } = (this.#index ??= indexByPath(this.changes));
+    if (path.length === 0) return this.changes;
     const dotted = path.join('.');
     const atOrAround = [...ancestorsOf(dotted), dotted].flatMap((key) => at.get(key) ?? []);
     return [...atOrAround, ...(inside.get(dotted) ?? [])];

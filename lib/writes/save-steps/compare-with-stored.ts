@@ -168,25 +168,27 @@ function leaveUnnumbered(saving: Saving, isWrittenWhole: boolean): void {
 /** Someone else may number the draft, or move it to another counter, before it is written. */
 function asDraft(saving: Saving): Slot & { state: 'draft' } {
   const { slot, twin, changes } = saving;
-  const { inputs, definition } = slot.sequence;
-  const moved = inputs
+  const moved = slot.sequence.inputs
     .filter((input) => input.inRoot && !changes.writesInput(slot, input))
     .map((input) => ({ [input.path]: { $ne: inputIn(slot, input) ?? null } }));
   const unless = [...(twin ? ifNumberChanged(twin) : []), ...moved];
-  return Object.assign(
-    {},
-    slot,
-    { state: 'draft', unless } as const,
-    definition.when && documentForWhen(saving),
-  );
+  return Object.assign({}, slot, { state: 'draft', unless } as const, documentToJudge(saving));
 }
 
-/** `when` judges the stored document with this save's changes. Usually the caller's copy is just that. */
-function documentForWhen(saving: Saving): Pick<Slot, 'asStored' | 'judgedOn'> {
+/**
+ * `when` and a `format` function get the stored document with this save's changes. Putting that
+ * together is slow, and for `when` the caller's copy usually does as well.
+ */
+function documentToJudge(saving: Saving): Pick<Slot, 'asStored' | 'judgedOn'> {
   const { slot, stored } = saving;
-  if (answerOfUpToDateCopy(saving)) return { judgedOn: slot.root.data };
+  const { when, formatter } = slot.sequence.definition;
+  if (!when && !formatter) return {};
+  const answer = when && answerOfUpToDateCopy(saving);
+  // A later sequence may become due once an earlier one has its number.
+  const mayFormat = formatter !== undefined && (answer?.isDue !== false || slot.sequence.stage > 0);
+  if (answer && !mayFormat) return { judgedOn: slot.root.data };
   const { data, document } = stored.afterSaving();
-  return { asStored: valueAt(document, slot.position), judgedOn: data };
+  return { asStored: valueAt(document, slot.position), judgedOn: when && data };
 }
 
 /** What `when` says of the caller's copy, if each path that it reads is written by this save or has the stored value. */

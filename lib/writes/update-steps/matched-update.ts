@@ -17,7 +17,7 @@ import {
 } from '../../support/paths';
 import { EditableUpdate, type Change } from '../../syntax/editable-update';
 import { UNKNOWN } from '../../syntax/filters';
-import { holdsUnknown, lookUp, predict } from '../../syntax/prediction';
+import { holdsUnknown, lookUp, predict, refuseUnknowns } from '../../syntax/prediction';
 import type { PathValue } from '../../syntax/update-values';
 import { requireOwnTransaction } from '../../transactions/required';
 import { scopeJson } from '../../values/scope';
@@ -211,7 +211,22 @@ export class MatchedUpdate extends MatchedWrite {
       const value = this.#valueOf(input, container);
       return holdsUnknown(value) ? refuseUnknown(sequence, input.path) : value;
     };
-    return { sequence, root: this.#root, position, container, state: 'new', readInput };
+    const slot: Slot = { sequence, root: this.#root, position, container, state: 'new', readInput };
+    return Object.assign(slot, { predict: () => this.#predicted(slot) });
+  }
+
+  /** The slot's document after the update, as plain data. Reading a path that the update computes fails. */
+  #predicted({ sequence, position, container }: Slot): object {
+    const copy = copyTree(container);
+    for (const { path } of this.#givenWhole.has(container)
+      ? []
+      : this.#update.changesAt(position)) {
+      // Only the server knows which items of this array `$` or `$[]` changes.
+      const depth = path.findIndex((segment) => segment.startsWith('$'));
+      if (depth > position.length) setValueAt(copy, path.slice(position.length, depth), UNKNOWN);
+    }
+    refuseUnknowns(copy, (path) => refuseUnknown(sequence, path));
+    return copy;
   }
 
   #valueOf({ inRoot, segments }: Input, container: object): unknown {
