@@ -14,7 +14,6 @@ export function traceInsertMany(model: AnyModel): void {
     // A path of that name has replaced the method with a getter.
     if (Object.getOwnPropertyDescriptor(prototype, method)?.get) continue;
     const serialize = prototype[method];
-    if (!serialize) continue;
     prototype[method] = function (this: AnyDocument, ...args: Untyped[]) {
       const data = serialize.apply(this, args);
       const isForInsert = method === '$__toObjectShallow' || args[0]?._skipDepopulateTopLevel;
