@@ -12,9 +12,14 @@ export function ifChanged(paths: readonly Segments[], data: object): Data[] {
   const named = paths.flatMap((path) => (path.length > 0 ? [path] : everyPath()));
   const compared = named.length > MOST_POSITIONS ? named.map((path) => path.slice(0, 1)) : named;
   const byName = new Map(compared.map((path) => [path.join('.'), path]));
-  return [...byName].map(([name, path]) => ({
-    [name]: { $not: { $eq: copyTree(valueAt(data, path)) ?? null } },
-  }));
+  return [...byName].map(([name, path]) => ({ [name]: isNot(valueAt(data, path)) }));
+}
+
+/** `{ 'lines.0.paid': null }` is true of every array, as the server also looks for a path named '0' in its items. */
+export const NOT_NULL = { $exists: true, $not: { $type: 'null' } };
+
+function isNot(value: unknown): Data {
+  return value === undefined || value === null ? NOT_NULL : { $not: { $eq: copyTree(value) } };
 }
 
 /** Where many of these conditions name array positions, one comparison of the whole stored array takes their place. */

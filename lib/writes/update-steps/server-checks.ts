@@ -13,6 +13,7 @@ import type { Data } from '../../support/data';
 import { excluding, requiring } from '../../syntax/filters';
 import { escapeRegex } from '../../values/format';
 import type { DriverCall } from '../common/call';
+import { NOT_NULL } from '../common/if-changed';
 import { findOneMatching } from './candidates';
 import type { QueryWrite, ServerCheck } from './query-write';
 
@@ -50,11 +51,12 @@ export function differsFrom(
   sequence: Sequence,
   { matching }: QueryWrite,
 ): Data {
+  if (values.every((value) => value === undefined || value === null)) return NOT_NULL;
   const isLoose = isOtherCollation(matching.collation, sequence);
   // Under the call's own collation, texts may be equal that have different counters. A pattern ignores it.
   const exactly = (value: unknown): unknown =>
     isLoose && typeof value === 'string' ? new RegExp(`^${escapeRegex(value)}$(?!\\n)`) : value;
-  return { $nin: values.map((value) => exactly(value ?? null)) };
+  return { $nin: values.map((value) => exactly(value)) };
 }
 
 export function isOtherCollation(
