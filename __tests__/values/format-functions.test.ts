@@ -240,6 +240,20 @@ describe('a function that fails', () => {
     expect((await stored('seq')).sort()).toEqual([1, 2, 3, 4]);
   });
 
+  test.each(Object.entries(INSERT_PATHS))(
+    '%s gives gapless numbers back to a transaction that goes on',
+    async (_, insert) => {
+      const Item = await modelWith({ ...SLUG, format, gapless: true }, { key: String });
+      await db.connection.transaction(async (session) => {
+        const error = await errorOf(insert(Item, [{ title: 'a' }, { title: '' }], { session }));
+        expect(error).toEqual(failure('INVALID_OPTION'));
+        await insert(Item, [{ title: 'b' }], { session });
+      });
+      const numbers = await stored('seq');
+      expect(numbers).toEqual(numbers.length === 1 ? [1] : [1, 2]);
+    },
+  );
+
   test('reserve gives gapless numbers back to a transaction that goes on', async () => {
     const items = sequenceOf(await modelWith({ ...SLUG, format, gapless: true }));
     const next = await db.connection.transaction(async (session) => {

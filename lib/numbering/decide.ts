@@ -6,6 +6,7 @@ import { sequencesOf } from '../model/sequences';
 import { deleteValueAt, setValueAt, valueAt } from '../support/paths';
 import { Attempt } from '../transactions/attempt';
 import { requireTransaction } from '../transactions/required';
+import { callWhen } from '../values/user-functions';
 import { isBlank } from '../values/values';
 import { assignmentOf } from './assignments';
 import { explicitFor } from './call-options';
@@ -86,17 +87,9 @@ export function isDue(slot: Slot): boolean {
   const { sequence, asStored, document, container } = slot;
   if (!sequence.definition.when) return true;
   if (asStored && sequence.stage > 0) showEarlierNumbers(slot);
-  const ask = (): unknown =>
-    sequence.definition.when!.call(undefined, asStored ?? document ?? container);
+  const ask = (): unknown => callWhen(sequence.definition, asStored ?? document ?? container);
   const reads = readsOf(document);
-  const answer = reads ? reads.exempt(ask) : ask();
-  if (typeof (answer as Partial<PromiseLike<unknown>> | null)?.then !== 'function')
-    return Boolean(answer);
-  throw sequenceError(
-    'INVALID_OPTION',
-    sequence.name,
-    '"when" returned a promise. Make it return true or false at once.',
-  );
+  return Boolean(reads ? reads.exempt(ask) : ask());
 }
 
 /** Earlier sequences may have drawn, or dropped a value that was brought, since the stored document was read. */

@@ -2,12 +2,12 @@
 import { sequenceError } from '../errors';
 import type { WriteContext } from '../model/context';
 import { problemWithValue } from '../model/value-rules';
-import { settleAll } from '../support/batches';
+import { groupBy, settleAll } from '../support/batches';
 import { valueAt } from '../support/paths';
 import { assign } from './assign';
 import { clearNumber } from './assignments';
 import { decideAndClear, requireDrawable } from './decide';
-import { drawAll, drawOne } from './draw';
+import { drawAll, drawOne, giveBackIfGapless } from './draw';
 import { type Assignment } from './record';
 import { asksTheSame, requestFor, sameRequestFor, type SlotRequest } from './request';
 import { dropVoidNumbers } from './rollback';
@@ -16,6 +16,12 @@ import { asCaller, type Action, type Slot } from './slot';
 interface Task {
   readonly slot: Slot;
   readonly action: Action;
+}
+
+/** The requests of one stage, and for each the value before its own. */
+interface Draw {
+  readonly requests: readonly SlotRequest[];
+  readonly bases: readonly (bigint | undefined)[];
 }
 
 /** Adds to `assignments` as it goes, so that a caller who passes them can give numbers back after a failure. */
@@ -31,6 +37,7 @@ export async function numberSlots(
   for (const slot of slots) (stages[slot.sequence.stage] ??= []).push(taskFor(slot, context));
 
   const before = assignments.length;
+  const draws: Draw[] = [];
   for (const tasks of stages) {
     if (!tasks) continue;
     const requests = await requestsFor(
@@ -42,13 +49,31 @@ export async function numberSlots(
       requests.length === 1
         ? [await drawOne(requests[0], context)]
         : await drawAll(requests, context);
-    requests.forEach((request, index) => {
-      const assignOne = (): Assignment => assign(request, bases[index], drawnAt, context);
-      assignments.push(asCaller(request.slot, assignOne));
-    });
+    draws.push({ requests, bases });
+    try {
+      requests.forEach((request, index) => {
+        const assignOne = (): Assignment => assign(request, bases[index], drawnAt, context);
+        assignments.push(asCaller(request.slot, assignOne));
+      });
+    } catch (error) {
+      for (const draw of draws.toReversed()) await giveBack(draw, context);
+      throw error;
+    }
   }
   requireValid(assignments.slice(before));
   return assignments;
+}
+
+/** A format function has failed, and the caller may still commit. So the write must use no gapless number. */
+async function giveBack({ requests, bases }: Draw, context: WriteContext): Promise<void> {
+  const drawn = [...requests.entries()].filter(
+    ([, { count, counter }]) => count > 0 && counter.sequence.definition.gapless,
+  );
+  for (const [, { slot }] of drawn) clearNumber(slot);
+  for (const sameCounter of groupBy(drawn, ([, { counter }]) => counter.queueKey).values()) {
+    const [[first, { counter }]] = sameCounter;
+    await giveBackIfGapless({ counter, count: sameCounter.length }, bases[first]!, context);
+  }
 }
 
 function requireValid(assignments: readonly Assignment[]): void {

@@ -1,4 +1,4 @@
-/** Calls the functions that an application gives as `format` and in `alsoRead`, and checks their results. */
+/** Calls the functions that an application gives as `format`, as `when` and in `alsoRead`, and checks their results. */
 import { types } from 'node:util';
 import { SequenceError, sequenceError } from '../errors';
 import type { AlsoReadFunction, Definition, FormatInput } from '../options/options';
@@ -45,6 +45,16 @@ export function callFormat(
   throw invalid(
     definition,
     `the "format" function returned ${show(text)} ${forWhat()}. Make it return, at once, a string that is not empty.`,
+  );
+}
+
+/** What `when` says of a document. */
+export function callWhen(definition: Definition, document: unknown): unknown {
+  return call(
+    definition,
+    '"when"',
+    () => 'for a document',
+    () => definition.when?.call(undefined, document),
   );
 }
 
