@@ -141,14 +141,18 @@ describe('stored documents', () => {
   });
 
   test.each([undefined, 'tenant'])(
-    'moved to another scope, it keeps its number and that counter passes it (select: %s)',
+    'with renumber: false, it takes its number to another scope, whose counter passes it (select: %s)',
     async (select) => {
       const Item = await modelWith(
         { field: 'no', explicit: 'keep', scope: 'tenant' },
         { tenant: String },
       );
       await Item.create([{ tenant: 'a', no: 7 }, { tenant: 'b' }]);
-      await (await Item.findOne({ tenant: 'a' }, select)).set('tenant', 'b').save();
+      await (
+        await Item.findOne({ tenant: 'a' }, select)
+      )
+        .set('tenant', 'b')
+        .save({ renumber: false });
       await Item.create({ tenant: 'b' });
       expect((await stored('no')).sort()).toEqual([1, 7, 8]);
     },

@@ -23,8 +23,8 @@ import { range, times, warningsOf } from '../support/values';
 const DRAFTS = { field: 'no', when: (doc) => doc.status !== 'draft' };
 const PATHS = { key: String, status: String, note: String, org: String };
 const SAVES = [
-  ['save', (doc) => doc.save()],
-  ['bulkSave', (doc) => doc.constructor.bulkSave([doc])],
+  ['save', (doc, options = {}) => doc.save(options)],
+  ['bulkSave', (doc, options = {}) => doc.constructor.bulkSave([doc], options)],
 ] as const;
 
 test.each(SAVES)('%s of a projected draft numbers it only once it is issued', async (_, save) => {
@@ -136,10 +136,14 @@ describe.each([false, 'auto'])('with updates and gapless: %s', (gapless) => {
 test.each([
   ...SAVES.map(([name, save]) => [
     name,
-    async (Item, kind) => save((await Item.findOne()).set({ kind, no: undefined })),
+    async (Item, kind) =>
+      save((await Item.findOne()).set({ kind, no: undefined }), { renumber: true }),
   ]),
-  ['updateOne', (Item, kind) => Item.updateOne({}, { kind, $unset: { no: 1 } })],
-])('a quote that %s empties and makes an invoice gets the number of one', async (_, change) => {
+  [
+    'updateOne',
+    (Item, kind) => Item.updateOne({}, { kind, $unset: { no: 1 } }, { renumber: true }),
+  ],
+])('a quote that %s renumbers as an invoice gets the number of one', async (_, change) => {
   const Item = await modelWith(
     { field: 'no', scope: 'kind', format: '{kind}-{seq}', when: () => true, updates: true },
     { kind: String },

@@ -218,7 +218,11 @@ describe('$push', () => {
     const post = await Post.findOneAndUpdate({}, push({ $each, $position: 0 }), {
       returnDocument: 'after',
     });
-    await Post.updateOne({}, { ...push({ text: 'c' }), $set: { tenant: 'y' } });
+    await Post.updateOne(
+      {},
+      { ...push({ text: 'c' }), $set: { tenant: 'y' } },
+      { renumber: false },
+    );
     await Post.updateOne({ title: 'none' }, push({ text: 'd' }));
     expect([post.comments[0].no, await numbers(), $each[0]]).toEqual([
       3,

@@ -17,7 +17,7 @@ import { failure, times } from '../support/values';
 const DRAFTS = { field: 'no', when: (doc) => doc.status === 'issued' };
 
 describe.each(['save', 'bulkSave'])('%s', (name) => {
-  const save = (doc) => INSERT_PATHS[name](doc.constructor, [doc]);
+  const save = (doc, options = {}) => INSERT_PATHS[name](doc.constructor, [doc], options);
   const orders = (options = {}, no: object = Number) =>
     modelWith({ field: 'receipt.no', ...options }, { receipt: new Schema({ total: Number, no }) });
 
@@ -48,7 +48,7 @@ describe.each(['save', 'bulkSave'])('%s', (name) => {
     expect(await stored('byName.a.no')).toEqual([1]);
   });
 
-  test('overwrite() and setting the object around a number keep it; unsetting it does not', async () => {
+  test('overwrite() and setting the object around a number keep it; an unset needs keep in the call', async () => {
     const Item = await modelWith([{ field: 'no', explicit: 'keep' }, { field: 'meta.no' }], {
       meta: { by: String },
     });
@@ -58,6 +58,8 @@ describe.each(['save', 'bulkSave'])('%s', (name) => {
     await save(item);
     expect([await stored('no'), await stored('meta')]).toEqual([[1], [{ by: 'b', no: 1 }]]);
     await save(item.set('no', undefined));
+    expect(await stored('no')).toEqual([1]);
+    await save(item.set('no', undefined), { explicit: 'keep' });
     expect(await stored('no')).toEqual([undefined]);
   });
 

@@ -25,7 +25,9 @@ import { INVOICE, INVOICE_PATHS } from '../support/invoices';
 import { errorOf, failure, seeded } from '../support/values';
 
 const MODES = ['reject', 'overwrite', 'keep'];
-const [REFUSED, UNSUPPORTED] = ['EXPLICIT_VALUE', 'UNSUPPORTED'];
+const REFUSED = 'EXPLICIT_VALUE';
+const UNSUPPORTED = 'UNSUPPORTED';
+const SCOPE_CHANGED = 'SCOPE_CHANGED';
 const UNSETTING_PATHS = Object.entries({ ...SAVE_PATHS, ...UPDATE_PATHS });
 
 const at = new Date('2026-05-04');
@@ -34,6 +36,13 @@ const STORED = { no: 'INV-2026-4', seq: 4, period: '2026' };
 const STAYS = 'INV-2026-4 4 2026';
 const GOES = '';
 const isIssued = ({ status }) => status !== 'draft';
+
+const inEveryMode = (outcome) => MODES.map(() => outcome);
+
+/** The same way of editing, with `renumber` among the call's options. */
+function withRenumber(edit, renumber) {
+  return (Model, _id, change, options = {}) => edit(Model, _id, change, { ...options, renumber });
+}
 
 function invoices(options = {}, paths = {}) {
   return modelWith({ ...INVOICE, index: false, ...options }, { ...INVOICE_PATHS, ...paths });
@@ -118,20 +127,27 @@ describe.each(Object.entries(READ_PATHS))('%s', (_, edit) => {
 describe.each(UNSETTING_PATHS)('an unset in %s', (_, edit) => {
   const no = undefined;
 
-  test('is a move beside another scope or period', async () => {
+  test('gives no new number beside another scope or period', async () => {
     const Item = await invoices();
-    const [inScope, inYear] = ['INV-2026-1 1 2026', 'INV-2027-1 1 2027'];
-    expect(await outcomes(Item, edit, { no, org: 'b' })).toEqual([inScope, inScope, inScope]);
-    expect(await outcomes(Item, edit, { no, at: nextYear })).toEqual([inYear, inYear, inYear]);
+    expect(await outcomes(Item, edit, { no, org: 'b' })).toEqual(inEveryMode(SCOPE_CHANGED));
+    expect(await outcomes(Item, edit, { no, at: nextYear })).toEqual(inEveryMode(STAYS));
   });
 
-  test("is a gapless move only under 'keep'", async () => {
+  test('is harmless beside renumber', async () => {
+    const Item = await invoices();
+    const renumber = withRenumber(edit, 'no');
+    const [inScope, inYear] = ['INV-2026-1 1 2026', 'INV-2027-1 1 2027'];
+    expect(await outcomes(Item, renumber, { no, org: 'b' })).toEqual([inScope, inScope, inScope]);
+    expect(await outcomes(Item, renumber, { no, at: nextYear })).toEqual([inYear, inYear, inYear]);
+  });
+
+  test('leaves a gapless number, unless the call passes renumber', async () => {
     const Item = await invoices({ gapless: 'auto', when: isIssued });
-    expect(await outcomes(Item, edit, { no, at: nextYear })).toEqual([
-      REFUSED,
-      STAYS,
-      'INV-2027-1 1 2027',
-    ]);
+    const change = { no, at: nextYear };
+    expect(await outcomes(Item, edit, change)).toEqual(inEveryMode(STAYS));
+    expect(await outcomes(Item, withRenumber(edit, true), change)).toEqual(
+      inEveryMode('INV-2027-1 1 2027'),
+    );
   });
 
   test('leaves the number beside a scope or a date of the same counter', async () => {
@@ -145,10 +161,10 @@ describe.each(UNSETTING_PATHS)('an unset in %s', (_, edit) => {
       expect(await outcomes(Item, edit, { no, ...change })).toEqual([STAYS, STAYS, STAYS]);
   });
 
-  test('alone, or beside a blank date', async () => {
+  test("alone, or beside a blank date, removes the number only under 'keep'", async () => {
     const Item = await invoices();
     for (const change of [{ no }, { no, at: null }])
-      expect(await outcomes(Item, edit, change)).toEqual([REFUSED, STAYS, GOES]);
+      expect(await outcomes(Item, edit, change)).toEqual([STAYS, STAYS, GOES]);
   });
 
   test('alone, with when', async () => {
@@ -157,22 +173,27 @@ describe.each(UNSETTING_PATHS)('an unset in %s', (_, edit) => {
     expect(await outcomes(Item, edit, { no, status: 'draft' })).toEqual([STAYS, STAYS, GOES]);
   });
 
-  test('moves an issue to another project, and the same form again changes nothing', async () => {
+  test('with renumber gives an issue the key of another project, once for a repeated form', async () => {
     const Item = await modelWith(
       { field: 'no', scope: 'project', format: '{project}-{seq}' },
       { project: String },
     );
     const { _id } = await Item.create({ project: 'WEB' });
-    for (let click = 0; click < 2; click++) await edit(Item, _id, { project: 'API', no });
+    for (let click = 0; click < 2; click++)
+      await edit(Item, _id, { project: 'API', no }, { renumber: true });
     expect([await stored('no'), Object.values(await counters())]).toEqual([['API-1'], [1, 1]]);
   });
 });
 
 test.each(Object.entries(REPLACE_PATHS))(
-  '%s that leaves the number out keeps it, in another scope too',
+  '%s that leaves the number out keeps it, and takes it along under renumber: false',
   async (_, edit) => {
     const change = { no: undefined, seq: undefined, period: undefined, org: 'b' };
-    expect(await outcomes(await invoices(), edit, change)).toEqual([STAYS, STAYS, STAYS]);
+    expect(await outcomes(await invoices(), withRenumber(edit, false), change)).toEqual([
+      STAYS,
+      STAYS,
+      STAYS,
+    ]);
   },
 );
 
@@ -181,12 +202,13 @@ test.each(Object.entries(EDIT_PATHS))('an immutable number stays in %s', async (
   expect(await outcomes(Item, edit, { no: 51 }, { no: 1 })).toEqual(['1', '1', '1']);
 });
 
-describe.each(Object.entries(BLIND_PATHS))('%s reads no match, so', (_, edit) => {
-  test('a blank leaves the number, and any constant is another value', async () => {
+describe.each(Object.entries(BLIND_PATHS))('in %s, which loads no match,', (_, edit) => {
+  test('a blank and the stored value leave the number, and another value is refused', async () => {
     const Item = await invoices();
     expect(await outcomes(Item, edit, { no: '', seq: null })).toEqual([STAYS, STAYS, STAYS]);
-    expect(await outcomes(Item, edit, STORED)).toEqual([REFUSED, STAYS, STAYS]);
-    expect(await outcomes(Item, edit, { seq: 4 })).toEqual([REFUSED, STAYS, REFUSED]);
+    expect(await outcomes(Item, edit, STORED)).toEqual([STAYS, STAYS, STAYS]);
+    expect(await outcomes(Item, edit, { seq: 4 })).toEqual([STAYS, STAYS, STAYS]);
+    expect(await outcomes(Item, edit, { seq: 9 })).toEqual([REFUSED, STAYS, REFUSED]);
   });
 
   test('a kept value needs its other two paths', async () => {
@@ -201,14 +223,14 @@ describe.each(Object.entries(BLIND_PATHS))('%s reads no match, so', (_, edit) =>
     expect(Object.values(await counters())).toEqual([9]);
   });
 
-  test('a move is refused, and an unset alone follows the table', async () => {
+  test("another scope is refused, and an unset alone removes the number only under 'keep'", async () => {
     const Item = await invoices();
-    expect(await outcomes(Item, edit, { no: undefined, org: 'b' })).toEqual([
-      UNSUPPORTED,
-      UNSUPPORTED,
-      UNSUPPORTED,
-    ]);
-    expect(await outcomes(Item, edit, { no: undefined })).toEqual([REFUSED, STAYS, GOES]);
+    const change = { no: undefined, org: 'b' };
+    expect(await outcomes(Item, edit, change)).toEqual(inEveryMode(SCOPE_CHANGED));
+    expect(await outcomes(Item, withRenumber(edit, true), change)).toEqual(
+      inEveryMode(UNSUPPORTED),
+    );
+    expect(await outcomes(Item, edit, { no: undefined })).toEqual([STAYS, STAYS, GOES]);
   });
 
   test("an old document that is given a value under 'overwrite' gets a generated one", async () => {
@@ -263,13 +285,18 @@ describe.each(
   });
 });
 
-describe('a change of scope alone', () => {
+describe('a change of scope with renumber: false', () => {
   test.each(Object.entries(READ_PATHS))("in %s doesn't count WEB-50 for API", async (_, edit) => {
     const Item = await modelWith(
       { field: 'no', scope: 'project', format: '{project}-{seq}', numberField: 'seq', start: 50 },
       { project: String },
     );
-    await edit(Item, (await Item.create({ project: 'WEB' }))._id, { project: 'API' });
+    await edit(
+      Item,
+      (await Item.create({ project: 'WEB' }))._id,
+      { project: 'API' },
+      { renumber: false },
+    );
     const [keys, api] = [sequenceOf(Item), { scope: { project: 'API' } }];
     expect([await stored('no'), await stored('seq'), await keys.peek(api)]).toEqual([
       ['WEB-50'],
@@ -309,12 +336,10 @@ describe('the invoice guide', () => {
     expect([await stored('no'), Object.values(await counters())]).toEqual([['INV-2026-1'], [1]]);
   });
 
-  test('a DTO without the number, and with a date in another year, is refused', async () => {
+  test('a DTO without the number, and with a date in another year, leaves the number', async () => {
     const invoice = await (await guide()).create({ org: 'a', at, status: 'issued' });
-    await expect(Object.assign(invoice, { no: undefined, at: nextYear }).save()).rejects.toEqual(
-      failure(REFUSED, /gap.*explicit: 'keep'/),
-    );
-    expect(await stored('no')).toEqual(['INV-2026-1']);
+    await Object.assign(invoice, { no: undefined, at: nextYear }).save();
+    expect([await stored('no'), await stored('at')]).toEqual([['INV-2026-1'], [nextYear]]);
   });
 });
 
@@ -429,9 +454,13 @@ test('an update costs one command, and one more if it repeats the number', async
   const { _id, no, seq } = await Item.create({ org: 'a', at, lines: [{}] });
   const namesFor = async (edit, change) =>
     (await commandsOf(() => edit(Item, _id, change))).map(({ commandName }) => commandName);
-  for (const edit of Object.values({ ...UPDATE_PATHS, ...BLIND_PATHS }))
-    for (const change of [{ title: 'a', org: 'a', at }, { no: '' }, { 'lines.0.title': 'a' }])
-      expect(await namesFor(edit, change)).toHaveLength(1);
+  const costlier = [];
+  for (const [name, edit] of Object.entries({ ...UPDATE_PATHS, ...BLIND_PATHS }))
+    for (const change of [{ title: 'a', at }, { no: '' }, { 'lines.0.title': 'a' }]) {
+      const names = await namesFor(edit, change);
+      if (names.length !== 1) costlier.push(`${name}, ${Object.keys(change)}: ${names}`);
+    }
+  expect(costlier).toEqual([]);
   for (const edit of Object.values(UPDATE_PATHS))
     expect(await namesFor(edit, { no, seq, title: 'b' })).toHaveLength(2);
 });
@@ -501,13 +530,14 @@ test('by default, no request body changes a stored number, or moves the counter 
   );
 });
 
-test("an unset alone is refused although the scope's path has a default", async () => {
+test('an unset alone leaves the number and its scope, although that path has a default', async () => {
   const Item = await modelWith(
     { field: 'no', scope: 'tenant' },
     { tenant: { type: String, default: 'main' } },
   );
   const loaded = await Item.findById((await Item.create({ tenant: 'north' }))._id);
-  await expect(loaded.set('no', undefined).save()).rejects.toEqual(failure('EXPLICIT_VALUE'));
+  await loaded.set('no', undefined).save();
+  expect([await stored('no'), await stored('tenant')]).toEqual([[1], ['north']]);
 });
 
 test("a value that 'overwrite' drops from a draft makes no later sequence due", async () => {

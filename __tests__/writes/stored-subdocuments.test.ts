@@ -93,13 +93,14 @@ test('an element that an update sets is the stored one with its _id, or a new on
 });
 
 test.each(['comments.$.no', 'comments.$[].no', 'comments.0.no'])(
-  '%s follows the table',
+  '%s follows the rule',
   async (path) => {
     const { Post } = await post();
     const send = (update, explicit?) => Post.updateOne({ 'comments.no': 1 }, update, { explicit });
     await send({ [path]: null });
+    await send({ $unset: { [path]: 1 } });
     await send({ [path]: 9 }, 'overwrite');
-    for (const update of [{ [path]: 9 }, { $inc: { [path]: 1 } }, { $unset: { [path]: 1 } }])
+    for (const update of [{ [path]: 9 }, { $inc: { [path]: 1 } }])
       await expect(send(update)).rejects.toEqual(failure('EXPLICIT_VALUE'));
     expect(await numbers()).toEqual([[1, 2]]);
     await send({ [path]: 9 }, 'keep');

@@ -188,7 +188,9 @@ test('a bulk upsert whose new number would also reach a match is refused', async
   await Item.create({ title: 'a' });
   const update = [{ $replaceWith: { _id: '$_id', title: 'b' } }];
   await expect(
-    Item.bulkWrite([{ updateOne: { filter: { title: /a/ }, update, upsert: true } }]),
+    Item.bulkWrite([{ updateOne: { filter: { title: /a/ }, update, upsert: true } }], {
+      explicit: 'keep',
+    }),
   ).rejects.toEqual(failure('UNSUPPORTED', /reach a match/));
   expect(await stored('no')).toEqual([1]);
 });
