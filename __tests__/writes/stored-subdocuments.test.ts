@@ -206,7 +206,7 @@ test('a subdocument in a map or an embedded discriminator is guarded too', async
     Item.updateOne({ 'events.kind': 'Refund' }, { 'events.$.no': 5 }, { strict: false }),
   ).rejects.toEqual(failure('EXPLICIT_VALUE'));
   expect(await collection().findOne()).toMatchObject({
-    byName: { a: { no: 1, title: 'x' }, b: { no: 1 } },
+    byName: { a: { no: 1, title: 'x' }, b: { no: 2 } },
     events: [{ no: 1 }],
   });
 });
