@@ -5,12 +5,13 @@ import { OPTION_TABLE } from '../../lib/options/option-table';
 
 const ROOT = path.join(__dirname, '..', '..');
 const USAGE = path.join(__dirname, 'types', 'usage.ts');
+const RENUMBER = path.join(__dirname, 'types', 'renumber.ts');
 const source = readFileSync(USAGE, 'utf8');
 
 const service = ts.createLanguageService({
   ...ts.sys,
   useCaseSensitiveFileNames: () => true,
-  getScriptFileNames: () => [USAGE],
+  getScriptFileNames: () => [USAGE, RENUMBER],
   getScriptVersion: () => '1',
   getScriptSnapshot: (file) => ts.ScriptSnapshot.fromString(ts.sys.readFile(file) ?? ''),
   getDefaultLibFileName: ts.getDefaultLibFilePath,
@@ -35,6 +36,11 @@ test('values have the type of their field, and typos are rejected', () => {
     return `${line}: ${ts.flattenDiagnosticMessageText(messageText, ' ')}`;
   });
   expect(problems).toEqual([]);
+});
+
+test('writes take renumber', () => {
+  const problems = service.getSemanticDiagnostics(RENUMBER);
+  expect(problems.map(({ messageText }) => messageText)).toEqual([]);
 });
 
 test('options autocomplete', () => {
