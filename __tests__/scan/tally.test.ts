@@ -1,12 +1,12 @@
 import fc from 'fast-check';
-import { Tally } from '../../lib/scan/tally';
+import { NumberSet } from '../../lib/scan/number-set';
 import { seeded, times } from '../support/values';
 
 test('a tally knows the holes and the repeats that a set knows', () => {
   const numbers = fc.array(fc.bigInt(-400n, 400n), { maxLength: 900, size: 'max' });
   const property = fc.property(numbers, fc.bigInt(-450n, 0n), (added, from) => {
     const repeated = new Set();
-    const tally = new Tally((number) => repeated.add(number));
+    const tally = new NumberSet((number) => repeated.add(number));
     for (const number of added) tally.add(number);
     const inHoles = [...tally.holesIn([from, from + 499n])].flatMap(([first, last]) =>
       times(Number(last - first) + 1, (index) => Number(first) + index),

@@ -1,5 +1,5 @@
 /** The advice at the end of an audit: the commands to run next, each with its reason. */
-import { constantDefaultOf } from '../model/inputs';
+import { constantDefaultOf } from '../model/read-paths';
 import type { Sequence } from '../model/sequence';
 import type { Filter } from '../routines/arguments';
 import type { AuditResult } from '../routines/audit';

@@ -34,7 +34,7 @@ export async function sequenceFromFlags(
   const documents = collectionOf(sequence);
   if (!sample && !(await documents.findOne())) return sequence;
   const lacking = (path: string): string => `no document in "${collection}" has "${path}".`;
-  for (const { path } of sequence.inputs) {
+  for (const { path } of sequence.readPaths) {
     if (await documents.findOne({ [path]: { $exists: true } })) continue;
     throw new Error(`${lacking(path)} Check --scope and --date-field.`);
   }

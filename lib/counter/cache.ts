@@ -2,10 +2,10 @@
 import { codeOf } from '../support/driver';
 import { RecentMap } from '../support/maps';
 import { after, fits, furthest, isPast, roomAfter } from '../values/steps';
-import { peekCounters } from './advance';
 import { perClient, type Counter, type CounterRequest } from './counter';
 import { queueOf } from './increment';
-import { Queue } from './queue';
+import { CounterQueue } from './queue';
+import { peekCounters } from './seed-and-increment';
 import { setListenersOf } from './store';
 
 /** A routine uses what is left of the block, and reserves nothing ahead. */
@@ -28,7 +28,7 @@ export async function peekCached(counters: readonly Counter[]): Promise<bigint[]
 const cacheOf = perClient((sequence) => {
   const [blocks, queue] = [new BlockCache(), queueOf(sequence)];
   setListenersOf(sequence).add((counters) => blocks.drop(counters));
-  const refills = new Queue((jobs) =>
+  const refills = new CounterQueue((jobs) =>
     jobs.map(({ request, caller }) =>
       caller.runInAsyncScope(() => blocks.draw(request, (sized) => queue.add(sized))),
     ),

@@ -1,24 +1,24 @@
-/** The atomic increment: `take`, or else `advance`. */
+/** The atomic increment: `incrementIfReady`, or else `seedAndIncrement`. */
 import { declaredOf, type Sequence } from '../model/sequence';
 import { groupBy, limited } from '../support/batches';
 import { codeOf } from '../support/driver';
 import { getOrCreate } from '../support/maps';
 import { sleep } from '../support/timers';
-import { advance } from './advance';
 import { runCommand, type Command, type CounterTransaction } from './command';
+import { isReady } from './compare-and-set';
 import { perClient } from './counter';
+import { incrementIfReady } from './increment-if-ready';
 import { increments, publish } from './monitoring';
-import { Queue, WORTH_A_BATCH, type Job } from './queue';
+import { CounterQueue, WORTH_A_BATCH, type PendingIncrement } from './queue';
+import { seedAndIncrement } from './seed-and-increment';
 import { readCounters, type StoredCounter } from './store';
-import { isReady } from './swap';
-import { take } from './take';
 
 /** Spreads out processes that keep moving each other's counter. */
 const JITTER_MS = 10;
 const DEFAULT_POOL_SIZE = 100;
 
 /** The queue of the draws that are outside any transaction. */
-export const queueOf = perClient(() => new Queue(increment));
+export const queueOf = perClient(() => new CounterQueue(increment));
 
 const connectionLimits = new WeakMap<Sequence, ReturnType<typeof limited>>();
 
@@ -35,7 +35,7 @@ function connectionsOf(sequence: Sequence): ReturnType<typeof limited> {
 
 /** Serves jobs of one sequence, each for another counter. */
 export function increment(
-  jobs: readonly Job[],
+  jobs: readonly PendingIncrement[],
   transaction?: CounterTransaction,
 ): Promise<bigint>[] {
   const started = performance.now();
@@ -49,14 +49,14 @@ export function increment(
   });
 }
 
-function incrementOne(job: Job, transaction?: CounterTransaction): Promise<bigint> {
+function incrementOne(job: PendingIncrement, transaction?: CounterTransaction): Promise<bigint> {
   const { request, deadline } = job;
   const { counter } = request;
   const work = async (command: Command): Promise<bigint> => {
     for (let losses = 0; ; losses++) {
       const base =
-        (await take(request, command)) ??
-        (await advance([request], await readCounters([counter], command), command))[0];
+        (await incrementIfReady(request, command)) ??
+        (await seedAndIncrement([request], await readCounters([counter], command), command))[0];
       if (base !== undefined) return base;
       if (losses > 0) await sleep(JITTER_MS * losses * Math.random());
     }
@@ -68,7 +68,7 @@ function incrementOne(job: Job, transaction?: CounterTransaction): Promise<bigin
 
 /** Undefined for each job that must go alone: its counter has moved or is damaged, or the seeding of the batch was refused. */
 function advanceAll(
-  jobs: readonly Job[],
+  jobs: readonly PendingIncrement[],
   transaction?: CounterTransaction,
 ): Promise<bigint | undefined>[] {
   const counters = jobs.map(({ request }) => request.counter);
@@ -77,8 +77,8 @@ function advanceAll(
   const run = <T>(work: (command: Command) => Promise<T>): Promise<T> =>
     jobs[0].caller.runInAsyncScope(() => runCommand(sequence, transaction, work, deadline));
   const outcomes = run((command) => readCounters(counters, command)).then((stored) => {
-    const bases = new Map<Job, Promise<bigint | undefined>>();
-    const storedOf = ({ request }: Job): StoredCounter | undefined =>
+    const bases = new Map<PendingIncrement, Promise<bigint | undefined>>();
+    const storedOf = ({ request }: PendingIncrement): StoredCounter | undefined =>
       stored.get(request.counter.key);
     const whole = jobs.filter((job) => !storedOf(job) || storedOf(job)!.last !== undefined);
     // Those that need no seeding don't wait for it.
@@ -86,7 +86,7 @@ function advanceAll(
       isReady(job.request.counter, storedOf(job)),
     ).values()) {
       const requests = group.map(({ request }) => request);
-      const drawn = run((command) => advance(requests, stored, command)).catch((error) => {
+      const drawn = run((command) => seedAndIncrement(requests, stored, command)).catch((error) => {
         // A stored value that an `alsoRead` function throws on must fail only its own scope's writes.
         if (codeOf(error) === 'INVALID_OPTION') return [];
         throw error;

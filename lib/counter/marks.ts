@@ -28,6 +28,7 @@ import type { Data } from '../support/data';
 import { isPeriodOf } from '../values/period';
 import { beforeAll, earliest, furthest, lastOfNewCounter } from '../values/steps';
 import { Command } from './command';
+import { isReady, compareAndSet, type CounterState } from './compare-and-set';
 import { sizeOfKey, stepsOf, type Counter, type CounterValue } from './counter';
 import { keysUnder } from './key';
 import { keysFrom, periodOfKey, scopeKeyOf, Span } from './overlaps';
@@ -39,7 +40,6 @@ import {
   readCounters,
   type StoredCounter,
 } from './store';
-import { isReady, swap, type CounterState } from './swap';
 
 /** A counter's `settings` is its mark, or during a claim its mark, this, and a UUID. */
 const TOKEN = ' ?';
@@ -146,7 +146,7 @@ export async function markRaised(values: readonly CounterValue[], command: Comma
   // Seeding mends damaged counters last, so one must not stop it here.
   const lastIn = ({ last }: StoredCounter): bigint =>
     last ?? beforeAll(command.sequence.definition.steps);
-  if (current.length > 0) await swap(await claim(current, command, true, lastIn), command);
+  if (current.length > 0) await compareAndSet(await claim(current, command, true, lastIn), command);
 }
 
 /** Step 1. Gives each counter's token, or its real mark if another claim has finished. */

@@ -19,7 +19,7 @@ const LINGER_MS = 200;
 const FULL_BATCH = 32;
 
 /** One increment, for all the requests that were waiting for its counter. */
-export interface Job {
+export interface PendingIncrement {
   readonly request: CounterRequest;
   /** By `performance.now()`. */
   readonly deadline: number;
@@ -28,7 +28,7 @@ export interface Job {
 }
 
 /** Gives each job's base: the value before the first one taken. If it doesn't fit after that, it takes none. */
-type Increment = (jobs: readonly Job[]) => Promise<bigint>[];
+type Increment = (jobs: readonly PendingIncrement[]) => Promise<bigint>[];
 
 interface Waiter {
   readonly request: CounterRequest;
@@ -45,7 +45,7 @@ interface Line {
   limit?: number;
 }
 
-interface Turn extends Job {
+interface Turn extends PendingIncrement {
   readonly line: Line;
   readonly served: readonly Waiter[];
 }
@@ -55,7 +55,7 @@ interface Turn extends Job {
  * increment. They never join the one in flight, so a request made after another has finished gets
  * higher numbers, in whichever process.
  */
-export class Queue {
+export class CounterQueue {
   /** A counter is listed only while it is busy. */
   readonly #lines = new Map<string, Line>();
   /** The lines with no increment in flight. */

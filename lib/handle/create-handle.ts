@@ -122,7 +122,7 @@ async function format(
     accepts: () => number >= min && number <= max,
   });
   const value = toValue(sequence.definition, BigInt(number), id, documentIn(options));
-  const problem = isPreview && problemWithValue(sequence.outputs[0], value);
+  const problem = isPreview && problemWithValue(sequence.writtenPaths[0], value);
   if (problem)
     throw sequenceError(
       'INVALID_OPTION',

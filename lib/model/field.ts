@@ -68,12 +68,12 @@ export function declaredField(
 /** Adds the paths to fill if they are not declared, and makes `required` wait for the number. Safe to repeat. */
 export function prepareField(root: AnySchema, definition: Definition): void {
   const { field, numberField, periodField } = definition;
-  const outputs = [
+  const writtenPaths = [
     [field, definition.type],
     [numberField, definition.numberType],
     [periodField, 'string'],
   ] as const;
-  for (const [name, kind] of outputs) {
+  for (const [name, kind] of writtenPaths) {
     if (name === undefined) continue;
     const { schema, path } = locate(root, name);
     // A compiled, cloned or embedded schema has the virtual already, and toJSON would prefer it.
@@ -129,7 +129,9 @@ function unsetsOnPurpose(
   const { when, scope, dateField } = definition;
   const { explicit = definition.explicit, renumber } = query?.getOptions?.() ?? {};
   const { $unset = {}, $set = {} } = (query?.getUpdate?.() ?? {}) as UpdateQuery<Data>;
-  const givesSeries = [...scope, dateField].some((input) => input !== undefined && input in $set);
+  const givesSeries = [...scope, dateField].some(
+    (readPath) => readPath !== undefined && readPath in $set,
+  );
   return explicit === 'keep' && !renumber && path in $unset && !givesSeries && !when;
 }
 

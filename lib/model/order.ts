@@ -3,7 +3,9 @@ import type { Sequence } from './sequence';
 
 /** Whether the sequence counts by the other's value, as with `$parent._id` or a `periodField`. */
 export function dependsOn(sequence: Sequence, other: Sequence): boolean {
-  return sequence.inputs.some((input) => other.outputs.some(({ path }) => path === input.path));
+  return sequence.readPaths.some((readPath) =>
+    other.writtenPaths.some(({ path }) => path === readPath.path),
+  );
 }
 
 /** Gives each its stage: after those that it counts by, and after the earlier ones that its `when` may read. */

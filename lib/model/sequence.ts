@@ -17,14 +17,14 @@ export interface Sequence {
   readonly containers: readonly Segments[];
   /** The field within the document or subdocument that has it. */
   readonly leaf: Segments;
-  readonly numberPath?: Output;
-  readonly periodPath?: Output;
-  readonly scope: readonly Input[];
-  readonly date?: Input;
+  readonly numberPath?: WrittenPath;
+  readonly periodPath?: WrittenPath;
+  readonly scope: readonly ReadPath[];
+  readonly date?: ReadPath;
   /** The field, and then `numberField` and `periodField`. They are one value. */
-  readonly outputs: readonly Output[];
+  readonly writtenPaths: readonly WrittenPath[];
   /** The scope's paths, and then the date's. */
-  readonly inputs: readonly Input[];
+  readonly readPaths: readonly ReadPath[];
   /** Sequences are numbered in this order, since one may read another's value. */
   readonly stage: number;
 
@@ -47,12 +47,12 @@ export interface Sequence {
 }
 
 /** A path that numbering fills. */
-export interface Output extends Pick<Sequence, 'path' | 'leaf'> {
+export interface WrittenPath extends Pick<Sequence, 'path' | 'leaf'> {
   readonly type: SchemaType;
 }
 
 /** A path that numbering reads: one of `scope`, or `dateField`. */
-export interface Input {
+export interface ReadPath {
   /** As written in the options. */
   readonly name: string;
   /** Whether it is read from the top-level document, and not from a subdocument. */

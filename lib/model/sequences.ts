@@ -4,10 +4,10 @@ import { untyped, type AnyModel, type AnySchema, type Untyped } from '../seams/t
 import type { Data } from '../support/data';
 import { getOrCreate, hiddenField } from '../support/maps';
 import { definitionsOf, numberedPathsOf, withDiscriminators } from './definitions';
-import { inputAt } from './inputs';
 import { locate } from './locate';
 import { inStages } from './order';
-import type { Input, Output, Sequence } from './sequence';
+import { readPathAt } from './read-paths';
+import type { ReadPath, WrittenPath, Sequence } from './sequence';
 
 /** A definition, the schema that it is declared on, and the subdocument paths that lead there. */
 export interface Declared {
@@ -62,9 +62,9 @@ export function bind(model: AnyModel, { definition, ...declared }: Declared): Se
   const location = locate(declared.schema, definition.field);
   const containers = [...declared.containers, ...location.containers];
   const path = [...containers, location.path].join('.');
-  const input = (name: string): Input =>
-    inputAt(name, model.schema, location.schema, containers.join('.'));
-  const output = (name: string | undefined): Output | undefined => {
+  const readPath = (name: string): ReadPath =>
+    readPathAt(name, model.schema, location.schema, containers.join('.'));
+  const writtenPath = (name: string | undefined): WrittenPath | undefined => {
     const leaf = name && locate(declared.schema, name).path;
     if (!leaf) return undefined;
     const type = location.schema.paths[leaf];
@@ -78,9 +78,9 @@ export function bind(model: AnyModel, { definition, ...declared }: Declared): Se
       (other) => other.path === path && other.definition.name === definition.name,
     );
   const { field, numberField, periodField } = definition;
-  const [own, numberPath, periodPath] = [field, numberField, periodField].map(output);
-  const scope = definition.scope.map(input);
-  const date = definition.dateField === undefined ? undefined : input(definition.dateField);
+  const [own, numberPath, periodPath] = [field, numberField, periodField].map(writtenPath);
+  const scope = definition.scope.map(readPath);
+  const date = definition.dateField === undefined ? undefined : readPath(definition.dateField);
   const { counterCollection, steps, gapless } = definition;
   return {
     definition,
@@ -93,10 +93,10 @@ export function bind(model: AnyModel, { definition, ...declared }: Declared): Se
     leaf: own!.leaf,
     numberPath,
     periodPath,
-    outputs: [own, numberPath, periodPath].filter((one) => one !== undefined),
+    writtenPaths: [own, numberPath, periodPath].filter((one) => one !== undefined),
     scope,
     date,
-    inputs: date ? [...scope, date] : scope,
+    readPaths: date ? [...scope, date] : scope,
     filter: isInherited ? {} : discriminatorFilterOf(model.schema),
     stage: 0,
     queuePrefix: ['', counterCollection, Object.values(steps), Boolean(gapless), ''].join('\0'),

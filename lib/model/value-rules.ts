@@ -1,7 +1,7 @@
 /** Validation comes before numbering, so the plugin checks a generated value against its path's rules itself. */
 import { builtInRulesOf } from '../seams/schemas';
 import { show } from '../support/rules';
-import type { Output } from './sequence';
+import type { WrittenPath } from './sequence';
 
 const TEXT_SETTERS: Readonly<Record<string, (text: string) => string>> = {
   uppercase: (text) => text.toUpperCase(),
@@ -10,7 +10,7 @@ const TEXT_SETTERS: Readonly<Record<string, (text: string) => string>> = {
 };
 
 /** The application's own validators may need the document or do I/O, so only Mongoose's are asked. */
-export function problemWithValue({ path, type }: Output, value: unknown): string | undefined {
+export function problemWithValue({ path, type }: WrittenPath, value: unknown): string | undefined {
   const broken = builtInRulesOf(type).find(({ validator }) => !validator(value));
   if (broken) return `${show(value)} breaks the "${broken.name}" rule of "${path}".`;
   if (typeof value !== 'string') return undefined;

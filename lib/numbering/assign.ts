@@ -19,13 +19,13 @@ export function assign(
   context: WriteContext,
 ): Assignment {
   const { slot, target, counter, at, reused } = request;
-  const { definition, path, outputs } = target.sequence;
+  const { definition, path, writtenPaths } = target.sequence;
   const number = request.count > 0 ? after(definition.steps, base!, 1) : reused?.number;
   const value = request.isKept
     ? valueIn(slot)
     : toValue(definition, number!, target.id, () => formatDocumentOf(slot));
   if (!request.isKept) setValue(slot, value);
-  if (outputs.length > 1) fillHelpers(request, request.isKept ? request.kept : number);
+  if (writtenPaths.length > 1) fillCompanions(request, request.isKept ? request.kept : number);
 
   const assignment: Assignment = reused
     ? { ...reused, slot, value, target }
@@ -50,7 +50,7 @@ export function assign(
 }
 
 /** Makes `numberField` and `periodField` agree with the field. */
-export function fillHelpers(
+export function fillCompanions(
   { slot, target, isKept }: Pick<SlotRequest, 'slot' | 'target' | 'isKept'>,
   number: bigint | undefined,
 ): void {
@@ -63,6 +63,6 @@ export function fillHelpers(
   if (!periodPath) return;
   const [period, given] = [target.id.period ?? undefined, valueAt(slot.container, periodPath.leaf)];
   // A value stays in the period that it was issued in, even if the scope would name another by now.
-  const stays = slot.state === 'stored' && !slot.isEdited && !isBlank(given) && !isOtherNumber;
+  const stays = slot.state === 'numbered' && !slot.isEdited && !isBlank(given) && !isOtherNumber;
   if (!stays && period !== given) setValue(slot, period, periodPath.leaf);
 }

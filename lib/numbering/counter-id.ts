@@ -1,20 +1,20 @@
 /** Which counter a slot draws from: its scope, and with `reset` the period of its date. */
 import { sequenceError } from '../errors';
 import { dayFrom, periodOn } from '../model/dates';
-import { castScopeValue, constantDefaultOf } from '../model/inputs';
-import type { Input, Sequence } from '../model/sequence';
+import { castScopeValue, constantDefaultOf } from '../model/read-paths';
+import type { ReadPath, Sequence } from '../model/sequence';
 import { requirementOf } from '../seams/schemas';
 import { setValueAt } from '../support/paths';
 import { show } from '../support/rules';
 import { partsOf } from '../values/format';
 import { scopeText, type DatedCounterId } from '../values/scope';
-import { inputIn, pathOfInput, type Slot } from './slot';
+import { valueOfReadPath, fullPathOf, type Slot } from './slot';
 
 /** The value of each scope path, as the schema reads it. */
 export function scopeOf(slot: Slot): unknown[] {
-  return slot.sequence.scope.map((input) => {
-    const value = inputIn(slot, input);
-    return castScopeValue(input, value ?? valueIfLacking(slot, input, value));
+  return slot.sequence.scope.map((readPath) => {
+    const value = valueOfReadPath(slot, readPath);
+    return castScopeValue(readPath, value ?? valueIfLacking(slot, readPath, value));
   });
 }
 
@@ -22,18 +22,18 @@ export function scopeOf(slot: Slot): unknown[] {
  * Plain data gets its `_id` from the driver, and its defaults when it is loaded, both too late for a
  * scope. A default is stored too, since the index takes a missing path for null.
  */
-function valueIfLacking(slot: Slot, input: Input, given: unknown): unknown {
+function valueIfLacking(slot: Slot, readPath: ReadPath, given: unknown): unknown {
   const { root, sequence, position, container } = slot;
-  const needsId = input.path === '_id' && !root.document;
+  const needsId = readPath.path === '_id' && !root.document;
   const value = needsId
     ? new sequence.model.base.Types.ObjectId()
     : given === undefined
-      ? constantDefaultOf(input)
+      ? constantDefaultOf(readPath)
       : undefined;
-  if (value === undefined || slot.state === 'stored') return value;
-  const owner = input.inRoot ? root.data : container;
-  setValueAt(owner, input.segments, value);
-  root.onAssign?.(pathOfInput(position, input), value, owner);
+  if (value === undefined || slot.state === 'numbered') return value;
+  const owner = readPath.inRoot ? root.data : container;
+  setValueAt(owner, readPath.segments, value);
+  root.onAssign?.(fullPathOf(position, readPath), value, owner);
   return value;
 }
 

@@ -1,7 +1,7 @@
 /** Decides whether a slot gets a number, keeps its value, or stays empty. */
 import { sequenceError } from '../errors';
 import type { WriteContext } from '../model/context';
-import type { Output, Sequence } from '../model/sequence';
+import type { WrittenPath, Sequence } from '../model/sequence';
 import { sequencesOf } from '../model/sequences';
 import { deleteValueAt, setValueAt, valueAt } from '../support/paths';
 import { Attempt } from '../transactions/attempt';
@@ -18,7 +18,7 @@ export function decide(slot: Slot, context: WriteContext): Action {
   if (slot.action) return slot.action;
   const { sequence, root } = slot;
   const value = valueIn(slot);
-  if (slot.state === 'stored') return isBlank(value) ? 'skip' : 'keep';
+  if (slot.state === 'numbered') return isBlank(value) ? 'skip' : 'keep';
   if (isBlank(value)) return isDue(slot) ? 'generate' : 'skip';
   if (assignmentOf(slot)?.number !== undefined) return 'generate';
   const explicit = explicitFor(sequence, root.context ?? context);
@@ -49,14 +49,14 @@ export function decideAndClear(slot: Slot, context: WriteContext): Action {
 function dropCompanions(slot: Slot, context: WriteContext): void {
   const { sequence, root, container } = slot;
   if (explicitFor(sequence, root.context ?? context) === 'keep') return;
-  for (const output of sequence.outputs.slice(1)) {
-    const isGiven = !isBlank(valueAt(container, output.leaf));
-    if (isGiven && !isFilledByOther(slot, output)) setValue(slot, undefined, output.leaf);
+  for (const writtenPath of sequence.writtenPaths.slice(1)) {
+    const isGiven = !isBlank(valueAt(container, writtenPath.leaf));
+    if (isGiven && !isFilledByOther(slot, writtenPath)) setValue(slot, undefined, writtenPath.leaf);
   }
 }
 
 /** Two sequences may share a `periodField`. The one that has its number then decides what is in it. */
-export function isFilledByOther({ root, container }: Slot, { path }: Output): boolean {
+export function isFilledByOther({ root, container }: Slot, { path }: WrittenPath): boolean {
   return sequencesOf(root.model).some(
     (other) => other.periodPath?.path === path && !isBlank(valueAt(container, other.leaf)),
   );
@@ -64,7 +64,7 @@ export function isFilledByOther({ root, container }: Slot, { path }: Output): bo
 
 /** With `field: 'meta.no'`, an array in `meta` has no place for the number, and its items could bring their own. */
 export function refuseArrayAround(sequence: Sequence, container: object): void {
-  for (const { path, leaf } of sequence.outputs) {
+  for (const { path, leaf } of sequence.writtenPaths) {
     for (let depth = 1; depth < leaf.length; depth++) {
       if (!Array.isArray(valueAt(container, leaf.slice(0, depth)))) continue;
       throw sequenceError(
@@ -98,7 +98,7 @@ function showEarlierNumbers({ sequence, asStored, container, document, root }: S
     ({ stage, containers }) =>
       stage < sequence.stage && String(containers) === String(sequence.containers),
   );
-  for (const { leaf } of earlier.flatMap(({ outputs }) => outputs)) {
+  for (const { leaf } of earlier.flatMap(({ writtenPaths }) => writtenPaths)) {
     const value = valueAt(container, leaf);
     if (!isBlank(value)) setValueAt(asStored as object, leaf, value);
     else if (document?.isModified(leaf.join('.'))) deleteValueAt(asStored as object, leaf);

@@ -1,5 +1,4 @@
 /** Draws the numbers of a write, with one request for each counter. */
-import { peekCounters } from '../counter/advance';
 import { drawCached, peekCached } from '../counter/cache';
 import { runCommand } from '../counter/command';
 import {
@@ -10,6 +9,7 @@ import {
   type CounterRequest,
 } from '../counter/counter';
 import { queueOf } from '../counter/increment';
+import { peekCounters } from '../counter/seed-and-increment';
 import { asLong } from '../counter/store';
 import type { WriteContext } from '../model/context';
 import { declaredOf } from '../model/sequence';

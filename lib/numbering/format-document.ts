@@ -20,7 +20,7 @@ export function formatDocumentOf(slot: Slot): Data {
   const document = toPlainData(slot.predict?.() ?? asStored ?? slot.container);
   if (asStored) addNumbersOfThisWrite(document, slot);
   // On some paths these still hold a number that is being replaced.
-  for (const { leaf } of slot.sequence.outputs) deleteValueAt(document, leaf);
+  for (const { leaf } of slot.sequence.writtenPaths) deleteValueAt(document, leaf);
   return document;
 }
 
@@ -29,7 +29,7 @@ function addNumbersOfThisWrite(document: Data, { root, sequence, container }: Sl
   const neighbours = sequencesOf(root.model).filter(
     ({ containers }) => String(containers) === String(sequence.containers),
   );
-  for (const { leaf } of neighbours.flatMap(({ outputs }) => outputs)) {
+  for (const { leaf } of neighbours.flatMap(({ writtenPaths }) => writtenPaths)) {
     const value = valueAt(container, leaf);
     if (!isBlank(value)) setValueAt(document, leaf, value);
   }

@@ -11,7 +11,7 @@ import { isOwnHook, saveHooksOf } from '../seams/compile';
 import { globalPluginsOf } from '../seams/schemas';
 import { getOrCreate, hiddenField } from '../support/maps';
 import type { Assignment } from './record';
-import { inputIn, type Slot } from './slot';
+import { valueOfReadPath, type Slot } from './slot';
 
 type Timing = 'at once' | 'again if moved' | 'last';
 
@@ -27,7 +27,8 @@ export function waitsForHooks(slot: Slot, { session }: WriteContext): boolean {
     other.containers.length === 0 && dependsOn(sequence, other);
   if (sequence.containers.length > 0 && sequencesOf(root.model).some(isOwners)) return true;
   return sequence.scope.some(
-    (input) => timingOf(sequence) === 'last' && (inputIn(slot, input) ?? null) === null,
+    (readPath) =>
+      timingOf(sequence) === 'last' && (valueOfReadPath(slot, readPath) ?? null) === null,
   );
 }
 

@@ -10,7 +10,7 @@ import { decideAndClear, requireDrawable } from './decide';
 import { drawAll, drawOne, giveBackIfGapless } from './draw';
 import { type Assignment } from './record';
 import { asksTheSame, requestFor, sameRequestFor, type SlotRequest } from './request';
-import { dropVoidNumbers } from './rollback';
+import { clearRolledBackNumbers } from './rollback';
 import { asCaller, type Action, type Slot } from './slot';
 
 interface Task {
@@ -30,7 +30,7 @@ export async function numberSlots(
   context: WriteContext,
   assignments: Assignment[] = [],
 ): Promise<Assignment[]> {
-  await dropVoidNumbers(slots, context);
+  await clearRolledBackNumbers(slots, context);
 
   // Refusals come before the first increment, so that they use nothing up.
   const stages: Task[][] = [];
@@ -79,9 +79,9 @@ async function giveBack({ requests, bases }: Draw, context: WriteContext): Promi
 function requireValid(assignments: readonly Assignment[]): void {
   let refusal: Error | undefined;
   for (const { slot, number } of assignments) {
-    for (const output of number === undefined ? [] : slot.sequence.outputs) {
-      const value = valueAt(slot.container, output.leaf);
-      const problem = value !== undefined && problemWithValue(output, value);
+    for (const writtenPath of number === undefined ? [] : slot.sequence.writtenPaths) {
+      const value = valueAt(slot.container, writtenPath.leaf);
+      const problem = value !== undefined && problemWithValue(writtenPath, value);
       if (!problem) continue;
       const fix =
         'It was not stored. Remove that rule from the schema, or change "format" or "start" to fit it.';

@@ -40,7 +40,7 @@ export interface DocumentRecord {
   /** `overwrite()` leaves the same changes as unsetting each path on purpose. */
   isOverwritten?: boolean;
   /** The scope and date paths that were set since the last save, here or in a subdocument. An equal value modifies nothing. */
-  inputsSet?: Map<AnyDocument, Set<string>>;
+  readPathsSet?: Map<AnyDocument, Set<string>>;
   reads?: Reads;
 }
 

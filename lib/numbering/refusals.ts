@@ -6,7 +6,7 @@
  * applications also send the message to the client, so it shows no stored value.
  */
 import { asSequenceError, type SequenceError } from '../errors';
-import type { Input, Output, Sequence } from '../model/sequence';
+import type { ReadPath, WrittenPath, Sequence } from '../model/sequence';
 
 const ADVICE_FOR_BODIES =
   "If it comes from a request body, leave it out, or pass { explicit: 'overwrite' } to ignore it.";
@@ -35,7 +35,7 @@ export function givesAnotherNumber(sequence: Sequence): SequenceError {
 }
 
 /** For `numberField` or `periodField`, where the number itself stays. */
-export function changesCompanion(sequence: Sequence, companion: Output): SequenceError {
+export function changesCompanion(sequence: Sequence, companion: WrittenPath): SequenceError {
   const { path } = sequence;
   return numberRefused(
     sequence,
@@ -46,7 +46,7 @@ export function changesCompanion(sequence: Sequence, companion: Output): Sequenc
 }
 
 /** For a numbered document whose scope would get another value. */
-export function scopeChanged(sequence: Sequence, { path }: Input): SequenceError {
+export function scopeChanged(sequence: Sequence, { path }: ReadPath): SequenceError {
   return validationError(sequence, {
     code: 'SCOPE_CHANGED',
     path,

@@ -22,7 +22,7 @@ import { assignmentOf } from './assignments';
 import { idAt, scopeOf } from './counter-id';
 import { formatDocumentOf } from './format-document';
 import { type Assignment } from './record';
-import { inputIn, isEdited, valueIn, type Slot } from './slot';
+import { valueOfReadPath, isEdited, valueIn, type Slot } from './slot';
 import { findTarget, type PickId, type Target } from './target';
 
 /** One slot's request. `count` is 1 if it draws a number, and otherwise 0. */
@@ -84,10 +84,10 @@ export function asksTheSame(one: Slot, other: Slot): boolean {
   if (other.sequence !== sequence || other.root.context !== root.context || other.date !== date)
     return false;
   if (assignmentOf(one) || assignmentOf(other)) return false;
-  return sequence.inputs.every((input) => {
-    const value = inputIn(one, input);
+  return sequence.readPaths.every((readPath) => {
+    const value = valueOfReadPath(one, readPath);
     // A missing scope is filled in as the request is made, which each document needs for itself.
-    return value !== undefined && value !== null && value === inputIn(other, input);
+    return value !== undefined && value !== null && value === valueOfReadPath(other, readPath);
   });
 }
 
@@ -98,7 +98,7 @@ export function sameRequestFor(slot: Slot, first: SlotRequest): SlotRequest {
 }
 
 function dateIn(slot: Slot, clock: number): unknown {
-  const given = slot.date ?? (slot.sequence.date && inputIn(slot, slot.sequence.date));
+  const given = slot.date ?? (slot.sequence.date && valueOfReadPath(slot, slot.sequence.date));
   return given === undefined || isBlank(given) ? clock : given;
 }
 
@@ -125,7 +125,7 @@ function readKept(
     textFor(slot, sequence, inField, idAt(sequence, scope, date)) !== valueIn(slot);
   const reading = isFieldStale ? inText : checkedAgainstFields(definition, inText, inField, given);
   const number = reading?.number ?? inField;
-  if (number === undefined && numberPath && state !== 'stored') {
+  if (number === undefined && numberPath && state !== 'numbered') {
     const problem = `no number can be read from ${show(valueIn(slot))}. Give "${numberPath.path}" too, or add that format to "alsoRead".`;
     throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
   }

@@ -20,12 +20,12 @@ export function tieToAttempt(assignment: Assignment, current: Attempt | undefine
   const attempt = (assignment.transaction ??= current) as Attempt | undefined;
   const { slot } = assignment;
   if (!attempt || !slot.document || !slot.root.document) return;
-  if (attempt.own) attempt.own.onAbort(() => dropsVoid(slot, {}));
+  if (attempt.own) attempt.own.onAbort(() => clearIfRolledBack(slot, {}));
   else undoSaves.set(assignment, snapshot(slot.document, slot.root.document));
 }
 
 /** Before anything is decided, empties the slots whose numbers a transaction has taken back. */
-export async function dropVoidNumbers(
+export async function clearRolledBackNumbers(
   slots: readonly Slot[],
   context: WriteContext,
 ): Promise<void> {
@@ -34,7 +34,7 @@ export async function dropVoidNumbers(
     // This fixes the attempt that the write belongs to.
     Attempt.in(context);
     if (hasUnknownCommit(slot)) await settleUnknownCommit(slot);
-    dropsVoid(slot, context);
+    clearIfRolledBack(slot, context);
   }
 }
 
@@ -43,7 +43,7 @@ function attemptOf(assignment: Assignment | undefined): Attempt | undefined {
 }
 
 /** Empties the slot if its number was drawn in a transaction that didn't commit. Says whether it did. */
-export function dropsVoid(slot: Slot, { session }: WriteContext): boolean {
+export function clearIfRolledBack(slot: Slot, { session }: WriteContext): boolean {
   const assignment = lastAssignmentOf(slot);
   const attempt = attemptOf(assignment);
   if (attempt?.outcome !== 'open' || attempt === Attempt.of(session)) return false;

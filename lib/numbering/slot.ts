@@ -1,6 +1,6 @@
 import type { AsyncResource } from 'node:async_hooks';
 import type { WriteContext } from '../model/context';
-import type { Input, Sequence } from '../model/sequence';
+import type { ReadPath, Sequence } from '../model/sequence';
 import { isDocument, modelOf } from '../seams/documents';
 import type { AnyDocument, AnyModel } from '../seams/types';
 import {
@@ -28,7 +28,7 @@ export interface TopDocument {
   /** Mongoose has built the write already, so a change must not mark the document. */
   readonly isSent?: boolean;
   /** The save of a stored document writes nothing if that meets one of these by then. */
-  readonly unless?: Data[];
+  readonly missIf?: Data[];
   /** For such a save: the document as it is stored, once that has been read. */
   stored?: Data;
   /** The paths that such a save must not write, though Mongoose has them as modified. */
@@ -38,7 +38,7 @@ export interface TopDocument {
 }
 
 /** The place for a sequence's value in one document or subdocument. */
-export type Slot = Place & (NewSlot | DraftSlot | NumberedSlot);
+export type Slot = Place & (NewSlot | UnnumberedSlot | NumberedSlot);
 
 /** Its container is being inserted. */
 interface NewSlot {
@@ -46,15 +46,15 @@ interface NewSlot {
 }
 
 /** Its container is stored, and has no value or is to get another. */
-interface DraftSlot {
-  readonly state: 'draft';
+interface UnnumberedSlot {
+  readonly state: 'unnumbered';
   /** The stored value that a new number takes the place of. */
   readonly replaces?: unknown;
 }
 
 /** Its container is stored with a value, which its counter must not issue. */
 interface NumberedSlot {
-  readonly state: 'stored';
+  readonly state: 'numbered';
   /** The write changes that value. */
   readonly isEdited?: boolean;
 }
@@ -69,13 +69,13 @@ interface Place {
   /** The caller's Mongoose document or subdocument for `container`. */
   readonly document?: AnyDocument;
   /** Reads an input where the container may not have all of them. */
-  readonly readInput?: (input: Input) => unknown;
+  readonly readValueOf?: (readPath: ReadPath) => unknown;
   /** Decided beforehand, where the document would no longer look as it did. */
   readonly action?: Action;
   /** The date to use in place of `dateField` and the clock. */
   readonly date?: Date;
   /** A stored document is not written if it meets one of these by then. */
-  readonly unless?: readonly Data[];
+  readonly missIf?: readonly Data[];
   /** The document as it will be stored, where `document` may be partial or stale. */
   readonly asStored?: unknown;
   /** Gives the same for a `format` function, where `container` has paths that only the server knows. */
@@ -91,7 +91,7 @@ interface Place {
 export type Action = 'generate' | 'keep' | 'clear' | 'skip';
 
 export function isEdited(slot: Slot | undefined): boolean {
-  return slot?.state === 'stored' && slot.isEdited === true;
+  return slot?.state === 'numbered' && slot.isEdited === true;
 }
 
 /** Runs work that calls the application's functions, so that they see their own request's `AsyncLocalStorage`. */
@@ -113,29 +113,29 @@ export function pathOf({ position, sequence }: Slot): Segments {
 }
 
 /** A scope path or the date from the root, for the container at this position. */
-export function pathOfInput(position: Segments, { inRoot, segments }: Input): Segments {
+export function fullPathOf(position: Segments, { inRoot, segments }: ReadPath): Segments {
   return inRoot ? segments : [...position, ...segments];
 }
 
-export function inputIn(slot: Slot, input: Input): unknown {
-  if (slot.readInput) return slot.readInput(input);
-  const source = input.inRoot ? slot.root.data : slot.container;
-  const value = valueAt(source, input.segments);
+export function valueOfReadPath(slot: Slot, readPath: ReadPath): unknown {
+  if (slot.readValueOf) return slot.readValueOf(readPath);
+  const source = readPath.inRoot ? slot.root.data : slot.container;
+  const value = valueAt(source, readPath.segments);
   if (isPlainObject(value)) {
     // An object is a scope as it is stored, which may be without its undefined and empty parts.
-    const stored = isDocument(source) ? valueAt(serializable(source), input.segments) : value;
+    const stored = isDocument(source) ? valueAt(serializable(source), readPath.segments) : value;
     return slot.sequence.connection.getClient()?.bsonOptions.ignoreUndefined
       ? withoutUndefined(stored)
       : stored;
   }
   if (value != null || !isDocument(source)) return value;
   // Populating a reference to a deleted document leaves null, but the id is still what is stored.
-  return source.populated(input.segments.join('.')) ?? value;
+  return source.populated(readPath.segments.join('.')) ?? value;
 }
 
 /** Empties the field, and `numberField` and `periodField`. */
 export function emptySlot(slot: Slot): void {
-  for (const { leaf } of slot.sequence.outputs) {
+  for (const { leaf } of slot.sequence.writtenPaths) {
     if (valueAt(slot.container, leaf) !== undefined) setValue(slot, undefined, leaf);
   }
 }
@@ -155,8 +155,8 @@ export function setValue(slot: Slot, value: unknown, leaf = slot.sequence.leaf):
 /** Copies plain data as far as these sequences may write into it. */
 export function copyToNumber(data: Data, sequences: Iterable<Sequence>): Data {
   const copy = { ...data };
-  for (const { outputs, scope } of sequences) {
-    for (const { path } of scope.length === 0 ? outputs : [...outputs, ...scope]) {
+  for (const { writtenPaths, scope } of sequences) {
+    for (const { path } of scope.length === 0 ? writtenPaths : [...writtenPaths, ...scope]) {
       const top = path.includes('.') && path.split('.')[0];
       if (top && top in copy && copy[top] === data[top]) copy[top] = copyTree(data[top]);
     }

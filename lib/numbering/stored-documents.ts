@@ -1,6 +1,6 @@
 /** Gives values to documents that are already stored, a batch at a time. */
 import { SequenceError, sequenceError } from '../errors';
-import { collectionOf, type Input, type Sequence } from '../model/sequence';
+import { collectionOf, type ReadPath, type Sequence } from '../model/sequence';
 import { modelForData, sequencesOf } from '../model/sequences';
 import type { AnyModel } from '../seams/types';
 import { copyTree, type Data } from '../support/data';
@@ -12,29 +12,34 @@ import { idAt, scopeOf } from './counter-id';
 import { isDue } from './decide';
 import { numberSlots } from './number';
 import { sendNumbered } from './recovery';
-import { copyToNumber, inputIn, type Slot } from './slot';
+import { copyToNumber, valueOfReadPath, type Slot } from './slot';
+import { storeNumbers, type BatchOptions, type DocumentToFill } from './store-numbers';
 import { slotsFor } from './walk';
-import { writeOutputs, type BatchOptions, type StoredSlot } from './write-outputs';
 
 /** A document that changes under each of these tries fails the call. */
 export const TRIES = 3;
 
 /** What numbering reads of a document. `when`, a format function and a discriminator's own sequence may need all of it. */
-export function projectionFor({ definition, model, outputs, inputs }: Sequence): Data | undefined {
+export function projectionFor({
+  definition,
+  model,
+  writtenPaths,
+  readPaths,
+}: Sequence): Data | undefined {
   if (definition.when || definition.formatter || model.discriminators) return undefined;
-  const paths = ['_id', ...[...outputs, ...inputs].map(({ path }) => path.split('.')[0])];
+  const paths = ['_id', ...[...writtenPaths, ...readPaths].map(({ path }) => path.split('.')[0])];
   return Object.fromEntries(paths.map((path) => [path, 1]));
 }
 
 /** The slot at the sequence's path in each document, with the sequence that the document's own model has there. */
-export function storedSlots(
+export function documentsToFill(
   sequence: Sequence,
   documents: readonly Data[],
   base = sequence.model,
-): StoredSlot[] {
+): DocumentToFill[] {
   const { connection, path } = sequence;
   const byModel = new Map<AnyModel, Sequence[]>([[sequence.model, [sequence]]]);
-  const stored: StoredSlot[] = [];
+  const stored: DocumentToFill[] = [];
   for (const data of documents) {
     const model = modelForData(base, data);
     if (!byModel.has(model))
@@ -51,7 +56,7 @@ export function storedSlots(
   return stored;
 }
 
-export function isDueStored({ data, slot }: StoredSlot): boolean {
+export function isDueStored({ data, slot }: DocumentToFill): boolean {
   const { definition, model } = slot.sequence;
   return !definition.when || isDue({ ...slot, asStored: model.hydrate(copyTree(data)) });
 }
@@ -79,7 +84,7 @@ export async function readByIds(
 export async function numberStored(
   sequence: Sequence,
   documents: readonly Data[],
-  select: (documents: readonly Data[]) => Promise<StoredSlot[]>,
+  select: (documents: readonly Data[]) => Promise<DocumentToFill[]>,
   options: BatchOptions,
 ): Promise<number> {
   let [open, numbered] = [await select(documents), 0];
@@ -107,45 +112,45 @@ export function keptChanging({ name }: Sequence, _id: unknown): SequenceError {
   );
 }
 
-async function numberOnce(open: readonly StoredSlot[], options: BatchOptions): Promise<number> {
+async function numberOnce(open: readonly DocumentToFill[], options: BatchOptions): Promise<number> {
   const { context, inOrder = (draw) => draw(), dateOf, lackingScopeOf } = options;
   const slots = open.map(({ data, slot }): Slot => {
-    const { scope, outputs } = slot.sequence;
-    for (const { leaf } of outputs) deleteValueAt(slot.container, leaf);
+    const { scope, writtenPaths } = slot.sequence;
+    for (const { leaf } of writtenPaths) deleteValueAt(slot.container, leaf);
     const counted = lackingScopeOf?.(data);
-    const readInput =
+    const readValueOf =
       counted &&
-      ((input: Input): unknown =>
-        valueAt(data, input.segments) ?? counted[scope.indexOf(input)] ?? null);
-    return Object.assign(slot, { date: dateOf?.(data), readInput, action: 'generate' });
+      ((readPath: ReadPath): unknown =>
+        valueAt(data, readPath.segments) ?? counted[scope.indexOf(readPath)] ?? null);
+    return Object.assign(slot, { date: dateOf?.(data), readValueOf, action: 'generate' });
   });
   const assignments = await inOrder(() => numberSlots(slots, context)).catch((error) => {
     if (codeOf(error) === 'INVALID_ARGUMENT') slots.forEach(requirePlannable);
     throw error;
   });
-  return sendNumbered(assignments, () => writeOutputs(open, options));
+  return sendNumbered(assignments, () => storeNumbers(open, options));
 }
 
 /** Makes `numberField` and `periodField` agree with the field. Gives how many documents changed. */
 export async function fillStored(
-  stored: readonly StoredSlot[],
+  stored: readonly DocumentToFill[],
   options: BatchOptions,
 ): Promise<number> {
-  const slots = stored.map(({ slot }): Slot => Object.assign(slot, { state: 'stored' }));
+  const slots = stored.map(({ slot }): Slot => Object.assign(slot, { state: 'numbered' }));
   await numberSlots(slots, options.context);
   const changed = stored.filter(({ data, slot }) =>
-    slot.sequence.outputs.some(
+    slot.sequence.writtenPaths.some(
       ({ leaf }) => !isSameValue(valueAt(data, leaf), valueAt(slot.container, leaf)),
     ),
   );
-  return writeOutputs(changed, options);
+  return storeNumbers(changed, options);
 }
 
 /** Says which document it is that can't be numbered. */
 function requirePlannable(slot: Slot): void {
   const { sequence } = slot;
   try {
-    const date = slot.date ?? (sequence.date && inputIn(slot, sequence.date));
+    const date = slot.date ?? (sequence.date && valueOfReadPath(slot, sequence.date));
     idAt(sequence, scopeOf(slot), date);
   } catch (error) {
     if (!(error instanceof SequenceError)) throw error;

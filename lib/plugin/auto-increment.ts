@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { SequenceError } from '../errors';
 import { anyDeclarationIn, childSchemasOf, declare, definitionsOf } from '../model/definitions';
 import { declaredField, prepareField } from '../model/field';
-import { checkDeclaredInputs } from '../model/inputs';
+import { checkDeclaredReadPaths } from '../model/read-paths';
 import { isSetUp, recordSequences } from '../model/sequences';
 import { watchReads } from '../numbering/record';
 import type { AutoIncrementOptions, Definition } from '../options/options';
@@ -51,7 +51,7 @@ export function autoIncrement(schema: AnySchema, options = {} as AutoIncrementOp
   const existing = earlier.find(({ field }) => field === definition.field);
   if (existing) return redeclare(schema, existing, definition);
   checkSchemaSeams(schema);
-  checkDeclaredInputs(schema, definition);
+  checkDeclaredReadPaths(schema, definition);
   const [compiled] = modelsUsing(schema);
   if (compiled) {
     invalidOption(

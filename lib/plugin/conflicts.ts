@@ -17,11 +17,11 @@ export function refuseConflicts(model: AnyModel): void {
 
 /** Each would overwrite the other's value, and seed from it. */
 function sharedPathOf(sequence: Sequence, sequences: readonly Sequence[]): string | undefined {
-  for (const { path } of sequence.outputs.slice(1)) {
+  for (const { path } of sequence.writtenPaths.slice(1)) {
     const other = sequences.find(
       (one) =>
         one !== sequence &&
-        one.outputs.some((output) => output.path === path) &&
+        one.writtenPaths.some((writtenPath) => writtenPath.path === path) &&
         !writeSamePeriod(sequence, one, path),
     );
     if (other)

@@ -20,7 +20,7 @@ import {
 import { isContainer } from '../support/paths';
 import { QUERY_METHODS, type WriteResult } from '../writes/common/call';
 import { draftSequencesOf } from '../writes/drafts/document-drafts';
-import { mayReachNumbers } from '../writes/update-steps/touched-numbers';
+import { mayTouchNumbers } from '../writes/update-steps/touched-numbers';
 
 const QUERIES = Object.keys(QUERY_METHODS);
 
@@ -62,7 +62,7 @@ export function addGuard(schema: AnySchema): void {
     if (seen.has(this)) return;
     const mayNumber =
       draftSequencesOf(this.model).length > 0 ||
-      mayReachNumbers(this.model, this.getUpdate() ?? {});
+      mayTouchNumbers(this.model, this.getUpdate() ?? {});
     if (mayNumber && result?.modifiedCount) throw unseenWrite(this.model);
     if (!upsert) return;
     const mayHaveInserted = this.op.startsWith('findOne')

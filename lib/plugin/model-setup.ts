@@ -1,6 +1,6 @@
 import { childSchemasOf, definitionsOf, withDiscriminators } from '../model/definitions';
 import { prepareField } from '../model/field';
-import { checkInputs, checkParentInputs } from '../model/inputs';
+import { checkReadPaths, checkParentReadPaths } from '../model/read-paths';
 import { isSetUp, recordSequences, sequencesOf } from '../model/sequences';
 import { declareIndexes } from '../model/unique-index';
 import { readsOf, recordOf } from '../numbering/record';
@@ -15,29 +15,29 @@ import { Save } from '../writes/save';
 import { refuseConflicts } from './conflicts';
 import { refuseOptionsWithoutArray } from './create-options';
 import { numberedWrites } from './numbered-writes';
-import { exemptCopies, watchInputs, watchOutputs } from './watched-paths';
+import { exemptCopies, watchReadPaths, watchWrittenPaths } from './watched-paths';
 
 /** Compiles a model whose schema, or one that it embeds, has a sequence. */
 export function compileModel(schema: AnySchema, compile: () => AnyModel): AnyModel {
   for (const definition of definitionsOf(schema)) {
-    checkInputs(schema, definition);
-    checkParentInputs(schema, definition);
+    checkReadPaths(schema, definition);
+    checkParentReadPaths(schema, definition);
     prepareField(schema, definition);
   }
   for (const child of childSchemasOf(schema))
-    for (const definition of definitionsOf(child)) checkInputs(child, definition);
+    for (const definition of definitionsOf(child)) checkReadPaths(child, definition);
   // A schema that was compiled before has these hooks, and its own `indexes`.
   if (!Object.hasOwn(schema, 'indexes')) addLastHooks(schema);
   const model = compile();
   for (const one of [schema, ...childSchemasOf(schema)])
-    for (const definition of definitionsOf(one)) watchOutputs(one, definition);
+    for (const definition of definitionsOf(one)) watchWrittenPaths(one, definition);
   // A base model inserts its discriminators' documents too, without running their hooks.
   const base = baseModelOf(model);
   // A discriminator without a sequence can still turn its documents into a kind that has one.
   for (const kind of base ? withDiscriminators(base) : []) if (!isSetUp(kind)) setUp(kind);
   setUp(model);
   refuseConflicts(model);
-  sequencesOf(model).forEach(watchInputs);
+  sequencesOf(model).forEach(watchReadPaths);
   declareIndexes(model);
   return model;
 }
@@ -66,7 +66,7 @@ function addLastHooks(schema: AnySchema): void {
   schema.post('save', function (this: AnyDocument) {
     const record = recordOf(this);
     record.isOverwritten = false;
-    record.inputsSet = record.reads = undefined;
+    record.readPathsSet = record.reads = undefined;
   });
   schema.post('save', { errorHandler: true }, async function (this: AnyDocument, error: Error) {
     recordOf(this).reads = undefined;

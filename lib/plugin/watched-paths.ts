@@ -8,20 +8,20 @@ import { addOnce } from '../seams/schemas';
 import type { AnyDocument, AnyModel, AnySchema } from '../seams/types';
 import { getOrCreate } from '../support/maps';
 
-export function watchInputs({ inputs }: Sequence): void {
-  for (const { type } of inputs) {
+export function watchReadPaths({ readPaths }: Sequence): void {
+  for (const { type } of readPaths) {
     if (!type) continue;
     addOnce(type, 'set', function noteInputSet(this: unknown, value: unknown, prior?: unknown) {
       // Mongoose 8 runs a default through the setters while it loads a document.
       if (!isDocument(this) || this.isNew || prior === undefined) return value;
-      const set = (recordOf(ownerOf(this)).inputsSet ??= new Map());
+      const set = (recordOf(ownerOf(this)).readPathsSet ??= new Map());
       getOrCreate(set, this, () => new Set()).add(type.path);
       return value;
     });
   }
 }
 
-export function watchOutputs(
+export function watchWrittenPaths(
   root: AnySchema,
   { field, numberField, periodField }: Definition,
 ): void {

@@ -1,8 +1,8 @@
 import type { ClientSession } from 'mongoose';
 import { types } from 'node:util';
 import { sequenceError } from '../errors';
-import { castScopeValue } from '../model/inputs';
-import type { Input, Sequence } from '../model/sequence';
+import { castScopeValue } from '../model/read-paths';
+import type { ReadPath, Sequence } from '../model/sequence';
 import { isDocument } from '../seams/documents';
 import { castAsInQuery } from '../seams/schemas';
 import { isPlainObject } from '../support/data';
@@ -92,15 +92,15 @@ export function filterFrom(
         : `Pass { scope: { ${paths.map((path) => `'${path}': …`).join(', ')} } }`;
     throw sequenceError('INVALID_ARGUMENT', sequence.name, `${cause}. ${fix}.`);
   }
-  const scope = sequence.scope.map((input) =>
-    given[input.name] === undefined
+  const scope = sequence.scope.map((readPath) =>
+    given[readPath.name] === undefined
       ? undefined
-      : castScopeValue(input, cast(sequence, input, given[input.name])),
+      : castScopeValue(readPath, cast(sequence, readPath, given[readPath.name])),
   );
   return { scope, date, period, session: where.session ?? undefined };
 }
 
-function cast({ name }: Sequence, { type, name: path }: Input, given: unknown): unknown {
+function cast({ name }: Sequence, { type, name: path }: ReadPath, given: unknown): unknown {
   if (!type || given === null || type.instance === 'Mixed' || type.instance === 'Embedded')
     return given;
   const isPopulated = isDocument(given) || (isPlainObject(given) && '_id' in given);

@@ -1,7 +1,7 @@
 import { periodOfStored } from '../model/dates';
-import { constantDefaultOf, scopeFrom } from '../model/inputs';
+import { constantDefaultOf, scopeFrom } from '../model/read-paths';
 import type { Sequence } from '../model/sequence';
-import { inputIn, type Slot } from '../numbering/slot';
+import { valueOfReadPath, type Slot } from '../numbering/slot';
 import { scopeKeysOf, type Row } from '../scan/rows';
 import { getOrCreate } from '../support/maps';
 import { isPast, origin } from '../values/steps';
@@ -202,9 +202,11 @@ async function countCopies(
 
 /** Whether the slot would be numbered by a counter that the survey selects. */
 function isSelected(survey: Survey, slot: Slot): boolean {
-  const scope = survey.scopes.find(scopeFrom(survey.sequence, (input) => inputIn(slot, input)));
+  const scope = survey.scopes.find(
+    scopeFrom(survey.sequence, (readPath) => valueOfReadPath(slot, readPath)),
+  );
   const counted = scope?.canonical.sequence;
   if (!counted) return false;
-  const date = counted.date && inputIn(slot, counted.date);
+  const date = counted.date && valueOfReadPath(slot, counted.date);
   return survey.selects(scope, periodOfStored(counted, date));
 }

@@ -2,15 +2,15 @@ import { sequenceError } from '../errors';
 import type { WriteContext } from '../model/context';
 import { collectionOf, type Sequence } from '../model/sequence';
 import { unnumberedFilter } from '../model/unique-index';
-import { isDueStored, readByIds, storedSlots } from '../numbering/stored-documents';
-import { type StoredSlot } from '../numbering/write-outputs';
+import { type DocumentToFill } from '../numbering/store-numbers';
+import { isDueStored, readByIds, documentsToFill } from '../numbering/stored-documents';
 import { aPath } from '../options/option-table';
 import { baseModelOf } from '../seams/schemas';
 import { limited, runWorkers } from '../support/batches';
 import type { Data } from '../support/data';
 import { aBoolean, aFunction, anObject, anything, aSignal, between, oneOf } from '../support/rules';
 import { checkArguments } from './arguments';
-import { backfillHelpers } from './backfill-helpers';
+import { backfillHelpers } from './backfill-companions';
 import { requireWritable } from './backfill-limits';
 import { idHint, pagesById, sortedPages } from './backfill-pages';
 import { numberBatch, ValidScopes } from './batches';
@@ -131,9 +131,9 @@ export async function backfill(
     : pagesById(sequence, upToEnd, paging);
   const batch = { filter, isWhole: !sort, inOrder: limited(1), writeOptions: idHint(filter) };
   const valid = new ValidScopes();
-  const select = (documents: readonly Data[], context: WriteContext): Promise<StoredSlot[]> =>
+  const select = (documents: readonly Data[], context: WriteContext): Promise<DocumentToFill[]> =>
     valid.among(
-      storedSlots(sequence, documents, baseModelOf(sequence.model)).filter(isDueStored),
+      documentsToFill(sequence, documents, baseModelOf(sequence.model)).filter(isDueStored),
       context,
     );
   const countDry = async (page: Data[]): Promise<number> => {

@@ -2,8 +2,8 @@ import type { ClientSession } from 'mongoose';
 import type { WriteContext } from '../model/context';
 import { hasSettings, type Sequence } from '../model/sequence';
 import { scopeOf } from '../numbering/counter-id';
+import { type BatchOptions, type DocumentToFill } from '../numbering/store-numbers';
 import { numberStored, readByIds } from '../numbering/stored-documents';
-import { type BatchOptions, type StoredSlot } from '../numbering/write-outputs';
 import { InvalidSettings, variantOrError } from '../settings/variants';
 import { settleAll } from '../support/batches';
 import type { Data } from '../support/data';
@@ -16,7 +16,7 @@ import { Transaction } from '../transactions/transaction';
 export async function numberBatch(
   sequence: Sequence,
   page: readonly Data[],
-  select: (documents: readonly Data[], context: WriteContext) => Promise<StoredSlot[]>,
+  select: (documents: readonly Data[], context: WriteContext) => Promise<DocumentToFill[]>,
   options: Omit<BatchOptions, 'context'> & { isWhole: boolean },
 ): Promise<number> {
   const number = async (session?: ClientSession): Promise<number> => {
@@ -39,7 +39,7 @@ export async function numberBatch(
 export class ValidScopes {
   error?: InvalidSettings;
 
-  async among(stored: readonly StoredSlot[], context: WriteContext): Promise<StoredSlot[]> {
+  async among(stored: readonly DocumentToFill[], context: WriteContext): Promise<DocumentToFill[]> {
     if (!stored.some(({ slot }) => hasSettings(slot.sequence))) return [...stored];
     const outcomes = await settleAll(
       stored.map(({ slot }) => variantOrError(slot.sequence, scopeOf(slot), context)),

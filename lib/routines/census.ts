@@ -1,9 +1,9 @@
 /** Which numbers each counter's documents hold, and so which are missing. For `audit` and `gaps`. */
 import { hasIssuedNothing, lastOf, type StoredCounter } from '../counter/store';
 import type { Sequence } from '../model/sequence';
+import { NumberSet, type Run } from '../scan/number-set';
 import type { Row } from '../scan/rows';
 import { KnownScope, type KnownCounter } from '../scan/scopes';
-import { Tally, type Run } from '../scan/tally';
 import { getOrCreate } from '../support/maps';
 import { isPeriodOf } from '../values/period';
 import { earliest, furthest, origin, type Steps } from '../values/steps';
@@ -13,12 +13,12 @@ import { Survey } from './survey';
 /** One counter beside its documents. Under a collation, several stored counters may be one. */
 export class Ledger {
   /** The positions of the stored numbers that lie on the sequence's steps. */
-  readonly present = new Tally();
+  readonly present = new NumberSet();
   isSelected = false;
   /** The highest by the exact format, in the scope as it is stored. */
   exact?: bigint;
   /** Of the numbers in its period that a counter of an earlier `reset` issued. */
-  inherited?: Tally;
+  inherited?: NumberSet;
   first?: bigint;
   /** What its counter holds after the documents were read, and held before. */
   last?: bigint;
@@ -46,7 +46,7 @@ export function expectsDocuments(sequence: Sequence, stored: StoredCounter): boo
 
 export class Census {
   /** With `settings`: all of a scope's numbers, and the scopes that have counted by another calendar. */
-  readonly #byScope = new Map<KnownScope, Tally>();
+  readonly #byScope = new Map<KnownScope, NumberSet>();
   readonly #changedScopes = new Set<KnownScope>();
   readonly #ledgers = new Map<KnownCounter, Ledger>();
   readonly #steps: Steps;
@@ -78,9 +78,9 @@ export class Census {
     const position = positionOf(steps, number);
     ledger.present.add(position);
     if (!this.survey.sequence.definition.settings) return;
-    getOrCreate(this.#byScope, scope.canonical, () => new Tally()).add(position);
+    getOrCreate(this.#byScope, scope.canonical, () => new NumberSet()).add(position);
     if (row.issuedIn !== row.period)
-      (this.#ledgerOf(scope.counterIn(row.period)).inherited ??= new Tally()).add(position);
+      (this.#ledgerOf(scope.counterIn(row.period)).inherited ??= new NumberSet()).add(position);
   }
 
   /** The selected counters that have documents, and others where `alsoIf` says so. */

@@ -1,9 +1,9 @@
 /** When two stored values are the same. `audit` and `repair` note each row, and then read the few that repeat again. */
 import { hash } from 'node:crypto';
 import { collationOf, type Sequence } from '../model/sequence';
+import { NumberSet } from '../scan/number-set';
 import type { Row } from '../scan/rows';
 import type { KnownCounter } from '../scan/scopes';
-import { Tally } from '../scan/tally';
 import type { Data } from '../support/data';
 import { getOrCreate, RecentMap } from '../support/maps';
 import { render } from '../values/format';
@@ -108,7 +108,7 @@ const GOLDEN_RATIO = 0x9e3779b97f4a7c15n;
 /** Finds the keys that are added twice, and rarely another. A counter's numbers have consecutive fingerprints, so they are one run. */
 class Repeats {
   readonly #repeated = new Set<bigint>();
-  readonly #tally = new Tally((fingerprint) => this.#repeated.add(fingerprint));
+  readonly #tally = new NumberSet((fingerprint) => this.#repeated.add(fingerprint));
   readonly #hashes = new RecentMap<string, bigint>(10_000);
 
   /** A row's two keys are usually the same, and that is no repeat. */

@@ -1,5 +1,5 @@
 import type { Sequence } from '../model/sequence';
-import type { Run } from '../scan/tally';
+import type { Run } from '../scan/number-set';
 import { aWholeNumber } from '../support/rules';
 import { reportedNumber } from '../values/values';
 import { filterFrom, PERIOD_RULES, type PeriodWhere } from './arguments';

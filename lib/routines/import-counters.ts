@@ -1,6 +1,6 @@
 import { raiseCounters } from '../counter/raise';
 import { sequenceError } from '../errors';
-import { scopeFrom } from '../model/inputs';
+import { scopeFrom } from '../model/read-paths';
 import type { Sequence } from '../model/sequence';
 import { inBatches } from '../support/batches';
 import { isContainer } from '../support/paths';

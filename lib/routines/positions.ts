@@ -1,5 +1,5 @@
 /** A sequence's numbers as consecutive whole numbers, whatever its `start` and `step`, and runs of those. */
-import type { Run } from '../scan/tally';
+import type { Run } from '../scan/number-set';
 import type { Steps } from '../values/steps';
 
 /** For a number of the form `start + k * step`. Counting down it is one less, so that it fits an int64. */

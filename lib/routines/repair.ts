@@ -1,7 +1,7 @@
 import { sequenceError } from '../errors';
 import { periodAt } from '../model/dates';
 import type { Sequence } from '../model/sequence';
-import { storedSlots } from '../numbering/stored-documents';
+import { documentsToFill } from '../numbering/stored-documents';
 import { aPath } from '../options/option-table';
 import type { Row } from '../scan/rows';
 import { toBatches } from '../support/batches';
@@ -85,7 +85,10 @@ export async function repair(whole: Sequence, options: RepairOptions): Promise<R
 
 async function requireRepairable(sequence: Sequence, keepOldIn: string): Promise<void> {
   checkArgument(sequence, 'keepOldIn', keepOldIn, aPath);
-  const used = ['_id', ...[...sequence.outputs, ...sequence.inputs].map(({ path }) => path)];
+  const used = [
+    '_id',
+    ...[...sequence.writtenPaths, ...sequence.readPaths].map(({ path }) => path),
+  ];
   const clash = used.find(
     (path) => `${path}.`.startsWith(`${keepOldIn}.`) || keepOldIn.startsWith(`${path}.`),
   );
@@ -162,7 +165,7 @@ function renumber(sequence: Sequence, rows: readonly Row[], keepOldIn: string): 
   return numberBatch(
     sequence,
     rows.map(({ stored }) => stored),
-    async (documents) => storedSlots(sequence, documents.filter(isUnchanged)),
+    async (documents) => documentsToFill(sequence, documents.filter(isUnchanged)),
     {
       isWhole: false,
       filter: { [keepOldIn]: null },

@@ -1,8 +1,8 @@
 import { runCommand, type Command } from '../counter/command';
+import { isReady, compareAndSet, updateTo, type CounterState } from '../counter/compare-and-set';
 import type { CounterValue } from '../counter/counter';
 import { claim } from '../counter/marks';
 import { announceSet, hasIssuedNothing, readCounters } from '../counter/store';
-import { isReady, swap, updateTo, type CounterState } from '../counter/swap';
 import { sequenceError } from '../errors';
 import type { Sequence } from '../model/sequence';
 import { draw } from '../numbering/draw';
@@ -67,7 +67,7 @@ export async function restart(
     if (isUsed && isPast(steps, last, stored.last!))
       return draw({ counter, count: 0, atLeast: last }, { ...context, isRoutine: true }).then(done);
     const [isSet] = await run(async (command) =>
-      swap([await claimed({ counter, stored, last }, command)], command),
+      compareAndSet([await claimed({ counter, stored, last }, command)], command),
     );
     if (isSet) return done();
   }

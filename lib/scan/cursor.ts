@@ -53,13 +53,13 @@ export function storedStages(source: Sequence, series: Sequence, selection: Sele
     { $sort: { [path]: definition.steps.step > 0n ? -1 : 1 } },
     { $limit: 1 },
   ];
-  const inputs = series.scope.map(({ name }) => source.scope.find((one) => one.name === name));
+  const readPaths = series.scope.map(({ name }) => source.scope.find((one) => one.name === name));
   const paths = [
     ['value', source],
     ['numberField', source.numberPath],
     ['periodField', source.periodPath],
     ['date', source.date],
-    ...scopeKeysOf(series).map((key, index) => [key, inputs[index]] as const),
+    ...scopeKeysOf(series).map((key, index) => [key, readPaths[index]] as const),
   ] as const;
   const columns = paths.flatMap(([key, one]) => (one ? [[key, `$${unwoundPath(one.path)}`]] : []));
   return [

@@ -1,6 +1,6 @@
 /** A document that lacks a scope path counts for that path's constant default, and for a scope that its value shows. */
-import { constantDefaultOf } from '../model/inputs';
-import { hasSettings, type Input, type Sequence } from '../model/sequence';
+import { constantDefaultOf } from '../model/read-paths';
+import { hasSettings, type ReadPath, type Sequence } from '../model/sequence';
 import { castAsInQuery } from '../seams/schemas';
 import { getOrCreate } from '../support/maps';
 import { partsOf } from '../values/format';
@@ -17,7 +17,7 @@ const SHOWN_PATTERNS: Readonly<Record<string, string | undefined>> = {
 };
 
 /** What a value can show in place of a path that the document lacks: the assumed text or none, or else any of its type. */
-export function lackingPattern({ type }: Input, assumed: string | undefined): string {
+export function lackingPattern({ type }: ReadPath, assumed: string | undefined): string {
   if (assumed !== undefined) return `${exactly(assumed)}|`;
   return SHOWN_PATTERNS[type?.instance ?? ''] ?? '.*?';
 }
@@ -37,7 +37,7 @@ export function takesLacking(source: Sequence, index: number, wanted: readonly u
 }
 
 /** The scope value that a save would store for this text: 'F' for 'f', on an `uppercase` path. */
-export function valueShown({ type }: Input, text: string): unknown {
+export function valueShown({ type }: ReadPath, text: string): unknown {
   try {
     return type ? castAsInQuery(type, text) : text;
   } catch {

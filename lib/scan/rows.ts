@@ -4,7 +4,7 @@
  * Its `storedScope` is `[null]`, and its `scope` is `['north']`, inferred from the value.
  */
 import { periodOfStored } from '../model/dates';
-import { constantDefaultOf } from '../model/inputs';
+import { constantDefaultOf } from '../model/read-paths';
 import type { Sequence } from '../model/sequence';
 import type { Data } from '../support/data';
 import type { Reading } from '../values/format';
@@ -108,10 +108,10 @@ export class Reader {
   countedScope(stored: Stored, { values }: KnownScope, reading?: Reading, assumed?: Scope): Scope {
     return scopeKeysOf(this.series).map((key, at) => {
       const index = this.#order.indexOf(at);
-      const [input, shown] = [this.source.scope[index], reading?.shown?.[index]];
+      const [readPath, shown] = [this.source.scope[index], reading?.shown?.[index]];
       if (values[at] !== null) return values[at];
-      if (shown) return assumed ? assumed[at] : valueShown(input, shown);
-      return key in stored ? null : (constantDefaultOf(input) ?? null);
+      if (shown) return assumed ? assumed[at] : valueShown(readPath, shown);
+      return key in stored ? null : (constantDefaultOf(readPath) ?? null);
     });
   }
 

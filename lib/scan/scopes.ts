@@ -1,5 +1,5 @@
 /** The scopes that one scan meets. Each is one object, however it is stored, so that it can key a `Map`. */
-import { castScopeValue } from '../model/inputs';
+import { castScopeValue } from '../model/read-paths';
 import { collationOf, type Sequence } from '../model/sequence';
 import { mapConcurrently } from '../support/batches';
 import { getOrCreate } from '../support/maps';
@@ -97,7 +97,9 @@ export class Scopes {
   }
 
   #add(stored: Scope, fresh: KnownScope[]): KnownScope {
-    const values = this.sequence.scope.map((input, index) => castScopeValue(input, stored[index]));
+    const values = this.sequence.scope.map((readPath, index) =>
+      castScopeValue(readPath, stored[index]),
+    );
     let scope = this.find(values);
     if (!scope) fresh.push((scope = new KnownScope(values)));
     this.#known.set(keyOf(values), scope).set(keyOf(stored), scope);

@@ -1,6 +1,6 @@
 /** Which documents to read for some scopes or counters, in a form that the default index serves. */
 import { types } from 'node:util';
-import { collationOf, isInMap, type Input, type Sequence } from '../model/sequence';
+import { collationOf, isInMap, type ReadPath, type Sequence } from '../model/sequence';
 import { indexesPeriod, numberedBounds } from '../model/unique-index';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
@@ -34,24 +34,28 @@ export function scopeIn(source: Sequence, series: Sequence, scope: Scope): Scope
 /** Selects at least the documents that count for these scopes. */
 export function inScopes(source: Sequence, scopes: readonly Scope[], withLacking = true): Data {
   const filter: Data = {};
-  source.scope.forEach((input, index) => {
-    if (isInMap(input)) return;
+  source.scope.forEach((readPath, index) => {
+    if (isInMap(readPath)) return;
     const wanted = scopes.map((scope) => scope[index]);
-    const values = wanted.flatMap((value) => spellingsOf(source, input, value));
+    const values = wanted.flatMap((value) => spellingsOf(source, readPath, value));
     if (withLacking && takesLacking(source, index, wanted)) values.push(null);
     // `$in` would run a regex, and can't find the array element that lacks a path.
     if (
       wanted.includes(undefined) ||
-      values.some((value) => types.isRegExp(value) || (value === null && !input.inRoot))
+      values.some((value) => types.isRegExp(value) || (value === null && !readPath.inRoot))
     )
       return;
-    filter[input.path] = { $in: values };
+    filter[readPath.path] = { $in: values };
   });
   return filter;
 }
 
 /** Imports and lean inserts store an ObjectId as hex, or a number as text. The schema reads them as one scope. */
-export function spellingsOf({ connection }: Sequence, { type }: Input, value: unknown): unknown[] {
+export function spellingsOf(
+  { connection }: Sequence,
+  { type }: ReadPath,
+  value: unknown,
+): unknown[] {
   const instance = type?.instance ?? '';
   if (value !== null && ['ObjectId', 'Number', 'Int32', 'BigInt'].includes(instance))
     return [value, scopeText(value) ?? value];

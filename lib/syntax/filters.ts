@@ -19,7 +19,7 @@ export function looseJson(value: unknown): string {
 }
 
 /** The document that an upsert starts from: the filter's equality conditions. */
-export function baseOf(filter: Data): Data {
+export function documentFromFilter(filter: Data): Data {
   const base = {};
   const isDoubtful = hasEmptyList(filter);
   for (const [path, value] of equalitiesOf(filter))
@@ -105,7 +105,7 @@ function sortsByDistance(filter: Data): boolean {
 
 /** Whether the filter can match only the document with one given `_id`. */
 export function namesOneId(filter: Data): boolean {
-  const { _id } = baseOf(filter);
+  const { _id } = documentFromFilter(filter);
   return _id !== undefined && _id !== UNKNOWN;
 }
 

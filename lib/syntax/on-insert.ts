@@ -2,15 +2,15 @@
 import { cond, isType, literal, type Expression } from '../scan/expressions';
 import { copyTree, type Data } from '../support/data';
 import { setValueAt, type Segments } from '../support/paths';
-import { baseOf, pathsOf, UNKNOWN } from './filters';
-import { lookUp, predict } from './prediction';
+import { documentFromFilter, pathsOf, UNKNOWN } from './filters';
+import { predictedValueAt, predict } from './prediction';
 import type { PathValue } from './update-values';
 
 /** Whether a value that is at this path before the pipeline is still there after it. */
 export function survives(base: Data, pipeline: Data[], path: Segments): boolean {
   const [marked, marker] = [copyTree(base), Symbol('marker')];
   setValueAt(marked, path, marker);
-  return lookUp(predict(marked, pipeline), path) === marker;
+  return predictedValueAt(predict(marked, pipeline), path) === marker;
 }
 
 /** `isCarried`: the pipeline is known to keep what is at that path. */
@@ -18,7 +18,7 @@ export function pipelineWith(
   filter: Data,
   pipeline: Data[],
   values: readonly PathValue[],
-  isCarried = (path: Segments): boolean => survives(baseOf(filter), pipeline, path),
+  isCarried = (path: Segments): boolean => survives(documentFromFilter(filter), pipeline, path),
 ): Data[] {
   const set = (list: readonly PathValue[], prefix = ''): Data => ({
     $set: Object.fromEntries(
@@ -41,14 +41,14 @@ export function pipelineWith(
 
 /** A document to insert has no `_id`, or else only what the filter gave it. */
 function isInsert(filter: Data, values: readonly PathValue[]): Expression {
-  const base = baseOf(filter);
+  const base = documentFromFilter(filter);
   if (!('_id' in base)) return isType('$_id', 'missing');
   const keys = { $map: { input: { $objectToArray: '$$ROOT' }, in: '$$this.k' } };
   const fromFilter = {
     $setIsSubset: [keys, literal(pathsOf(filter).map((path) => path.split('.')[0]))],
   };
   const areOpen = values.map(([path]) => {
-    const given = lookUp(base, path);
+    const given = predictedValueAt(base, path);
     return {
       $in: [
         { $ifNull: [`$${path.join('.')}`, ''] },

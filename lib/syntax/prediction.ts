@@ -10,7 +10,8 @@ export function predict(base: Data, update: Data | Data[]): Prediction {
   const document = copyTree(base);
   for (const [operator, fields] of Object.entries(update)) {
     for (const [path, operand] of Object.entries((fields ?? {}) as Data)) {
-      if (operator === '$rename') put(document, String(operand), lookUp(document, path.split('.')));
+      if (operator === '$rename')
+        put(document, String(operand), predictedValueAt(document, path.split('.')));
       put(document, path, resultOf(operator, operand));
     }
   }
@@ -59,10 +60,12 @@ export function flattened(spec: Data, prefix = ''): [string, unknown][] {
 function evaluate(expression: unknown, root: Data): unknown {
   if (typeof expression === 'string' && expression.startsWith('$')) {
     const [head, ...rest] = expression.split('.');
-    if (head === '$$ROOT' || head === '$$CURRENT') return copyTree(lookUp(root, rest));
+    if (head === '$$ROOT' || head === '$$CURRENT') return copyTree(predictedValueAt(root, rest));
     if (head === '$$REMOVE') return undefined;
     if (head === '$$NOW') return new Date();
-    return head.startsWith('$$') ? UNKNOWN : copyTree(lookUp(root, [head.slice(1), ...rest]));
+    return head.startsWith('$$')
+      ? UNKNOWN
+      : copyTree(predictedValueAt(root, [head.slice(1), ...rest]));
   }
   if (Array.isArray(expression)) return expression.map((item) => evaluate(item, root));
   if (!isPlainObject(expression)) return expression;
@@ -82,7 +85,7 @@ function evaluate(expression: unknown, root: Data): unknown {
     : UNKNOWN;
 }
 
-export function lookUp(document: unknown, path: Segments): unknown {
+export function predictedValueAt(document: unknown, path: Segments): unknown {
   return path.reduce<unknown>(
     (value, segment) => (value === UNKNOWN ? value : valueAt(value, [segment])),
     document,
@@ -91,7 +94,7 @@ export function lookUp(document: unknown, path: Segments): unknown {
 
 function put(document: Data, path: string, value: unknown): void {
   const segments = path.split('.');
-  if (lookUp(document, segments.slice(0, -1)) === UNKNOWN) return;
+  if (predictedValueAt(document, segments.slice(0, -1)) === UNKNOWN) return;
   putValueAt(document, segments, value);
 }
 

@@ -2,7 +2,7 @@ import type { ClientSession } from 'mongoose';
 import type { CounterTransaction } from '../counter/command';
 import type { Counter, CounterRequest } from '../counter/counter';
 import { increment } from '../counter/increment';
-import { Queue } from '../counter/queue';
+import { CounterQueue } from '../counter/queue';
 import { remembered, type WriteContext } from '../model/context';
 import type { Sequence } from '../model/sequence';
 import { attemptIdentity, watchCommits } from '../seams/sessions';
@@ -15,7 +15,7 @@ const attempts = hiddenField<object, Attempt>();
 
 /** One attempt of a transaction. A retry is another attempt, often on the same session. */
 export class Attempt implements CounterTransaction {
-  readonly #queue = new Queue((jobs) => increment(jobs, this));
+  readonly #queue = new CounterQueue((jobs) => increment(jobs, this));
   readonly #oneAtATime = limited(1);
   /** `open` stays so after an abort. `unconfirmed`: the primary committed, but no majority answered. */
   outcome: 'open' | 'committed' | 'unconfirmed' | 'unknown' = 'open';

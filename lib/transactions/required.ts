@@ -58,7 +58,7 @@ export function createCollections(sequence: Sequence): Promise<unknown> | undefi
 }
 
 /** Makes a query run in a transaction, since it will draw after it has written. */
-export function requireOwnTransaction(sequence: Sequence, { session }: WriteContext): void {
+export function restartInTransactionIfGapless(sequence: Sequence, { session }: WriteContext): void {
   if (sequence.definition.gapless && !session?.inTransaction())
     throw new TransactionNeeded(sequence);
 }

@@ -1,5 +1,5 @@
 import { isDue } from '../numbering/decide';
-import { dropsVoid } from '../numbering/rollback';
+import { clearIfRolledBack } from '../numbering/rollback';
 import { rootOf, valueIn } from '../numbering/slot';
 import { slotsOf } from '../numbering/walk';
 import { isProjected, modelOf } from '../seams/documents';
@@ -7,7 +7,7 @@ import { sessionFor } from '../seams/sessions';
 import type { AnyDocument } from '../seams/types';
 import type { Data } from '../support/data';
 import { isBlank } from '../values/values';
-import { Changes } from './save-steps/modified-paths';
+import { ModifiedPaths } from './save-steps/modified-paths';
 import { mustMarkModified } from './save-steps/save-update';
 
 /**
@@ -17,11 +17,11 @@ import { mustMarkModified } from './save-steps/save-update';
 export function prepareForBulkSave(document: AnyDocument, options?: Data): boolean {
   const context = { session: sessionFor(modelOf(document), options) };
   const slots = slotsOf(rootOf(document));
-  const changes = new Changes();
+  const changes = new ModifiedPaths();
   let isChanged = false;
   for (const slot of slots) {
     const { definition, leaf } = slot.sequence;
-    if (dropsVoid(slot, context)) isChanged = true;
+    if (clearIfRolledBack(slot, context)) isChanged = true;
     if (!definition.when || !isBlank(valueIn(slot)) || !mustMarkModified(slot, changes)) continue;
     if (isProjected(document) && !document.isSelected(slot.sequence.path)) continue;
     if (!isDue(slot)) continue;

@@ -19,7 +19,7 @@ import type { DriverCall, WriteResult } from './common/call';
 import { numberIssuedDrafts } from './drafts/drafts-to-number';
 import { SavedDrafts } from './drafts/saved-drafts';
 import { guardAgainstRaces } from './save-steps/save-update';
-import { resolveStored } from './save-steps/slots-to-number';
+import { slotsToNumber } from './save-steps/slots-to-number';
 import { refuseUnseenChanges } from './save-steps/unseen-changes';
 
 /** The fields to number for an operation, and then the operation to send. */
@@ -38,13 +38,13 @@ export async function bulkWrite(call: DriverCall, operations: DriverOperation[])
   const { entries, plans, drafts } = await planUpdates(call, given);
   const prepared = entries.map((entry) => prepare(entry, plans));
 
-  const slots = await resolveStored(
+  const slots = await slotsToNumber(
     prepared.flatMap((one) => one.slots),
     call,
   );
   const assignments = await numberSlots(slots, call);
   const guarded = groupBy(
-    assignments.map(({ slot }) => slot).filter(({ unless }) => unless),
+    assignments.map(({ slot }) => slot).filter(({ missIf }) => missIf),
     ({ root }): object => root,
   );
   const finished = prepared.map((one) => one.finish(guarded));

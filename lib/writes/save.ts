@@ -5,7 +5,7 @@ import { withDependencies } from '../model/order';
 import { type Sequence } from '../model/sequence';
 import { sequencesOf } from '../model/sequences';
 import { isRefusedByOwnIndex } from '../model/unique-index';
-import { fillHelpers } from '../numbering/assign';
+import { fillCompanions } from '../numbering/assign';
 import { assignmentOf, clearNumber } from '../numbering/assignments';
 import { callOptionsIn } from '../numbering/call-options';
 import { forgivesMove, waitsForHooks } from '../numbering/later-hooks';
@@ -28,8 +28,8 @@ import { isBlank } from '../values/values';
 import { callOf, type DriverCall } from './common/call';
 import { SavedDrafts } from './drafts/saved-drafts';
 import { deferSave, type SaveSender } from './gapless-save/deferred-save';
-import { SaveEdits, guardAgainstRaces, sentRoot } from './save-steps/save-update';
-import { noteLaterHooks, resolveStored } from './save-steps/slots-to-number';
+import { SaveUpdate, guardAgainstRaces, sentRoot } from './save-steps/save-update';
+import { noteLaterHooks, slotsToNumber } from './save-steps/slots-to-number';
 import { refuseUnseenChanges } from './save-steps/unseen-changes';
 
 const MOST_RESENDS = 3;
@@ -47,7 +47,7 @@ export class Save implements WriteContext {
   explicit?: Explicit;
   renumber?: WriteContext['renumber'];
   memo?: Map<object, unknown>;
-  private readonly edit: SaveEdits;
+  private readonly edit: SaveUpdate;
   private assignments: Assignment[] = [];
   /** The stored drafts that `when` has judged, by their sequence. */
   private readonly judged = new Map<Sequence, Slot[]>();
@@ -72,7 +72,7 @@ export class Save implements WriteContext {
     private readonly owner: AnyDocument,
     readonly options: Data,
   ) {
-    this.edit = new SaveEdits(owner, this);
+    this.edit = new SaveUpdate(owner, this);
   }
 
   /** In a sequence's own pre-save hook, so that later hooks see the value. */
@@ -107,7 +107,7 @@ export class Save implements WriteContext {
       const { slot, value, number } = assignment;
       // A hook that encrypts or archives may have moved the number aside. The index needs it back.
       if (number !== undefined && isBlank(valueIn(slot))) putNumberBack(assignment);
-      if (slot.sequence.inputs.length === 0 || valueIn(slot) !== value || stillHolds(assignment))
+      if (slot.sequence.readPaths.length === 0 || valueIn(slot) !== value || stillHolds(assignment))
         continue;
       const isSeen = reads?.isCopied || reads?.includes(slot);
       if (isSeen || !forgivesMove(assignment)) throw movedTooLate(slot.sequence);
@@ -170,7 +170,7 @@ export class Save implements WriteContext {
       await numberSlots(slots, this, this.assignments);
       // Emptying the slot marked it, after Mongoose had taken the document for saved.
       for (const { document, sequence } of slots)
-        for (const { leaf } of sequence.outputs) document?.unmarkModified(leaf.join('.'));
+        for (const { leaf } of sequence.writtenPaths) document?.unmarkModified(leaf.join('.'));
     }
   }
 
@@ -268,7 +268,7 @@ export class Save implements WriteContext {
   }
 
   private async numberOpen(open: readonly Slot[]): Promise<void> {
-    const slots = await resolveStored(open, this);
+    const slots = await slotsToNumber(open, this);
     if (!this.owner.isNew) this.noteJudged(open, slots);
     const deferring = deferSave(slots, this.edit, this);
     if (deferring) this.sender = await deferring;
@@ -278,7 +278,7 @@ export class Save implements WriteContext {
 
 function putNumberBack({ slot, value, number, target }: Assignment): void {
   setValue(slot, value);
-  fillHelpers({ slot, target, isKept: false }, number);
+  fillCompanions({ slot, target, isKept: false }, number);
 }
 
 function movedTooLate({ name }: Sequence): SequenceError {

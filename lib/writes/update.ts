@@ -28,7 +28,7 @@ import {
   refreshReturned,
   type DraftGroup,
 } from './drafts/drafts-to-number';
-import { screen } from './update-steps/check-before-reading';
+import { checkBeforeReading } from './update-steps/check-before-reading';
 import { planInsert, type PendingWrite } from './update-steps/insert-plan';
 import {
   onlyUnnumbered,
@@ -52,7 +52,7 @@ export async function update(
   const key = QUERY_METHODS[method] === method ? 'update' : 'replacement';
   const many = method === 'updateMany';
   const given = writeOf(call, { ...call.options, filter, [key]: change }, many);
-  const write = screen(call, given, { isBlind: many, isInBulk: false });
+  const write = checkBeforeReading(call, given, { matchesAreUnread: many, isInBulk: false });
   const sender = new QuerySender(call, method);
   return many ? updateMany(sender, write) : updateOne(sender, write);
 }

@@ -15,8 +15,8 @@ import { slotsOf } from '../../numbering/walk';
 import { groupBy } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { getOrCreate } from '../../support/maps';
-import { baseOf, looseJson, pathsOf, requiring, UNKNOWN } from '../../syntax/filters';
-import { holdsUnknown, lookUp, type Prediction } from '../../syntax/prediction';
+import { documentFromFilter, looseJson, pathsOf, requiring, UNKNOWN } from '../../syntax/filters';
+import { holdsUnknown, predictedValueAt, type Prediction } from '../../syntax/prediction';
 import { isSameValue } from '../../values/scope';
 import { BLANK, isBlank } from '../../values/values';
 import type { DriverCall } from '../common/call';
@@ -26,7 +26,7 @@ import { draftsIn, pathsKeepingDrafts } from '../drafts/judge-draft';
 import { findMatching, findOneMatching } from '../update-steps/candidates';
 import { predictWrite } from '../update-steps/insert-plan';
 import type { QueryWrite } from '../update-steps/query-write';
-import { ifOtherValue, type GivenInput } from '../update-steps/scope-checks';
+import { ifOtherValue, type GivenValue } from '../update-steps/scope-checks';
 import { checksOf } from '../update-steps/server-checks';
 import type { BulkOperation } from './operations';
 
@@ -57,7 +57,7 @@ export async function refuseScopeChangesInBatch(
         throw changesScopeInBatch(given);
       if (edits.length === 0) continue;
       // A stored draft that is in another scope now would be issued there first.
-      const filter = requiring(write!.filter, ifOtherValue(given.input.path, given, write!));
+      const filter = requiring(write!.filter, ifOtherValue(given.readPath.path, given, write!));
       questions.push({ ...write!, filter: requiring(filter, ifDraft(given)), given, edits });
     }
   }
@@ -66,7 +66,7 @@ export async function refuseScopeChangesInBatch(
 
 /** A filter for the stored drafts whose scope an operation would change, and the operations that come before it. */
 interface Question extends QueryWrite {
-  readonly given: GivenInput;
+  readonly given: GivenValue;
   readonly edits: readonly QueryWrite[];
 }
 
@@ -80,7 +80,7 @@ async function refuseIssuedDrafts(call: DriverCall, questions: readonly Question
   }
 }
 
-function scopesGivenBy(write: QueryWrite): GivenInput[] {
+function scopesGivenBy(write: QueryWrite): GivenValue[] {
   return checksOf(write).flatMap(({ scope }) => scope ?? []);
 }
 
@@ -88,7 +88,7 @@ function writtenBy(entry: BulkOperation, index: number): Written[] {
   if (entry.kind === 'insert')
     return [{ index, entry, data: entry.root.data as Data, isNew: true }];
   if (entry.kind !== 'update') return [];
-  const data = predictWrite(entry.write, baseOf(entry.write.filter));
+  const data = predictWrite(entry.write, documentFromFilter(entry.write.filter));
   const edit: Written = { index, entry, data, isNew: false };
   return entry.write.upsert ? [edit, { ...edit, isNew: true }] : [edit];
 }
@@ -102,9 +102,9 @@ class WrittenDocuments {
 
   /** Those that operations before `index` have written. */
   mayBeMatchedBy({ filter }: QueryWrite, index: number): Written[] {
-    const base = baseOf(filter);
+    const base = documentFromFilter(filter);
     const equalities = pathsOf(filter).flatMap((path) => {
-      const value = lookUp(base, path.split('.'));
+      const value = predictedValueAt(base, path.split('.'));
       return value === undefined || holdsUnknown(value) ? [] : [{ path, key: looseJson(value) }];
     });
     const candidates = equalities.map(({ path, key }) => {
@@ -126,7 +126,7 @@ class WrittenDocuments {
 const ANY_VALUE = '';
 
 function keyAt({ data, isNew }: Written, path: string): string {
-  const value = lookUp(data, path.split('.'));
+  const value = predictedValueAt(data, path.split('.'));
   // A dotted path may lead through an array, and an array matches each of its items.
   const isOpen =
     value === undefined
@@ -135,10 +135,10 @@ function keyAt({ data, isNew }: Written, path: string): string {
   return isOpen ? ANY_VALUE : looseJson(value);
 }
 
-function hasOtherScope({ data }: Written, { input, value }: GivenInput): boolean {
-  const own = lookUp(data, input.segments);
+function hasOtherScope({ data }: Written, { readPath, value }: GivenValue): boolean {
+  const own = predictedValueAt(data, readPath.segments);
   if (value === UNKNOWN || holdsUnknown(own)) return true;
-  return !isSameValue(countedValue(input, own), countedValue(input, value));
+  return !isSameValue(countedValue(readPath, own), countedValue(readPath, value));
 }
 
 function getsNumber({ entry }: Written, { path }: Sequence): boolean {
@@ -164,15 +164,15 @@ function mayNumber(
   return !pathsKeepingDrafts(draftsIn(model, [sequence], expected), expected);
 }
 
-function ifDraft({ sequence }: GivenInput): Data {
+function ifDraft({ sequence }: GivenValue): Data {
   return { [sequence.path]: BLANK };
 }
 
-function changesScopeInBatch({ sequence, input }: GivenInput): SequenceError {
+function changesScopeInBatch({ sequence, readPath }: GivenValue): SequenceError {
   return sequenceError(
     'UNSUPPORTED',
     sequence.name,
-    `an operation of this bulkWrite may change "${input.path}" in a document that an earlier operation gives its number. Nothing was written. ` +
+    `an operation of this bulkWrite may change "${readPath.path}" in a document that an earlier operation gives its number. Nothing was written. ` +
       'Give that document its scope in the earlier operation, or send the operations in separate calls.',
   );
 }

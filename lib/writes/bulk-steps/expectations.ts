@@ -12,8 +12,14 @@ import { sequencesOfFamily } from '../../model/sequences';
 import { dataOf } from '../../seams/documents';
 import type { Data } from '../../support/data';
 import { getOrCreate } from '../../support/maps';
-import { baseOf, isCombinable, looseJson, plainEqualitiesOf, UNKNOWN } from '../../syntax/filters';
-import { lookUp, type Prediction } from '../../syntax/prediction';
+import {
+  documentFromFilter,
+  isCombinable,
+  looseJson,
+  plainEqualitiesOf,
+  UNKNOWN,
+} from '../../syntax/filters';
+import { predictedValueAt, type Prediction } from '../../syntax/prediction';
 import { scopeJson } from '../../values/scope';
 import { isUnacknowledged, type DriverCall } from '../common/call';
 import { predictWrite } from '../update-steps/insert-plan';
@@ -83,7 +89,7 @@ class KeyTracker {
     if (kind === 'insert') this.#write(dataOf(entry.root.data), true);
     if (!write || kind === 'delete' || (!isRemover && (!write.upsert || expectation === 'match')))
       return;
-    const after = predictWrite(write, baseOf(write.filter));
+    const after = predictWrite(write, documentFromFilter(write.filter));
     const isCertain =
       expectation === 'insert' ||
       (expectation !== undefined && expectation !== 'unknown' && !isRemover);
@@ -126,7 +132,7 @@ class KeyTracker {
   }
 
   #valuesIn(document: Prediction): unknown[] {
-    return this.paths.map((path) => lookUp(document, path.split('.')));
+    return this.paths.map((path) => predictedValueAt(document, path.split('.')));
   }
 
   /** The key of a filter that names exactly these paths. */

@@ -41,12 +41,12 @@ export async function numberLateInserts(
     scopeJson([
       slot.sequence.name,
       scope,
-      slot.sequence.outputs.map(({ leaf }) => valueAt(slot.container, leaf)),
+      slot.sequence.writtenPaths.map(({ leaf }) => valueAt(slot.container, leaf)),
     ]);
   const known = new Set(assignments.map(({ slot, target }) => spell(slot, target.id.scope)));
   const unknown = (slot: Slot): Slot[] => {
     if (isBlank(valueIn(slot))) return [slot];
-    return known.has(spell(slot, scopeOf(slot))) ? [] : [{ ...slot, state: 'stored' }];
+    return known.has(spell(slot, scopeOf(slot))) ? [] : [{ ...slot, state: 'numbered' }];
   };
   // In an unordered batch the driver's indexes are not the operations', so all upserted ids are read.
   for await (const ids of inBatches(Object.values<mongo.ObjectId>(upsertedIds))) {

@@ -5,8 +5,14 @@ import { valueIn, type Slot } from '../../numbering/slot';
 import { slotsOf } from '../../numbering/walk';
 import type { Data } from '../../support/data';
 import { getOrCreate } from '../../support/maps';
-import { baseOf, looseJson, pathsOf, plainEqualitiesOf, UNKNOWN } from '../../syntax/filters';
-import { lookUp } from '../../syntax/prediction';
+import {
+  documentFromFilter,
+  looseJson,
+  pathsOf,
+  plainEqualitiesOf,
+  UNKNOWN,
+} from '../../syntax/filters';
+import { predictedValueAt } from '../../syntax/prediction';
 import { scopeJson } from '../../values/scope';
 import { isBlank } from '../../values/values';
 import type { DriverCall } from '../common/call';
@@ -77,7 +83,7 @@ class WrittenValues {
   add(document: unknown, keepsStored: boolean): void {
     this.#values ??= new Map();
     for (const path of this.paths) {
-      const value = lookUp(document, path.split('.'));
+      const value = predictedValueAt(document, path.split('.'));
       const isOpen =
         value === undefined
           ? keepsStored || /^_id$|\./.test(path)
@@ -117,7 +123,7 @@ export function thoseGainingMatch(
       if (edits.mayMatch(write) || (!match && inserts.mayMatch(write))) gaining.set(write, 'any');
       else if (!match && drafts.mayMatch(write)) gaining.set(write, 'draft');
     }
-    const after = (): unknown => predictWrite(write, baseOf(write.filter));
+    const after = (): unknown => predictWrite(write, documentFromFilter(write.filter));
     if (mayChange(entry, paths)) edits.add(after(), !write.replacement);
     else if (write.upsert && !match) inserts.add(after(), false);
   }
@@ -125,7 +131,7 @@ export function thoseGainingMatch(
 }
 
 function isDraft(slot: Slot): boolean {
-  const isNested = slot.sequence.outputs.some(({ path }) => path.includes('.'));
+  const isNested = slot.sequence.writtenPaths.some(({ path }) => path.includes('.'));
   return !isNested || (isBlank(valueIn(slot)) && !lacksNumber(slot));
 }
 

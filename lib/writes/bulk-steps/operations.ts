@@ -4,12 +4,12 @@ import { sourceDocumentOf } from '../../seams/bulk-documents';
 import { isDocument, modelOf } from '../../seams/documents';
 import { copyTree, isPlainObject, type Data } from '../../support/data';
 import { pathsNamedBy } from '../../syntax/editable-update';
-import { baseOf, plainEqualitiesOf, UNKNOWN } from '../../syntax/filters';
-import { lookUp } from '../../syntax/prediction';
+import { documentFromFilter, plainEqualitiesOf, UNKNOWN } from '../../syntax/filters';
+import { predictedValueAt } from '../../syntax/prediction';
 import { scopeJson } from '../../values/scope';
 import type { DriverCall } from '../common/call';
-import { SaveEdits } from '../save-steps/save-update';
-import { screen } from '../update-steps/check-before-reading';
+import { SaveUpdate } from '../save-steps/save-update';
+import { checkBeforeReading } from '../update-steps/check-before-reading';
 import { predictWrite } from '../update-steps/insert-plan';
 import { toSend, writeOf, type QueryWrite, type WriteSpec } from '../update-steps/query-write';
 
@@ -25,12 +25,12 @@ export type BulkOperation = { readonly operation: DriverOperation } & (
   /** `given`: as it was before it was screened. */
   | { readonly kind: 'update'; readonly write: QueryWrite; readonly given: QueryWrite }
   /** An update that `bulkSave` built. */
-  | { readonly kind: 'save'; readonly write: QueryWrite; readonly edit: SaveEdits }
+  | { readonly kind: 'save'; readonly write: QueryWrite; readonly edit: SaveUpdate }
   /** The driver has the error for it. */
   | { readonly kind: 'invalid'; readonly write?: undefined }
 );
 
-const latestEdits = new WeakMap<object, SaveEdits>();
+const latestEdits = new WeakMap<object, SaveUpdate>();
 
 export function bulkOperationOf(call: DriverCall, operation: DriverOperation): BulkOperation {
   const { insertOne, updateOne, updateMany, replaceOne, deleteOne, deleteMany } = operation;
@@ -51,16 +51,16 @@ export function bulkOperationOf(call: DriverCall, operation: DriverOperation): B
   if (!(spec.update ?? spec.replacement)) return { kind: 'invalid', operation };
   const saved = sourceDocumentOf(spec);
   if (saved) {
-    const edit = new SaveEdits(saved).continuing(latestEdits.get(spec));
+    const edit = new SaveUpdate(saved).continuing(latestEdits.get(spec));
     latestEdits.set(spec, edit);
     return { kind: 'save', operation, write, edit };
   }
-  const isBlind = write.many || !plainEqualitiesOf(write.filter);
+  const matchesAreUnread = write.many || !plainEqualitiesOf(write.filter);
   return {
     kind: 'update',
     operation,
     given: write,
-    write: screen(call, write, { isBlind, isInBulk: true }),
+    write: checkBeforeReading(call, write, { matchesAreUnread, isInBulk: true }),
   };
 }
 
@@ -88,14 +88,16 @@ export function inServerOrder(
 /** Whether the operation can change which documents a filter on these paths matches. */
 export function mayChange({ kind, write }: BulkOperation, paths: readonly string[]): boolean {
   if (!write || kind === 'delete') return kind === 'delete';
-  const before = baseOf(write.filter);
+  const before = documentFromFilter(write.filter);
   const after = predictWrite(write, before);
   const written = isPlainObject(write.update) ? pathsNamedBy(write.update) : undefined;
   return paths.some((path) => {
     if (path.startsWith('$')) return true;
     const top = (one: unknown): string => String(one).split('.')[0];
     if (path === '_id' || (written && !written.some((one) => top(one) === top(path)))) return false;
-    const [was, is] = [before, after].map((document: unknown) => lookUp(document, path.split('.')));
+    const [was, is] = [before, after].map((document: unknown) =>
+      predictedValueAt(document, path.split('.')),
+    );
     if (is === UNKNOWN || was === UNKNOWN) return true;
     // A pipeline leaves alone what it doesn't name.
     if (was === undefined)

@@ -8,7 +8,7 @@ import { scopeJson } from '../../values/scope';
 import type { DriverCall } from '../common/call';
 import { DraftsOfMany, type Inserts } from '../drafts/drafts-of-many';
 import { findOneMatching } from '../update-steps/candidates';
-import { screen } from '../update-steps/check-before-reading';
+import { checkBeforeReading } from '../update-steps/check-before-reading';
 import { admitLateInsert, planInsert, type PendingWrite } from '../update-steps/insert-plan';
 import {
   onlyUnnumbered,
@@ -158,7 +158,7 @@ function insertsIn(
 function unread(call: DriverCall, { given }: Update): QueryWrite {
   let blind: QueryWrite;
   try {
-    blind = screen(call, given, { isBlind: true, isInBulk: true });
+    blind = checkBeforeReading(call, given, { matchesAreUnread: true, isInBulk: true });
   } catch (error) {
     throw error instanceof SequenceError ? dependsOnEarlier(call, error) : error;
   }

@@ -1,12 +1,12 @@
 /** Applies the rule of `rule.ts` to a write of a document whose stored number has been read. */
 import { sequenceError, type SequenceError } from '../../errors';
 import type { WriteContext } from '../../model/context';
-import type { Output, Sequence } from '../../model/sequence';
+import type { WrittenPath, Sequence } from '../../model/sequence';
 import { renumberFor } from '../../numbering/call-options';
 import { scopeOf } from '../../numbering/counter-id';
 import { isDue } from '../../numbering/decide';
 import { changesCompanion, givesAnotherNumber, scopeChanged } from '../../numbering/refusals';
-import { inputIn, setValue, valueIn, type Slot } from '../../numbering/slot';
+import { valueOfReadPath, setValue, valueIn, type Slot } from '../../numbering/slot';
 import { castAsInQuery } from '../../seams/schemas';
 import { valueAt } from '../../support/paths';
 import { isSameValue } from '../../values/scope';
@@ -25,9 +25,9 @@ export interface NumberEdit extends SeriesEdit {
   /** The write unsets the field itself, and means it. */
   readonly isUnset: boolean;
   /** Whether the write names the field, `numberField` or `periodField`, or an object around it. */
-  writes(output: Output): boolean;
+  writes(writtenPath: WrittenPath): boolean;
   /** Makes the write leave this path as it is stored. */
-  restore(output: Output, stored: unknown): void;
+  restore(writtenPath: WrittenPath, stored: unknown): void;
   /** The slot as it would be without its number, with all that `when` needs to judge it. */
   asDraft(): Slot;
 }
@@ -64,21 +64,22 @@ export async function applyRule(edit: NumberEdit, context: WriteContext): Promis
 
 function givenBy(edit: NumberEdit, context: WriteContext): Given {
   const { sequence } = edit.slot;
-  if (!edit.isUnset) return givesOther(edit, sequence.outputs[0]) ? 'another value' : 'nothing';
+  if (!edit.isUnset)
+    return givesOther(edit, sequence.writtenPaths[0]) ? 'another value' : 'nothing';
   // `when` is the application's code, so it is asked only if its answer matters.
   if (outcomeOf('removal', sequence, context) === 'stays') return 'nothing';
   if (givesDate(edit) || sequence.scope.some(edit.gives)) return 'nothing';
   return sequence.definition.when && isDue(edit.asDraft()) ? 'nothing' : 'removal';
 }
 
-function givesOther({ slot, twin, writes }: NumberEdit, output: Output): boolean {
-  const value = valueAt(slot.container, output.leaf);
-  if (!writes(output) || isBlank(value)) return false;
-  return !isStoredValue(output, value, valueAt(twin.container, output.leaf));
+function givesOther({ slot, storedSlot, writes }: NumberEdit, writtenPath: WrittenPath): boolean {
+  const value = valueAt(slot.container, writtenPath.leaf);
+  if (!writes(writtenPath) || isBlank(value)) return false;
+  return !isStoredValue(writtenPath, value, valueAt(storedSlot.container, writtenPath.leaf));
 }
 
 /** Mongoose loads a stored '42' as 42, and runs the path's setters on what a form sends back. */
-export function isStoredValue({ type }: Output, value: unknown, stored: unknown): boolean {
+export function isStoredValue({ type }: WrittenPath, value: unknown, stored: unknown): boolean {
   if (isSameValue(value, stored)) return true;
   try {
     return isSameValue(value, type.cast(stored)) || isSameValue(value, castAsInQuery(type, stored));
@@ -92,7 +93,7 @@ function prepareForNewNumber(edit: NumberEdit): Slot {
   const { sequence } = edit.slot;
   if (isImmutable(sequence) || sequence.path === '_id') throw cannotRenumber(sequence);
   emptyAllPaths(edit.slot);
-  return { ...edit.asDraft(), state: 'draft', replaces: valueIn(edit.twin) };
+  return { ...edit.asDraft(), state: 'unnumbered', replaces: valueIn(edit.storedSlot) };
 }
 
 function cannotRenumber({ name, path }: Sequence): SequenceError {
@@ -104,15 +105,15 @@ function cannotRenumber({ name, path }: Sequence): SequenceError {
 }
 
 function emptyAllPaths(slot: Slot): void {
-  for (const { leaf } of slot.sequence.outputs) setValue(slot, undefined, leaf);
+  for (const { leaf } of slot.sequence.writtenPaths) setValue(slot, undefined, leaf);
 }
 
 function restoreStoredValues(edit: NumberEdit, given: Given, context: WriteContext): void {
   const { sequence } = edit.slot;
-  const [field, ...companions] = sequence.outputs;
-  edit.restore(field, valueAt(edit.twin.container, field.leaf));
+  const [field, ...companions] = sequence.writtenPaths;
+  edit.restore(field, valueAt(edit.storedSlot.container, field.leaf));
   for (const companion of companions) {
-    const stored = valueAt(edit.twin.container, companion.leaf);
+    const stored = valueAt(edit.storedSlot.container, companion.leaf);
     // A value that came with an ignored number is ignored with it.
     const isGivenAlone = given !== 'another value' && givesOther(edit, companion);
     const outcome = isGivenAlone ? companionOutcomeOf(isBlank(stored), sequence, context) : 'stays';
@@ -121,25 +122,25 @@ function restoreStoredValues(edit: NumberEdit, given: Given, context: WriteConte
   }
 }
 
-function slotInOtherScope({ slot, twin, computes }: NumberEdit): Slot | undefined {
-  const mayDiffer = slot.sequence.scope.filter((input) => !isDocumentId(input));
+function slotInOtherScope({ slot, storedSlot, computes }: NumberEdit): Slot | undefined {
+  const mayDiffer = slot.sequence.scope.filter((readPath) => !isDocumentId(readPath));
   if (mayDiffer.length === 0 || (computes && mayDiffer.some(computes))) return undefined;
-  const before: Slot = { ...twin, state: 'stored' };
-  const after: Slot = { ...slot, state: 'stored' };
+  const before: Slot = { ...storedSlot, state: 'numbered' };
+  const after: Slot = { ...slot, state: 'numbered' };
   return isSameValue(scopeOf(before), scopeOf(after)) ? undefined : after;
 }
 
 /** `numberField` and `periodField` follow the new value. Where it doesn't show them, the write's date or the stored ones do. */
 function takeCallersValue(edit: NumberEdit): Slot {
-  const { slot, twin } = edit;
-  const { outputs, date, periodPath } = slot.sequence;
-  for (const companion of outputs.slice(1).filter((one) => !givesOther(edit, one))) {
-    edit.restore(companion, valueAt(twin.container, companion.leaf));
+  const { slot, storedSlot } = edit;
+  const { writtenPaths, date, periodPath } = slot.sequence;
+  for (const companion of writtenPaths.slice(1).filter((one) => !givesOther(edit, one))) {
+    edit.restore(companion, valueAt(storedSlot.container, companion.leaf));
     const hasNewDate =
       companion === periodPath &&
       givesDate(edit) &&
-      !isSameValue(inputIn(slot, date!), inputIn(twin, date!));
+      !isSameValue(valueOfReadPath(slot, date!), valueOfReadPath(storedSlot, date!));
     if (hasNewDate) setValue(slot, undefined, companion.leaf);
   }
-  return { ...slot, state: 'stored', isEdited: true };
+  return { ...slot, state: 'numbered', isEdited: true };
 }

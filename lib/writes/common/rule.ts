@@ -38,6 +38,6 @@ export function companionOutcomeOf(
   return explicit === 'keep' && isEmpty ? 'changes' : 'refused';
 }
 
-export function isImmutable({ outputs: [field] }: Sequence): boolean {
+export function isImmutable({ writtenPaths: [field] }: Sequence): boolean {
   return field.type.options.immutable === true;
 }

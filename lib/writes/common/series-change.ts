@@ -1,12 +1,12 @@
 /** Tells whether a write puts a numbered document into another series: another scope, or another period. */
 import { remembered, type WriteContext } from '../../model/context';
-import { castScopeValue, constantDefaultOf } from '../../model/inputs';
-import { collationOf, collectionOf, type Input, type Sequence } from '../../model/sequence';
+import { castScopeValue, constantDefaultOf } from '../../model/read-paths';
+import { collationOf, collectionOf, type ReadPath, type Sequence } from '../../model/sequence';
 import { sequencesOf } from '../../model/sequences';
 import { assignmentOf } from '../../numbering/assignments';
 import { explicitFor } from '../../numbering/call-options';
 import { requestFor } from '../../numbering/request';
-import { inputIn, valueIn, type Slot } from '../../numbering/slot';
+import { valueOfReadPath, valueIn, type Slot } from '../../numbering/slot';
 import { freshRead } from '../../support/driver';
 import { getOrCreate } from '../../support/maps';
 import { valueAt } from '../../support/paths';
@@ -18,23 +18,23 @@ export interface SeriesEdit {
   /** The slot as the write would leave it. */
   readonly slot: Slot;
   /** The slot as it is stored, with a number. */
-  readonly twin: Slot;
+  readonly storedSlot: Slot;
   /** Whether the caller gives this scope path or date a value, even the stored one. */
-  gives(input: Input): boolean;
+  gives(readPath: ReadPath): boolean;
   /** Whether only the server knows that value, as after `$inc`. */
-  computes?(input: Input): boolean;
+  computes?(readPath: ReadPath): boolean;
 }
 
 /** The first scope path to which the caller gives another value, if there is one. */
 export async function changedScopePath(
   edit: SeriesEdit,
   context: WriteContext,
-): Promise<Input | undefined> {
-  for (const input of scopeGivenBy(edit, context)) {
-    if (edit.computes?.(input)) return input;
-    const before = countedValue(input, inputIn(edit.twin, input));
-    const after = countedValue(input, inputIn(edit.slot, input));
-    if (!(await isSameScopeValue(edit.twin, before, after, context))) return input;
+): Promise<ReadPath | undefined> {
+  for (const readPath of scopeGivenBy(edit, context)) {
+    if (edit.computes?.(readPath)) return readPath;
+    const before = countedValue(readPath, valueOfReadPath(edit.storedSlot, readPath));
+    const after = countedValue(readPath, valueOfReadPath(edit.slot, readPath));
+    if (!(await isSameScopeValue(edit.storedSlot, before, after, context))) return readPath;
   }
   return undefined;
 }
@@ -45,15 +45,15 @@ export async function asksForOtherCounter(
   context: WriteContext,
 ): Promise<boolean> {
   if (await changedScopePath(edit, context)) return true;
-  const { slot, twin } = edit;
+  const { slot, storedSlot } = edit;
   if (!hasPeriods(slot.sequence) || !givesDate(edit)) return false;
   const now = Date.now();
-  const stored: Slot = { ...twin, state: 'stored' };
+  const stored: Slot = { ...storedSlot, state: 'numbered' };
   // The stored date may have been edited since, so the number itself says which period it is of.
   const byValue = await requestFor(stored, 'keep', context, now);
   const isReadable = byValue.atLeast !== undefined;
   const before = isReadable ? byValue : await requestFor(stored, 'generate', context, now);
-  const date = inputIn(slot, slot.sequence.date!) as Date;
+  const date = valueOfReadPath(slot, slot.sequence.date!) as Date;
   const after = await requestFor({ ...stored, date }, 'generate', context, now);
   return before.counter.queueKey !== after.counter.queueKey;
 }
@@ -66,36 +66,39 @@ export function hasPeriods({ definition }: Sequence): boolean {
 export function givesDate({ slot, gives, computes }: SeriesEdit): boolean {
   const { date } = slot.sequence;
   if (!date || !gives(date)) return false;
-  return computes?.(date) || !isBlank(inputIn(slot, date));
+  return computes?.(date) || !isBlank(valueOfReadPath(slot, date));
 }
 
-function scopeGivenBy({ slot, gives }: SeriesEdit, context: WriteContext): Input[] {
+function scopeGivenBy({ slot, gives }: SeriesEdit, context: WriteContext): ReadPath[] {
   return slot.sequence.scope.filter(
-    (input) => !isDocumentId(input) && gives(input) && !isWrittenByPlugin(slot, input, context),
+    (readPath) =>
+      !isDocumentId(readPath) && gives(readPath) && !isWrittenByPlugin(slot, readPath, context),
   );
 }
 
 /** No write changes the `_id` of a top-level document. */
-export function isDocumentId({ inRoot, path }: Input): boolean {
+export function isDocumentId({ inRoot, path }: ReadPath): boolean {
   return inRoot && path === '_id';
 }
 
 /** A document that lacks a scope path counts for the path's constant default. */
-export function countedValue(input: Input, value: unknown): unknown {
-  return castScopeValue(input, value === undefined ? constantDefaultOf(input) : value);
+export function countedValue(readPath: ReadPath, value: unknown): unknown {
+  return castScopeValue(readPath, value === undefined ? constantDefaultOf(readPath) : value);
 }
 
 /** The sequence that fills this scope path, as where lines count by their invoice's number. */
-export function sequenceFilling({ model }: Sequence, { path }: Input): Sequence | undefined {
-  return sequencesOf(model).find(({ outputs }) => outputs.some((output) => output.path === path));
+export function sequenceFilling({ model }: Sequence, { path }: ReadPath): Sequence | undefined {
+  return sequencesOf(model).find(({ writtenPaths }) =>
+    writtenPaths.some((writtenPath) => writtenPath.path === path),
+  );
 }
 
 /** Such a path has the caller's value only under `'keep'`. */
-function isWrittenByPlugin(slot: Slot, input: Input, context: WriteContext): boolean {
-  const sequence = sequenceFilling(slot.sequence, input);
+function isWrittenByPlugin(slot: Slot, readPath: ReadPath, context: WriteContext): boolean {
+  const sequence = sequenceFilling(slot.sequence, readPath);
   if (!sequence) return false;
   const { root } = slot;
-  const filled: Slot = input.inRoot
+  const filled: Slot = readPath.inRoot
     ? { sequence, root, position: [], container: root.data, document: root.document, state: 'new' }
     : { ...slot, sequence };
   const isDrawn = assignmentOf(filled)?.number !== undefined;

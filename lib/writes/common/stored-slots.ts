@@ -1,4 +1,4 @@
-/** Tells which stored subdocument each written one is. That is its twin. */
+/** Tells which stored subdocument each written one is. That is its stored slot. */
 import type { Types } from 'mongoose';
 import { pathOf, valueIn, type Slot } from '../../numbering/slot';
 import { groupBy } from '../../support/batches';
@@ -47,26 +47,26 @@ function loaded(slot: Slot): string {
  * once, so a second claim to an `_id` or a number makes a new subdocument. `isInPlace`: the write
  * changes that subdocument's paths, and leaves it where it is.
  */
-export function pairTwins(
+export function pairWithStored(
   slots: readonly Slot[],
   stored: Iterable<Slot>,
   isInPlace: (slot: Slot) => boolean = () => false,
 ): Map<Slot, Slot> {
-  const storedSlots = [...stored];
-  const twins = pairLeading(slots, storedSlots);
-  const unclaimed = new Set(storedSlots.slice(twins.size));
-  const rest = slots.slice(twins.size);
+  const allStored = [...stored];
+  const storedSlots = pairLeading(slots, allStored);
+  const unclaimed = new Set(allStored.slice(storedSlots.size));
+  const rest = slots.slice(storedSlots.size);
   const pairBy = (clue: Clue, applies: (slot: Slot) => boolean = () => true): void => {
     const keyOf = (slot: Slot): string | undefined => {
       const found = clue(slot);
       return found === undefined ? undefined : `${slot.sequence.path} ${scopeJson(found)}`;
     };
-    const open = rest.filter((slot) => !twins.has(slot) && applies(slot));
+    const open = rest.filter((slot) => !storedSlots.has(slot) && applies(slot));
     const candidates = groupBy(open.length > 0 ? unclaimed : [], keyOf);
     candidates.delete(undefined);
     for (const slot of open) {
-      const twin = candidates.get(keyOf(slot))?.shift();
-      if (twin && unclaimed.delete(twin)) twins.set(slot, twin);
+      const storedSlot = candidates.get(keyOf(slot))?.shift();
+      if (storedSlot && unclaimed.delete(storedSlot)) storedSlots.set(slot, storedSlot);
     }
   };
   pairBy(byId);
@@ -75,18 +75,18 @@ export function pairTwins(
   pairBy(byNumberInScope);
   pairBy(byNumber);
   pairBy(byPosition, (slot) => !isElement(slot) && byKey(slot) === undefined);
-  return twins;
+  return storedSlots;
 }
 
 /** Usually both lists begin with the same subdocuments. Those are paired without looking anything up. */
 function pairLeading(slots: readonly Slot[], stored: readonly Slot[]): Map<Slot, Slot> {
-  const twins = new Map<Slot, Slot>();
+  const storedSlots = new Map<Slot, Slot>();
   for (const [index, slot] of slots.entries()) {
-    const twin = stored[index];
-    if (twin?.sequence !== slot.sequence || !isSameId(byId(slot), byId(twin))) break;
-    twins.set(slot, twin);
+    const storedSlot = stored[index];
+    if (storedSlot?.sequence !== slot.sequence || !isSameId(byId(slot), byId(storedSlot))) break;
+    storedSlots.set(slot, storedSlot);
   }
-  return twins;
+  return storedSlots;
 }
 
 function isSameId(one: unknown, other: unknown): boolean {
@@ -109,9 +109,9 @@ export function isPositional({ position }: Pick<Slot, 'position'>): boolean {
   return position.some((segment) => segment.startsWith('$'));
 }
 
-/** The conditions under which someone else has changed the twin's number since it was read. */
-export function ifNumberChanged(twin: Slot): Data[] {
-  const [path, value] = [pathOf(twin).join('.'), valueIn(twin)];
+/** The conditions under which someone else has changed the stored slot's number since it was read. */
+export function ifNumberChanged(storedSlot: Slot): Data[] {
+  const [path, value] = [pathOf(storedSlot).join('.'), valueIn(storedSlot)];
   return isBlank(value) ? ifNumbered(path) : [{ [path]: { $ne: value } }];
 }
 

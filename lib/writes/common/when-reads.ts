@@ -19,7 +19,7 @@ import type { Segments } from '../../support/paths';
 export interface WhenAnswer {
   readonly isDue: boolean;
   /** From the top-level document. An empty path stands for all of it. */
-  readonly readPaths: Segments[];
+  readonly whenPaths: Segments[];
 }
 
 /** Asks `when` about `document`, which is the slot's document or subdocument as it will be stored. */
@@ -34,5 +34,5 @@ export function askWhen(slot: Slot, document: AnyDocument): WhenAnswer {
     ownPaths = pathsReadIn(document, ask).map((path) => [...slot.position, ...path]);
   };
   const ownersPaths = pathsReadIn(owner, owner === document ? ask : askAboutSubdocument);
-  return { isDue: answer, readPaths: [...ownersPaths, ...ownPaths] };
+  return { isDue: answer, whenPaths: [...ownersPaths, ...ownPaths] };
 }

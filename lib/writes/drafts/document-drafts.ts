@@ -2,24 +2,24 @@
 import type { Sequence } from '../../model/sequence';
 import { sequencesOfFamily } from '../../model/sequences';
 import { unnumberedFilter } from '../../model/unique-index';
+import type { DocumentToFill } from '../../numbering/store-numbers';
 import {
   isDueStored,
   numberStored,
   readByIds,
-  storedSlots,
+  documentsToFill,
 } from '../../numbering/stored-documents';
-import type { StoredSlot } from '../../numbering/write-outputs';
 import type { AnyModel } from '../../seams/types';
 import { groupBy, inBatches } from '../../support/batches';
 import type { Data } from '../../support/data';
-import { baseOf, namesOneId } from '../../syntax/filters';
-import { requireOwnTransaction } from '../../transactions/required';
+import { documentFromFilter, namesOneId } from '../../syntax/filters';
+import { restartInTransactionIfGapless } from '../../transactions/required';
 import { scopeJson } from '../../values/scope';
 import type { DriverCall } from '../common/call';
 import { batchOptionsFor, findMatching, onePerPath } from '../update-steps/candidates';
 import type { QueryWrite } from '../update-steps/query-write';
 import { afterWrite, PossibleValues, type Expected } from './expected-changes';
-import { draftsIn, isAmong, pathsKeepingDrafts, refuseUnusableInputs } from './judge-draft';
+import { draftsIn, isAmong, pathsKeepingDrafts, refuseUnusableDateOrScope } from './judge-draft';
 
 /** The sequences whose top-level drafts an update query may issue. */
 export function draftSequencesOf(model: AnyModel): Sequence[] {
@@ -67,9 +67,9 @@ export async function findDrafts(
   })) {
     const expected = forecast.for(stored);
     const drafts = draftsIn(call.model, sequences, expected);
-    refuseUnusableInputs(drafts, expected, (sequence) => forecast.datesFor(stored, sequence));
+    refuseUnusableDateOrScope(drafts, expected, (sequence) => forecast.datesFor(stored, sequence));
     if (mayNeedTransaction && !pathsKeepingDrafts(drafts, expected))
-      requireOwnTransaction(gapless, call);
+      restartInTransactionIfGapless(gapless, call);
     ids.push(stored._id);
   }
   return ids;
@@ -84,7 +84,7 @@ export class Forecast {
 
   constructor(writes: readonly QueryWrite[]) {
     this.#byId = groupBy(writes, ({ filter }) =>
-      namesOneId(filter) ? scopeJson(baseOf(filter)._id) : undefined,
+      namesOneId(filter) ? scopeJson(documentFromFilter(filter)._id) : undefined,
     );
     this.#open = this.#byId.get(undefined) ?? [];
     this.#byOpen = new PossibleValues(this.#open);
@@ -115,11 +115,11 @@ export async function numberDueDocuments(
 ): Promise<Sequence[]> {
   const changed = new Set<Sequence>();
   for (const sequence of onePerPath(sequences)) {
-    const selectDue = async (documents: readonly Data[]): Promise<StoredSlot[]> => {
-      const due = storedSlots(sequence, documents, call.model)
+    const selectDue = async (documents: readonly Data[]): Promise<DocumentToFill[]> => {
+      const due = documentsToFill(sequence, documents, call.model)
         .filter(({ slot }) => isAmong(slot.sequence, sequences))
         .filter(isDueStored);
-      for (const { slot } of due) requireOwnTransaction(slot.sequence, call);
+      for (const { slot } of due) restartInTransactionIfGapless(slot.sequence, call);
       // If another call numbers one first, the caller's copy is out of date all the same.
       if (due.length > 0) changed.add(sequence);
       return due;

@@ -1,8 +1,8 @@
 /** What updates must do about drafts where their matches are not read one by one. See `drafts-to-number.ts`. */
 import type { Sequence } from '../../model/sequence';
 import type { Data } from '../../support/data';
-import { baseOf, excluding, namesOneId } from '../../syntax/filters';
-import { requireOwnTransaction } from '../../transactions/required';
+import { documentFromFilter, excluding, namesOneId } from '../../syntax/filters';
+import { restartInTransactionIfGapless } from '../../transactions/required';
 import { scopeJson } from '../../values/scope';
 import type { DriverCall, WriteResult } from '../common/call';
 import { findMatching, insertedIdsIn } from '../update-steps/candidates';
@@ -77,7 +77,8 @@ class UnnumberedMatches {
 
   async find(inserts: Inserts): Promise<void> {
     const { call, sequences, writes } = this;
-    if (inserts === 'among others') for (const one of sequences) requireOwnTransaction(one, call);
+    if (inserts === 'among others')
+      for (const one of sequences) restartInTransactionIfGapless(one, call);
     const ids = inserts === 'after a miss' ? [] : await findDrafts(call, sequences, writes);
     this.#ids = byJson(ids);
     // A transaction's writes see what its look-up saw.
@@ -97,7 +98,7 @@ class UnnumberedMatches {
     if (!this.#skipsLate || !mayIssue) return [];
     if (!namesOneId(write.filter))
       return [{ ...ifAnyUnnumbered(sequences), _id: { $nin: [...this.#ids.values()] } }];
-    const isFound = this.#ids.has(scopeJson(baseOf(write.filter)._id));
+    const isFound = this.#ids.has(scopeJson(documentFromFilter(write.filter)._id));
     return isFound ? [] : [ifAnyUnnumbered(sequences)];
   }
 

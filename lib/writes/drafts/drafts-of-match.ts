@@ -2,7 +2,7 @@
 import type { Sequence } from '../../model/sequence';
 import type { Data } from '../../support/data';
 import { valueAt } from '../../support/paths';
-import { requireOwnTransaction } from '../../transactions/required';
+import { restartInTransactionIfGapless } from '../../transactions/required';
 import { isBlank } from '../../values/values';
 import type { DriverCall } from '../common/call';
 import { ifChanged } from '../common/if-changed';
@@ -10,7 +10,7 @@ import { kindKeyOf } from '../common/ways-around';
 import type { QueryWrite } from '../update-steps/query-write';
 import { documentSequencesOf, ifAnyUnnumbered, ifUnnumbered } from './document-drafts';
 import { afterWrite, asStored } from './expected-changes';
-import { draftsIn, pathsKeepingDrafts, refuseUnusableInputs } from './judge-draft';
+import { draftsIn, pathsKeepingDrafts, refuseUnusableDateOrScope } from './judge-draft';
 import { hasSubdocumentDrafts } from './subdocument-drafts';
 
 export interface MatchDrafts {
@@ -47,17 +47,17 @@ function draftOfDocument(
 
   const expected = afterWrite(write, match);
   const drafts = draftsIn(model, lacking, expected);
-  const readPaths = trustsForecast ? pathsKeepingDrafts(drafts, expected) : undefined;
-  if (!readPaths) {
-    refuseUnusableInputs(drafts, expected);
+  const whenPaths = trustsForecast ? pathsKeepingDrafts(drafts, expected) : undefined;
+  if (!whenPaths) {
+    refuseUnusableDateOrScope(drafts, expected);
     for (const { sequence } of draftsIn(model, lacking, asStored(match)))
-      requireOwnTransaction(sequence, call);
+      restartInTransactionIfGapless(sequence, call);
     return { missIf: [], sequences };
   }
 
   // A document of another kind may have another `when`.
   const kindKey = kindKeyOf(model);
-  const changed = ifChanged(kindKey ? [...readPaths, [kindKey]] : readPaths, match);
+  const changed = ifChanged(kindKey ? [...whenPaths, [kindKey]] : whenPaths, match);
   const ifOtherDraft = { $and: [ifAnyUnnumbered(lacking), { $or: changed }] };
   return {
     missIf: changed.length > 0 ? [...ifLostNumber, ifOtherDraft] : ifLostNumber,

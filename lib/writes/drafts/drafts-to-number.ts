@@ -88,7 +88,7 @@ export async function refreshReturned(
     { _id: { $eq: _id } },
     { ...freshRead(session), projection },
   );
-  for (const { path } of current ? changed.flatMap(({ outputs }) => outputs) : []) {
+  for (const { path } of current ? changed.flatMap(({ writtenPaths }) => writtenPaths) : []) {
     const [top] = path.split('.');
     if (top in current) returned[top] = current[top];
     else delete returned[top];

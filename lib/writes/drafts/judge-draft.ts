@@ -43,14 +43,14 @@ export function pathsKeepingDrafts(
   try {
     const owner = drafts[0].root.model.hydrate(copyTree(expected.data));
     if (hasStateFromHooks(owner)) return undefined;
-    const readPaths: Segments[] = [];
+    const whenPaths: Segments[] = [];
     for (const slot of drafts) {
       const document = valueAt(owner, slot.position);
       const answer = isDocument(document) ? askWhen(slot, document) : undefined;
-      if (!answer || answer.isDue || mayDiffer(expected, answer.readPaths)) return undefined;
-      readPaths.push(...answer.readPaths);
+      if (!answer || answer.isDue || mayDiffer(expected, answer.whenPaths)) return undefined;
+      whenPaths.push(...answer.whenPaths);
     }
-    return readPaths;
+    return whenPaths;
   } catch {
     // This was only a forecast. If `when` throws for the stored document too, the call fails then.
     return undefined;
@@ -61,7 +61,7 @@ export function pathsKeepingDrafts(
  * A draft is numbered after its update is stored. So a date or a scope that can get no number must
  * be refused now, or the draft would be issued without one. `otherDates` may take its date's place.
  */
-export function refuseUnusableInputs(
+export function refuseUnusableDateOrScope(
   drafts: readonly Slot[],
   expected: Expected,
   otherDates: (sequence: Sequence) => unknown[] = () => [],
@@ -75,8 +75,8 @@ export function refuseUnusableInputs(
 
 function requireCounterId(slot: Slot, expected: Expected, otherDates: readonly unknown[]): void {
   const { sequence } = slot;
-  if (sequence.inputs.length === 0) return;
-  const scope = scopeOf({ ...slot, state: 'stored' });
+  if (sequence.readPaths.length === 0) return;
+  const scope = scopeOf({ ...slot, state: 'numbered' });
   const { date } = sequence;
   const isDateKnown = date !== undefined && !mayDiffer(expected, [date.segments]);
   const ownDate = isDateKnown ? valueAt(expected.data, date.segments) : undefined;

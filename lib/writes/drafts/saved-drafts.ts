@@ -18,7 +18,7 @@ import { scopeJson } from '../../values/scope';
 import { isBlank } from '../../values/values';
 import { isUnacknowledged, type DriverCall } from '../common/call';
 import { ifChanged } from '../common/if-changed';
-import { pairTwins } from '../common/stored-slots';
+import { pairWithStored } from '../common/stored-slots';
 import { askWhen } from '../common/when-reads';
 import { findIds, findMatching } from '../update-steps/candidates';
 import { numberIssuedDrafts } from './drafts-to-number';
@@ -27,7 +27,7 @@ import { numberIssuedDrafts } from './drafts-to-number';
 interface JudgedDocument {
   readonly root: TopDocument;
   readonly drafts: readonly Slot[];
-  readonly readPaths: readonly Segments[];
+  readonly whenPaths: readonly Segments[];
 }
 
 export class SavedDrafts {
@@ -40,9 +40,9 @@ export class SavedDrafts {
       .map(([root, own]) => ({
         root,
         drafts: own,
-        readPaths: own.flatMap(pathsAtRisk),
+        whenPaths: own.flatMap(pathsAtRisk),
       }))
-      .filter(({ readPaths }) => readPaths.length > 0);
+      .filter(({ whenPaths }) => whenPaths.length > 0);
     return documents.length > 0 ? new SavedDrafts(documents) : undefined;
   }
 
@@ -53,9 +53,9 @@ export class SavedDrafts {
     sendWith: (filter: Data) => Promise<mongo.UpdateResult>,
   ): Promise<mongo.UpdateResult> {
     if (call.session?.inTransaction()) return sendWith(filter);
-    const [{ root, readPaths }] = this.documents;
+    const [{ root, whenPaths }] = this.documents;
     if (!isUnacknowledged(call)) {
-      const guarded = await sendWith(excluding(filter, ifChanged(readPaths, root.stored!)));
+      const guarded = await sendWith(excluding(filter, ifChanged(whenPaths, root.stored!)));
       if (guarded.matchedCount > 0) return guarded;
     }
     const result = await sendWith(filter);
@@ -67,10 +67,10 @@ export class SavedDrafts {
   async numberIfIssued(call: DriverCall): Promise<void> {
     // In a transaction, another's write of the same document is a conflict.
     if (call.session?.inTransaction()) return;
-    const changedSince = this.documents.map(({ root, readPaths, drafts: [{ judgedOn }] }) => ({
+    const changedSince = this.documents.map(({ root, whenPaths, drafts: [{ judgedOn }] }) => ({
       filter: {
         _id: { $eq: dataOf(root.data)._id },
-        $or: ifChanged(readPaths, judgedOn!),
+        $or: ifChanged(whenPaths, judgedOn!),
       },
       matching: {},
     }));
@@ -87,9 +87,12 @@ export class SavedDrafts {
     const queries = ids.map((_id) => ({ filter: { _id: { $eq: _id } }, matching: {} }));
     for await (const data of findMatching(call, queries, {})) {
       for (const { root, drafts } of byId.get(scopeJson(data._id)) ?? []) {
-        for (const [slot, twin] of pairTwins(drafts, slotsOf({ model: root.model, data }))) {
-          for (const { leaf } of slot.sequence.outputs)
-            putValueAt(slot.container, leaf, valueAt(twin.container, leaf));
+        for (const [slot, storedSlot] of pairWithStored(
+          drafts,
+          slotsOf({ model: root.model, data }),
+        )) {
+          for (const { leaf } of slot.sequence.writtenPaths)
+            putValueAt(slot.container, leaf, valueAt(storedSlot.container, leaf));
         }
       }
     }
@@ -100,9 +103,9 @@ export class SavedDrafts {
 function pathsAtRisk(slot: Slot): Segments[] {
   const { position, document, asStored = document } = slot;
   if (!isDocument(asStored)) return [];
-  const { isDue, readPaths } = askWhen(slot, asStored);
+  const { isDue, whenPaths } = askWhen(slot, asStored);
   // Under `gapless: 'auto'`, it gets its number as the save is sent.
   if (isDue) return [];
-  const readsParent = readPaths.some((path) => !startsWith(path, position));
-  return position.length === 0 || readsParent || document?.isModified() ? readPaths : [];
+  const readsParent = whenPaths.some((path) => !startsWith(path, position));
+  return position.length === 0 || readsParent || document?.isModified() ? whenPaths : [];
 }

@@ -4,13 +4,13 @@ import { modelForData } from '../../model/sequences';
 import { lacksNumber } from '../../numbering/decide';
 import { numberSlots } from '../../numbering/number';
 import { sendNumbered } from '../../numbering/recovery';
-import { pathOf, pathOfInput, valueIn, type Slot } from '../../numbering/slot';
+import { pathOf, fullPathOf, valueIn, type Slot } from '../../numbering/slot';
 import { keptChanging, TRIES } from '../../numbering/stored-documents';
 import { slotsOf } from '../../numbering/walk';
 import { copyTree, type Data } from '../../support/data';
 import { valueAt, type Segments } from '../../support/paths';
 import { excluding } from '../../syntax/filters';
-import { requireOwnTransaction } from '../../transactions/required';
+import { restartInTransactionIfGapless } from '../../transactions/required';
 import { BLANK, isBlank } from '../../values/values';
 import { lookUpOptions, type DriverCall } from '../common/call';
 import { ifChanged } from '../common/if-changed';
@@ -39,7 +39,7 @@ export function hasSubdocumentDrafts(
   if (gapless && !call.session?.inTransaction()) {
     const unknownPaths = new PossibleValues(writes).pathsThatMayChange(stored);
     const mayIssue = !pathsKeepingDrafts(drafts, { data: stored, unknownPaths });
-    if (mayIssue) requireOwnTransaction(gapless.sequence, call);
+    if (mayIssue) restartInTransactionIfGapless(gapless.sequence, call);
   }
   return drafts.length > 0;
 }
@@ -75,11 +75,15 @@ async function tryNumbering(
     onAssign: (path, value) => ($set[path.join('.')] = value),
   })
     .filter((slot) => isBlank(valueIn(slot)) && isAmong(slot.sequence, sequences))
-    .map((slot): Slot => ({ ...slot, state: 'draft', asStored: valueAt(hydrated, slot.position) }))
+    .map((slot): Slot => ({
+      ...slot,
+      state: 'unnumbered',
+      asStored: valueAt(hydrated, slot.position),
+    }))
     .filter(lacksNumber);
   if (due.length === 0) return true;
 
-  for (const { sequence } of due) requireOwnTransaction(sequence, call);
+  for (const { sequence } of due) restartInTransactionIfGapless(sequence, call);
   const unchanged = excluding(filter, ifChanged(due.flatMap(pathsReliedOn), stored));
   const options = { session: call.session, ...batchOptionsFor(call, filter).writeOptions };
   const { matchedCount } = await sendNumbered(await numberSlots(due, call), () =>
@@ -92,5 +96,9 @@ async function tryNumbering(
 function pathsReliedOn(slot: Slot): Segments[] {
   const { position, sequence, container } = slot;
   const identity = valueAt(container, ['_id']) === undefined ? position : [...position, '_id'];
-  return [pathOf(slot), identity, ...sequence.inputs.map((input) => pathOfInput(position, input))];
+  return [
+    pathOf(slot),
+    identity,
+    ...sequence.readPaths.map((readPath) => fullPathOf(position, readPath)),
+  ];
 }

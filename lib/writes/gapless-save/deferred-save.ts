@@ -15,12 +15,12 @@ import type { Data } from '../../support/data';
 import { requireReplicaSet } from '../../transactions/required';
 import type { DriverCall } from '../common/call';
 import { inOwnTransaction } from '../common/own-transaction';
-import { Changes } from '../save-steps/modified-paths';
+import { ModifiedPaths } from '../save-steps/modified-paths';
 import {
   guardAgainstRaces,
   mustMarkModified,
   sentRoot,
-  type SaveEdits,
+  type SaveUpdate,
 } from '../save-steps/save-update';
 import { SharedInserts } from './shared-inserts';
 
@@ -38,7 +38,7 @@ class MatchedNothing extends Error {
 
 export function deferSave(
   resolved: readonly Slot[],
-  edit: SaveEdits,
+  edit: SaveUpdate,
   context: WriteContext,
 ): Promise<SaveSender> | undefined {
   const isAutomatic = ({ sequence }: Slot): boolean => sequence.definition.gapless === 'auto';
@@ -65,7 +65,7 @@ async function prepare(
   sequence: Sequence,
   slots: readonly Slot[],
   drawing: readonly Slot[],
-  edit: SaveEdits,
+  edit: SaveUpdate,
   context: WriteContext,
 ): Promise<SaveSender> {
   requireReplicaSet(sequence);
@@ -81,9 +81,13 @@ async function prepare(
   const owner = edit.root.document!;
   // Mongoose sends no insert without an _id, and no update without a change.
   if (owner.isNew && slots.some((slot) => slot.sequence.path === '_id')) dataOf(owner)._id ??= null;
-  const changes = new Changes();
+  const changes = new ModifiedPaths();
   for (const slot of slots) {
-    if (slot.state === 'draft' && slot.action === 'generate' && mustMarkModified(slot, changes))
+    if (
+      slot.state === 'unnumbered' &&
+      slot.action === 'generate' &&
+      mustMarkModified(slot, changes)
+    )
       slot.document?.markModified(slot.sequence.leaf.join('.'));
   }
 

@@ -21,7 +21,9 @@ export async function likelyDuplicates<T extends Insert>(
   if (inserts.length === 0 || paths.length === 0) return likely;
   const { sequence, slots } = inserts[0];
   const isNumbered = (path: string): boolean =>
-    slots.some((slot) => slot.sequence.outputs.some((output) => output.path === path));
+    slots.some((slot) =>
+      slot.sequence.writtenPaths.some((writtenPath) => writtenPath.path === path),
+    );
   if (paths.some(isNumbered)) return likely;
 
   const valuesIn = (data: Data): unknown[] =>

@@ -1,12 +1,12 @@
 /** Decides what the save of a stored document does to one slot. */
 import type { WriteContext } from '../../model/context';
-import { castScopeValue, constantDefaultOf } from '../../model/inputs';
-import { type Input, type Output } from '../../model/sequence';
+import { castScopeValue, constantDefaultOf } from '../../model/read-paths';
+import { type ReadPath, type WrittenPath } from '../../model/sequence';
 import { assignmentOf } from '../../numbering/assignments';
 import { explicitFor, renumberFor } from '../../numbering/call-options';
 import { isFilledByOther } from '../../numbering/decide';
 import { requireUnread } from '../../numbering/record';
-import { inputIn, valueIn, type Slot } from '../../numbering/slot';
+import { valueOfReadPath, valueIn, type Slot } from '../../numbering/slot';
 import { isProjected, savedPathsOf } from '../../seams/documents';
 import type { Data } from '../../support/data';
 import { putValueAt, startsWith, valueAt } from '../../support/paths';
@@ -16,84 +16,88 @@ import { applyRule, isStoredValue } from '../common/apply-rule';
 import { sequenceFilling } from '../common/series-change';
 import { ifNumberChanged, ifNumbered, isElement, isPosition } from '../common/stored-slots';
 import { askWhen, type WhenAnswer } from '../common/when-reads';
-import type { Changes } from './modified-paths';
+import type { ModifiedPaths } from './modified-paths';
 import type { StoredCopy } from './stored-copy';
 
 /** One slot of a save, beside what is stored. */
 interface Saving {
   readonly slot: Slot;
-  readonly twin?: Slot;
+  readonly storedSlot?: Slot;
   readonly stored: StoredCopy;
-  readonly changes: Changes;
+  readonly changes: ModifiedPaths;
   readonly context: WriteContext;
 }
 
 /** The slot in its true state, or undefined if it needs nothing. */
-export async function reconcile(
+export async function compareWithStored(
   loaded: Slot,
   stored: StoredCopy,
-  changes: Changes,
+  changes: ModifiedPaths,
   context: WriteContext,
 ): Promise<Slot | undefined> {
-  const twin = stored.twinOf(loaded, changes);
+  const storedSlot = stored.storedSlotOf(loaded, changes);
   const slot: Slot = {
     ...loaded,
-    readInput(input) {
-      const source = input.inRoot ? stored.data : twin?.container;
-      if (!source || changes.writesInput(loaded, input)) return inputIn(loaded, input);
+    readValueOf(readPath) {
+      const source = readPath.inRoot ? stored.data : storedSlot?.container;
+      if (!source || changes.writesReadPath(loaded, readPath))
+        return valueOfReadPath(loaded, readPath);
       // An earlier sequence may fill the path in this very write.
       return (
-        (sequenceFilling(loaded.sequence, input) ? inputIn(loaded, input) : undefined) ??
-        valueAt(source, input.segments)
+        (sequenceFilling(loaded.sequence, readPath)
+          ? valueOfReadPath(loaded, readPath)
+          : undefined) ?? valueAt(source, readPath.segments)
       );
     },
   };
-  const saving = { slot, twin, stored, changes, context };
+  const saving = { slot, storedSlot, stored, changes, context };
   slot.root.stored = stored.data;
-  if (twin) guardScope(saving, twin);
-  if (!twin || isBlank(valueIn(twin))) return withoutNumber(saving);
+  if (storedSlot) guardScope(saving, storedSlot);
+  if (!storedSlot || isBlank(valueIn(storedSlot))) return withoutNumber(saving);
   if (changes.writes(slot)) guardNumber(saving);
-  return withNumber(saving, twin);
+  return withNumber(saving, storedSlot);
 }
 
 /** Whatever the save writes into the field, it must not replace a number that came after the read. */
-function guardNumber({ slot, twin }: Saving): void {
-  if (twin && !twin.position.some(isPosition)) slot.root.unless?.push(...ifNumberChanged(twin));
+function guardNumber({ slot, storedSlot }: Saving): void {
+  if (storedSlot && !storedSlot.position.some(isPosition))
+    slot.root.missIf?.push(...ifNumberChanged(storedSlot));
 }
 
 /** After the read, someone may number the document, or move it. The scope that this save writes must still be the number's. */
-function guardScope({ slot, changes, context }: Saving, twin: Slot): void {
+function guardScope({ slot, changes, context }: Saving, storedSlot: Slot): void {
   const { sequence, position, root } = slot;
   if (position.length > 0 || renumberFor(sequence, context) !== undefined) return;
-  const isNumbered = !isBlank(valueIn(twin));
-  for (const input of sequence.scope.filter((one) => changes.writesInput(slot, one))) {
-    if (sequenceFilling(sequence, input)) continue;
-    const expected = inputIn(isNumbered ? twin : slot, input);
-    const value = isNumbered ? expected : castScopeValue(input, expected);
-    root.unless?.push({ $or: ifNumbered(sequence.path), [input.path]: { $ne: value ?? null } });
+  const isNumbered = !isBlank(valueIn(storedSlot));
+  for (const readPath of sequence.scope.filter((one) => changes.writesReadPath(slot, one))) {
+    if (sequenceFilling(sequence, readPath)) continue;
+    const expected = valueOfReadPath(isNumbered ? storedSlot : slot, readPath);
+    const value = isNumbered ? expected : castScopeValue(readPath, expected);
+    root.missIf?.push({ $or: ifNumbered(sequence.path), [readPath.path]: { $ne: value ?? null } });
   }
 }
 
-async function withNumber(saving: Saving, twin: Slot): Promise<Slot | undefined> {
+async function withNumber(saving: Saving, storedSlot: Slot): Promise<Slot | undefined> {
   const { slot, changes, context } = saving;
   const earlier = assignmentOf(slot);
   const isDrawn = earlier?.number !== undefined;
   const isFailedRenumbering =
     isDrawn &&
-    earlier.slot.state === 'draft' &&
+    earlier.slot.state === 'unnumbered' &&
     changes.writes(slot) &&
-    isSameValue(earlier.slot.replaces, valueIn(twin));
-  if (isFailedRenumbering) return { ...asDraft(saving), replaces: valueIn(twin) };
+    isSameValue(earlier.slot.replaces, valueIn(storedSlot));
+  if (isFailedRenumbering) return { ...asDraft(saving), replaces: valueIn(storedSlot) };
   // This copy drew a number in a save that failed, and someone else has numbered the document since.
-  const isOvertaken = isDrawn && !isSameValue(valueIn(slot), valueIn(twin));
+  const isOvertaken = isDrawn && !isSameValue(valueIn(slot), valueIn(storedSlot));
   const result = await applyRule(
     {
       slot,
-      twin,
+      storedSlot,
       isUnset: unsetsOnPurpose(saving),
       writes: ({ leaf }) => !isOvertaken && changes.writes(slot, leaf),
-      gives: (input) => changes.givesInput(slot, input) && !isFilledDefault(slot, twin, input),
-      restore: (output, value) => restore(saving, output, value),
+      gives: (readPath) =>
+        changes.givesReadPath(slot, readPath) && !isFilledDefault(slot, storedSlot, readPath),
+      restore: (writtenPath, value) => restore(saving, writtenPath, value),
       asDraft: () => asDraft(saving),
     },
     context,
@@ -114,14 +118,14 @@ function unsetsOnPurpose({ slot, changes, context }: Saving): boolean {
 }
 
 /** Mongoose gives a path that is not stored its default, and saves that. The caller has not asked for it. */
-function isFilledDefault(slot: Slot, twin: Slot, input: Input): boolean {
-  const holder = input.inRoot ? slot.root.document : slot.document;
-  const isDefault = holder?.$isDefault(input.segments.join('.')) ?? false;
-  return isDefault && inputIn(twin, input) === undefined;
+function isFilledDefault(slot: Slot, storedSlot: Slot, readPath: ReadPath): boolean {
+  const holder = readPath.inRoot ? slot.root.document : slot.document;
+  const isDefault = holder?.$isDefault(readPath.segments.join('.')) ?? false;
+  return isDefault && valueOfReadPath(storedSlot, readPath) === undefined;
 }
 
 function withoutNumber(saving: Saving): Slot | undefined {
-  const { slot, twin, changes } = saving;
+  const { slot, storedSlot, changes } = saving;
   if (isUntouchedDraft(saving)) return undefined;
   const isWritten = changes.writes(slot);
   const isBrought = !isBlank(valueIn(slot));
@@ -129,8 +133,8 @@ function withoutNumber(saving: Saving): Slot | undefined {
   const isOld = isElement(slot) && !slot.document?.isNew && !changes.pushes(slot);
   const isWrittenWhole = changes.rewritesAround(slot) || Boolean(slot.document?.isNew);
   if (isWritten && (isBrought || isWrittenWhole)) guardNumber(saving);
-  const isReplaced = slot.position.length > 0 && isWritten && (!twin || isWrittenWhole);
-  if (isReplaced && !isOld) return { ...slot, unless: racesForDefaults(slot, changes) };
+  const isReplaced = slot.position.length > 0 && isWritten && (!storedSlot || isWrittenWhole);
+  if (isReplaced && !isOld) return { ...slot, missIf: racesForDefaults(slot, changes) };
   // Someone has removed the number since this copy was loaded, and the save doesn't put it back.
   if (isBrought && !isWritten && !assignmentOf(slot)) return undefined;
   if (!isBrought) leaveUnnumbered(saving, isWrittenWhole);
@@ -145,18 +149,18 @@ function isUntouchedDraft(saving: Saving): boolean {
   if (changes.writes(slot) || changes.isAnyModified(document) || !isBlank(valueIn(slot)))
     return false;
   const answer = answerOfUpToDateCopy(saving);
-  return answer?.isDue === false && answer.readPaths.every((path) => startsWith(path, position));
+  return answer?.isDue === false && answer.whenPaths.every((path) => startsWith(path, position));
 }
 
 /** The save writes no blank into the field, where someone may put a number meanwhile, and no `numberField` without one. */
 function leaveUnnumbered(saving: Saving, isWrittenWhole: boolean): void {
-  const { slot, twin, changes, context } = saving;
+  const { slot, storedSlot, changes, context } = saving;
   const { sequence, position, container, root } = slot;
   const isKeeping = explicitFor(sequence, context) === 'keep';
-  for (const output of isKeeping ? sequence.outputs.slice(0, 1) : sequence.outputs) {
-    const { leaf } = output;
-    if (!changes.writes(slot, leaf) || isFilledByOther(slot, output)) continue;
-    const stored = valueAt(twin?.container, leaf);
+  for (const writtenPath of isKeeping ? sequence.writtenPaths.slice(0, 1) : sequence.writtenPaths) {
+    const { leaf } = writtenPath;
+    if (!changes.writes(slot, leaf) || isFilledByOther(slot, writtenPath)) continue;
+    const stored = valueAt(storedSlot?.container, leaf);
     const isGiven = !isBlank(valueAt(container, leaf));
     if (isGiven) putValueAt(container, leaf, stored);
     const isDirect = !isWrittenWhole && !changes.sets(slot, leaf.slice(0, -1));
@@ -166,13 +170,13 @@ function leaveUnnumbered(saving: Saving, isWrittenWhole: boolean): void {
 }
 
 /** Someone else may number the draft, or move it to another counter, before it is written. */
-function asDraft(saving: Saving): Slot & { state: 'draft' } {
-  const { slot, twin, changes } = saving;
-  const moved = slot.sequence.inputs
-    .filter((input) => input.inRoot && !changes.writesInput(slot, input))
-    .map((input) => ({ [input.path]: { $ne: inputIn(slot, input) ?? null } }));
-  const unless = [...(twin ? ifNumberChanged(twin) : []), ...moved];
-  return Object.assign({}, slot, { state: 'draft', unless } as const, documentToJudge(saving));
+function asDraft(saving: Saving): Slot & { state: 'unnumbered' } {
+  const { slot, storedSlot, changes } = saving;
+  const moved = slot.sequence.readPaths
+    .filter((readPath) => readPath.inRoot && !changes.writesReadPath(slot, readPath))
+    .map((readPath) => ({ [readPath.path]: { $ne: valueOfReadPath(slot, readPath) ?? null } }));
+  const missIf = [...(storedSlot ? ifNumberChanged(storedSlot) : []), ...moved];
+  return Object.assign({}, slot, { state: 'unnumbered', missIf } as const, documentToJudge(saving));
 }
 
 /**
@@ -192,40 +196,47 @@ function documentToJudge(saving: Saving): Pick<Slot, 'asStored' | 'judgedOn'> {
 }
 
 /** What `when` says of the caller's copy, if each path that it reads is written by this save or has the stored value. */
-function answerOfUpToDateCopy({ slot, twin, stored, changes }: Saving): WhenAnswer | undefined {
+function answerOfUpToDateCopy({
+  slot,
+  storedSlot,
+  stored,
+  changes,
+}: Saving): WhenAnswer | undefined {
   const { root, position, document, container } = slot;
   const owner = root.document!;
   if (!document || isProjected(owner) || savedPathsOf(owner)) return undefined;
   const answer = askWhen(slot, document);
-  const isUpToDate = answer.readPaths.every((path) => {
+  const isUpToDate = answer.whenPaths.every((path) => {
     const isOwn = startsWith(path, position);
     const leaf = isOwn ? path.slice(position.length) : path;
     if (isOwn && changes.writes(slot, leaf)) return true;
     const loaded = valueAt(isOwn ? container : owner, leaf);
-    return isSameValue(loaded, valueAt(isOwn ? twin?.container : stored.data, leaf));
+    return isSameValue(loaded, valueAt(isOwn ? storedSlot?.container : stored.data, leaf));
   });
   return isUpToDate ? answer : undefined;
 }
 
 /** The copy may be stale, or lack the path. What is stored stands. */
-function restore({ slot, changes }: Saving, output: Output, stored: unknown): void {
+function restore({ slot, changes }: Saving, writtenPath: WrittenPath, stored: unknown): void {
   const { container, position, root } = slot;
-  const { leaf, type } = output;
+  const { leaf, type } = writtenPath;
   const isWritten = changes.writes(slot, leaf);
   const own = valueAt(container, leaf);
-  if (isWritten ? own === stored : isStoredValue(output, own, stored)) return;
-  if (!isStoredValue(output, own, stored)) requireUnread(slot);
+  if (isWritten ? own === stored : isStoredValue(writtenPath, own, stored)) return;
+  if (!isStoredValue(writtenPath, own, stored)) requireUnread(slot);
   const value = type.instance === 'BigInt' ? (wholeNumberIn(stored) ?? stored) : stored;
   putValueAt(container, leaf, value);
   if (isWritten) root.onAssign?.([...position, ...leaf], value, container);
 }
 
 /** A scope's default is stored with a new subdocument, and must not replace a value that someone has set meanwhile. */
-function racesForDefaults(slot: Slot, changes: Changes): Data[] {
-  return slot.sequence.scope.flatMap((input): Data[] => {
+function racesForDefaults(slot: Slot, changes: ModifiedPaths): Data[] {
+  return slot.sequence.scope.flatMap((readPath): Data[] => {
     const isLacking =
-      input.inRoot && !changes.writesInput(slot, input) && inputIn(slot, input) === undefined;
-    const constant = isLacking ? constantDefaultOf(input) : undefined;
-    return constant === undefined ? [] : [{ [input.path]: { $exists: true, $ne: constant } }];
+      readPath.inRoot &&
+      !changes.writesReadPath(slot, readPath) &&
+      valueOfReadPath(slot, readPath) === undefined;
+    const constant = isLacking ? constantDefaultOf(readPath) : undefined;
+    return constant === undefined ? [] : [{ [readPath.path]: { $exists: true, $ne: constant } }];
   });
 }

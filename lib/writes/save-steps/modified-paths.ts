@@ -1,4 +1,4 @@
-import type { Input } from '../../model/sequence';
+import type { ReadPath } from '../../model/sequence';
 import { recordOf } from '../../numbering/record';
 import { pathOf, type Slot } from '../../numbering/slot';
 import { appendedTo, savedPathsOf } from '../../seams/documents';
@@ -10,7 +10,7 @@ import { valueAt, type Segments } from '../../support/paths';
 type Way = 'set whole' | 'added' | 'by paths';
 
 /** Which paths saving a stored document writes. A document may have thousands of subdocuments, so answers are kept. */
-export class Changes {
+export class ModifiedPaths {
   // `isDirectModified` takes exponential time in the depth of a recursive schema.
   readonly #modified = new Map<AnyDocument, Set<string>>();
   /** By the document or subdocument. */
@@ -47,13 +47,13 @@ export class Changes {
   }
 
   /** Also where the caller has set the value that it had. */
-  givesInput(slot: Slot, input: Input): boolean {
+  givesReadPath(slot: Slot, readPath: ReadPath): boolean {
     const owner = slot.root.document!;
-    const set = recordOf(owner).inputsSet?.get(input.inRoot ? owner : slot.document!);
-    return set?.has(input.segments.join('.')) || this.writesInput(slot, input);
+    const set = recordOf(owner).readPathsSet?.get(readPath.inRoot ? owner : slot.document!);
+    return set?.has(readPath.segments.join('.')) || this.writesReadPath(slot, readPath);
   }
 
-  writesInput(slot: Slot, { inRoot, segments }: Input): boolean {
+  writesReadPath(slot: Slot, { inRoot, segments }: ReadPath): boolean {
     if (inRoot) return this.#writes(slot, segments, true);
     if (!slot.document || slot.document.isNew) return true;
     return this.#wayOf(slot) === 'set whole' || this.sets(slot, segments);

@@ -8,10 +8,10 @@ import { putValueAt, valueAt } from '../../support/paths';
 import { excluding } from '../../syntax/filters';
 import { withoutPaths, withValues, type PathValue } from '../../syntax/update-values';
 import { withFewPositions } from '../common/if-changed';
-import type { Changes } from './modified-paths';
+import type { ModifiedPaths } from './modified-paths';
 
 /** The save of one document, and what numbering adds to the update that Mongoose builds for it. */
-export class SaveEdits {
+export class SaveUpdate {
   readonly root: TopDocument;
   /** The documents and subdocuments whose values numbering has changed. */
   private changed?: Set<object>;
@@ -33,13 +33,13 @@ export class SaveEdits {
       document,
       context,
       onAssign,
-      unless: [],
+      missIf: [],
       leftOut: new Set(),
     };
   }
 
   /** For a write that runs again: its update is the first one, but the document has the first attempt's changes. */
-  continuing(earlier: SaveEdits | undefined): this {
+  continuing(earlier: SaveUpdate | undefined): this {
     this.changed = earlier?.changed;
     this.assignedBefore = [...(earlier?.assignedBefore ?? []), ...(earlier?.assigned ?? [])];
     return this;
@@ -55,7 +55,7 @@ export class SaveEdits {
     const values = slots
       .filter(({ container }) => this.changed?.has(container))
       .flatMap(({ sequence, position, container }) =>
-        sequence.outputs.map(({ leaf }): PathValue => [
+        sequence.writtenPaths.map(({ leaf }): PathValue => [
           [...position, ...leaf],
           valueAt(container, leaf),
         ]),
@@ -80,7 +80,7 @@ export function sentRoot(root: TopDocument, data: Data): TopDocument {
 
 /** Makes a save match nothing if someone else has meanwhile numbered the draft, or changed what it counts by. */
 export function guardAgainstRaces(filter: Data, root: TopDocument, slots: readonly Slot[]): Data {
-  const conditions = [root, ...slots].flatMap(({ unless }) => unless ?? []);
+  const conditions = [root, ...slots].flatMap(({ missIf }) => missIf ?? []);
   return excluding(filter, root.stored ? withFewPositions(conditions, root.stored) : conditions);
 }
 
@@ -88,7 +88,10 @@ export function guardAgainstRaces(filter: Data, root: TopDocument, slots: readon
  * Whether a draft's field must be marked before Mongoose builds the update. Without a change it
  * builds none, and a `$push` has no place for the number of an earlier item.
  */
-export function mustMarkModified({ root, document, position }: Slot, changes: Changes): boolean {
+export function mustMarkModified(
+  { root, document, position }: Slot,
+  changes: ModifiedPaths,
+): boolean {
   const isAppendedTo = (_: string, depth: number): boolean =>
     isOnlyAppendedTo(valueAt(root.data, position.slice(0, depth)));
   return (

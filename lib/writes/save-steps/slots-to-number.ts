@@ -4,7 +4,7 @@ import { collectionOf, type Sequence } from '../../model/sequence';
 import { assignmentOf } from '../../numbering/assignments';
 import { renumberFor } from '../../numbering/call-options';
 import { isDue } from '../../numbering/decide';
-import { dropVoidNumbers } from '../../numbering/rollback';
+import { clearRolledBackNumbers } from '../../numbering/rollback';
 import { valueIn, type Slot, type TopDocument } from '../../numbering/slot';
 import { dataOf, isProjected, savedPathsOf } from '../../seams/documents';
 import { groupBy, inBatches } from '../../support/batches';
@@ -12,16 +12,16 @@ import { freshRead } from '../../support/driver';
 import { scopeJson } from '../../values/scope';
 import { isBlank } from '../../values/values';
 import { isElement } from '../common/stored-slots';
-import { reconcile } from './compare-with-stored';
-import { Changes } from './modified-paths';
+import { compareWithStored } from './compare-with-stored';
+import { ModifiedPaths } from './modified-paths';
 import { StoredCopy } from './stored-copy';
 
 /** The slots of documents being saved that need anything, each in its true state. */
-export async function resolveStored(
+export async function slotsToNumber(
   slots: readonly Slot[],
   context: WriteContext,
 ): Promise<readonly Slot[]> {
-  await dropVoidNumbers(slots, context);
+  await clearRolledBackNumbers(slots, context);
   return slots.every(isInserted) ? slots : resolveEdits(slots, context);
 }
 
@@ -43,7 +43,8 @@ async function resolveEdits(slots: readonly Slot[], context: WriteContext): Prom
   for (const { slot, need } of cases) {
     // A deleted document's save fails as it would without the plugin, and uses no number.
     const stored = need === 'read' ? copies?.get(slot.root) : undefined;
-    const own = need === 'new' ? slot : stored && (await reconcile(slot, stored, changes, context));
+    const own =
+      need === 'new' ? slot : stored && (await compareWithStored(slot, stored, changes, context));
     if (own) resolved.push(own);
   }
   return resolved;
@@ -52,7 +53,7 @@ async function resolveEdits(slots: readonly Slot[], context: WriteContext): Prom
 /** `followsOther`: an earlier sequence may number the same document in this write. */
 function needOf(
   slot: Slot,
-  changes: Changes,
+  changes: ModifiedPaths,
   followsOther: boolean,
   context: WriteContext,
 ): 'new' | 'read' | 'nothing' {
@@ -60,22 +61,23 @@ function needOf(
   if (!changes.reaches(slot)) return 'nothing';
   if (!slot.document || slot.document.isNew || changes.pushes(slot))
     return isAppended(slot, changes) ? 'new' : 'read';
-  const { scope, inputs, outputs } = slot.sequence;
+  const { scope, readPaths, writtenPaths } = slot.sequence;
   const mayRenumber = renumberFor(slot.sequence, context) === true;
   const isTouched =
     changes.rewritesAround(slot) ||
-    outputs.some(({ leaf }) => changes.sets(slot, leaf)) ||
-    scope.some((input) => changes.writesInput(slot, input)) ||
-    (mayRenumber && inputs.some((input) => changes.givesInput(slot, input)));
+    writtenPaths.some(({ leaf }) => changes.sets(slot, leaf)) ||
+    scope.some((readPath) => changes.writesReadPath(slot, readPath)) ||
+    (mayRenumber && readPaths.some((readPath) => changes.givesReadPath(slot, readPath)));
   return isTouched || mayBeDue(slot, changes, followsOther) ? 'read' : 'nothing';
 }
 
 /** Setting an array or an object from plain data makes new subdocuments of stored ones. */
-function isAppended(slot: Slot, changes: Changes): boolean {
+function isAppended(slot: Slot, changes: ModifiedPaths): boolean {
   const owner = slot.root.document!;
-  const hasInputs = slot.sequence.inputs.every(
-    (input) =>
-      changes.writesInput(slot, input) || (owner.isSelected(input.path) && !savedPathsOf(owner)),
+  const hasInputs = slot.sequence.readPaths.every(
+    (readPath) =>
+      changes.writesReadPath(slot, readPath) ||
+      (owner.isSelected(readPath.path) && !savedPathsOf(owner)),
   );
   const hasGivenId = dataOf(slot.container)._id !== undefined && !slot.document?.$isDefault('_id');
   const isFresh =
@@ -85,7 +87,7 @@ function isAppended(slot: Slot, changes: Changes): boolean {
 }
 
 /** The copy in memory may be stale or partial, so any change may issue the stored draft. */
-function mayBeDue(slot: Slot, changes: Changes, followsOther: boolean): boolean {
+function mayBeDue(slot: Slot, changes: ModifiedPaths, followsOther: boolean): boolean {
   const owner = slot.root.document!;
   if (!slot.sequence.definition.when || !isBlank(valueIn(slot))) return false;
   return (
@@ -99,7 +101,7 @@ function mayBeDue(slot: Slot, changes: Changes, followsOther: boolean): boolean 
 
 /** A save resolves slots in the hook of each subdocument. These hooks share what they have found out. */
 interface SaveMemory {
-  changes: Changes;
+  changes: ModifiedPaths;
   readonly copies: Map<TopDocument, StoredCopy>;
   /** The read of each document, which may still be under way. */
   readonly reads: Map<TopDocument, Promise<void>>;
@@ -107,7 +109,7 @@ interface SaveMemory {
 
 function memoryOf(context: WriteContext): SaveMemory {
   return remembered(context, StoredCopy, () => ({
-    changes: new Changes(),
+    changes: new ModifiedPaths(),
     copies: new Map(),
     reads: new Map(),
   }));
@@ -116,7 +118,7 @@ function memoryOf(context: WriteContext): SaveMemory {
 /** Call this before a save's slots are resolved again, where hooks of the top-level document have run meanwhile. */
 export function noteLaterHooks(context: WriteContext): void {
   const memory = memoryOf(context);
-  memory.changes = new Changes();
+  memory.changes = new ModifiedPaths();
   for (const copy of memory.copies.values()) copy.forgetChanges();
 }
 

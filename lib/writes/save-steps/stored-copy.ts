@@ -6,8 +6,8 @@ import { copyTree, type Data } from '../../support/data';
 import { getOrCreate } from '../../support/maps';
 import { putValueAt, valueAt } from '../../support/paths';
 import type { PathValue } from '../../syntax/update-values';
-import { pairTwins } from '../common/stored-slots';
-import { isSaved, type Changes } from './modified-paths';
+import { pairWithStored } from '../common/stored-slots';
+import { isSaved, type ModifiedPaths } from './modified-paths';
 
 /** The stored document with a save's changes applied. */
 export interface AfterSaving {
@@ -20,7 +20,7 @@ export interface AfterSaving {
 export class StoredCopy {
   readonly #unclaimed: Set<Slot>;
   /** By container and path. A save asks in each of its hooks, and a hook may add subdocuments. */
-  readonly #twins = new Map<object, Map<string, Slot | undefined>>();
+  readonly #storedSlots = new Map<object, Map<string, Slot | undefined>>();
   #afterSaving?: AfterSaving;
 
   constructor(
@@ -30,9 +30,9 @@ export class StoredCopy {
     this.#unclaimed = new Set(slotsOf({ model: root.model, data }));
   }
 
-  twinOf(slot: Slot, changes: Changes): Slot | undefined {
+  storedSlotOf(slot: Slot, changes: ModifiedPaths): Slot | undefined {
     if (!this.#isPaired(slot)) this.#pair(slot.root, changes);
-    return this.#twins.get(slot.container)?.get(slot.sequence.path);
+    return this.#storedSlots.get(slot.container)?.get(slot.sequence.path);
   }
 
   afterSaving(): AfterSaving {
@@ -45,27 +45,27 @@ export class StoredCopy {
   }
 
   #isPaired({ container, sequence }: Slot): boolean {
-    return this.#twins.get(container)?.has(sequence.path) ?? false;
+    return this.#storedSlots.get(container)?.has(sequence.path) ?? false;
   }
 
-  #pair(root: TopDocument, changes: Changes): void {
+  #pair(root: TopDocument, changes: ModifiedPaths): void {
     const isLoaded = ({ document }: Slot): boolean => document?.isNew === false;
     const open = slotsOf(root).filter((slot) => !this.#isPaired(slot));
     // A subdocument that was loaded has the first claim. One that is pushed takes the place of none.
     const claiming = open
       .filter((slot) => !changes.pushes(slot))
       .sort((a, b) => Number(isLoaded(b)) - Number(isLoaded(a)));
-    const twins = pairTwins(
+    const storedSlots = pairWithStored(
       claiming,
       this.#unclaimed,
       (slot) => isLoaded(slot) && !changes.rewritesContainer(slot),
     );
     for (const slot of open)
-      getOrCreate(this.#twins, slot.container, () => new Map()).set(
+      getOrCreate(this.#storedSlots, slot.container, () => new Map()).set(
         slot.sequence.path,
-        twins.get(slot),
+        storedSlots.get(slot),
       );
-    for (const twin of twins.values()) this.#unclaimed.delete(twin);
+    for (const storedSlot of storedSlots.values()) this.#unclaimed.delete(storedSlot);
   }
 }
 

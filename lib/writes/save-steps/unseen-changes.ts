@@ -4,7 +4,7 @@
  */
 import { sequenceError, type SequenceError } from '../../errors';
 import { ownSequencesOf } from '../../model/all-sequences';
-import type { Input, Sequence } from '../../model/sequence';
+import type { ReadPath, Sequence } from '../../model/sequence';
 import { modelForData } from '../../model/sequences';
 import { renumberFor } from '../../numbering/call-options';
 import { scopeChanged } from '../../numbering/refusals';
@@ -54,7 +54,7 @@ async function refuseChangedParent(
   paths: readonly string[],
 ): Promise<void> {
   const root = rootOf(document);
-  const gives = ({ inRoot, segments, path }: Input): boolean =>
+  const gives = ({ inRoot, segments, path }: ReadPath): boolean =>
     inRoot && !document.$isDefault(path) && paths.some((one) => overlaps(one.split('.'), segments));
   const isAffected = (sequence: Sequence): boolean =>
     sequence.containers.length > 0 &&
@@ -70,24 +70,24 @@ async function refuseChangedParent(
       .filter(({ document: own }) => !own?.isNew)
       .map((slot) => pathOf(slot).join('.')),
   );
-  for (const twin of data ? slotsOf({ model: root.model, data }) : []) {
-    const path = pathOf(twin).join('.');
+  for (const storedSlot of data ? slotsOf({ model: root.model, data }) : []) {
+    const path = pathOf(storedSlot).join('.');
     const isSeen = loaded.has(path) || ancestorsOf(path).some((around) => rewritten.has(around));
-    if (isSeen || isBlank(valueIn(twin)) || !isAffected(twin.sequence)) continue;
-    const slot: Slot = { ...twin, root };
-    const changed = await changedScopePath({ slot, twin, gives }, call);
+    if (isSeen || isBlank(valueIn(storedSlot)) || !isAffected(storedSlot.sequence)) continue;
+    const slot: Slot = { ...storedSlot, root };
+    const changed = await changedScopePath({ slot, storedSlot, gives }, call);
     if (!changed) continue;
-    const { sequence } = twin;
+    const { sequence } = storedSlot;
     throw renumberFor(sequence, call)
       ? notLoaded(sequence, changed)
       : scopeChanged(sequence, changed);
   }
 }
 
-function notLoaded({ name, path }: Sequence, input: Input): SequenceError {
+function notLoaded({ name, path }: Sequence, readPath: ReadPath): SequenceError {
   return sequenceError(
     'UNSUPPORTED',
     name,
-    `this save changes "${input.path}", and some subdocuments with a "${path}" are not loaded, so they can't get new numbers. Nothing was written. Load the whole document again, and save that.`,
+    `this save changes "${readPath.path}", and some subdocuments with a "${path}" are not loaded, so they can't get new numbers. Nothing was written. Load the whole document again, and save that.`,
   );
 }

@@ -1,7 +1,7 @@
 /** Finds the documents that some updates may change, and reads them again afterwards. */
 import type { mongo } from 'mongoose';
 import type { Sequence } from '../../model/sequence';
-import type { BatchOptions } from '../../numbering/write-outputs';
+import type { BatchOptions } from '../../numbering/store-numbers';
 import { groupBy, halvesOf, toBatches } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { isCombinable } from '../../syntax/filters';

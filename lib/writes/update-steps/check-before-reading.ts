@@ -21,18 +21,27 @@ import type { DriverCall } from '../common/call';
 import { kindKeyOf, refusePaddedPositions, reshapesNumbered } from '../common/ways-around';
 import { checkReplacement } from './check-replacement';
 import { UpdateCheck } from './check-update';
-import { noNeeds, type QueryWrite, type Setting } from './query-write';
-import { hasInputIn } from './touched-numbers';
+import { noNeeds, type QueryWrite, type SendingMode } from './query-write';
+import { hasReadPathIn } from './touched-numbers';
 
 /** Refuses the write, or gives it without what the rule ignores, and with what it still needs. */
-export function screen(call: DriverCall, write: QueryWrite, setting: Setting): QueryWrite {
+export function checkBeforeReading(
+  call: DriverCall,
+  write: QueryWrite,
+  setting: SendingMode,
+): QueryWrite {
   try {
     if (write.replacement) return checkReplacement(call, write, write.replacement, setting);
     return write.update ? checkUpdate(call, write, write.update, setting) : write;
   } catch (error) {
-    if (!write.upsert || !setting.isBlind || !(error instanceof SequenceError)) throw error;
+    if (!write.upsert || !setting.matchesAreUnread || !(error instanceof SequenceError))
+      throw error;
     // An upsert that matches nothing inserts one document, and that can be numbered.
-    const one = screen(call, { ...write, many: false }, { isBlind: false, isInBulk: false });
+    const one = checkBeforeReading(
+      call,
+      { ...write, many: false },
+      { matchesAreUnread: false, isInBulk: false },
+    );
     return refusedIfItMatches({ ...one, many: write.many }, error);
   }
 }
@@ -41,7 +50,7 @@ function checkUpdate(
   call: DriverCall,
   write: QueryWrite,
   update: Data | Data[],
-  setting: Setting,
+  setting: SendingMode,
 ): QueryWrite {
   const { model } = call;
   const reshapeError = reshapesDocument(update) ? errorForReshaping(call) : undefined;
@@ -54,7 +63,7 @@ function checkUpdate(
 }
 
 function isWatched(model: AnyModel, top: string): boolean {
-  return hasNumberIn(model, top) || hasInputIn(model, top) || top === kindKeyOf(model);
+  return hasNumberIn(model, top) || hasReadPathIn(model, top) || top === kindKeyOf(model);
 }
 
 /** No pipeline can change an `_id`, so a numbered `_id` without a scope is safe. */

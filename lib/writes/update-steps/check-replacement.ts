@@ -18,7 +18,7 @@ import {
   type Needs,
   type QueryWrite,
   type Replacement,
-  type Setting,
+  type SendingMode,
 } from './query-write';
 import { scopeCheckFor } from './scope-checks';
 import { differsFrom } from './server-checks';
@@ -29,7 +29,7 @@ interface Replacing {
   readonly call: DriverCall;
   readonly write: QueryWrite;
   readonly body: Data;
-  readonly isBlind: boolean;
+  readonly matchesAreUnread: boolean;
   readonly needs: Needs;
 }
 
@@ -37,10 +37,10 @@ export function checkReplacement(
   call: DriverCall,
   write: QueryWrite,
   { body }: Replacement,
-  { isBlind }: Setting,
+  { matchesAreUnread }: SendingMode,
 ): QueryWrite {
   const needs = noNeeds();
-  const replacing = { call, write, body, isBlind, needs };
+  const replacing = { call, write, body, matchesAreUnread, needs };
   const kindKey = kindKeyOf(call.model);
   if (kindKey) needs.checks.push(...kindChecksFor(call, write, body[kindKey]));
   for (const { sequence, position } of slotsOf({
@@ -61,19 +61,19 @@ export function checkReplacement(
 
 /** Gives the number, if the write will store it in a document that it doesn't read. */
 function checkNumber(replacing: Replacing, sequence: Sequence): unknown {
-  const { call, body, isBlind, needs } = replacing;
-  const given = sequence.outputs.filter(({ leaf }) => !isBlank(valueAt(body, leaf)));
+  const { call, body, matchesAreUnread, needs } = replacing;
+  const given = sequence.writtenPaths.filter(({ leaf }) => !isBlank(valueAt(body, leaf)));
   if (sequence.path === '_id' || given.length === 0) return undefined;
   const number = valueAt(body, sequence.leaf);
   const outcome = outcomeOf(isBlank(number) ? 'nothing' : 'another value', sequence, call);
   const explicit = explicitFor(sequence, call);
   // The replacement carries the stored values over, except for an immutable number under 'keep'.
   const isImmutableNumber = outcome === 'stays' && !isBlank(number) && explicit !== 'overwrite';
-  if (!isBlind || isImmutableNumber) {
+  if (!matchesAreUnread || isImmutableNumber) {
     needs.match = true;
   } else if (explicit === 'overwrite') {
     if (!isBlank(number)) needs.overwritten.push(sequence);
-  } else if (outcome === 'changes' && given.length === sequence.outputs.length) {
+  } else if (outcome === 'changes' && given.length === sequence.writtenPaths.length) {
     needs.keptValues = true;
     needs.changesUnread = true;
     return number;
@@ -89,29 +89,30 @@ function requireStoredValues(
   isKeeping: boolean,
 ): void {
   needs.repeatsNumber = true;
-  for (const [index, output] of sequence.outputs.entries()) {
-    const value = valueAt(body, output.leaf);
+  for (const [index, writtenPath] of sequence.writtenPaths.entries()) {
+    const value = valueAt(body, writtenPath.leaf);
     if (isBlank(value)) continue;
     const errorForField = isKeeping ? lacksCompanions : givesAnotherNumber;
     needs.checks.push({
-      refusedIf: { [output.path]: differsFrom([value], sequence, write) },
-      error: () => (index === 0 ? errorForField(sequence) : changesCompanion(sequence, output)),
+      refusedIf: { [writtenPath.path]: differsFrom([value], sequence, write) },
+      error: () =>
+        index === 0 ? errorForField(sequence) : changesCompanion(sequence, writtenPath),
     });
   }
 }
 
 /** A replacement gives every scope path a value, since what it leaves out is gone. */
 function checkSeries(replacing: Replacing, sequence: Sequence, keptNumber: unknown): void {
-  const { call, write, body, isBlind, needs } = replacing;
+  const { call, write, body, matchesAreUnread, needs } = replacing;
   const { scope, date } = sequence;
   if (renumberFor(sequence, call)) {
     const givesDate = date && hasPeriods(sequence) && !isBlank(valueAt(body, date.segments));
-    if (isBlind) needs.mayChangePeriod ||= Boolean(givesDate);
+    if (matchesAreUnread) needs.mayChangePeriod ||= Boolean(givesDate);
     else needs.match ||= Boolean(givesDate) || scope.length > 0;
   }
-  for (const input of scope) {
-    const value = valueAt(body, input.segments);
-    const check = scopeCheckFor(call, write, { sequence, input, value, keptNumber });
+  for (const readPath of scope) {
+    const value = valueAt(body, readPath.segments);
+    const check = scopeCheckFor(call, write, { sequence, readPath, value, keptNumber });
     if (check) needs.checks.push(check);
   }
 }

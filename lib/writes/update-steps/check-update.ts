@@ -1,11 +1,11 @@
 /** The first look at an update that names a number, a scope path or a date. See `check-before-reading.ts`. */
 import { allSequencesOf } from '../../model/all-sequences';
-import type { Input, Output, Sequence } from '../../model/sequence';
+import type { ReadPath, WrittenPath, Sequence } from '../../model/sequence';
 import { modelForData } from '../../model/sequences';
 import { explicitFor, renumberFor } from '../../numbering/call-options';
 import { lacksNumber, refuseArrayAround } from '../../numbering/decide';
 import { bringsOwnValue, changesCompanion, givesAnotherNumber } from '../../numbering/refusals';
-import { pathOfInput, valueIn, type Slot } from '../../numbering/slot';
+import { fullPathOf, valueIn, type Slot } from '../../numbering/slot';
 import type { AnyModel } from '../../seams/types';
 import type { Data } from '../../support/data';
 import {
@@ -16,9 +16,9 @@ import {
   type Segments,
 } from '../../support/paths';
 import { EditableUpdate, valueAfter, type Change } from '../../syntax/editable-update';
-import { baseOf, UNKNOWN } from '../../syntax/filters';
+import { documentFromFilter, UNKNOWN } from '../../syntax/filters';
 import type { PathValue } from '../../syntax/update-values';
-import { requireOwnTransaction } from '../../transactions/required';
+import { restartInTransactionIfGapless } from '../../transactions/required';
 import { isBlank } from '../../values/values';
 import type { DriverCall } from '../common/call';
 import { isImmutable, outcomeOf, type Given } from '../common/rule';
@@ -26,11 +26,11 @@ import { hasPeriods } from '../common/series-change';
 import { isPosition } from '../common/stored-slots';
 import { kindKeyOf } from '../common/ways-around';
 import { kindChecksFor } from './kind-check';
-import { noNeeds, type QueryWrite, type Setting } from './query-write';
-import { scopeCheckFor, type GivenInput } from './scope-checks';
+import { noNeeds, type QueryWrite, type SendingMode } from './query-write';
+import { scopeCheckFor, type GivenValue } from './scope-checks';
 import { differsFrom } from './server-checks';
 import { creationChecksFor, otherPlaceCheckFor } from './subdocument-checks';
-import { isLeftAlone, isReplacedBy, reachOf, type Edited } from './touched-numbers';
+import { isLeftAlone, isReplacedBy, numbersTouchedBy, type TouchedNumber } from './touched-numbers';
 import {
   addsWithoutId,
   computesAround,
@@ -44,13 +44,13 @@ export class UpdateCheck {
   readonly #needs = noNeeds();
   readonly #unsets: PathValue[] = [];
   /** The subdocuments that the server would create, should a document lack them. */
-  readonly #mayCreate: Edited[] = [];
+  readonly #mayCreate: TouchedNumber[] = [];
 
   constructor(
     private readonly call: DriverCall,
     private readonly write: QueryWrite,
     update: Data | Data[],
-    private readonly setting: Setting,
+    private readonly setting: SendingMode,
   ) {
     this.#update = new EditableUpdate(update);
   }
@@ -58,7 +58,7 @@ export class UpdateCheck {
   run(): QueryWrite {
     const { call, write } = this;
     const models = modelsMatchedBy(call.model, write);
-    const { edited, written, computed } = reachOf(models, this.#update);
+    const { edited, written, computed } = numbersTouchedBy(models, this.#update);
     for (const one of edited) this.#checkEdited(one);
     for (const { slot, change } of written) this.#checkWritten(slot, change);
     for (const sequence of computed) {
@@ -73,7 +73,7 @@ export class UpdateCheck {
   }
 
   /** For a stored document or subdocument, some of whose paths the update changes. */
-  #checkEdited(edited: Edited): void {
+  #checkEdited(edited: TouchedNumber): void {
     const { sequence, position } = edited;
     const { when, updates } = sequence.definition;
     const needs = this.#needs;
@@ -82,24 +82,24 @@ export class UpdateCheck {
     refuseArraysIn(edited);
 
     const isNamed = dropBlanks(edited);
-    const isRead = isNamed && !this.setting.isBlind && !edited.isOpaque;
+    const isRead = isNamed && !this.setting.matchesAreUnread && !edited.onlyServerKnows;
     const keptNumber = isNamed && !isRead ? this.#settleUnread(edited) : undefined;
     needs.match ||= isRead;
 
     // A document that gets a computed number under 'keep' may change its scope.
     if (keptNumber !== UNKNOWN) this.#checkOwnPaths(edited, keptNumber);
     // With the match at hand, a value for the field is refused, stored or replaced by a number.
-    const bringsValue = isRead && givesValue(edited, sequence.outputs[0]);
+    const bringsValue = isRead && givesValue(edited, sequence.writtenPaths[0]);
     if (!bringsValue) this.#mayCreate.push(edited);
   }
 
   /** Applies the rule to whatever number the documents have. Gives the value that the write stores instead, if any. */
-  #settleUnread(edited: Edited): unknown {
+  #settleUnread(edited: TouchedNumber): unknown {
     const { sequence } = edited;
-    const [field] = sequence.outputs;
+    const [field] = sequence.writtenPaths;
     const given = givenTo(edited);
     const outcome = outcomeOf(given, sequence, this.call);
-    const isWhole = sequence.outputs.every((output) => givesValue(edited, output));
+    const isWhole = sequence.writtenPaths.every((writtenPath) => givesValue(edited, writtenPath));
     if (outcome === 'stays') {
       this.#leaveStored(edited, given);
     } else if (outcome === 'refused') {
@@ -110,48 +110,50 @@ export class UpdateCheck {
       this.#leaveStored(edited, given, () => lacksCompanions(sequence));
     } else {
       this.#needs.changesUnread = true;
-      this.#needs.keptValues ||= !edited.isOpaque;
+      this.#needs.keptValues ||= !edited.onlyServerKnows;
       return valueAfter(edited.changesOf(field), edited.pathOf(field));
     }
     return undefined;
   }
 
-  #remove(edited: Edited): void {
+  #remove(edited: TouchedNumber): void {
     const { sequence } = edited;
     if (sequence.definition.when)
       throw needsOne(sequence, `unsets "${sequence.path}", which stays where "when" is true`);
     this.#needs.changesUnread = true;
-    for (const output of sequence.outputs) this.#unsets.push([edited.pathOf(output), undefined]);
+    for (const writtenPath of sequence.writtenPaths)
+      this.#unsets.push([edited.pathOf(writtenPath), undefined]);
   }
 
   /** With `errorIfOther`, the field's value is not ignored: it must be the stored one. */
-  #leaveStored(edited: Edited, given: Given, errorIfOther?: () => Error): void {
+  #leaveStored(edited: TouchedNumber, given: Given, errorIfOther?: () => Error): void {
     const { sequence, position } = edited;
     const isOverwriting = explicitFor(sequence, this.call) === 'overwrite';
     const ignoresValues = isOverwriting || (given === 'another value' && !errorIfOther);
-    for (const [index, output] of sequence.outputs.entries()) {
-      if (ignoresValues || !givesValue(edited, output)) {
-        this.#takeOut(edited, output);
+    for (const [index, writtenPath] of sequence.writtenPaths.entries()) {
+      if (ignoresValues || !givesValue(edited, writtenPath)) {
+        this.#takeOut(edited, writtenPath);
         continue;
       }
-      const error = (index === 0 && errorIfOther) || (() => changesCompanion(sequence, output));
-      if (edited.isOpaque) throw error();
-      const path = edited.pathOf(output);
-      this.#requireStored(sequence, path, valueAfter(edited.changesOf(output), path), error);
+      const error =
+        (index === 0 && errorIfOther) || (() => changesCompanion(sequence, writtenPath));
+      if (edited.onlyServerKnows) throw error();
+      const path = edited.pathOf(writtenPath);
+      this.#requireStored(sequence, path, valueAfter(edited.changesOf(writtenPath), path), error);
     }
     if (given === 'another value' && isOverwriting && position.length === 0)
       this.#needs.overwritten.push(sequence);
   }
 
-  #takeOut(edited: Edited, output: Output): void {
-    for (const change of edited.changesOf(output)) {
-      if (edited.isDirect(change, output)) {
+  #takeOut(edited: TouchedNumber, writtenPath: WrittenPath): void {
+    for (const change of edited.changesOf(writtenPath)) {
+      if (edited.isDirect(change, writtenPath)) {
         change.remove();
         continue;
       }
-      if (edited.isOpaque) throw computesAround(edited.sequence);
+      if (edited.onlyServerKnows) throw computesAround(edited.sequence);
       if (isContainer(change.value))
-        deleteValueAt(change.value, edited.pathOf(output).slice(change.path.length));
+        deleteValueAt(change.value, edited.pathOf(writtenPath).slice(change.path.length));
       this.#mayErase(edited.sequence);
     }
   }
@@ -168,18 +170,18 @@ export class UpdateCheck {
   }
 
   /** For the scope paths and the date that lie in the numbered document or subdocument itself. */
-  #checkOwnPaths(edited: Edited, keptNumber: unknown): void {
+  #checkOwnPaths(edited: TouchedNumber, keptNumber: unknown): void {
     const { sequence, position, hasKnownPlace } = edited;
     // Only 'keep' lets a reshaping pipeline get this far, and then it is the application's own program.
     if (this.#update.reshapes) return;
-    for (const input of sequence.inputs) {
-      const changes = edited.changesOfInput(input);
-      if (changes.length === 0 || (input.inRoot && position.length > 0)) continue;
+    for (const readPath of sequence.readPaths) {
+      const changes = edited.changesOfReadPath(readPath);
+      if (changes.length === 0 || (readPath.inRoot && position.length > 0)) continue;
       // No condition can compare the path in every element with one value.
       const value = edited.isInEveryElement
         ? UNKNOWN
-        : valueAfter(changes, pathOfInput(position, input));
-      this.#checkInput({ sequence, input, value, position, keptNumber }, hasKnownPlace);
+        : valueAfter(changes, fullPathOf(position, readPath));
+      this.#checkInput({ sequence, readPath, value, position, keptNumber }, hasKnownPlace);
     }
   }
 
@@ -190,25 +192,25 @@ export class UpdateCheck {
     // Subdocuments that the update sets whole are compared with the stored ones, once those are read.
     const outermost = sequence.containers[0].filter((segment) => segment !== '$*');
     if (isReplacedBy(update, outermost) && !this.write.many) {
-      this.#needs.match ||= sequence.inputs.some(
-        (input) => input.inRoot && update.changesAt(input.segments).length > 0,
+      this.#needs.match ||= sequence.readPaths.some(
+        (readPath) => readPath.inRoot && update.changesAt(readPath.segments).length > 0,
       );
       return;
     }
-    for (const input of sequence.inputs.filter(({ inRoot }) => inRoot)) {
-      const changes = update.changesAt(input.segments);
+    for (const readPath of sequence.readPaths.filter(({ inRoot }) => inRoot)) {
+      const changes = update.changesAt(readPath.segments);
       if (changes.length === 0) continue;
-      this.#checkInput({ sequence, input, value: valueAfter(changes, input.segments) }, true);
+      this.#checkInput({ sequence, readPath, value: valueAfter(changes, readPath.segments) }, true);
     }
   }
 
   /** `hasKnownPlace`: reading the match would tell which numbers count by this path. */
-  #checkInput(given: GivenInput, hasKnownPlace: boolean): void {
-    const { sequence, input, value } = given;
+  #checkInput(given: GivenValue, hasKnownPlace: boolean): void {
+    const { sequence, readPath, value } = given;
     const renumber = renumberFor(sequence, this.call);
-    const isDate = input === sequence.date;
+    const isDate = readPath === sequence.date;
     if (isDate && (!renumber || !hasPeriods(sequence) || isBlank(value))) return;
-    if (renumber && hasKnownPlace && !this.setting.isBlind) {
+    if (renumber && hasKnownPlace && !this.setting.matchesAreUnread) {
       this.#needs.match = true;
     } else if (isDate && hasKnownPlace) {
       this.#needs.mayChangePeriod = true;
@@ -240,12 +242,12 @@ export class UpdateCheck {
     if (isAdded) this.#needs.addsTo.push(change.path);
 
     if (!write.many && !(isAdded && setting.isInBulk)) {
-      if (isAdded && !sequence.definition.when) requireOwnTransaction(sequence, call);
+      if (isAdded && !sequence.definition.when) restartInTransactionIfGapless(sequence, call);
       this.#needs.match = true;
       const otherPlace = !isAdded && otherPlaceCheckFor(write, slot, change);
       if (otherPlace) this.#needs.checks.push(otherPlace);
     } else if (isKept) {
-      if (sequence.outputs.some(({ leaf }) => isBlank(valueAt(container, leaf))))
+      if (sequence.writtenPaths.some(({ leaf }) => isBlank(valueAt(container, leaf))))
         throw lacksCompanions(sequence);
       this.#needs.keptValues = true;
     } else if (hasValue) {
@@ -262,17 +264,17 @@ export class UpdateCheck {
     const isRejecting = explicitFor(sequence, this.call) === 'reject';
     const error = (): Error => (isRejecting ? bringsOwnValue(sequence) : needsOwnNumbers(sequence));
     if (isAdded || position.some(isPosition)) throw error();
-    for (const { leaf } of sequence.outputs)
+    for (const { leaf } of sequence.writtenPaths)
       this.#requireStored(sequence, [...position, ...leaf], valueAt(container, leaf), error);
-    for (const input of sequence.inputs.filter(({ inRoot }) => !inRoot)) {
-      const value = valueAt(container, input.segments);
-      this.#checkInput({ sequence, input, value, position }, true);
+    for (const readPath of sequence.readPaths.filter(({ inRoot }) => !inRoot)) {
+      const value = valueAt(container, readPath.segments);
+      this.#checkInput({ sequence, readPath, value, position }, true);
     }
   }
 
   /** A subdocument without a number may take the place of a stored one, whose number it would lose. */
   #checkDraftSubdocument({ sequence, position, container }: Slot): void {
-    for (const { leaf } of sequence.outputs.slice(1))
+    for (const { leaf } of sequence.writtenPaths.slice(1))
       if (explicitFor(sequence, this.call) !== 'keep') deleteValueAt(container, leaf);
     const isNew = position.some(isPosition) && valueAt(container, ['_id']) === undefined;
     if (!isNew) this.#mayErase(sequence);
@@ -282,17 +284,17 @@ export class UpdateCheck {
 /** Through a base model, a write can meet any discriminator's documents, unless its filter names one. */
 function modelsMatchedBy(model: AnyModel, { filter }: QueryWrite): AnyModel[] {
   if (!model.discriminators) return [model];
-  const named = modelForData(model, baseOf(filter));
+  const named = modelForData(model, documentFromFilter(filter));
   return named === model ? [model, ...Object.values(model.discriminators)] : [named];
 }
 
 /** Takes out each `$set` of a blank. Says whether the update still names the field or a companion path. */
-function dropBlanks(edited: Edited): boolean {
+function dropBlanks(edited: TouchedNumber): boolean {
   let isNamed = false;
-  for (const output of edited.sequence.outputs) {
-    for (const change of edited.changesOf(output)) {
+  for (const writtenPath of edited.sequence.writtenPaths) {
+    for (const change of edited.changesOf(writtenPath)) {
       const setsBlank =
-        change.kind === 'set' && edited.isDirect(change, output) && isBlank(change.value);
+        change.kind === 'set' && edited.isDirect(change, writtenPath) && isBlank(change.value);
       if (setsBlank) change.remove();
       else isNamed = true;
     }
@@ -301,11 +303,11 @@ function dropBlanks(edited: Edited): boolean {
 }
 
 /** Looks at what the update sets around the number, such as `meta` for `meta.no`. */
-function refuseArraysIn(edited: Edited): void {
+function refuseArraysIn(edited: TouchedNumber): void {
   const { sequence, position } = edited;
-  for (const output of sequence.outputs) {
-    for (const change of edited.changesOf(output)) {
-      if (change.kind !== 'set' || edited.isDirect(change, output)) continue;
+  for (const writtenPath of sequence.writtenPaths) {
+    for (const change of edited.changesOf(writtenPath)) {
+      if (change.kind !== 'set' || edited.isDirect(change, writtenPath)) continue;
       if (change.path.length <= position.length) continue;
       const container = {};
       setValueAt(container, change.path.slice(position.length), change.value);
@@ -314,17 +316,17 @@ function refuseArraysIn(edited: Edited): void {
   }
 }
 
-function givenTo(edited: Edited): Given {
-  const { outputs, inputs, date } = edited.sequence;
-  if (givesValue(edited, outputs[0])) return 'another value';
-  const isGiven = (input: Input): boolean =>
+function givenTo(edited: TouchedNumber): Given {
+  const { writtenPaths, readPaths, date } = edited.sequence;
+  if (givesValue(edited, writtenPaths[0])) return 'another value';
+  const isGiven = (readPath: ReadPath): boolean =>
     edited
-      .changesOfInput(input)
-      .some(({ kind, value }) => input !== date || kind === 'computed' || !isBlank(value));
-  return edited.unsetsField && !inputs.some(isGiven) ? 'removal' : 'nothing';
+      .changesOfReadPath(readPath)
+      .some(({ kind, value }) => readPath !== date || kind === 'computed' || !isBlank(value));
+  return edited.unsetsField && !readPaths.some(isGiven) ? 'removal' : 'nothing';
 }
 
-function givesValue(edited: Edited, output: Output): boolean {
-  const path = edited.pathOf(output);
-  return edited.changesOf(output).some((change) => !isBlank(valueAfter([change], path)));
+function givesValue(edited: TouchedNumber, writtenPath: WrittenPath): boolean {
+  const path = edited.pathOf(writtenPath);
+  return edited.changesOf(writtenPath).some((change) => !isBlank(valueAfter([change], path)));
 }

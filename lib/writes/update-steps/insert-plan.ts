@@ -6,9 +6,14 @@ import { slotsOf } from '../../numbering/walk';
 import { untyped, type AnyModel } from '../../seams/types';
 import { copyTree, type Data } from '../../support/data';
 import { setValueAt } from '../../support/paths';
-import { baseOf, UNKNOWN } from '../../syntax/filters';
+import { documentFromFilter, UNKNOWN } from '../../syntax/filters';
 import { pipelineWith, survives } from '../../syntax/on-insert';
-import { lookUp, predict, refuseUnknowns, type Prediction } from '../../syntax/prediction';
+import {
+  predictedValueAt,
+  predict,
+  refuseUnknowns,
+  type Prediction,
+} from '../../syntax/prediction';
 import { keyAround, withValues, type PathValue } from '../../syntax/update-values';
 import type { DriverCall } from '../common/call';
 import { replacementPipeline, type QueryWrite } from './query-write';
@@ -61,7 +66,7 @@ function predictedSlots(called: AnyModel, write: QueryWrite, values: PathValue[]
   const family = sequencesOfFamily(called);
   const refuse = (path: string): never => {
     const reader = family.find((one) =>
-      [one, ...one.inputs].some((read) => read.path.startsWith(path)),
+      [one, ...one.readPaths].some((read) => read.path.startsWith(path)),
     );
     throw sequenceError(
       'UNSUPPORTED',
@@ -70,12 +75,13 @@ function predictedSlots(called: AnyModel, write: QueryWrite, values: PathValue[]
         'Give that as a plain value in $set or $setOnInsert, or insert with create().',
     );
   };
-  const base = baseOf(write.filter);
+  const base = documentFromFilter(write.filter);
   const data = predictWrite(write, base);
   if (data === UNKNOWN) return refuse('');
   // A replacement that carries a path over also takes it from its filter.
   for (const path of write.replacement?.carried.map((one) => one.split('.')) ?? []) {
-    if (lookUp(base, path) !== undefined) setValueAt(data, path, lookUp(base, path));
+    if (predictedValueAt(base, path) !== undefined)
+      setValueAt(data, path, predictedValueAt(base, path));
   }
   // The added items are all that their arrays hold.
   const { $push, $addToSet } = untyped(write.update ?? {});
@@ -99,7 +105,7 @@ function obstacleTo(
   action: Action,
 ): string | undefined {
   const { sequence, position } = slot;
-  const base = baseOf(filter);
+  const base = documentFromFilter(filter);
   if (sequence.path === '_id' && '_id' in base) {
     return "an upsert can't replace the _id in its filter. Take _id out of the filter, or give it a value to keep.";
   }

@@ -3,7 +3,7 @@ import { modelForData } from '../../model/sequences';
 import { discriminatorFilterOf } from '../../seams/schemas';
 import type { AnyModel } from '../../seams/types';
 import type { Data } from '../../support/data';
-import { baseOf, UNKNOWN } from '../../syntax/filters';
+import { documentFromFilter, UNKNOWN } from '../../syntax/filters';
 import type { DriverCall } from '../common/call';
 import { changesKind, kindsOf, sequenceOfOnlyOne } from '../common/ways-around';
 import type { QueryWrite, ServerCheck } from './query-write';
@@ -14,7 +14,7 @@ export function kindChecksFor(call: DriverCall, write: QueryWrite, value: unknow
   const [base] = kinds;
   const key = base.schema.get('discriminatorKey')!;
   const targets = value === UNKNOWN ? kinds : [modelForData(base, { [key]: value })];
-  const inFilter = baseOf(write.filter)[key];
+  const inFilter = documentFromFilter(write.filter)[key];
   const isFiltered = inFilter !== undefined && inFilter !== UNKNOWN;
   const sources = isFiltered ? [modelForData(base, { [key]: inFilter })] : kinds;
   return sources.flatMap((source): ServerCheck[] => {

@@ -45,16 +45,16 @@ export async function planMatch(
     return { slots: [], changed: [], pinned, missIf: [], finish: () => pinned };
   const matched = matchedBy(call, write, match);
   const slots = await matched.slots();
-  const inputs = slots.flatMap(({ sequence }) =>
-    canRetry && !write.replacement ? sequence.inputs : [],
+  const readPaths = slots.flatMap(({ sequence }) =>
+    canRetry && !write.replacement ? sequence.readPaths : [],
   );
   const read = new Set(
-    inputs.filter(({ inRoot, path }) => inRoot && path !== '_id').map(({ path }) => path),
+    readPaths.filter(({ inRoot, path }) => inRoot && path !== '_id').map(({ path }) => path),
   );
   const moved = [...read].map((path) => ({
     [path]: { $ne: valueAt(match, path.split('.')) ?? null },
   }));
-  const missIf = withFewPositions([...matched.unless, ...moved], match);
+  const missIf = withFewPositions([...matched.missIf, ...moved], match);
   return {
     slots,
     changed: matched.changed,
@@ -86,8 +86,8 @@ export async function raisePastKept(call: DriverCall, write: QueryWrite): Promis
 export async function refuseOtherPeriods(call: DriverCall, write: QueryWrite): Promise<void> {
   if (!write.needs?.mayChangePeriod) return;
   for await (const slots of slotsInMatches(call, write)) {
-    const moved = slots.find((slot) => slot.state === 'draft' && slot.replaces !== undefined);
-    if (moved) throw cannotRenumberUnread(moved.sequence, moved.sequence.inputs.at(-1)!);
+    const moved = slots.find((slot) => slot.state === 'unnumbered' && slot.replaces !== undefined);
+    if (moved) throw cannotRenumberUnread(moved.sequence, moved.sequence.readPaths.at(-1)!);
   }
 }
 

@@ -1,5 +1,5 @@
 import { sequenceError } from '../../errors';
-import type { Input, Output, Sequence } from '../../model/sequence';
+import type { ReadPath, WrittenPath, Sequence } from '../../model/sequence';
 import { modelForData } from '../../model/sequences';
 import { explicitFor } from '../../numbering/call-options';
 import { decide } from '../../numbering/decide';
@@ -17,16 +17,22 @@ import {
 } from '../../support/paths';
 import { EditableUpdate, type Change } from '../../syntax/editable-update';
 import { UNKNOWN } from '../../syntax/filters';
-import { holdsUnknown, lookUp, predict, refuseUnknowns } from '../../syntax/prediction';
+import { holdsUnknown, predictedValueAt, predict, refuseUnknowns } from '../../syntax/prediction';
 import type { PathValue } from '../../syntax/update-values';
-import { requireOwnTransaction } from '../../transactions/required';
+import { restartInTransactionIfGapless } from '../../transactions/required';
 import { scopeJson } from '../../values/scope';
 import { isBlank } from '../../values/values';
 import type { DriverCall } from '../common/call';
-import { isElement, isPositional, pairTwins } from '../common/stored-slots';
+import { isElement, isPositional, pairWithStored } from '../common/stored-slots';
 import { MatchedWrite, slotLeftBy } from './matched-write';
 import type { QueryWrite } from './query-write';
-import { Edited, isLeftAlone, isReplacedBy, reachOf, type Reach } from './touched-numbers';
+import {
+  TouchedNumber,
+  isLeftAlone,
+  isReplacedBy,
+  numbersTouchedBy,
+  type UpdateEffects,
+} from './touched-numbers';
 import { needsOne, needsOwnNumbers } from './unread-errors';
 
 /** An update, and the document that it matches. */
@@ -59,10 +65,10 @@ export class MatchedUpdate extends MatchedWrite {
 
   async slots(): Promise<Slot[]> {
     for (const change of this.#update.changes) this.#dropIfPresent(change);
-    const { edited, written } = reachOf([this.#root.model], this.#update);
+    const { edited, written } = numbersTouchedBy([this.#root.model], this.#update);
     const found: (Slot | undefined)[] = [];
     // `check-update.ts` has settled the opaque ones.
-    const open = edited.filter(({ isOpaque }) => !isOpaque);
+    const open = edited.filter(({ onlyServerKnows }) => !onlyServerKnows);
     for (const one of [...open, ...this.#countingByChangedParent(open)])
       found.push(await this.#edit(one));
     const slots = [...found, ...(await this.#write(written))].filter((slot) => slot !== undefined);
@@ -70,7 +76,7 @@ export class MatchedUpdate extends MatchedWrite {
       // One number can't go into several elements or arrays.
       if (slot.position.some((segment) => segment.startsWith('$[')))
         throw needsOwnNumbers(slot.sequence);
-      requireOwnTransaction(slot.sequence, this.call);
+      restartInTransactionIfGapless(slot.sequence, this.call);
     }
     return slots;
   }
@@ -79,80 +85,97 @@ export class MatchedUpdate extends MatchedWrite {
     return { update: this.#update.finish([...this.#values.values()], this.#root.data) };
   }
 
-  protected givesRootPath({ segments }: Input): boolean {
+  protected givesRootPath({ segments }: ReadPath): boolean {
     return this.#update.changesAt(segments).length > 0;
   }
 
-  protected computesRootPath({ segments }: Input): boolean {
-    return holdsUnknown(lookUp(this.#root.data, segments));
+  protected computesRootPath({ segments }: ReadPath): boolean {
+    return holdsUnknown(predictedValueAt(this.#root.data, segments));
   }
 
   /** The stored subdocuments that the update doesn't name, though it gives a `$parent.` path that they count by. */
-  #countingByChangedParent(edited: readonly Edited[]): Edited[] {
+  #countingByChangedParent(edited: readonly TouchedNumber[]): TouchedNumber[] {
     const named = new Set(edited.map(placeOf));
     const isAffected = ({ sequence, position }: Slot): boolean =>
       position.length > 0 &&
-      sequence.inputs.some((input) => input.inRoot && this.givesRootPath(input)) &&
+      sequence.readPaths.some((readPath) => readPath.inRoot && this.givesRootPath(readPath)) &&
       !isLeftAlone(sequence, position) &&
       !isReplacedBy(this.#update, position);
     return [...this.#stored.values()]
-      .filter((twin) => isAffected(twin) && !named.has(placeOf(twin)))
-      .map(({ sequence, position }) => new Edited(sequence, position, this.#update));
+      .filter((storedSlot) => isAffected(storedSlot) && !named.has(placeOf(storedSlot)))
+      .map(({ sequence, position }) => new TouchedNumber(sequence, position, this.#update));
   }
 
-  async #edit(edited: Edited): Promise<Slot | undefined> {
+  async #edit(edited: TouchedNumber): Promise<Slot | undefined> {
     const { sequence, position } = edited;
-    const twin = this.#stored.get(placeOf(edited));
-    const writes = (output: Output): boolean => edited.changesOf(output).length > 0;
-    const gives = (input: Input): boolean => edited.changesOfInput(input).length > 0;
-    const namesNumber = sequence.outputs.some(writes);
-    if (!namesNumber && !sequence.inputs.some(gives)) return undefined;
+    const storedSlot = this.#stored.get(placeOf(edited));
+    const writes = (writtenPath: WrittenPath): boolean => edited.changesOf(writtenPath).length > 0;
+    const gives = (readPath: ReadPath): boolean => edited.changesOfReadPath(readPath).length > 0;
+    const namesNumber = sequence.writtenPaths.some(writes);
+    if (!namesNumber && !sequence.readPaths.some(gives)) return undefined;
     // After a `$push`, only the server knows the array. A subdocument that isn't named is still as it is stored.
-    const predicted = lookUp(this.#root.data, position);
-    const container = isContainer(predicted) ? predicted : copyTree(twin?.container);
+    const predicted = predictedValueAt(this.#root.data, position);
+    const container = isContainer(predicted) ? predicted : copyTree(storedSlot?.container);
     if (!container) return undefined;
     const slot = this.#slotAt(sequence, position, container);
     const ownScope = sequence.scope.filter(({ inRoot }) => inRoot === (position.length === 0));
-    if (twin) this.relyOnScope(slot, twin, ownScope.filter(gives));
-    if (!twin || isBlank(valueIn(twin)))
-      return namesNumber ? this.#editUnnumbered(edited, slot, twin) : undefined;
+    if (storedSlot) this.missIfScopeChanged(slot, storedSlot, ownScope.filter(gives));
+    if (!storedSlot || isBlank(valueIn(storedSlot)))
+      return namesNumber ? this.#editUnnumbered(edited, slot, storedSlot) : undefined;
 
     const result = await this.edit({
       slot,
-      twin,
+      storedSlot,
       isUnset: edited.unsetsField,
       writes,
       gives,
-      computes: (input) => holdsUnknown(this.#valueOf(input, container)),
-      restore: (output, stored) => this.#restore(edited, slot, twin, output, stored),
+      computes: (readPath) => holdsUnknown(this.#valueOf(readPath, container)),
+      restore: (writtenPath, stored) =>
+        this.#restore(edited, slot, storedSlot, writtenPath, stored),
       asDraft: () => ({ ...slot, asStored: sequence.definition.when && this.#hydrated(slot) }),
     });
-    if (result.outcome !== 'stays') this.relyOn(twin);
+    if (result.outcome !== 'stays') this.missIfChanged(storedSlot);
     return slotLeftBy(result);
   }
 
-  #editUnnumbered(edited: Edited, slot: Slot, twin: Slot | undefined): Slot | undefined {
-    if (!isBlank(valueIn(slot))) return this.givenValue(slot, twin);
-    if (!twin) return undefined;
-    this.relyOn(twin);
+  #editUnnumbered(
+    edited: TouchedNumber,
+    slot: Slot,
+    storedSlot: Slot | undefined,
+  ): Slot | undefined {
+    if (!isBlank(valueIn(slot))) return this.givenValue(slot, storedSlot);
+    if (!storedSlot) return undefined;
+    this.missIfChanged(storedSlot);
     if (explicitFor(slot.sequence, this.call) === 'keep') return undefined;
     // `numberField` and `periodField` come only with a number.
-    for (const companion of slot.sequence.outputs.slice(1))
-      this.#restore(edited, slot, twin, companion, valueAt(twin.container, companion.leaf));
+    for (const companion of slot.sequence.writtenPaths.slice(1))
+      this.#restore(
+        edited,
+        slot,
+        storedSlot,
+        companion,
+        valueAt(storedSlot.container, companion.leaf),
+      );
     return undefined;
   }
 
   /** Takes a change of the path out of the update. Inside an object that is set whole, the stored value goes back in. */
-  #restore(edited: Edited, slot: Slot, twin: Slot, output: Output, stored: unknown): void {
-    const [change] = edited.changesOf(output);
+  #restore(
+    edited: TouchedNumber,
+    slot: Slot,
+    storedSlot: Slot,
+    writtenPath: WrittenPath,
+    stored: unknown,
+  ): void {
+    const [change] = edited.changesOf(writtenPath);
     if (!change) return;
-    putValueAt(slot.container, output.leaf, stored);
-    if (edited.isDirect(change, output)) return change.remove();
-    this.#root.onAssign!(edited.pathOf(output), stored, slot.container);
-    this.relyOn(twin);
+    putValueAt(slot.container, writtenPath.leaf, stored);
+    if (edited.isDirect(change, writtenPath)) return change.remove();
+    this.#root.onAssign!(edited.pathOf(writtenPath), stored, slot.container);
+    this.missIfChanged(storedSlot);
   }
 
-  async #write(written: Reach['written']): Promise<(Slot | undefined)[]> {
+  async #write(written: UpdateEffects['written']): Promise<(Slot | undefined)[]> {
     const open = written.map(({ slot: { sequence, position, container }, change }) => {
       this.#givenWhole.add(container);
       return { change, slot: this.#slotAt(sequence, position, container) };
@@ -163,16 +186,16 @@ export class MatchedUpdate extends MatchedWrite {
     );
     const mayBeReplaced = ({ position }: Slot): boolean =>
       isReplacedBy(this.#update, position) || positional.some((path) => covers(path, position));
-    const twins = pairTwins(
+    const storedSlots = pairWithStored(
       set.map(({ slot }) => slot),
       [...this.#stored.values()].filter(mayBeReplaced),
     );
     const slots: (Slot | undefined)[] = [];
     for (const { slot, change } of open) {
       const { sequence } = slot;
-      const twin = twins.get(slot);
+      const storedSlot = storedSlots.get(slot);
       if (
-        !twin &&
+        !storedSlot &&
         change.kind === 'set' &&
         isPositional(slot) &&
         !isElement(slot) &&
@@ -180,8 +203,10 @@ export class MatchedUpdate extends MatchedWrite {
       )
         throw needsOne(sequence, `replaces the subdocument that has "${sequence.path}"`);
       const isLeftBlank =
-        !sequence.definition.updates && isBlank(valueIn(slot)) && isBlank(twin && valueIn(twin));
-      if (!isLeftBlank) slots.push(await this.whole(slot, twin));
+        !sequence.definition.updates &&
+        isBlank(valueIn(slot)) &&
+        isBlank(storedSlot && valueIn(storedSlot));
+      if (!isLeftBlank) slots.push(await this.whole(slot, storedSlot));
     }
     return slots;
   }
@@ -193,7 +218,7 @@ export class MatchedUpdate extends MatchedWrite {
       const [data, copy] = [{}, copyTree(item)];
       setValueAt(data, path, [copy]);
       for (const { sequence, container, position } of slotsOf({ model: this.#root.model, data }))
-        for (const { leaf } of position.length > 0 ? sequence.outputs : [])
+        for (const { leaf } of position.length > 0 ? sequence.writtenPaths : [])
           deleteValueAt(container, leaf);
       return scopeJson(copy);
     };
@@ -207,11 +232,18 @@ export class MatchedUpdate extends MatchedWrite {
   }
 
   #slotAt(sequence: Sequence, position: Segments, container: object): Slot {
-    const readInput = (input: Input): unknown => {
-      const value = this.#valueOf(input, container);
-      return holdsUnknown(value) ? refuseUnknown(sequence, input.path) : value;
+    const readValueOf = (readPath: ReadPath): unknown => {
+      const value = this.#valueOf(readPath, container);
+      return holdsUnknown(value) ? refuseUnknown(sequence, readPath.path) : value;
     };
-    const slot: Slot = { sequence, root: this.#root, position, container, state: 'new', readInput };
+    const slot: Slot = {
+      sequence,
+      root: this.#root,
+      position,
+      container,
+      state: 'new',
+      readValueOf,
+    };
     return Object.assign(slot, { predict: () => this.#predicted(slot) });
   }
 
@@ -229,8 +261,8 @@ export class MatchedUpdate extends MatchedWrite {
     return copy;
   }
 
-  #valueOf({ inRoot, segments }: Input, container: object): unknown {
-    return lookUp(inRoot ? this.#root.data : container, segments);
+  #valueOf({ inRoot, segments }: ReadPath, container: object): unknown {
+    return predictedValueAt(inRoot ? this.#root.data : container, segments);
   }
 
   /** For `when`: the slot's document after the update. Reading a path that the update computes fails. */

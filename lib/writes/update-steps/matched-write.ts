@@ -1,23 +1,23 @@
 /** What an update and a replacement have in common, once the document that they match is read. */
-import type { Input } from '../../model/sequence';
+import type { ReadPath } from '../../model/sequence';
 import { modelForData } from '../../model/sequences';
 import { explicitFor, renumberFor } from '../../numbering/call-options';
-import { pathOfInput, valueIn, type Slot } from '../../numbering/slot';
+import { fullPathOf, valueIn, type Slot } from '../../numbering/slot';
 import { slotsOf } from '../../numbering/walk';
 import { copyTree, type Data } from '../../support/data';
 import { putValueAt, valueAt } from '../../support/paths';
-import { holdsUnknown, lookUp } from '../../syntax/prediction';
+import { holdsUnknown, predictedValueAt } from '../../syntax/prediction';
 import { isBlank } from '../../values/values';
 import { applyRule, type NumberEdit, type RuleResult } from '../common/apply-rule';
 import type { DriverCall } from '../common/call';
 import { asksForOtherCounter } from '../common/series-change';
-import { ifNumberChanged, isPosition, pairTwins } from '../common/stored-slots';
+import { ifNumberChanged, isPosition, pairWithStored } from '../common/stored-slots';
 import type { QueryWrite, Replacement } from './query-write';
 import { cannotRenumberUnread } from './scope-checks';
 
 export abstract class MatchedWrite {
   /** The write must miss if the document meets one of these by then. */
-  readonly unless: Data[] = [];
+  readonly missIf: Data[] = [];
   /** The slots whose stored number the write changes or removes, or that may get their first. */
   readonly changed: Slot[] = [];
 
@@ -33,28 +33,29 @@ export abstract class MatchedWrite {
   abstract finish(): Pick<QueryWrite, 'update' | 'replacement'>;
 
   /** Whether the write gives this path of the top-level document a value. */
-  protected abstract givesRootPath(input: Input): boolean;
+  protected abstract givesRootPath(readPath: ReadPath): boolean;
 
   /** Whether only the server knows that value. */
-  protected abstract computesRootPath(input: Input): boolean;
+  protected abstract computesRootPath(readPath: ReadPath): boolean;
 
   /** For a document or subdocument that the write gives whole. */
-  protected async whole(slot: Slot, twin: Slot | undefined): Promise<Slot | undefined> {
-    if (!twin || isBlank(valueIn(twin))) return this.unnumbered(slot, twin);
+  protected async whole(slot: Slot, storedSlot: Slot | undefined): Promise<Slot | undefined> {
+    if (!storedSlot || isBlank(valueIn(storedSlot))) return this.unnumbered(slot, storedSlot);
     // The server refuses another `_id` itself.
     const isWritable = slot.sequence.path !== '_id';
     const result = await this.edit({
       slot,
-      twin,
+      storedSlot,
       isUnset: false,
       writes: () => isWritable,
-      gives: (input) => !input.inRoot || this.givesRootPath(input),
-      computes: (input) => input.inRoot && this.computesRootPath(input),
+      gives: (readPath) => !readPath.inRoot || this.givesRootPath(readPath),
+      computes: (readPath) => readPath.inRoot && this.computesRootPath(readPath),
       restore: ({ leaf }, stored) => isWritable && putValueAt(slot.container, leaf, stored),
       asDraft: () => slot,
     });
     // Elements shift as others come and go, and each carries its own number with it.
-    if (result.outcome !== 'stays' || !twin.position.some(isPosition)) this.relyOn(twin);
+    if (result.outcome !== 'stays' || !storedSlot.position.some(isPosition))
+      this.missIfChanged(storedSlot);
     if (result.outcome !== 'stays') return slotLeftBy(result);
     // A subdocument has no unique index, so its new scope's counter must continue after it now.
     return slot.position.length > 0 ? result.inOtherScope : undefined;
@@ -70,44 +71,49 @@ export abstract class MatchedWrite {
   /** One update would have to renumber every subdocument, also those that are added while it is planned. */
   async #refuseIfParentMoved(edit: NumberEdit): Promise<void> {
     const { sequence, position } = edit.slot;
-    for (const input of position.length > 0 ? sequence.inputs : []) {
-      const gives = (other: Input): boolean => other === input && edit.gives(input);
-      if (input.inRoot && (await asksForOtherCounter({ ...edit, gives }, this.call)))
-        throw cannotRenumberUnread(sequence, input);
+    for (const readPath of position.length > 0 ? sequence.readPaths : []) {
+      const gives = (other: ReadPath): boolean => other === readPath && edit.gives(readPath);
+      if (readPath.inRoot && (await asksForOtherCounter({ ...edit, gives }, this.call)))
+        throw cannotRenumberUnread(sequence, readPath);
     }
   }
 
-  protected unnumbered(slot: Slot, twin: Slot | undefined): Slot {
-    if (!twin) return slot;
-    this.relyOn(twin);
+  protected unnumbered(slot: Slot, storedSlot: Slot | undefined): Slot {
+    if (!storedSlot) return slot;
+    this.missIfChanged(storedSlot);
     this.changed.push(slot);
     return slot;
   }
 
   /** For a stored document without a number, which the write gives a value. */
-  protected givenValue(slot: Slot, twin: Slot | undefined): Slot {
+  protected givenValue(slot: Slot, storedSlot: Slot | undefined): Slot {
     const { sequence } = slot;
     // Only the stored result can tell `when`, so `document-drafts.ts` numbers it afterwards.
     const waits = sequence.definition.when && explicitFor(sequence, this.call) === 'overwrite';
-    return this.unnumbered({ ...slot, state: 'draft', action: waits ? 'clear' : undefined }, twin);
+    return this.unnumbered(
+      { ...slot, state: 'unnumbered', action: waits ? 'clear' : undefined },
+      storedSlot,
+    );
   }
 
   /** Makes the write miss if someone changes this number first. */
-  protected relyOn(twin: Slot): void {
-    if (twin.sequence.path !== '_id') this.unless.push(...ifNumberChanged(twin));
+  protected missIfChanged(storedSlot: Slot): void {
+    if (storedSlot.sequence.path !== '_id') this.missIf.push(...ifNumberChanged(storedSlot));
   }
 
   /** The same for a write that gives these scope paths, since the rule has compared them with the stored ones. */
-  protected relyOnScope(slot: Slot, twin: Slot, given: readonly Input[]): void {
+  protected missIfScopeChanged(slot: Slot, storedSlot: Slot, given: readonly ReadPath[]): void {
     const renumber = renumberFor(slot.sequence, this.call);
     if (given.length === 0 || renumber === false) return;
-    this.relyOn(twin);
-    if (renumber || isBlank(valueIn(twin))) return;
-    for (const input of given) {
-      const path = pathOfInput(twin.position, input);
-      const sameScope = [this.match, slot.root.data].map((data) => lookUp(data, path) ?? null);
+    this.missIfChanged(storedSlot);
+    if (renumber || isBlank(valueIn(storedSlot))) return;
+    for (const readPath of given) {
+      const path = fullPathOf(storedSlot.position, readPath);
+      const sameScope = [this.match, slot.root.data].map(
+        (data) => predictedValueAt(data, path) ?? null,
+      );
       if (holdsUnknown(sameScope)) continue;
-      this.unless.push({ [path.join('.')]: { $nin: sameScope } });
+      this.missIf.push({ [path.join('.')]: { $nin: sameScope } });
     }
   }
 }
@@ -138,14 +144,15 @@ export class MatchedReplacement extends MatchedWrite {
     })
       // Subdocuments may count by the document's own number.
       .sort((a, b) => Math.sign(a.position.length) - Math.sign(b.position.length));
-    const twins = pairTwins(found, slotsOf({ model, data: this.match }));
+    const storedSlots = pairWithStored(found, slotsOf({ model, data: this.match }));
     const slots: (Slot | undefined)[] = [];
     for (const slot of found) {
-      const twin = twins.get(slot);
-      if (slot.position.length === 0) this.relyOnScope(slot, twin!, slot.sequence.scope);
-      if (slot.position.length > 0 || !isBlank(valueIn(twin!)))
-        slots.push(await this.whole(slot, twin));
-      else if (!isBlank(valueIn(slot))) slots.push(this.givenValue(slot, twin));
+      const storedSlot = storedSlots.get(slot);
+      if (slot.position.length === 0)
+        this.missIfScopeChanged(slot, storedSlot!, slot.sequence.scope);
+      if (slot.position.length > 0 || !isBlank(valueIn(storedSlot!)))
+        slots.push(await this.whole(slot, storedSlot));
+      else if (!isBlank(valueIn(slot))) slots.push(this.givenValue(slot, storedSlot));
       else this.#carryCompanions(slot);
     }
     return slots.filter((slot) => slot !== undefined);
@@ -154,7 +161,7 @@ export class MatchedReplacement extends MatchedWrite {
   /** `numberField` and `periodField` come only with a number. */
   #carryCompanions({ sequence }: Slot): void {
     if (explicitFor(sequence, this.call) === 'keep') return;
-    for (const { path } of sequence.outputs.slice(1)) this.#carried.add(path);
+    for (const { path } of sequence.writtenPaths.slice(1)) this.#carried.add(path);
   }
 
   protected givesRootPath(): boolean {

@@ -1,5 +1,5 @@
 import type { mongo } from 'mongoose';
-import type { Input, Sequence } from '../../model/sequence';
+import type { ReadPath, Sequence } from '../../model/sequence';
 import { modelForData, sequencesOf } from '../../model/sequences';
 import { explicitFor } from '../../numbering/call-options';
 import { literal } from '../../scan/expressions';
@@ -26,9 +26,9 @@ export interface QueryWrite {
 }
 
 /** How a write is sent, which decides what the plugin can know of its matches. */
-export interface Setting {
+export interface SendingMode {
   /** The plugin doesn't read the documents that it will change, as in `updateMany`. */
-  readonly isBlind: boolean;
+  readonly matchesAreUnread: boolean;
   readonly isInBulk: boolean;
 }
 
@@ -67,7 +67,11 @@ export interface ServerCheck {
    * The top-level scope path that it is about. Once the match has been read, the plugin judges that
    * itself, and more exactly: a stored '42' is in the scope 42.
    */
-  readonly scope?: { readonly sequence: Sequence; readonly input: Input; readonly value: unknown };
+  readonly scope?: {
+    readonly sequence: Sequence;
+    readonly readPath: ReadPath;
+    readonly value: unknown;
+  };
 }
 
 export interface Replacement {
@@ -99,7 +103,7 @@ export function writeOf(call: DriverCall, spec: WriteSpec, many: boolean): Query
   const carried = sequencesOf(modelForData(model, body))
     .filter(({ containers, path }) => containers.length === 0 && path !== '_id')
     .flatMap((sequence) =>
-      sequence.outputs.filter(
+      sequence.writtenPaths.filter(
         ({ leaf }) =>
           explicitFor(sequence, call) !== 'keep' ||
           [sequence.leaf, leaf].some((one) => isBlank(valueAt(body, one))),

@@ -1,14 +1,14 @@
 /** Describes, for the server, the numbered documents whose scope a write would change. */
 import { sequenceError, type SequenceError } from '../../errors';
-import type { Input, Sequence } from '../../model/sequence';
+import type { ReadPath, Sequence } from '../../model/sequence';
 import { explicitFor, renumberFor } from '../../numbering/call-options';
 import { scopeChanged } from '../../numbering/refusals';
 import { spellingsOf } from '../../scan/selections';
 import type { Data } from '../../support/data';
 import type { Segments } from '../../support/paths';
 import { conditionAt } from '../../syntax/element-conditions';
-import { baseOf, UNKNOWN } from '../../syntax/filters';
-import { lookUp } from '../../syntax/prediction';
+import { documentFromFilter, UNKNOWN } from '../../syntax/filters';
+import { predictedValueAt } from '../../syntax/prediction';
 import { isSameValue } from '../../values/scope';
 import { isBlank } from '../../values/values';
 import type { DriverCall } from '../common/call';
@@ -18,9 +18,9 @@ import type { QueryWrite, ServerCheck } from './query-write';
 import { differsFrom, isOtherCollation } from './server-checks';
 
 /** A scope path or the date, and the value that a write gives it. That is `UNKNOWN` if the server computes it. */
-export interface GivenInput {
+export interface GivenValue {
   readonly sequence: Sequence;
-  readonly input: Input;
+  readonly readPath: ReadPath;
   readonly value: unknown;
   /** For a subdocument's own path: where the update says that the subdocument is. */
   readonly position?: Segments;
@@ -32,9 +32,9 @@ export interface GivenInput {
 export function scopeCheckFor(
   call: DriverCall,
   write: QueryWrite,
-  given: GivenInput,
+  given: GivenValue,
 ): ServerCheck | undefined {
-  const { sequence, input, position = [], keptNumber } = given;
+  const { sequence, readPath, position = [], keptNumber } = given;
   const renumber = renumberFor(sequence, call);
   if (renumber === false || isOutOfCallersHands(call, given) || isInFilter(write, given))
     return undefined;
@@ -42,27 +42,28 @@ export function scopeCheckFor(
     const field = position.length > 0 ? prefix + sequence.leaf.join('.') : sequence.path;
     const hasNumber =
       keptNumber === undefined ? ifHasNumber(field) : { [field]: { $eq: keptNumber } };
-    return { $and: [hasNumber, ifOtherValue(prefix + input.segments.join('.'), given, write)] };
+    return { $and: [hasNumber, ifOtherValue(prefix + readPath.segments.join('.'), given, write)] };
   };
   return {
     refusedIf: conditionAt(position, write, conditionFor),
-    error: () => (renumber ? cannotRenumberUnread(sequence, input) : scopeChanged(sequence, input)),
+    error: () =>
+      renumber ? cannotRenumberUnread(sequence, readPath) : scopeChanged(sequence, readPath),
     scope: position.length === 0 ? given : undefined,
   };
 }
 
 /** Another sequence's number has that sequence's rule. */
-function isOutOfCallersHands(call: DriverCall, { sequence, input, value }: GivenInput): boolean {
-  if (isDocumentId(input)) return true;
-  const filling = sequenceFilling(sequence, input);
+function isOutOfCallersHands(call: DriverCall, { sequence, readPath, value }: GivenValue): boolean {
+  if (isDocumentId(readPath)) return true;
+  const filling = sequenceFilling(sequence, readPath);
   return filling !== undefined && (explicitFor(filling, call) !== 'keep' || isBlank(value));
 }
 
 /** Whether the filter matches only documents that have this value already. */
-function isInFilter(write: QueryWrite, { sequence, input, value }: GivenInput): boolean {
-  if (!input.inRoot || value === UNKNOWN || isBlank(value)) return false;
+function isInFilter(write: QueryWrite, { sequence, readPath, value }: GivenValue): boolean {
+  if (!readPath.inRoot || value === UNKNOWN || isBlank(value)) return false;
   if (isOtherCollation(write.matching.collation, sequence)) return false;
-  return isSameValue(lookUp(baseOf(write.filter), input.segments), value);
+  return isSameValue(predictedValueAt(documentFromFilter(write.filter), readPath.segments), value);
 }
 
 /** No condition can look under every key of a map. So a map that isn't empty is taken to have numbers. */
@@ -73,17 +74,17 @@ function ifHasNumber(path: string): Data {
 }
 
 /** A missing path counts for its constant default, or else for null. */
-export function ifOtherValue(path: string, given: GivenInput, write: QueryWrite): Data {
-  const { sequence, input, value } = given;
+export function ifOtherValue(path: string, given: GivenValue, write: QueryWrite): Data {
+  const { sequence, readPath, value } = given;
   if (value === UNKNOWN) return {};
-  const counted = countedValue(input, value);
-  const differs = differsFrom(spellingsOf(sequence, input, counted), sequence, write);
-  const isSameAsMissing = isSameValue(counted, countedValue(input, undefined));
+  const counted = countedValue(readPath, value);
+  const differs = differsFrom(spellingsOf(sequence, readPath, counted), sequence, write);
+  const isSameAsMissing = isSameValue(counted, countedValue(readPath, undefined));
   if (isSameAsMissing) return { [path]: { $exists: true, ...differs } };
   return { $or: [{ [path]: { $exists: false } }, { [path]: differs }] };
 }
 
-export function cannotRenumberUnread(sequence: Sequence, input: Input): SequenceError {
+export function cannotRenumberUnread(sequence: Sequence, readPath: ReadPath): SequenceError {
   const { name, path, containers, model } = sequence;
   const fix =
     containers.length > 0
@@ -92,6 +93,6 @@ export function cannotRenumberUnread(sequence: Sequence, input: Input): Sequence
   return sequenceError(
     'UNSUPPORTED',
     name,
-    `this update changes "${input.name}", and can't give each "${path}" that it reaches a new number. Nothing was written. ${fix}`,
+    `this update changes "${readPath.name}", and can't give each "${path}" that it reaches a new number. Nothing was written. ${fix}`,
   );
 }

@@ -12,17 +12,17 @@ import type { DriverCall } from '../common/call';
 import { isPosition, isPositional } from '../common/stored-slots';
 import { createsSubdocument } from '../common/ways-around';
 import type { QueryWrite, ServerCheck } from './query-write';
-import type { Edited } from './touched-numbers';
+import type { TouchedNumber } from './touched-numbers';
 import { takesOtherPlace } from './unread-errors';
 
 /** For `'receipt.total'`, the server creates the receipt where there is none. */
 export function creationChecksFor(
   call: DriverCall,
   write: QueryWrite,
-  edits: readonly Edited[],
+  edits: readonly TouchedNumber[],
   update: EditableUpdate,
 ): ServerCheck[] {
-  const lastInArray = new Map<string, Edited>();
+  const lastInArray = new Map<string, TouchedNumber>();
   for (const edited of edits.filter((one) => wouldLackNumber(call, one, update))) {
     // If the highest position in an array exists, so do the others.
     const place = [edited.sequence.path, ...edited.position].join('.').replace(/\.\d+$/, '');
@@ -39,7 +39,7 @@ export function creationChecksFor(
 }
 
 /** Whether the subdocument would need a number, should the update create it. */
-function wouldLackNumber(call: DriverCall, edited: Edited, update: EditableUpdate): boolean {
+function wouldLackNumber(call: DriverCall, edited: TouchedNumber, update: EditableUpdate): boolean {
   const { sequence, position } = edited;
   const key = position.at(-1);
   // `$` and `$[]` stand only for elements that exist.
@@ -50,7 +50,10 @@ function wouldLackNumber(call: DriverCall, edited: Edited, update: EditableUpdat
 }
 
 /** Asks `when` about the subdocument that these changes alone would make. */
-function isDueOnceCreated({ sequence, position }: Edited, changes: readonly Change[]): boolean {
+function isDueOnceCreated(
+  { sequence, position }: TouchedNumber,
+  changes: readonly Change[],
+): boolean {
   if (!sequence.definition.when) return true;
   const container = {};
   for (const { path, kind, value } of changes.filter((one) => one.path.length > position.length))

@@ -9,9 +9,9 @@
  * An update that names a scope path or the date edits the document too, though it names no number.
  */
 import { allSequencesOf } from '../../model/all-sequences';
-import type { Input, Output, Sequence } from '../../model/sequence';
+import type { ReadPath, WrittenPath, Sequence } from '../../model/sequence';
 import { hasNumberIn, sequencesOf } from '../../model/sequences';
-import { pathOfInput, type Slot, type TopDocument } from '../../numbering/slot';
+import { fullPathOf, type Slot, type TopDocument } from '../../numbering/slot';
 import { slotsOf } from '../../numbering/walk';
 import type { AnyModel } from '../../seams/types';
 import type { Data } from '../../support/data';
@@ -20,8 +20,8 @@ import { startsWith, type Segments } from '../../support/paths';
 import { pathsNamedBy, type Change, type EditableUpdate } from '../../syntax/editable-update';
 import { isPosition, isPositional } from '../common/stored-slots';
 
-export interface Reach {
-  readonly edited: Edited[];
+export interface UpdateEffects {
+  readonly edited: TouchedNumber[];
   /** The subdocuments that it sets or adds whole. Each slot holds the update's own object. */
   readonly written: { slot: Slot; change: Change }[];
   /** The sequences of the subdocuments that only the server will know. */
@@ -29,43 +29,44 @@ export interface Reach {
 }
 
 /** A stored document or subdocument, some of whose paths the update changes. */
-export class Edited {
+export class TouchedNumber {
   constructor(
     readonly sequence: Sequence,
     readonly position: Segments,
     private readonly update: EditableUpdate,
   ) {}
 
-  pathOf({ leaf }: Output): Segments {
+  pathOf({ leaf }: WrittenPath): Segments {
     return [...this.position, ...leaf];
   }
 
   /** The changes that name this path, an object around it, or a path inside it. */
-  changesOf(output: Output): Change[] {
+  changesOf(writtenPath: WrittenPath): Change[] {
     // The server lets no update change a document's _id.
-    return output.path === '_id' ? [] : this.update.changesAt(this.pathOf(output));
+    return writtenPath.path === '_id' ? [] : this.update.changesAt(this.pathOf(writtenPath));
   }
 
   /** The same for a scope path or the date. */
-  changesOfInput(input: Input): Change[] {
-    return this.update.changesAt(pathOfInput(this.position, input));
+  changesOfReadPath(readPath: ReadPath): Change[] {
+    return this.update.changesAt(fullPathOf(this.position, readPath));
   }
 
   /** Whether the change names the path itself, and not an object around it. */
-  isDirect(change: Change, output: Output): boolean {
-    return change.path.length >= this.pathOf(output).length;
+  isDirect(change: Change, writtenPath: WrittenPath): boolean {
+    return change.path.length >= this.pathOf(writtenPath).length;
   }
 
   /** Whether the update unsets the field itself, and not an object around it. */
   get unsetsField(): boolean {
-    const [field] = this.sequence.outputs;
+    const [field] = this.sequence.writtenPaths;
     return this.changesOf(field).some((one) => one.kind === 'unset' && this.isDirect(one, field));
   }
 
   /** Whether the change gives the path a value that only the server knows. */
-  computes(change: Change, output: Output): boolean {
+  computes(change: Change, writtenPath: WrittenPath): boolean {
     return (
-      !['set', 'unset'].includes(change.kind) || change.path.length > this.pathOf(output).length
+      !['set', 'unset'].includes(change.kind) ||
+      change.path.length > this.pathOf(writtenPath).length
     );
   }
 
@@ -80,35 +81,38 @@ export class Edited {
   }
 
   /** Whether even the stored document doesn't tell what the update does to the number. */
-  get isOpaque(): boolean {
+  get onlyServerKnows(): boolean {
     if (!this.hasKnownPlace) return true;
-    return this.sequence.outputs.some((output) => {
-      const changes = this.changesOf(output);
-      return changes.length > 1 || changes.some((change) => this.computes(change, output));
+    return this.sequence.writtenPaths.some((writtenPath) => {
+      const changes = this.changesOf(writtenPath);
+      return changes.length > 1 || changes.some((change) => this.computes(change, writtenPath));
     });
   }
 }
 
 /** Whether the update names a number, or a path in a numbered subdocument. */
-export function mayReachNumbers(model: AnyModel, update: Data | Data[]): boolean {
+export function mayTouchNumbers(model: AnyModel, update: Data | Data[]): boolean {
   return pathsNamedBy(update).some((path) => hasNumberIn(model, path.split('.', 1)[0]));
 }
 
 /** Whether this top-level path has a scope path or a date in it. */
-export function hasInputIn(model: AnyModel, top: string): boolean {
-  return allSequencesOf(model).some(({ inputs }) =>
-    inputs.some(({ inRoot, segments }) => inRoot && segments[0] === top),
+export function hasReadPathIn(model: AnyModel, top: string): boolean {
+  return allSequencesOf(model).some(({ readPaths }) =>
+    readPaths.some(({ inRoot, segments }) => inRoot && segments[0] === top),
   );
 }
 
-export function reachOf(models: readonly AnyModel[], update: EditableUpdate): Reach {
-  const edited = new Map<string, Edited>();
-  const written = new Map<string, Reach['written'][number]>();
+export function numbersTouchedBy(
+  models: readonly AnyModel[],
+  update: EditableUpdate,
+): UpdateEffects {
+  const edited = new Map<string, TouchedNumber>();
+  const written = new Map<string, UpdateEffects['written'][number]>();
   const computed: Sequence[] = [];
   for (const model of models) {
     for (const [index, change] of update.changes.entries()) {
       const { path, kind } = change;
-      if (!hasNumberIn(model, path[0]) && !hasInputIn(model, path[0])) continue;
+      if (!hasNumberIn(model, path[0]) && !hasReadPathIn(model, path[0])) continue;
       if (kind === 'computed') computed.push(...sequencesBeneath(model, path));
       for (const found of slotsOf(sketchOf(model, change))) {
         const { sequence } = found;
@@ -117,7 +121,7 @@ export function reachOf(models: readonly AnyModel[], update: EditableUpdate): Re
         const key = JSON.stringify([sequence.name, sequence.path, position]);
         if (isLeftAlone(sequence, position)) continue;
         if (position.length < path.length)
-          getOrCreate(edited, key, () => new Edited(sequence, position, update));
+          getOrCreate(edited, key, () => new TouchedNumber(sequence, position, update));
         else if (kind === 'computed') computed.push(sequence);
         else written.set(key + index, { slot: { ...found, position }, change });
       }

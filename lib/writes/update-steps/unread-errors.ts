@@ -17,7 +17,7 @@ export function needsOwnNumbers(sequence: Sequence): SequenceError {
 }
 
 export function lacksCompanions(sequence: Sequence): SequenceError {
-  const companions = sequence.outputs.slice(1).map(({ path }) => `"${path}"`);
+  const companions = sequence.writtenPaths.slice(1).map(({ path }) => `"${path}"`);
   return needsOne(sequence, `changes "${sequence.path}" without ${companions.join(' and ')}`);
 }
 

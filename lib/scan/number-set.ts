@@ -4,7 +4,7 @@ export type Run = readonly [from: bigint, to: bigint];
 const NONE = new BigInt64Array(0);
 
 /** A set of int64s, kept as runs: 1 to 1,000,000 without a gap takes 16 bytes. */
-export class Tally {
+export class NumberSet {
   /** Each run's first and last number, in order. Most tallies have one run, and a typed array would be ten times its size. */
   #runs: BigInt64Array | bigint[] = NONE;
   /** The first `#waiting` of these are still to be merged into the runs. */

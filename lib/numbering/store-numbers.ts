@@ -25,14 +25,14 @@ export interface BatchOptions {
 }
 
 /** A document as it was read, and the slot of a copy that gets the new values. */
-export interface StoredSlot {
+export interface DocumentToFill {
   readonly data: Data;
   readonly slot: Slot;
 }
 
 /** Leaves out a document whose scope, date or value is no longer what was read. Gives how many it wrote. */
-export async function writeOutputs(
-  stored: readonly StoredSlot[],
+export async function storeNumbers(
+  stored: readonly DocumentToFill[],
   options: BatchOptions,
 ): Promise<number> {
   let written = 0;
@@ -43,7 +43,7 @@ export async function writeOutputs(
 
 /** One pipeline update for the batch, which the server runs about twice as fast as an update for each document. */
 async function writeGroup(
-  stored: readonly StoredSlot[],
+  stored: readonly DocumentToFill[],
   { filter, context: { session }, keepOldIn, writeOptions }: BatchOptions,
 ): Promise<number> {
   const { sequence } = stored[0].slot;
@@ -57,10 +57,10 @@ async function writeGroup(
     stored.map(({ slot }) => valueAt(slot.container, leaf) ?? null);
 
   const hasValues = stored.some(({ data }) => !isBlank(valueAt(data, sequence.leaf)));
-  const checks = [...sequence.inputs, ...(hasValues ? [sequence] : [])].map(({ path }) => ({
+  const checks = [...sequence.readPaths, ...(hasValues ? [sequence] : [])].map(({ path }) => ({
     $eq: [{ $ifNull: [`$${path}`, null] }, itsOwn(before(path))],
   }));
-  const values = sequence.outputs.map(({ path, leaf }) => {
+  const values = sequence.writtenPaths.map(({ path, leaf }) => {
     const list = after(leaf);
     return [
       path,

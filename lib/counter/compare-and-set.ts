@@ -19,7 +19,10 @@ export function isReady({ sequence: { mark } }: Counter, stored?: StoredCounter)
 }
 
 /** Sets each counter to its state's `last`, if it is still as it was read. Says which it set. */
-export async function swap(states: readonly CounterState[], command: Command): Promise<boolean[]> {
+export async function compareAndSet(
+  states: readonly CounterState[],
+  command: Command,
+): Promise<boolean[]> {
   const { transaction } = command;
   const isBatch = states.length > 1 && !transaction;
   const operations = states.map((state) => {

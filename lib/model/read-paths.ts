@@ -8,15 +8,15 @@ import { bsonTypeOf } from '../support/data';
 import { isContainer, valueAt } from '../support/paths';
 import { canonicalScopeValue } from '../values/scope';
 import { declaredType, locate } from './locate';
-import type { Input, Sequence } from './sequence';
+import type { ReadPath, Sequence } from './sequence';
 
 /** `containerPath` leads from `root` to the subdocument that has the field; it is '' for `root` itself. */
-export function inputAt(
+export function readPathAt(
   name: string,
   root: AnySchema,
   container: AnySchema,
   containerPath: string,
-): Input {
+): ReadPath {
   const inParent = name.startsWith(PARENT);
   const relative = inParent ? name.slice(PARENT.length) : name;
   const inRoot = inParent || containerPath === '';
@@ -30,33 +30,33 @@ export function inputAt(
 }
 
 /** Refuses a path that would read as null for every document, as a misspelt one would. */
-export function checkInputs(root: AnySchema, definition: Definition): void {
+export function checkReadPaths(root: AnySchema, definition: Definition): void {
   check(root, definition, false);
 }
 
 /** Before compiling, a path may still come from a global plugin, or from the base of a discriminator. */
-export function checkDeclaredInputs(root: AnySchema, definition: Definition): void {
+export function checkDeclaredReadPaths(root: AnySchema, definition: Definition): void {
   check(root, definition, true);
 }
 
 function check(root: AnySchema, definition: Definition, mayBeAdded: boolean): void {
   const { containers, schema: container } = locate(root, definition.field);
-  const inputs = definition.scope.map((name) => ['scope', name]);
-  if (definition.dateField) inputs.push(['dateField', definition.dateField]);
-  for (const [option, name] of inputs) {
+  const readPaths = definition.scope.map((name) => ['scope', name]);
+  if (definition.dateField) readPaths.push(['dateField', definition.dateField]);
+  for (const [option, name] of readPaths) {
     const inParent = name.startsWith(PARENT);
     // This may be a child schema, whose parent isn't known yet.
     if (inParent && containers.length === 0) continue;
     const problem = inParent
-      ? problemWithInput(root, name.slice(PARENT.length), option)
-      : problemWithInput(container, name, option);
+      ? problemWithReadPath(root, name.slice(PARENT.length), option)
+      : problemWithReadPath(container, name, option);
     if (!problem || (problem === UNDECLARED && mayBeAdded)) continue;
     invalidOption(definition, `"${option}" names "${name}", which ${problem}`);
   }
 }
 
 /** For a model's own schema, which has no parent. */
-export function checkParentInputs(root: AnySchema, definition: Definition): void {
+export function checkParentReadPaths(root: AnySchema, definition: Definition): void {
   const name = [...definition.scope, definition.dateField].find((one) => one?.startsWith(PARENT));
   if (!name || locate(root, definition.field).containers.length > 0) return;
   const option = name === definition.dateField ? 'dateField' : 'scope';
@@ -69,7 +69,7 @@ export function checkParentInputs(root: AnySchema, definition: Definition): void
 const UNDECLARED =
   'is not in the schema. Declare it. In a subdocument, write its own paths bare and its owner\'s as "$parent.x".';
 
-function problemWithInput(schema: AnySchema, path: string, option: string): string | undefined {
+function problemWithReadPath(schema: AnySchema, path: string, option: string): string | undefined {
   const type = declaredType(schema, path);
   if (!type) {
     if (schema.pathType(path) === 'nested') return 'is an object. List the paths inside it.';
@@ -91,7 +91,7 @@ function problemWithInput(schema: AnySchema, path: string, option: string): stri
  * A scope value as the schema reads it: a hex string, an ObjectId and a populated document give
  * one value. Stored data that the schema can't cast is a scope of its own.
  */
-export function castScopeValue({ type }: Input, given: unknown): unknown {
+export function castScopeValue({ type }: ReadPath, given: unknown): unknown {
   if (given === undefined || given === null) return null;
   if (!type || type.instance === 'Embedded') return canonicalScopeValue(given);
   const canPopulate = type.instance !== 'Mixed' || type.options.ref || type.options.refPath;
@@ -105,13 +105,13 @@ export function castScopeValue({ type }: Input, given: unknown): unknown {
 }
 
 /** The scope value that a document which lacks the path is loaded with, if that is always the same. */
-export function constantDefaultOf(input: Input): unknown {
-  const value = defaultValueOf(input.type) ?? undefined;
+export function constantDefaultOf(readPath: ReadPath): unknown {
+  const value = defaultValueOf(readPath.type) ?? undefined;
   return value === undefined || typeof value === 'function'
     ? undefined
-    : castScopeValue(input, value);
+    : castScopeValue(readPath, value);
 }
 
-export function scopeFrom(sequence: Sequence, read: (input: Input) => unknown): unknown[] {
-  return sequence.scope.map((input) => castScopeValue(input, read(input)));
+export function scopeFrom(sequence: Sequence, read: (readPath: ReadPath) => unknown): unknown[] {
+  return sequence.scope.map((readPath) => castScopeValue(readPath, read(readPath)));
 }

@@ -1,17 +1,17 @@
 /** The general way to draw: read, seed, compute, then compare and swap. It serves many counters at once. */
 import { after, fits, furthest, lastOfNewCounter } from '../values/steps';
 import { runCommand, type Command, type CounterTransaction } from './command';
+import { isReady, compareAndSet, type CounterState } from './compare-and-set';
 import { stepsOf, type Counter, type CounterRequest } from './counter';
 import { claim } from './marks';
 import { startsOf } from './seeding';
 import { lastOf, readCounters, type StoredCounters } from './store';
-import { isReady, swap, type CounterState } from './swap';
 
 /**
  * Gives each request's base: the value before the first one taken. If the request doesn't fit after
  * that, it takes none. Undefined where the counter has moved since it was read.
  */
-export async function advance(
+export async function seedAndIncrement(
   requests: readonly CounterRequest[],
   stored: StoredCounters,
   command: Command,
@@ -25,7 +25,7 @@ export async function advance(
   const bases = requests.map(({ counter, atLeast }, index) =>
     furthest(stepsOf(counter), states[index].last, atLeast),
   );
-  const swapped = await swap(
+  const swapped = await compareAndSet(
     states.map((state, index) => {
       const [base, { count }] = [bases[index], requests[index]];
       const steps = stepsOf(state.counter);

@@ -1,5 +1,5 @@
 import { collectionOf, type Sequence } from '../model/sequence';
-import { fillStored, projectionFor, storedSlots } from '../numbering/stored-documents';
+import { fillStored, projectionFor, documentsToFill } from '../numbering/stored-documents';
 import { baseModelOf } from '../seams/schemas';
 import { BATCH_SIZE, inBatches } from '../support/batches';
 import type { Data } from '../support/data';
@@ -14,7 +14,7 @@ export async function backfillHelpers(
   valid: ValidScopes,
   shouldStop: () => boolean,
 ): Promise<boolean> {
-  const lacking = sequence.outputs.slice(1).map(({ path }) => ({ [path]: BLANK }));
+  const lacking = sequence.writtenPaths.slice(1).map(({ path }) => ({ [path]: BLANK }));
   if (lacking.length === 0) return true;
   const filter = { $and: [within, { [sequence.path]: NOT_BLANK }, { $or: lacking }] };
   const cursor = await collectionOf(sequence).find(filter, {
@@ -25,7 +25,7 @@ export async function backfillHelpers(
   for await (const documents of inBatches<Data>(cursor)) {
     const context = { isRoutine: true };
     const stored = await valid.among(
-      storedSlots(sequence, documents, baseModelOf(sequence.model)),
+      documentsToFill(sequence, documents, baseModelOf(sequence.model)),
       context,
     );
     // Keep going if this batch filled nothing. Otherwise the next call would stop at the same documents.

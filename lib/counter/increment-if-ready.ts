@@ -16,7 +16,10 @@ interface Move {
 }
 
 /** Gives the value before the first one taken. Undefined if the counter is new, damaged, out of date or at its end. */
-export async function take(request: CounterRequest, command: Command): Promise<bigint | undefined> {
+export async function incrementIfReady(
+  request: CounterRequest,
+  command: Command,
+): Promise<bigint | undefined> {
   const { sequence, key } = request.counter;
 
   for (const { holds, update, also } of movesFor(request)) {
