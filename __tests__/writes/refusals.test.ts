@@ -214,7 +214,7 @@ describe('the error', () => {
     for (const edit of Object.values(EDIT_PATHS)) {
       const forNumber = await errorOf(edit(Ticket, _id, { no: 9 }));
       expectValidationError(forNumber, 'EXPLICIT_VALUE', 'no');
-      expect(forNumber.message).toMatch(/'overwrite'.*(import|correction)/s);
+      expect(forNumber.message).toMatch(/'overwrite'.*(import|correct)/s);
       const forScope = await errorOf(edit(Ticket, _id, API));
       expectValidationError(forScope, 'SCOPE_CHANGED', 'project');
       expect(forScope.message).toContain('renumber');

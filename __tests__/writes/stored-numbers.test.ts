@@ -460,7 +460,10 @@ test('an update costs one command, and one more if it repeats the number', async
       const names = await namesFor(edit, change);
       if (names.length !== 1) costlier.push(`${name}, ${Object.keys(change)}: ${names}`);
     }
-  expect(costlier).toEqual([]);
+  // These must ask first whether each match has that line, or the server would create one without a number.
+  expect(costlier).toEqual(
+    ['bulkWrite', ...Object.keys(BLIND_PATHS)].map((name) => `${name}, lines.0.title: find,update`),
+  );
   for (const edit of Object.values(UPDATE_PATHS))
     expect(await namesFor(edit, { no, seq, title: 'b' })).toHaveLength(2);
 });
