@@ -26,7 +26,7 @@ export class SequenceError extends Error {
   readonly code: SequenceErrorCode;
 
   constructor(code: SequenceErrorCode, message: string, options?: { cause?: unknown }) {
-    super(message, options);
+    super(withHelpLink(message, code), options);
     this.code = code;
   }
 
@@ -41,6 +41,7 @@ Object.defineProperty(SequenceError.prototype, BRAND, { value: true });
 
 /** Makes an error of another class pass for a `SequenceError` too. */
 export function asSequenceError(error: Error, code: SequenceErrorCode): SequenceError {
+  error.message = withHelpLink(error.message, code);
   Object.defineProperty(error, BRAND, { value: true });
   return Object.assign(error, { code }) as SequenceError;
 }
@@ -56,7 +57,22 @@ export function sequenceError(
   return new SequenceError(code, `Sequence "${sequenceName}": ${problem}`, options);
 }
 
-/** The message without the sequence's name, to put into another. */
+/** The message without the sequence's name and the link, to put into another. */
 export function problemIn({ message }: SequenceError): string {
-  return message.replace(/^Sequence ".*?": /, '');
+  return message.replace(/^Sequence ".*?": /, '').replace(HELP_LINK, '');
+}
+
+const HELP_LINK = / See docs\/errors\.md#\w+ in the mongoose-nextval package\./;
+
+/** Ends the message with the manual's section on this code. A message that is built from another gets only one link. */
+export function withHelpLink(message: string, code: string): string {
+  const link = `See docs/errors.md#${code.toLowerCase()} in the mongoose-nextval package.`;
+  return `${message.replace(HELP_LINK, '')} ${link}`;
+}
+
+/** Adds a sentence to any error's message, once. A link to the manual stays at the end. */
+export function addToMessage(error: Error, sentence: string): void {
+  if (error.message.includes(sentence)) return;
+  const [link = ''] = HELP_LINK.exec(error.message) ?? [];
+  error.message = `${error.message.replace(HELP_LINK, '')} ${sentence}${link}`;
 }

@@ -1,3 +1,4 @@
+import { withHelpLink } from './errors';
 import { getOrCreate, hiddenField } from './support/maps';
 
 /** The `code` of a process warning. Codes are stable across releases; messages are not. */
@@ -19,5 +20,5 @@ export function warnOnce(
   const seen = getOrCreate(emitted, (sequence.declared ?? sequence).definition, () => new Set());
   if (seen.has(code + sequence.name)) return;
   seen.add(code + sequence.name);
-  process.emitWarning(`Sequence "${sequence.name}": ${problem}`, { code });
+  process.emitWarning(withHelpLink(`Sequence "${sequence.name}": ${problem}`, code), { code });
 }

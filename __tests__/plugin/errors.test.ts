@@ -15,3 +15,10 @@ test('instanceof SequenceError holds across two copies of the package, and for n
   const others = [null, 'text', Object.assign(new Error(), { name: 'SequenceError' })];
   expect(others.filter((one: unknown) => one instanceof SequenceError)).toEqual([]);
 });
+
+test('a message ends with one link to the manual, also where it is built from another', () => {
+  const inner = new SequenceError('TIMEOUT', 'It took too long.');
+  expect(new SequenceError('UNSUPPORTED', `${inner.message} Try again.`).message).toBe(
+    'It took too long. Try again. See docs/errors.md#unsupported in the mongoose-nextval package.',
+  );
+});

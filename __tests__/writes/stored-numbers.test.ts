@@ -350,7 +350,7 @@ describe('a new document', () => {
       const Item = await modelWith({ field: 'no' }, { key: String });
       for (const no of [Number.MAX_SAFE_INTEGER, Date.now(), 4.5, 0])
         await expect(insert(Item, [{ title: 'a', no }])).rejects.toEqual(
-          failure(REFUSED, /Item\.create\(\[data\], \{ explicit: 'keep' \}\)\.$/),
+          failure(REFUSED, /Item\.create\(\[data\], \{ explicit: 'keep' \}\)\. See docs/),
         );
       await insert(Item, [{ title: 'a', no: 99 }], { explicit: 'overwrite' });
       const commands = await commandsOf(() =>

@@ -77,7 +77,8 @@ function validationError({ model, name }: Sequence, refusal: Refusal): SequenceE
   const error = new ValidationError();
   error.errors[path] = new ValidatorError({ path, type: code, message: forClient });
   error.message = `Sequence "${name}": ${forDeveloper}`;
+  const sequenceError = asSequenceError(error, code);
   // The stack begins with the message, which was still Mongoose's when the error was made.
-  Error.captureStackTrace(error, validationError);
-  return asSequenceError(error, code);
+  Error.captureStackTrace(sequenceError, validationError);
+  return sequenceError;
 }

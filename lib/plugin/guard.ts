@@ -2,6 +2,7 @@
  * Numbering hangs on private parts of Mongoose. These hooks are public, so they still run if those
  * parts change, and they fail a write that numbering didn't see.
  */
+import { addToMessage } from '../errors';
 import { isSetUp } from '../model/sequences';
 import { lacksNumber } from '../numbering/decide';
 import { recordOf } from '../numbering/record';
@@ -89,6 +90,6 @@ function isUnnumberedIn(model: AnyModel, data: unknown): boolean {
 
 function unseenWrite(model: AnyModel): Error {
   const error = changedInMongoose(model, `how "${model.modelName}" reaches its collection`);
-  error.message += ' This write may be stored without its numbers: run audit() and backfill().';
+  addToMessage(error, 'This write may be stored without its numbers: run audit() and backfill().');
   return error;
 }

@@ -11,6 +11,7 @@
  *     many matches, whose drafts were found    "has a number, or is one of those drafts"
  */
 import { types } from 'node:util';
+import { addToMessage } from '../../errors';
 import type { Sequence } from '../../model/sequence';
 import type { AnyModel } from '../../seams/types';
 import type { Data } from '../../support/data';
@@ -61,7 +62,7 @@ export async function numberIssuedDrafts(
 }
 
 const STORED_WITHOUT_NUMBER =
-  ' The update itself is stored, but what it made due may have no number. Run sequenceOf(Model).backfill(), or save() that document.';
+  'The update itself is stored, but what it made due may have no number. Run sequenceOf(Model).backfill(), or save() that document.';
 
 /** The application's `when` may throw anything, and the same error each time. */
 function sayingWhatIsStored(thrown: unknown): Error {
@@ -69,7 +70,7 @@ function sayingWhatIsStored(thrown: unknown): Error {
     types.isNativeError(thrown) && !Object.isFrozen(thrown)
       ? thrown
       : new Error(fieldsOf(thrown).message ?? show(thrown), { cause: thrown });
-  if (!error.message.endsWith(STORED_WITHOUT_NUMBER)) error.message += STORED_WITHOUT_NUMBER;
+  addToMessage(error, STORED_WITHOUT_NUMBER);
   return error;
 }
 
