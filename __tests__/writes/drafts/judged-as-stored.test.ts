@@ -1,6 +1,6 @@
 // A draft is judged as it will be stored, and not by what a call has at hand.
 import { Schema, Types } from 'mongoose';
-import { counterModel } from '../../lib';
+import { counterModel } from '../../../lib';
 import {
   admin,
   collection,
@@ -15,10 +15,10 @@ import {
   modelWith,
   schemaWith,
   stored,
-} from '../support/database';
-import { INSERT_PATHS } from '../support/insert-paths';
-import { INVOICE, INVOICE_PATHS } from '../support/invoices';
-import { range, times, warningsOf } from '../support/values';
+} from '../../support/database';
+import { INSERT_PATHS } from '../../support/insert-paths';
+import { INVOICE, INVOICE_PATHS } from '../../support/invoices';
+import { range, times, warningsOf } from '../../support/values';
 
 const DRAFTS = { field: 'no', when: (doc) => doc.status !== 'draft' };
 const PATHS = { key: String, status: String, note: String, org: String };

@@ -1,5 +1,5 @@
 import { Schema } from 'mongoose';
-import { sequenceOf } from '../../lib';
+import { sequenceOf } from '../../../lib';
 import {
   collection,
   commandsOf,
@@ -10,10 +10,10 @@ import {
   modelWith,
   schemaWith,
   stored,
-} from '../support/database';
-import { INSERT_PATHS } from '../support/insert-paths';
-import { inProcesses, startWorker } from '../support/processes';
-import { ascending, barrier, failure, range, times } from '../support/values';
+} from '../../support/database';
+import { INSERT_PATHS } from '../../support/insert-paths';
+import { inProcesses, startWorker } from '../../support/processes';
+import { ascending, barrier, failure, range, times } from '../../support/values';
 
 const AUTO = { field: 'no', gapless: 'auto' };
 const UNIQUE = { key: String, title: { type: String, unique: true } };

@@ -1,7 +1,7 @@
 // In the plugin's own transactions, a failure is quick, true and alone.
-import { eventually, startReplicaSet } from '../faults/cluster';
+import { eventually, startReplicaSet } from '../../faults/cluster';
 import mongoose, { Schema } from 'mongoose';
-import { autoIncrement, sequenceOf } from '../../lib';
+import { autoIncrement, sequenceOf } from '../../../lib';
 import {
   admin,
   collection,
@@ -15,9 +15,9 @@ import {
   schemaWith,
   stored,
   uriOfTest,
-} from '../support/database';
-import { barrier, failure, range, times } from '../support/values';
-import { openGate } from '../support/gate';
+} from '../../support/database';
+import { barrier, failure, range, times } from '../../support/values';
+import { openGate } from '../../support/gate';
 
 const AUTO = { field: 'no', gapless: 'auto' };
 const UNIQUE = { key: { type: Number, unique: true } };

@@ -1,6 +1,6 @@
 // With `when`, a write that can't issue a draft sends few commands, reads little, and opens no transaction.
-import { collection, commandsOf, modelWith, stored, workOf } from '../support/database';
-import { ascending, range, times } from '../support/values';
+import { collection, commandsOf, modelWith, stored, workOf } from '../../support/database';
+import { ascending, range, times } from '../../support/values';
 
 const when = ({ status }) => status !== 'draft';
 const PATHS = {

@@ -1,8 +1,8 @@
 // What one caller sees of a transaction that gapless: 'auto' has opened for its save.
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { sequenceOf } from '../../lib';
-import { admin, commandsOf, failCommand, modelWith, stored } from '../support/database';
-import { errorOf } from '../support/values';
+import { sequenceOf } from '../../../lib';
+import { admin, commandsOf, failCommand, modelWith, stored } from '../../support/database';
+import { errorOf } from '../../support/values';
 
 test("the application's functions see the AsyncLocalStorage of their own save", async () => {
   const request = new AsyncLocalStorage<string>();

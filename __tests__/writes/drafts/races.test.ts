@@ -9,9 +9,9 @@ import {
   modelWith,
   schemaWith,
   stored,
-} from '../support/database';
-import { BLIND_PATHS, SAVE_PATHS, UPDATE_PATHS } from '../support/edit-paths';
-import { ascending, errorOf, failure, range, times } from '../support/values';
+} from '../../support/database';
+import { BLIND_PATHS, SAVE_PATHS, UPDATE_PATHS } from '../../support/edit-paths';
+import { ascending, errorOf, failure, range, times } from '../../support/values';
 
 const isIssued = ({ status }) => status !== 'draft';
 const needsBoth = ({ paid, approved }) => paid && approved;

@@ -10,9 +10,9 @@ import {
   modelWith,
   schemaWith,
   stored,
-} from '../support/database';
-import { INSERT_PATHS } from '../support/insert-paths';
-import { failure, times } from '../support/values';
+} from '../../support/database';
+import { INSERT_PATHS } from '../../support/insert-paths';
+import { failure, times } from '../../support/values';
 
 const DRAFTS = { field: 'no', when: (doc) => doc.status === 'issued' };
 
