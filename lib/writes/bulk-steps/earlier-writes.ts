@@ -12,11 +12,9 @@ import type { Sequence } from '../../model/sequence';
 import { isDue } from '../../numbering/decide';
 import { valueIn } from '../../numbering/slot';
 import { slotsOf } from '../../numbering/walk';
-import { groupBy } from '../../support/batches';
 import type { Data } from '../../support/data';
-import { getOrCreate } from '../../support/maps';
-import { documentFromFilter, looseJson, pathsOf, requiring, UNKNOWN } from '../../syntax/filters';
-import { holdsUnknown, predictedValueAt, type Prediction } from '../../syntax/prediction';
+import { requiring, UNKNOWN } from '../../syntax/filters';
+import { holdsUnknown, predictedValueAt } from '../../syntax/prediction';
 import { isSameValue } from '../../values/scope';
 import { BLANK, isBlank } from '../../values/values';
 import type { DriverCall } from '../common/call';
@@ -24,20 +22,11 @@ import { countedValue } from '../common/series-change';
 import { PossibleValues } from '../drafts/expected-changes';
 import { draftsIn, pathsKeepingDrafts } from '../drafts/judge-draft';
 import { findMatching, findOneMatching } from '../update-steps/candidates';
-import { predictWrite } from '../update-steps/insert-plan';
 import type { QueryWrite } from '../update-steps/query-write';
 import { ifOtherValue, type GivenValue } from '../update-steps/scope-checks';
 import { checksOf } from '../update-steps/server-checks';
 import type { BulkOperation } from './operations';
-
-/** What one operation leaves of a document, as far as that can be told. */
-interface Written {
-  readonly index: number;
-  readonly entry: BulkOperation;
-  readonly data: Prediction;
-  /** It is a new document, so it has nothing but `data`. Otherwise it has stored values too. */
-  readonly isNew: boolean;
-}
+import { WrittenDocuments, type Written } from './written-documents';
 
 /** `entries` are in the server's order. */
 export async function refuseScopeChangesInBatch(
@@ -45,11 +34,11 @@ export async function refuseScopeChangesInBatch(
   entries: readonly BulkOperation[],
 ): Promise<void> {
   if (!entries.some(({ write }) => write && scopesGivenBy(write).length > 0)) return;
-  const written = new WrittenDocuments(entries.flatMap(writtenBy));
+  const written = new WrittenDocuments(entries);
   const questions: Question[] = [];
   for (const [index, { write }] of entries.entries()) {
     for (const given of write ? scopesGivenBy(write) : []) {
-      const earlier = written.mayBeMatchedBy(write!, index);
+      const earlier = written.mayBeMatchedBy(write!).filter((one) => one.index < index);
       const edits = earlier.flatMap(({ isNew, entry }) => (!isNew && entry.write) || []);
       const isNumberedThere = (one: Written): boolean =>
         getsNumber(one, given.sequence) || mayNumber(call, edits, one.data as Data, given.sequence);
@@ -82,57 +71,6 @@ async function refuseIssuedDrafts(call: DriverCall, questions: readonly Question
 
 function scopesGivenBy(write: QueryWrite): GivenValue[] {
   return checksOf(write).flatMap(({ scope }) => scope ?? []);
-}
-
-function writtenBy(entry: BulkOperation, index: number): Written[] {
-  if (entry.kind === 'insert')
-    return [{ index, entry, data: entry.root.data as Data, isNew: true }];
-  if (entry.kind !== 'update') return [];
-  const data = predictWrite(entry.write, documentFromFilter(entry.write.filter));
-  const edit: Written = { index, entry, data, isNew: false };
-  return entry.write.upsert ? [edit, { ...edit, isNew: true }] : [edit];
-}
-
-/** Finds the documents that a filter may match by its equality conditions, without trying each. */
-class WrittenDocuments {
-  /** For each path that was asked for: the documents by their value there. */
-  readonly #byPath = new Map<string, Map<string, Written[]>>();
-
-  constructor(private readonly all: readonly Written[]) {}
-
-  /** Those that operations before `index` have written. */
-  mayBeMatchedBy({ filter }: QueryWrite, index: number): Written[] {
-    const base = documentFromFilter(filter);
-    const equalities = pathsOf(filter).flatMap((path) => {
-      const value = predictedValueAt(base, path.split('.'));
-      return value === undefined || holdsUnknown(value) ? [] : [{ path, key: looseJson(value) }];
-    });
-    const candidates = equalities.map(({ path, key }) => {
-      const byValue = this.#groupedBy(path);
-      return [byValue.get(key) ?? [], byValue.get(ANY_VALUE) ?? []];
-    });
-    const sizeOf = ([exact, open]: Written[][]): number => exact.length + open.length;
-    const [fewest = [this.all]] = candidates.sort((a, b) => sizeOf(a) - sizeOf(b));
-    const mayMatch = (one: Written): boolean =>
-      equalities.every(({ path, key }) => [key, ANY_VALUE].includes(keyAt(one, path)));
-    return fewest.flat().filter((one) => one.index < index && mayMatch(one));
-  }
-
-  #groupedBy(path: string): Map<string, Written[]> {
-    return getOrCreate(this.#byPath, path, () => groupBy(this.all, (one) => keyAt(one, path)));
-  }
-}
-
-const ANY_VALUE = '';
-
-function keyAt({ data, isNew }: Written, path: string): string {
-  const value = predictedValueAt(data, path.split('.'));
-  // A dotted path may lead through an array, and an array matches each of its items.
-  const isOpen =
-    value === undefined
-      ? !isNew || path.includes('.')
-      : holdsUnknown(value) || Array.isArray(value);
-  return isOpen ? ANY_VALUE : looseJson(value);
 }
 
 function hasOtherScope({ data }: Written, { readPath, value }: GivenValue): boolean {

@@ -8,15 +8,16 @@ import { sequenceNameOf } from '../../model/sequences';
 import { pathOf, valueIn } from '../../numbering/slot';
 import type { Data } from '../../support/data';
 import { show } from '../../support/rules';
-import { requiring } from '../../syntax/filters';
+import { pathsOf, requiring } from '../../syntax/filters';
 import { isUnacknowledged, type DriverCall, type WriteResult } from '../common/call';
 import { isPositional } from '../common/stored-slots';
 import { findOneMatching } from '../update-steps/candidates';
 import type { MatchPlan } from '../update-steps/match-plan';
 import type { QueryWrite } from '../update-steps/query-write';
 import { wrongMatchesOf } from '../update-steps/server-checks';
-import type { BulkOperation } from './operations';
+import { inServerOrder, mayChange, type BulkOperation } from './operations';
 import type { PendingUpdate } from './update-plans';
+import { WrittenDocuments } from './written-documents';
 
 /** The error for an operation on one document that the plugin's own condition has kept from it, if there is one. */
 export async function errorForMissedOperation(
@@ -26,11 +27,16 @@ export async function errorForMissedOperation(
   result: WriteResult,
 ): Promise<SequenceError | undefined> {
   if (isUnacknowledged(call) || hasEachMatched(plans, entries, result)) return undefined;
-  const questions = [...plans].flatMap(([{ write }, { matchPlan }]) => {
-    if (!write || write.many) return [];
+  const ordered = inServerOrder(call, entries);
+  const written = new WrittenDocuments(ordered);
+  const questions = ordered.flatMap((entry, index) => {
+    const { write } = entry;
+    if (entry.kind !== 'update' || !write || write.many) return [];
+    const { matchPlan } = plans.get(entry) ?? {};
     const checked = matchPlan?.pinned ?? write;
-    const all = [...wrongMatchesOf(checked), ...(matchPlan ? ifOvertaken(matchPlan) : [])];
-    return all.map((question) => ({ ...question, callersFilter: write.filter }));
+    const filters = [...wrongMatchesOf(checked), ...(matchPlan ? ifOvertaken(matchPlan) : [])];
+    if (filters.length === 0 || mayGainMatchLater(written, write, index)) return [];
+    return filters.map((question) => ({ ...question, callersFilter: write.filter }));
   });
   const found = await findOneMatching(call, questions);
   if (!found) return undefined;
@@ -40,6 +46,14 @@ export async function errorForMissedOperation(
     `the operation with the filter ${show(found.callersFilter)} may not have been applied, because its document's number or scope changed while this bulkWrite ran. ` +
       'The other operations are written. Check that document, and send the operation again.',
   );
+}
+
+/** A document that a later operation has made fit the filter says nothing of what this one met. */
+function mayGainMatchLater(written: WrittenDocuments, write: QueryWrite, index: number): boolean {
+  const paths = pathsOf(write.filter);
+  return written
+    .mayBeMatchedBy(write)
+    .some((later) => later.index > index && (later.isNew || mayChange(later.entry, paths)));
 }
 
 function hasEachMatched(

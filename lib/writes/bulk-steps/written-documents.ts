@@ -1,0 +1,73 @@
+/** Tells which operations of a `bulkWrite` may write a document that another operation's filter matches. */
+import { groupBy } from '../../support/batches';
+import type { Data } from '../../support/data';
+import { getOrCreate } from '../../support/maps';
+import { documentFromFilter, looseJson, pathsOf } from '../../syntax/filters';
+import { holdsUnknown, predictedValueAt, type Prediction } from '../../syntax/prediction';
+import { predictWrite } from '../update-steps/insert-plan';
+import type { QueryWrite } from '../update-steps/query-write';
+import type { BulkOperation } from './operations';
+
+/** What one operation leaves of a document, as far as that can be told. */
+export interface Written {
+  readonly index: number;
+  readonly entry: BulkOperation;
+  readonly data: Prediction;
+  /** It is a new document, so it has nothing but `data`. Otherwise it has stored values too. */
+  readonly isNew: boolean;
+}
+
+function writtenBy(entry: BulkOperation, index: number): Written[] {
+  if (entry.kind === 'insert')
+    return [{ index, entry, data: entry.root.data as Data, isNew: true }];
+  if (entry.kind !== 'update') return [];
+  const data = predictWrite(entry.write, documentFromFilter(entry.write.filter));
+  const edit: Written = { index, entry, data, isNew: false };
+  return entry.write.upsert ? [edit, { ...edit, isNew: true }] : [edit];
+}
+
+/** Finds the documents that a filter may match by its equality conditions, without trying each. */
+export class WrittenDocuments {
+  /** For each path that was asked for: the documents by their value there. */
+  readonly #byPath = new Map<string, Map<string, Written[]>>();
+
+  private readonly all: readonly Written[];
+
+  /** `entries` are in the server's order. */
+  constructor(entries: readonly BulkOperation[]) {
+    this.all = entries.flatMap(writtenBy);
+  }
+
+  mayBeMatchedBy({ filter }: QueryWrite): Written[] {
+    const base = documentFromFilter(filter);
+    const equalities = pathsOf(filter).flatMap((path) => {
+      const value = predictedValueAt(base, path.split('.'));
+      return value === undefined || holdsUnknown(value) ? [] : [{ path, key: looseJson(value) }];
+    });
+    const candidates = equalities.map(({ path, key }) => {
+      const byValue = this.#groupedBy(path);
+      return [byValue.get(key) ?? [], byValue.get(ANY_VALUE) ?? []];
+    });
+    const sizeOf = ([exact, open]: Written[][]): number => exact.length + open.length;
+    const [fewest = [this.all]] = candidates.sort((a, b) => sizeOf(a) - sizeOf(b));
+    const mayMatch = (one: Written): boolean =>
+      equalities.every(({ path, key }) => [key, ANY_VALUE].includes(keyAt(one, path)));
+    return fewest.flat().filter(mayMatch);
+  }
+
+  #groupedBy(path: string): Map<string, Written[]> {
+    return getOrCreate(this.#byPath, path, () => groupBy(this.all, (one) => keyAt(one, path)));
+  }
+}
+
+const ANY_VALUE = '';
+
+function keyAt({ data, isNew }: Written, path: string): string {
+  const value = predictedValueAt(data, path.split('.'));
+  // A dotted path may lead through an array, and an array matches each of its items.
+  const isOpen =
+    value === undefined
+      ? !isNew || path.includes('.')
+      : holdsUnknown(value) || Array.isArray(value);
+  return isOpen ? ANY_VALUE : looseJson(value);
+}
