@@ -4,7 +4,7 @@ import { modelForData, sequencesOf } from '../../model/sequences';
 import { explicitFor } from '../../numbering/call-options';
 import { literal } from '../../scan/expressions';
 import { copyTree, withoutUndefined, type Data } from '../../support/data';
-import { valueAt, type Segments } from '../../support/paths';
+import { deleteValueAt, valueAt, type Segments } from '../../support/paths';
 import { forReplacementPipeline } from '../../syntax/filters';
 import { isBlank } from '../../values/values';
 import type { DriverCall } from '../common/call';
@@ -130,7 +130,10 @@ export function toSend({ filter, update, replacement, upsert }: QueryWrite): {
 
 /** A replacement as a pipeline, which can carry stored values over in the same atomic write. */
 export function replacementPipeline({ body, carried }: Replacement): Data[] {
-  const withId = { $mergeObjects: [{ _id: '$_id' }, literal(body)] };
+  // Where nothing is stored at a carried path, the body's own value must not stand in for it.
+  const rest = copyTree(body);
+  for (const path of carried) deleteValueAt(rest, path.split('.'));
+  const withId = { $mergeObjects: [{ _id: '$_id' }, literal(rest)] };
   if (carried.length === 0) return [{ $replaceWith: withId }];
   // Setting a nested path to nothing would still create the objects around it.
   const carry = (path: string): Data[] =>
