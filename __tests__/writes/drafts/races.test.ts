@@ -77,6 +77,18 @@ describe.each([false, 'auto'])('when needs two paths, with gapless: %j', (gaples
     if (gapless) expect(ascending(numbers)).toEqual(range(1, pairs.length));
   });
 
+  test('two loaded copies each set one in the same subdocument, one after the other', async () => {
+    const Item = await modelWith(
+      { field: 'lines.no', when: needsBoth, gapless },
+      { lines: [FLAGS] },
+    );
+    const { _id } = await Item.create({ lines: [{}, {}] });
+    const [one, other] = [await Item.findById(_id), await Item.findById(_id)];
+    await one.set('lines.1.paid', true).save();
+    await other.set('lines.1.approved', true).save();
+    expect([await stored('lines.0.no'), await stored('lines.1.no')]).toEqual([[undefined], [1]]);
+  });
+
   test('two saves each set one in the same subdocument', async () => {
     const Item = await modelWith(
       { field: 'lines.no', when: needsBoth, gapless },

@@ -1,11 +1,16 @@
 import type { Slot, TopDocument } from '../../numbering/slot';
 import { slotsOf } from '../../numbering/walk';
-import { isDocument, populatedPathsOf, savedPathsOf } from '../../seams/documents';
+import {
+  isDocument,
+  isOnlyAppendedTo,
+  populatedPathsOf,
+  savedPathsOf,
+} from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
-import { copyTree, type Data } from '../../support/data';
+import { copyTree, isPlainObject, type Data } from '../../support/data';
 import { getOrCreate } from '../../support/maps';
 import { putValueAt, valueAt } from '../../support/paths';
-import type { PathValue } from '../../syntax/update-values';
+import { scopeJson } from '../../values/scope';
 import { pairWithStored } from '../common/stored-slots';
 import { isSaved, type ModifiedPaths } from './modified-paths';
 
@@ -75,21 +80,42 @@ function savedChangesOf(document: AnyDocument): string[] {
   return saved ? modified.filter((path) => isSaved(saved, path.split('.'))) : modified;
 }
 
-function changedValuesOf(document: AnyDocument): PathValue[] {
-  // A dotted path may lie in an array, whose stored items are elsewhere by now. So the whole array counts.
-  const paths = new Set(savedChangesOf(document).map((path) => path.replace(/\.\d+(\..*)?$/, '')));
-  return [...paths].map((path) => {
-    const segments = path.split('.');
-    const value = valueAt(document, segments);
-    return [segments, value === undefined ? value : copyTree(document.populated(path) ?? value)];
+/** A copy of the stored document with the save's changes. Its arrays are in the order of the caller's. */
+function applyChanges(document: AnyDocument, modified: readonly string[], stored: Data): Data {
+  const data = copyTree(stored);
+  const valueOf = (path: string): unknown => {
+    const value = valueAt(document, path.split('.'));
+    return value === undefined ? value : copyTree(document.populated(path) ?? value);
+  };
+  const isAppendedTo = (path: string): boolean =>
+    isOnlyAppendedTo(valueAt(document, path.split('.')));
+  // The save leaves the other paths of these arrays' items as they are stored.
+  const editedArrays = modified.flatMap((path) => {
+    const [, array] = /^(.*?)\.\d+(\.|$)/.exec(path) ?? [];
+    return array ?? (isAppendedTo(path) ? path : []);
   });
+  for (const array of new Set(editedArrays)) {
+    const path = array.split('.');
+    putValueAt(data, path, withStoredItems(valueOf(array), valueAt(data, path)));
+  }
+  for (const path of modified.filter((one) => !isAppendedTo(one)))
+    putValueAt(data, path.split('.'), valueOf(path));
+  return data;
+}
+
+/** The caller's array, with the stored form of each subdocument. That may be at another position by now. */
+function withStoredItems(items: unknown, storedItems: unknown): unknown {
+  if (!Array.isArray(items) || !Array.isArray(storedItems)) return items;
+  const keyOf = (item: unknown, index: number): string =>
+    scopeJson(valueAt(item, ['_id']) ?? [index]);
+  const byKey = new Map(storedItems.map((item, index) => [keyOf(item, index), item]));
+  return items.map((item, index) => (isPlainObject(item) && byKey.get(keyOf(item, index))) || item);
 }
 
 function mergedWith({ model, document }: TopDocument, stored: Data): AfterSaving {
   const callers = document!;
   const modified = savedChangesOf(callers);
-  const data = copyTree(stored);
-  for (const [path, value] of changedValuesOf(callers)) putValueAt(data, path, value);
+  const data = applyChanges(callers, modified, stored);
   const merged: AnyDocument = model.hydrate(copyTree(data));
   for (const path of populatedPathsOf(callers)) {
     merged.$set(path, callers.get(path, null, { getters: false }), { overwriteImmutable: true });
