@@ -93,7 +93,7 @@ describe('import --from-file', () => {
     ['{"last":NaN}', /line 1 .*not Extended JSON \(.*"N".*NaN/],
     ['', /no entry/],
     [`${TWO}\norg,last\n`, /line 2 .*not Extended JSON/],
-    ['{"_id":"items.no","last":4}', /line 1 .*"_id"/],
+    ['{"name":"items.no","last":4}', /line 1 .*"name"/],
     [Buffer.from(`${TWO}\n${ONE}`, 'latin1'), /line 2 .*not UTF-8/],
   ])('refuses the file %#', async (text, message) => {
     const { code, stderr } = await importing(text);
