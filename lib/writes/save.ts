@@ -139,7 +139,6 @@ export class Save implements WriteContext {
     const { assignments, sender, edit } = this;
     // Mongoose doesn't pass all of the save's options on.
     const call = { ...sent, ...callOptionsIn(edit.root.model, this.options) };
-    // Mongoose forgets what was modified as soon as this function waits for anything.
     const drafts = SavedDrafts.among([...this.judged.values()].flat());
     await refuseUnseenChanges(call, this.owner, update);
     const slots = assignments.map(({ slot }) => slot);

@@ -12,7 +12,7 @@ import { slotsOf } from '../../numbering/walk';
 import { dataOf, isDocument } from '../../seams/documents';
 import { groupBy } from '../../support/batches';
 import type { Data } from '../../support/data';
-import { putValueAt, startsWith, valueAt, type Segments } from '../../support/paths';
+import { putValueAt, valueAt, type Segments } from '../../support/paths';
 import { excluding } from '../../syntax/filters';
 import { scopeJson } from '../../values/scope';
 import { isBlank } from '../../values/values';
@@ -99,13 +99,11 @@ export class SavedDrafts {
   }
 }
 
-/** The paths that `when` read. A subdocument that the save doesn't touch matters only if it reads its parent. */
+/** The paths that `when` read to say that this is still a draft. */
 function pathsAtRisk(slot: Slot): Segments[] {
-  const { position, document, asStored = document } = slot;
-  if (!isDocument(asStored)) return [];
-  const { isDue, whenPaths } = askWhen(slot, asStored);
-  // Under `gapless: 'auto'`, it gets its number as the save is sent.
-  if (isDue) return [];
-  const readsParent = whenPaths.some((path) => !startsWith(path, position));
-  return position.length === 0 || readsParent || document?.isModified() ? whenPaths : [];
+  const judged = slot.asStored ?? slot.document;
+  if (!isDocument(judged)) return [];
+  const { isDue, whenPaths } = askWhen(slot, judged);
+  // Under `gapless: 'auto'`, a draft that is due gets its number as the save is sent.
+  return isDue ? [] : whenPaths;
 }
