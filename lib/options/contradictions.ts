@@ -2,14 +2,14 @@ import type { Template } from '../values/format';
 import { CALENDAR_YEAR, DATE_TOKENS, periodRule } from '../values/period';
 import type { AutoIncrementOptions } from './options';
 
-type Check = [holds: unknown, problem: string];
+type Contradiction = [holds: unknown, problem: string];
 
 /** The cause and the fix, if two options can't stand together. */
 export function contradictionIn(options: AutoIncrementOptions): string | undefined {
   const { field, cycle, gapless, cache = 1, format, reset, numberField, periodField } = options;
   const inputs = [options.scope, options.dateField].flat();
   const isFunction = typeof format === 'function';
-  const checks: Check[] = [
+  const checks: Contradiction[] = [
     [
       field === undefined,
       `"field" is missing. Name the path to number, as in schema.plugin(autoIncrement, { field: 'id' }).`,
@@ -72,7 +72,7 @@ export function contradictionIn(options: AutoIncrementOptions): string | undefin
       periodField && !reset && !options.settings,
       '"periodField" needs "reset". Add reset: \'year\', or remove "periodField".',
     ],
-    ...[numberField, periodField].map((path, index): Check => [
+    ...[numberField, periodField].map((path, index): Contradiction => [
       path && [field, '_id', ...inputs, ...(index === 0 ? [periodField] : [])].includes(path),
       `"${index === 0 ? 'numberField' : 'periodField'}" names "${path}", which has another job. Name a path of its own.`,
     ]),
@@ -97,7 +97,7 @@ export function problemWithPeriods(
   const showsPeriod = periodRule(tokens, reset, yearStart) !== undefined;
   const missing = kinds.length === 0 ? '{YYYY} or {YY}' : !tokens.includes('MM') ? '{MM}' : '{DD}';
   const undated = alsoRead.find(({ dateTokens }) => !periodRule(dateTokens, reset, yearStart));
-  const checks: Check[] = [
+  const checks: Contradiction[] = [
     [
       needsFiscal && kinds.length > 0 && !tokens.includes('MM'),
       '"format" shows the calendar year, but the year turns on "yearStart", so two periods would write the same text. Use {FY} or {FY_END} in its place.',

@@ -24,7 +24,7 @@ function isPath(value: unknown): boolean {
   return typeof value === 'string' && !value.split('.').some((segment) => unusable.test(segment));
 }
 
-function isInputPath(value: unknown): boolean {
+function isReadPath(value: unknown): boolean {
   return isPath(
     typeof value === 'string' && value.startsWith(PARENT) ? value.slice(PARENT.length) : value,
   );
@@ -67,8 +67,8 @@ export const OPTION_TABLE: Readonly<Record<keyof AutoIncrementOptions, OptionRul
     expected: "a path or a list of different paths, such as 'tenant' or ['tenant', 'branch']",
     accepts: (value) =>
       Array.isArray(value)
-        ? value.every(isInputPath) && new Set(value).size === value.length
-        : isInputPath(value),
+        ? value.every(isReadPath) && new Set(value).size === value.length
+        : isReadPath(value),
     flag: { takes: 'list', help: 'count on its own for each value of these paths (a,b)' },
   },
   format: {
@@ -99,7 +99,7 @@ export const OPTION_TABLE: Readonly<Record<keyof AutoIncrementOptions, OptionRul
   settings: aFunction,
   dateField: {
     expected: "the path of a Date, such as 'issuedAt'",
-    accepts: isInputPath,
+    accepts: isReadPath,
     flag: { takes: 'text', help: 'the Date path that date tokens read' },
   },
   timeZone: {

@@ -29,7 +29,7 @@ type PathIn<T, Depth extends unknown[] = []> = unknown extends T
         : never;
 
 /** A path to count by. Mongoose adds some that an interface may not declare. */
-type InputPath<Doc> = PathIn<Doc> | '_id' | '__t' | 'createdAt' | 'updatedAt' | `$parent.${string}`;
+type ReadPath<Doc> = PathIn<Doc> | '_id' | '__t' | 'createdAt' | 'updatedAt' | `$parent.${string}`;
 
 /** What a `format` function is given. */
 export interface FormatInput<Scope = Any, Doc = Any> {
@@ -108,7 +108,7 @@ export interface AutoIncrementOptions<Doc = Any, Scope = Doc> {
   /** Return to `start` after `end`. Values then repeat. Default: false. */
   cycle?: boolean;
   /** Count separately for each value of these paths. In a subdocument, `$parent.x` reads the top-level document. */
-  scope?: InputPath<Doc | Scope> | readonly InputPath<Doc | Scope>[];
+  scope?: ReadPath<Doc | Scope> | readonly ReadPath<Doc | Scope>[];
   /** A template such as `'INV-{YYYY}-{seq:5}'`, or a function that gives the value. A function needs `numberField`. */
   format?: string | ((input: FormatInput<Scope, Doc>) => string);
   /** Other formats that stored values have: templates such as `'C{seq}'`, or functions. They are read, and never written. */
@@ -118,7 +118,7 @@ export interface AutoIncrementOptions<Doc = Any, Scope = Doc> {
   /** The month and day on which the fiscal year begins, such as `'04-01'`. Default: `'01-01'`. */
   yearStart?: string;
   /** The Date path that date tokens and `reset` read. If the date is missing, the current time is used. */
-  dateField?: InputPath<Doc>;
+  dateField?: ReadPath<Doc>;
   /** The IANA zone in which days begin. Default: `'UTC'`. */
   timeZone?: string;
   /** A second path, which gets the plain number, for sorting and searching. */

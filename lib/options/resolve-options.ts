@@ -48,16 +48,16 @@ export function resolveOptions(
   const scope = Object.freeze([options.scope ?? []].flat());
   const declared = declaredAt(field);
   const type = resolveType(options, declared);
-  const inField =
+  const declaredNumber =
     options.numberField === undefined ? undefined : declaredAt(options.numberField, 'numberField');
-  const inPeriod =
+  const declaredPeriod =
     options.periodField === undefined ? undefined : declaredAt(options.periodField, 'periodField');
-  if (inPeriod && inPeriod.type !== 'string')
+  if (declaredPeriod && declaredPeriod.type !== 'string')
     invalidOption(options, '"periodField" holds text such as \'2026\'. Declare it as a String.');
-  const range = resolveRange(options, type, declared, inField);
+  const range = resolveRange(options, type, declared, declaredNumber);
   const steps = resolveSteps(options, range);
   const given = Object.entries(options).filter(
-    ([name, value]) => value !== undefined && !RESOLVED.includes(name),
+    ([name, value]) => value !== undefined && !CONVERTED_OPTIONS.includes(name),
   );
   const definition = {
     ...DEFAULTS,
@@ -70,7 +70,7 @@ export function resolveOptions(
     mayRunOut: options.end !== undefined && !cycle,
     scope,
     ...resolveFormats(options, scope, steps),
-    numberType: inField?.type ?? (type === 'bigint' ? type : 'number'),
+    numberType: declaredNumber?.type ?? (type === 'bigint' ? type : 'number'),
     timeZone: options.timeZone ? canonicalZone(options.timeZone) : 'UTC',
   };
   // Not enumerable, so that two spellings of the same options give equal definitions.
@@ -83,7 +83,7 @@ export function resolveOptions(
 }
 
 /** The options that a definition holds in another form. */
-const RESOLVED = ['start', 'step', 'end', 'cycle', 'format'];
+const CONVERTED_OPTIONS = ['start', 'step', 'end', 'cycle', 'format'];
 
 /** Stored values are read with a pattern that is made from the format. */
 const MAX_FORMAT_LENGTH = 32_000;
@@ -166,9 +166,9 @@ function resolveRange(
   options: AutoIncrementOptions,
   type: Definition['type'],
   declared?: DeclaredField,
-  inField?: DeclaredField,
+  declaredNumber?: DeclaredField,
 ): Range {
-  if (inField?.type === 'string')
+  if (declaredNumber?.type === 'string')
     invalidOption(
       options,
       '"numberField" is declared as a String. Declare it as a Number or BigInt.',
@@ -178,7 +178,7 @@ function resolveRange(
   const ranges = [
     rangeOf(declared ?? { type }),
     ...(options.numberField
-      ? [rangeOf(inField ?? { type: type === 'bigint' ? type : 'number' })]
+      ? [rangeOf(declaredNumber ?? { type: type === 'bigint' ? type : 'number' })]
       : []),
     ...(typeof options.format === 'function' ? [SAFE_INTEGERS] : []),
   ];

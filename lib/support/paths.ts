@@ -25,7 +25,7 @@ export function setValueAt(root: object, path: Segments, value: unknown): void {
     }
     // An inherited member, such as `__proto__`, is not the caller's data to write into.
     if (!Object.hasOwn(container, segment) || !isContainer(container[segment])) {
-      Object.defineProperty(container, segment, { value: {}, ...ORDINARY });
+      Object.defineProperty(container, segment, { value: {}, ...ORDINARY_PROPERTY });
     }
     container = dataOf(container[segment] as Data);
   }
@@ -67,4 +67,4 @@ export function isContainer(value: unknown): value is object {
   return typeof value === 'object' && value !== null;
 }
 
-const ORDINARY = { writable: true, enumerable: true, configurable: true };
+const ORDINARY_PROPERTY = { writable: true, enumerable: true, configurable: true };

@@ -27,7 +27,7 @@ const KINDS: Readonly<Record<string, Change['kind']>> = {
 };
 
 /** These give a stored document no value. */
-const HARMLESS = ['$setOnInsert', '$pull', '$pullAll', '$pop'];
+const UNLISTED_OPERATORS = ['$setOnInsert', '$pull', '$pullAll', '$pop'];
 
 export class EditableUpdate {
   readonly changes: Change[];
@@ -117,7 +117,7 @@ export function pathsNamedBy(update: Data | Data[]): string[] {
 }
 
 function changesOfOperator([operator, fields]: [string, unknown]): Change[] {
-  if (HARMLESS.includes(operator) || !isPlainObject(fields)) return [];
+  if (UNLISTED_OPERATORS.includes(operator) || !isPlainObject(fields)) return [];
   const kind = KINDS[operator] ?? 'computed';
   return Object.entries(fields).flatMap(([key, operand]): Change[] => {
     const [path, remove] = [key.split('.'), (): void => void delete fields[key]];
