@@ -1,21 +1,33 @@
-/** Bulk writes reach the collection as data. These tell which document each piece was made from. */
+/**
+ * Finds the Mongoose document behind each piece of a bulk write.
+ *
+ * The plugin numbers `insertMany`, `bulkWrite` and `bulkSave` where they reach the collection. By
+ * then Mongoose has turned the documents into plain data, but the caller's documents must get their
+ * numbers too. So each `trace…` function wraps the step at which Mongoose makes that data, and
+ * notes which document it came from. `sourceDocumentOf` reads the note.
+ */
 import { hiddenField } from '../support/maps';
 import { dataOf, isDocument } from './documents';
 import { changedInMongoose, untyped, type AnyDocument, type AnyModel, type Untyped } from './types';
 
 const sources = hiddenField<object, AnyDocument>();
 
-/** For an object of `insertMany`, and for the `insertOne` or `updateOne` of a bulk operation. */
+/**
+ * Returns the document that the data was made from. It takes an object that `insertMany` sends, or
+ * the `insertOne` or `updateOne` of a bulk operation.
+ */
 export const sourceDocumentOf = sources.get;
 
+/** Notes the source of each object that `insertMany` makes from a document. */
 export function traceInsertMany(model: AnyModel): void {
   const { prototype } = untyped(model);
   for (const method of ['toObject', '$toObject', '$__toObjectShallow']) {
-    // A path of that name has replaced the method with a getter.
+    // If the schema has a path of this name, the property is that path's getter and not a method.
     if (Object.getOwnPropertyDescriptor(prototype, method)?.get) continue;
     const serialize = prototype[method];
     prototype[method] = function (this: AnyDocument, ...args: Untyped[]) {
       const data = serialize.apply(this, args);
+      // Mongoose uses this method, or passes this option, when it copies a document to store it.
       const isForInsert = method === '$__toObjectShallow' || args[0]?._skipDepopulateTopLevel;
       // A document that is used as a reference gives only its _id.
       if (isForInsert && typeof data === 'object' && data && data !== dataOf(this)._id) {
@@ -26,18 +38,28 @@ export function traceInsertMany(model: AnyModel): void {
   }
 }
 
-/** Casting goes on to replace each document to insert with a copy. */
+/**
+ * Notes the document of each `insertOne` before Mongoose casts the operation, because casting
+ * replaces the document with a copy.
+ */
 export function traceBulkWrite(model: AnyModel): void {
-  // 8 passes `next` first, and no arguments at all to a hook that declares no parameter.
+  // Mongoose 8 passes `next` first, and no arguments at all to a hook that declares no parameter.
   untyped(model).hooks.pre('bulkWrite', async (first: unknown, ...rest: unknown[]) => {
-    for (const operation of [typeof first === 'function' ? rest[0] : first].flat()) {
+    const operations = typeof first === 'function' ? rest[0] : first;
+    for (const operation of [operations].flat()) {
       const insert = untyped(operation)?.insertOne;
       if (isDocument(insert?.document)) sources.set(insert, insert.document);
     }
   });
 }
 
-/** `prepare` sees each stored document, and says whether it has changed it. `onTaken` sees all. */
+/**
+ * Wraps the step in which `bulkSave` builds its operations, and notes the document of each update.
+ *
+ * - `onTaken` is called for every document, once Mongoose has built the operations.
+ * - `prepare` is then called for each stored document, and returns whether it changed it. If it
+ *   changed any, the operations are built again.
+ */
 export function traceBulkSave(
   model: AnyModel,
   prepare: (document: AnyDocument, options?: Untyped) => boolean,
@@ -45,7 +67,7 @@ export function traceBulkSave(
 ): void {
   const build = untyped(model).buildBulkWriteOperations;
   if (!build) throw changedInMongoose(model, 'bulkSave');
-  // 9 collects the position of each operation's document in `positions`.
+  // Mongoose 9 collects the position of each operation's document in `positions`.
   untyped(model).buildBulkWriteOperations = function (
     documents: AnyDocument[],
     options?: Untyped,
@@ -53,19 +75,35 @@ export function traceBulkSave(
   ) {
     let operations: Untyped[] = build.call(this, documents, options, positions);
     documents.filter(isDocument).forEach(onTaken);
-    const isStored = (document: AnyDocument): boolean => isDocument(document) && !document.isNew;
-    if (
-      documents.filter((document) => isStored(document) && prepare(document, options)).length > 0
-    ) {
+
+    let isAnyChanged = false;
+    for (const document of documents) {
+      if (isStored(document) && prepare(document, options)) isAnyChanged = true;
+    }
+    if (isAnyChanged) {
       positions?.splice(0);
       operations = build.call(this, documents, { ...options, skipValidation: true }, positions);
     }
-    // Updates are in the order of their documents, and an unchanged document has none.
-    const updates = operations.flatMap(({ updateOne }) => updateOne ?? []).reverse();
-    for (const document of documents.filter(isStored)) {
-      const isIts = String(updates.at(-1)?.filter._id) === String(dataOf(document)._id);
-      if (isIts && untyped(document).$__dirty().length > 0) sources.set(updates.pop(), document);
-    }
+    noteSourcesOfUpdates(operations, documents.filter(isStored));
     return operations;
   };
+}
+
+function isStored(document: AnyDocument): boolean {
+  return isDocument(document) && !document.isNew;
+}
+
+/**
+ * Pairs updates with documents. They are in the same order, but an unchanged document has no
+ * update.
+ */
+function noteSourcesOfUpdates(operations: Untyped[], storedDocuments: AnyDocument[]): void {
+  // The list is reversed, so that the next update is at its end.
+  const updates = operations.flatMap(({ updateOne }) => updateOne ?? []).reverse();
+  for (const document of storedDocuments) {
+    const hasSameId = String(updates.at(-1)?.filter._id) === String(dataOf(document)._id);
+    if (!hasSameId || untyped(document).$__dirty().length === 0) continue;
+    const update = updates.pop();
+    sources.set(update, document);
+  }
 }

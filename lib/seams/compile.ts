@@ -1,35 +1,45 @@
 /**
- * Compiling is the first moment at which a schema is whole and known to be a model's. Mongoose
- * announces it only through `init` and `statics`, which applications overwrite, and through
- * listeners, which `schema.add()` drops. So definitions travel as hooks, which follow a schema
- * everywhere, and `Model.compile` is wrapped.
+ * Lets the plugin act when a model is compiled, and tells which pre-save hooks a schema has.
+ *
+ * Compiling is the first moment at which a schema is complete and known to belong to a model.
+ * Mongoose announces it only through `init` and `statics`, which applications overwrite, and
+ * through listeners, which `schema.add()` drops. So the plugin wraps `Model.compile`.
+ *
+ * The wrapper must then find the schema's definitions, also after `clone()`, `add()` or
+ * `discriminator()`. Mongoose copies hooks in all of those cases. So each definition is attached as
+ * a hook on a made-up event, and running that event collects them.
  */
 import type { Data } from '../support/data';
 import { changedInMongoose, untyped, type AnyModel, type AnySchema, type Untyped } from './types';
 
-// Shared names let a reloaded copy of this package, or the command line's, find the same things.
+// The keys in this file are strings or `Symbol.for`, so that a second copy of this package finds
+// the same things. A hot reload makes such a copy, and the command line may be one.
 const HOOK = '$nextval';
 const WRAPPED = Symbol.for('mongoose-nextval.compile');
 
+/** Stores a value with the schema, and with every schema that is later made from it. */
 export function attachToSchema(schema: AnySchema, attachment: unknown): void {
   untyped(schema).pre(HOOK, function (this: unknown[]) {
     this.push(attachment);
   });
 }
 
-/** What was attached to the schema, or to those that it was made from, in that order. */
+/** Returns what was attached to the schema, once each. A base schema's attachments come first. */
 export function attachmentsOf<T>(schema: AnySchema): T[] {
   const found: T[] = [];
-  for (const { s } of [untyped(schema)._baseSchema ?? schema, schema]) {
-    if (!s?.hooks?.execPreSync) throw changedInMongoose(schema, 'how it keeps hooks');
-    s.hooks.execPreSync(HOOK, found, []);
+  const baseSchema = untyped(schema)._baseSchema ?? schema;
+  for (const source of [baseSchema, schema]) {
+    const hooks = source.s?.hooks;
+    if (!hooks?.execPreSync) throw changedInMongoose(schema, 'how it keeps hooks');
+    hooks.execPreSync(HOOK, found, []);
   }
   return [...new Set(found)];
 }
 
+/** This runs in place of Mongoose's compile step. It must call `compile`, and return the model. */
 export type Compiler = (schema: AnySchema, compile: () => AnyModel) => AnyModel;
 
-/** Puts `around` around the compiling of every model of this schema's Mongoose. */
+/** Makes this schema's Mongoose compile every model through `around`. Later calls do nothing. */
 export function aroundCompile(schema: AnySchema, around: Compiler): void {
   const { Model } = untyped(schema).base;
   const { compile } = Model;
@@ -43,13 +53,16 @@ export function aroundCompile(schema: AnySchema, around: Compiler): void {
 
 const ADDED_BY = Symbol.for('mongoose-nextval.addedBy');
 
-/** The schema's pre-save hooks in order, each with the plugin that added it, if that was traced. */
+/**
+ * Lists the schema's pre-save hooks in order. `plugin` is the plugin that added the hook, if
+ * `traceSaveHooks` saw that happen.
+ */
 export function saveHooksOf(schema: AnySchema): { hook: object; plugin?: object }[] {
   const hooks: Untyped[] = untyped(schema).s?.hooks?._pres?.get('save') ?? [];
   return hooks.map(({ fn }) => ({ hook: fn, plugin: fn[ADDED_BY] }));
 }
 
-/** From now on, notes which plugin adds each pre-save hook. */
+/** Wraps `Schema.prototype.plugin`, to note from now on which plugin adds each pre-save hook. */
 export function traceSaveHooks(schema: AnySchema): void {
   const { prototype } = untyped(schema).base.Schema;
   const { plugin } = prototype;
@@ -57,8 +70,9 @@ export function traceSaveHooks(schema: AnySchema): void {
   prototype.plugin = function (added: object, options: Data) {
     const before = new Set(saveHooksOf(this).map(({ hook }) => hook));
     const result = plugin.call(this, added, options);
-    for (const { hook } of saveHooksOf(this))
+    for (const { hook } of saveHooksOf(this)) {
       if (!before.has(hook)) Reflect.set(hook, ADDED_BY, added);
+    }
     return result;
   };
   prototype.plugin[ADDED_BY] = true;
@@ -66,7 +80,7 @@ export function traceSaveHooks(schema: AnySchema): void {
 
 const OWN_HOOK = Symbol.for('mongoose-nextval.ownHook');
 
-/** Marks a hook as one of this package's, in whichever copy. */
+/** Labels a function as this package's, so that `isOwnHook` knows it in any copy of the package. */
 export function ownHook<Hook extends object>(hook: Hook): Hook {
   return Object.assign(hook, { [OWN_HOOK]: true });
 }
@@ -77,16 +91,22 @@ export function isOwnHook(hook: object): boolean {
 
 let builtInHooks: Set<string> | undefined;
 
-/** Whether a pre-save hook of the application, or of one of its plugins, runs after one of this package's. */
+/**
+ * Whether a pre-save hook of the application, or of another plugin, runs after this package's first
+ * one. Mongoose's built-in hooks don't count.
+ */
 export function hasLaterHooks(schema: AnySchema): boolean {
   const hooks = saveHooksOf(schema).map(({ hook }) => hook);
-  const known = (builtInHooks ??= hooksOfMongoose(schema));
-  return hooks
-    .slice(hooks.findIndex(isOwnHook) + 1)
-    .some((hook) => !isOwnHook(hook) && !known.has(String(hook)));
+  builtInHooks ??= hooksOfMongoose(schema);
+  const builtIn = builtInHooks;
+  const laterHooks = hooks.slice(hooks.findIndex(isOwnHook) + 1);
+  return laterHooks.some((hook) => !isOwnHook(hook) && !builtIn.has(String(hook)));
 }
 
-/** As source text, since Mongoose 8 makes them anew for each schema. */
+/**
+ * Returns the source text of Mongoose's built-in pre-save hooks. The functions themselves can't be
+ * compared, because Mongoose 8 makes new ones for each schema.
+ */
 function hooksOfMongoose(schema: AnySchema): Set<string> {
   const { base } = untyped(schema);
   const bare = new base.Schema({}, { timestamps: true });

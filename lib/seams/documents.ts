@@ -1,4 +1,4 @@
-/** What a document knows and doesn't tell through public methods. */
+/** Reads the state of a Mongoose document that its public methods don't give. */
 import type { Data } from '../support/data';
 import { untyped, type AnyDocument, type AnyModel, type AnySchema, type Untyped } from './types';
 
@@ -6,7 +6,10 @@ export function isDocument(value: unknown): value is AnyDocument {
   return (value as Untyped | undefined)?.$isMongooseDocumentPrototype === true;
 }
 
-/** A document's raw values. Going around getters and setters gives every path the same value. */
+/**
+ * Returns the object that holds a document's raw values. Any other object is returned as it is. Raw
+ * values go around getters and setters, so every kind of write sees the same value.
+ */
 export function dataOf(container: object): Data {
   const owner: Untyped = container;
   return owner.$isMongooseDocumentPrototype === true ? owner._doc : owner;
@@ -16,18 +19,24 @@ export function modelOf(document: AnyDocument): AnyModel {
   return (document as Untyped).constructor as AnyModel;
 }
 
-/** `doc.schema` is hidden by a path of that name. */
+/** Returns the document's schema. `doc.schema` won't do, because a path of that name hides it. */
 export function schemaOf(document: AnyDocument): AnySchema {
   return (document as Untyped).$__schema;
 }
 
-/** The top-level document. `ownerDocument()` would remember its answer, also for a subdocument that has no parent yet. */
+/**
+ * Returns the top-level document. `ownerDocument()` won't do, because it remembers its answer, even
+ * for a subdocument that has no parent yet.
+ */
 export function ownerOf(document: AnyDocument): AnyDocument {
   const parent = (document as Untyped).$isSubdocument && document.$parent();
   return parent ? ownerOf(parent) : document;
 }
 
-/** Where a subdocument is in its owner, with array positions: ['comments', '2']. */
+/**
+ * Returns the path of a subdocument in its top-level document, with array positions, such as
+ * `['comments', '2']`. The path of a top-level document is empty.
+ */
 export function positionOf(document: AnyDocument): string[] {
   return ownerOf(document) === document
     ? []
@@ -35,27 +44,40 @@ export function positionOf(document: AnyDocument): string[] {
 }
 
 /**
- * The options of the `save()` that is running: a new object for each call, and the same in all of
- * its hooks. `bulkSave` runs pre-save hooks too, and has none.
+ * Returns the options of the `save()` that is running. They are a new object for each call, and the
+ * same object in all of its hooks. Under `bulkSave`, which runs pre-save hooks too, there are none.
  */
 export function saveOptionsOf(document: AnyDocument): Data | undefined {
   const { saving, saveOptions } = (document as Untyped).$__;
   return saving ? saveOptions : undefined;
 }
 
-/** The paths that the running `save()` of a stored document is limited to, if it is. */
+/**
+ * Returns the paths that the running `save({ pathsToSave })` of a stored document will write, or
+ * undefined if the save is not limited.
+ *
+ * On Mongoose 8, `pathsToSave` limits only `$set`, and changes under other operators are sent
+ * anyway. This adds their paths to the save's own `pathsToSave`. Putting a removed number back can
+ * turn an `$unset` into a `$set`, and Mongoose would otherwise leave that out.
+ */
 export function savedPathsOf(document: AnyDocument): string[] | undefined {
-  const paths = saveOptionsOf(document)?.pathsToSave;
-  if (!Array.isArray(paths) || document.isNew) return undefined;
-  if (!modelOf(document).base.version.startsWith('8.')) return paths;
-  // 8 leaves out only what it would `$set`.
-  const others = Object.entries(document.getChanges()).filter(([operator]) => operator !== '$set');
-  const saved = [...new Set([...paths, ...others.flatMap(([, fields]) => Object.keys(fields))])];
-  // Putting a number back can turn an `$unset` into a `$set`, which must still be sent.
-  return (saveOptionsOf(document)!.pathsToSave = saved);
+  const options = saveOptionsOf(document);
+  const listed = options?.pathsToSave;
+  if (!options || !Array.isArray(listed) || document.isNew) return undefined;
+  if (!modelOf(document).base.version.startsWith('8.')) return listed;
+
+  const sentAnyway = Object.entries(document.getChanges())
+    .filter(([operator]) => operator !== '$set')
+    .flatMap(([, fields]) => Object.keys(fields));
+  const saved = [...new Set([...listed, ...sentAnyway])];
+  options.pathsToSave = saved;
+  return saved;
 }
 
-/** Mongoose's own state of a document. Cloning the document copies none of its symbols. */
+/**
+ * Returns the object in which Mongoose keeps its own state of a document. What is stored there
+ * under a symbol is not copied when the document is cloned.
+ */
 export function stateOf(document: AnyDocument): Untyped {
   return (document as Untyped).$__;
 }
@@ -69,25 +91,39 @@ export function populatedPathsOf(document: AnyDocument): string[] {
   return Object.keys(stateOf(document).populated ?? {});
 }
 
-/** Whether this is an array that saving only adds items to. */
+/** Whether the value is a Mongoose array that will be saved with `$push` or `$addToSet` alone. */
 export function isOnlyAppendedTo(value: unknown): boolean {
   const operators = Object.keys(untyped(value)?.$atomics?.() ?? {});
-  return operators.length > 0 && operators.every((one) => one === '$push' || one === '$addToSet');
+  return (
+    operators.length > 0 &&
+    operators.every((operator) => operator === '$push' || operator === '$addToSet')
+  );
 }
 
-/** For such an array: those items. This copies the array, so call it once for all of them. */
+/**
+ * Returns the items that a save will add to an array, or undefined if it changes the array in
+ * another way. This copies the array, so call it once for the array and not for each item.
+ */
 export function appendedTo(value: unknown): unknown[] | undefined {
   if (!isOnlyAppendedTo(value)) return undefined;
   const { $push, $addToSet } = untyped(value).$atomics();
-  // Building an update turns the listed items into plain data, so only their number and place tell.
-  const count = ($push?.$each?.length ?? 0) + ($addToSet?.length ?? 0);
+  // Building an update turns the items under these operators into plain data. So the subdocuments
+  // are found in the array itself, by how many were added and where.
+  const addedCount = ($push?.$each?.length ?? 0) + ($addToSet?.length ?? 0);
   const items = [...(value as unknown[])];
-  const [before, at] = [items.length - count, $push?.$position ?? Infinity];
-  const first = Math.max(0, at < 0 ? before + at : Math.min(at, before));
-  return items.slice(first, first + count);
+  const storedCount = items.length - addedCount;
+  // A negative `$position` counts from the end.
+  const position = $push?.$position ?? Infinity;
+  const firstAdded = Math.max(
+    0,
+    position < 0 ? storedCount + position : Math.min(position, storedCount),
+  );
+  return items.slice(firstAdded, firstAdded + addedCount);
 }
 
+/** Calls `note` before each `doc.overwrite()` on a document of this model. */
 export function onOverwrite({ prototype }: AnyModel, note: (document: AnyDocument) => void): void {
+  // If the schema has a path of this name, the property is that path's getter and not a method.
   if (Object.getOwnPropertyDescriptor(prototype, 'overwrite')?.get) return;
   const { overwrite } = prototype;
   prototype.overwrite = function (...args: unknown[]) {
@@ -98,7 +134,10 @@ export function onOverwrite({ prototype }: AnyModel, note: (document: AnyDocumen
 
 const AROUND_COPIES = Symbol.for('mongoose-nextval.aroundCopies');
 
-/** Puts `around` around `toObject` and `toJSON`, for every document and subdocument of this model's Mongoose. */
+/**
+ * Makes `toObject()` and `toJSON()` run through `around`, for every document and subdocument of
+ * this model's Mongoose. Later calls do nothing.
+ */
 export function aroundCopies(
   { base }: AnyModel,
   around: (document: AnyDocument, copy: () => unknown) => unknown,

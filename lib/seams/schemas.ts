@@ -1,15 +1,18 @@
-/** What a schema knows and doesn't tell through public methods. */
+/** Reads and changes the parts of a Mongoose schema that its public methods don't reach. */
 import type { Connection, SchemaType, VirtualType } from 'mongoose';
 import type { Data } from '../support/data';
 import { isOwnHook, ownHook } from './compile';
 import { changedInMongoose, untyped, type AnyModel, type AnySchema } from './types';
 
-/** Global and connection plugins skip a schema that is marked as having had them. */
+/** Keeps global and connection plugins off a schema, by telling Mongoose that it has had them. */
 export function shieldFromGlobalPlugins(schema: AnySchema): void {
   Object.assign(schema, { $globalPluginsApplied: true, $connectionPluginsApplied: true });
 }
 
-/** Global and connection plugins, which come after a schema's own. Some are Mongoose's. */
+/**
+ * Lists the global and connection plugins, which Mongoose applies after a schema's own. `all`
+ * includes Mongoose's built-in plugins, and `applications` has only those of the application.
+ */
 export function globalPluginsOf(schema: AnySchema): { all: object[]; applications: object[] } {
   const { base } = untyped(schema);
   const pluginsOf = (owner: object): object[] => untyped(owner).plugins.map(([fn]: [object]) => fn);
@@ -20,11 +23,15 @@ export function globalPluginsOf(schema: AnySchema): { all: object[]; application
 
 let isChecked = false;
 
-/** The reads in this file would give wrong answers in silence if Mongoose changed, so they are tried once. */
+/**
+ * Tries this file's functions on a small schema, once in each process. If Mongoose renamed the
+ * private properties that they read, they would otherwise give wrong answers without any error.
+ */
 export function checkSchemaSeams(schema: AnySchema): void {
   const { Schema } = untyped(schema).base;
   if (isChecked || !Schema) return;
-  const [child, condition] = [new Schema({}), (): boolean => true];
+  const child = new Schema({});
+  const condition = (): boolean => true;
   const { paths } = new Schema({
     one: child,
     many: [child],
@@ -40,24 +47,25 @@ export function checkSchemaSeams(schema: AnySchema): void {
   isChecked = true;
 }
 
-/** All models of the schema's Mongoose, on any connection. */
+/** Lists all models of the schema's Mongoose, on every connection. */
 export function modelsBeside(schema: AnySchema): AnyModel[] {
   return untyped(schema).base.connections.flatMap(({ models }: Connection) =>
     Object.values(models),
   );
 }
 
-/** `removeVirtual` would also remove a path of the same name. */
+/** Removes the `id` virtual. `removeVirtual()` would also remove a path of the same name. */
 export function dropIdVirtual(schema: AnySchema): void {
   delete untyped(schema.virtuals).id;
 }
 
+/** Returns the schema of a path that holds a subdocument, or an array of subdocuments. */
 export function subdocumentSchemaOf(type: SchemaType | undefined): AnySchema | undefined {
   const { $isSingleNested, $isMongooseDocumentArray, schema } = untyped(type ?? {});
   return $isSingleNested || $isMongooseDocumentArray ? schema : undefined;
 }
 
-/** The same, through maps and arrays of arrays. */
+/** Works like `subdocumentSchemaOf`, but also looks inside maps and arrays of arrays. */
 export function innerSchemaOf(type: SchemaType | undefined): AnySchema | undefined {
   return type && (subdocumentSchemaOf(type) ?? innerSchemaOf(type.getEmbeddedSchemaType()));
 }
@@ -66,15 +74,17 @@ export function defaultValueOf(type: SchemaType | undefined): unknown {
   return untyped(type)?.defaultValue;
 }
 
-/** The condition and the message that `required` was given. */
+/** Returns the condition and the message that the path's `required` was given. */
 export function requirementOf(type: SchemaType): { condition: unknown; message?: string } {
   const validator = type.validators.find((entry) => entry.type === 'required');
   return { condition: untyped(type).originalRequiredValue, message: untyped(validator)?.message };
 }
 
 /**
- * From 9.14, `toJSONSchema()` takes a path for optional if its `required` is a function. This keeps
- * the path required there, and in its clones, while that function is the plugin's own.
+ * Keeps a required path required in `toJSONSchema()`. The plugin replaces `required` with a
+ * function, to let a document pass validation before it has its number. From Mongoose 9.14,
+ * `toJSONSchema()` takes any path with such a function for optional. This corrects that, on the
+ * path and its clones, for as long as the function is the plugin's own.
  */
 export function describeAsRequired(type: SchemaType): void {
   const { clone, _isAlwaysRequired } = Object.getPrototypeOf(type);
@@ -100,38 +110,49 @@ export function castAsInQuery(type: SchemaType, value: unknown): unknown {
   return untyped(type).applySetters(value, null);
 }
 
-/** For a discriminator's schema, the filter that selects its documents. Otherwise empty. */
+/** Returns the filter that selects a discriminator's documents, or `{}` for any other schema. */
 export function discriminatorFilterOf(schema: AnySchema): Data {
   const { discriminatorMapping: mapping } = untyped(schema);
   return mapping && !mapping.isRoot ? { [mapping.key]: mapping.value } : {};
 }
 
-/** `baseModelName` is set only after the discriminator has been compiled. */
+/**
+ * Returns the base model of a discriminator. It searches by schema, because Mongoose sets
+ * `baseModelName` only after the discriminator has been compiled.
+ */
 export function baseModelOf({ db, schema }: AnyModel): AnyModel | undefined {
   return Object.values(db.models).find((other) => other.schema === untyped(schema)._baseSchema);
 }
 
+/** One of Mongoose's own validators on a path, such as `max`, `minlength`, `match` or `enum`. */
 export interface BuiltInRule {
-  /** As in the schema. */
+  /** The name is spelled as in a schema: `match`, which Mongoose itself calls `regexp`. */
   readonly name: string;
   readonly validator: (value: unknown) => unknown;
 }
 
+const BUILT_IN_VALIDATORS = ['min', 'max', 'minlength', 'maxlength', 'regexp', 'enum'];
+
 export function builtInRulesOf(type: SchemaType | undefined): BuiltInRule[] {
-  return (type?.validators ?? [])
-    .filter((one) => /^(m(ax|in)(length)?|regexp|enum)$/.test(one.type ?? ''))
-    .map((one) => ({
-      name: one.type === 'regexp' ? 'match' : one.type!,
-      validator: untyped(one).validator,
-    }));
+  const rules: BuiltInRule[] = [];
+  for (const entry of type?.validators ?? []) {
+    const kind = entry.type ?? '';
+    if (!BUILT_IN_VALIDATORS.includes(kind)) continue;
+    rules.push({ name: kind === 'regexp' ? 'match' : kind, validator: untyped(entry).validator });
+  }
+  return rules;
 }
 
-/** A schema may be compiled, cloned or embedded many times. A bundler may have renamed the function, so it is marked. */
+/**
+ * Adds a getter or setter, unless the path has one from this package already. A schema may be
+ * compiled, cloned or embedded many times. The function is recognised by the label from `ownHook`,
+ * because a bundler may have changed its name.
+ */
 export function addOnce(
   type: SchemaType | VirtualType<unknown>,
   kind: 'get' | 'set',
   accessor: (value: unknown) => unknown,
 ): void {
-  const present: object[] = untyped(type)[`${kind}ters`];
+  const present: object[] = untyped(type)[kind === 'get' ? 'getters' : 'setters'];
   if (!present.some(isOwnHook)) untyped(type)[kind](ownHook(accessor));
 }

@@ -1,3 +1,4 @@
+/** Splits work into batches that fit one command, and limits how many tasks run at once. */
 import { getOrCreate } from './maps';
 
 /** Groups items by key, keeping their order. */
@@ -7,28 +8,39 @@ export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K,
   return groups;
 }
 
-/** How many counters or filters share one command: far below the server's limits on a command. */
+/** How many counters or filters share one command. This is far below the server's limits. */
 export const BATCH_SIZE = 1000;
 
-/** A command may hold 16 MB, and some hold each item twice. */
+/** How large a batch may be. A command may hold 16 MB, and some commands hold each item twice. */
 export const BATCH_BYTES = 4_000_000;
 
+/**
+ * Collects a stream of items into batches. A batch ends with the item that brings it to `limit`
+ * items or to `BATCH_BYTES`.
+ */
 export async function* inBatches<T>(
   items: AsyncIterable<T> | Iterable<T>,
   sizeOf: (item: T) => number = () => 0,
   limit = BATCH_SIZE,
 ): AsyncGenerator<T[]> {
-  let [batch, bytes]: [T[], number] = [[], 0];
+  let batch: T[] = [];
+  let bytes = 0;
   for await (const item of items) {
     bytes += sizeOf(item);
-    if (batch.push(item) < limit && bytes < BATCH_BYTES) continue;
+    batch.push(item);
+    const hasRoom = batch.length < limit && bytes < BATCH_BYTES;
+    if (hasRoom) continue;
     yield batch;
-    [batch, bytes] = [[], 0];
+    batch = [];
+    bytes = 0;
   }
   if (batch.length > 0) yield batch;
 }
 
-/** Runs at most `limit` tasks at once. A failure starts no more, and waits for those running. */
+/**
+ * Runs `task` for each item, at most `limit` at once, and returns the results in the items' order.
+ * After a failure it starts no more tasks, and waits for the running ones before it throws.
+ */
 export async function mapConcurrently<T, R>(
   items: readonly T[],
   limit: number,
@@ -38,19 +50,24 @@ export async function mapConcurrently<T, R>(
   let next = 0;
   await runWorkers(Math.min(limit, items.length), async () => {
     if (next === items.length) return false;
-    const index = next++;
+    const index = next;
+    next++;
     results[index] = await task(items[index]);
     return true;
   });
   return results;
 }
 
-/** Each worker repeats `step` while it returns true. A failure stops all, and is thrown last. */
+/**
+ * Runs `count` workers, each of which repeats `step` until that returns false. After a failure no
+ * worker begins another step. The first error is thrown when all workers have stopped.
+ */
 export async function runWorkers(count: number, step: () => Promise<boolean>): Promise<void> {
   const failures: unknown[] = [];
   const work = async (): Promise<void> => {
     try {
-      while (failures.length === 0 && (await step()));
+      let hasMore = true;
+      while (hasMore && failures.length === 0) hasMore = await step();
     } catch (error) {
       failures.push(error);
     }
@@ -59,27 +76,32 @@ export async function runWorkers(count: number, step: () => Promise<boolean>): P
   if (failures.length > 0) throw failures[0];
 }
 
-/** `inBatches`, for items that are at hand. */
+/**
+ * Splits an array into batches of at most `limit` items and `BATCH_BYTES`. An item that is larger
+ * than that gets a batch of its own.
+ */
 export function toBatches<T>(
   items: readonly T[],
   sizeOf: (item: T) => number,
   limit = BATCH_SIZE,
 ): T[][] {
   const batches: T[][] = [];
-  let bytes = Infinity;
+  let batch: T[] | undefined;
+  let bytes = 0;
   for (const item of items) {
     const size = sizeOf(item);
-    if (bytes + size > BATCH_BYTES || batches.at(-1)!.length === limit) {
-      batches.push([]);
+    if (!batch || bytes + size > BATCH_BYTES || batch.length === limit) {
+      batch = [];
+      batches.push(batch);
       bytes = 0;
     }
-    batches.at(-1)!.push(item);
+    batch.push(item);
     bytes += size;
   }
   return batches;
 }
 
-/** Runs at most `limit` tasks at once, in the order given. */
+/** Returns a function that runs tasks in the order of its calls, at most `limit` at once. */
 export function limited(limit: number): <T>(task: () => Promise<T>) => Promise<T> {
   const waiting = new Set<() => void>();
   let running = 0;
@@ -89,20 +111,30 @@ export function limited(limit: number): <T>(task: () => Promise<T>) => Promise<T
     try {
       return await task();
     } finally {
-      const [start] = waiting;
-      if (waiting.delete(start)) start();
-      else running--;
+      const [startNext] = waiting;
+      if (startNext) {
+        // The next task takes this one's place, so the count stays the same.
+        waiting.delete(startNext);
+        startNext();
+      } else {
+        running--;
+      }
     }
   };
 }
 
 export function halvesOf<T>(items: readonly T[]): T[][] {
-  return [items.slice(0, items.length >> 1), items.slice(items.length >> 1)];
+  const middle = Math.floor(items.length / 2);
+  return [items.slice(0, middle), items.slice(middle)];
 }
 
-/** `Promise.all`, but a failure waits for the rest, which may be using the caller's session. */
+/**
+ * Works like `Promise.all`, but throws only when every promise has settled. The others may still be
+ * using the caller's session, which the caller may end as soon as it sees the error.
+ */
 export async function settleAll<T>(values: readonly Promise<T>[]): Promise<T[]> {
-  return (await Promise.allSettled(values)).map((outcome) => {
+  const outcomes = await Promise.allSettled(values);
+  return outcomes.map((outcome) => {
     if (outcome.status === 'rejected') throw outcome.reason;
     return outcome.value;
   });

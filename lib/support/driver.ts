@@ -1,6 +1,8 @@
+/** Reads the errors of the MongoDB driver, and gives the options for an up-to-date read. */
 import type { ClientSession, Connection, mongo } from 'mongoose';
 import type { Data } from './data';
 
+// These are error codes of the server.
 export const COLLECTION_EXISTS = 48;
 export const MAX_TIME_EXPIRED = 50;
 export const WRITE_CONFLICT = 112;
@@ -8,49 +10,56 @@ export const DOCUMENT_INVALID = 121;
 export const NO_SUCH_TRANSACTION = 251;
 export const DUPLICATE_KEY = 11000;
 
-/** What the driver's errors may have. Anything can be thrown, so each is optional. */
-interface ErrorFields
-  extends
-    Partial<Error>,
-    Partial<
-      Pick<
-        mongo.MongoServerError,
-        'code' | 'codeName' | 'errInfo' | 'errorLabels' | 'errorResponse' | 'hasErrorLabel'
-      >
-    > {
+type ServerErrorFields = Pick<
+  mongo.MongoServerError,
+  'code' | 'codeName' | 'errInfo' | 'errorLabels' | 'errorResponse' | 'hasErrorLabel'
+>;
+
+/** The properties that a driver's error may have. Anything can be thrown, so each is optional. */
+interface ErrorFields extends Partial<Error>, Partial<ServerErrorFields> {
   keyPattern?: Data;
   result?: mongo.BulkWriteResult;
 }
 
+/** Lets the caller read the properties of whatever was thrown, even if that was null. */
 export function fieldsOf(error: unknown): ErrorFields {
   return error ?? {};
 }
 
+/** Returns the error's code as a plain value, which can be compared with `===`. */
 export function codeOf(error: unknown): unknown {
   // With `promoteValues: false`, the server's code is an Int32.
   return fieldsOf(error).code?.valueOf();
 }
 
-/** What a bulk write did before it failed. */
+/** Returns what a bulk write did before it failed, or undefined for any other kind of error. */
 export function bulkResultOf(error: unknown): mongo.BulkWriteResult | undefined {
   const result = fieldsOf(error).result;
   return result?.getWriteErrors ? result : undefined;
 }
 
-/** Mongoose takes any bulk error for a partial write of the caller's documents, so a counter's must not be one. */
+/**
+ * Turns the error of a bulk write into an ordinary one. Mongoose takes any bulk error for a partial
+ * write of the caller's documents. If a bulk write of counters failed with one, Mongoose would
+ * report documents as inserted that were never sent.
+ */
 export function withoutBulkResult({ base: { mongo } }: Connection, error: unknown): unknown {
   if (!bulkResultOf(error)) return error;
   const { errorResponse, message, code, codeName, errInfo, errorLabels } = fieldsOf(error);
-  if (errorResponse instanceof mongo.MongoError && !bulkResultOf(errorResponse))
+  if (errorResponse instanceof mongo.MongoError && !bulkResultOf(errorResponse)) {
     return errorResponse;
+  }
   return new mongo.MongoServerError({ message, code, codeName, errInfo, errorLabels });
 }
 
-/** Whether a command was beyond 16 MB, for the server or already for the driver's buffer. */
+/** The server's three codes for a document that is too large, and Node's for a full buffer. */
+const TOO_LARGE_CODES = [10334, 17419, 17420, 'ERR_OUT_OF_RANGE'];
+
+/** Whether the server or the driver refused a command for being larger than 16 MB. */
 export function isTooLarge(error: unknown): boolean {
   const { code = '', name, message = '' } = fieldsOf(error);
   return (
-    [10334, 17419, 17420, 'ERR_OUT_OF_RANGE'].includes(code) ||
+    TOO_LARGE_CODES.includes(code) ||
     (name === 'RangeError' && /offset|bounds/i.test(message)) ||
     (name === 'MongoInvalidArgumentError' && /larger than the maximum/.test(message))
   );
@@ -61,7 +70,10 @@ export function isTransient(error: unknown): boolean {
   return Boolean(fieldsOf(error).hasErrorLabel?.('TransientTransactionError'));
 }
 
-/** Options for a read that must see the latest write, whatever the connection's defaults. */
+/**
+ * Returns options for a read that must see the latest write, whatever the connection's defaults
+ * are. Inside a transaction, a command can't have a read concern of its own.
+ */
 export function freshRead(
   session?: ClientSession,
 ): Pick<mongo.FindOptions, 'session' | 'readPreference' | 'readConcern'> {

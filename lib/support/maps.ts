@@ -1,11 +1,17 @@
+/** Maps for caches, and for state that the plugin keeps about objects which are not its own. */
+
 interface Store<K, V> {
   get(key: K): V | undefined;
   set(key: K, value: V): unknown;
 }
 
+/** Returns the value for the key. If there is none yet, it stores the result of `create` first. */
 export function getOrCreate<K, V>(store: Store<K, V>, key: K, create: () => NoInfer<V>): V {
   let value = store.get(key);
-  if (value === undefined) store.set(key, (value = create()));
+  if (value === undefined) {
+    value = create();
+    store.set(key, value);
+  }
   return value;
 }
 
@@ -16,14 +22,20 @@ export class RecentMap<Key, Value> extends Map<Key, Value> {
   }
 
   override set(key: Key, value: Value): this {
+    // A Map keeps its keys in the order of insertion, so deleting first makes this key the newest.
     this.delete(key);
-    const [oldest] = this.size < this.limit ? [] : this.keys();
-    if (oldest !== undefined) this.delete(oldest);
+    if (this.size >= this.limit) {
+      const [oldest] = this.keys();
+      if (oldest !== undefined) this.delete(oldest);
+    }
     return super.set(key, value);
   }
 }
 
-/** A constructor that returns its argument lets a subclass put a private field on any object. */
+/**
+ * This constructor returns its argument in place of a new object. JavaScript then adds the private
+ * fields of a subclass to that argument, so `new Field(owner)` below gives `owner` a `#value`.
+ */
 class Existing {
   constructor(owner: object) {
     return owner;
@@ -36,8 +48,11 @@ export interface HiddenField<Owner, Value> {
 }
 
 /**
- * A WeakMap for what is kept for each document. A real one with that many short-lived keys is slow
- * to fill and to collect: it was most of what numbering added to a large `insertMany`.
+ * Returns something that works like a WeakMap, but stores each value in a private field of its key.
+ * No other code can see or copy that field.
+ *
+ * Use it for what is kept about each document. A real WeakMap with that many short-lived keys is
+ * slow to fill and to collect: it was most of what numbering added to a large `insertMany`.
  */
 export function hiddenField<Owner extends object, Value>(): HiddenField<Owner, Value> {
   return class Field extends Existing {
@@ -48,7 +63,8 @@ export function hiddenField<Owner extends object, Value>(): HiddenField<Owner, V
     }
 
     static set(owner: object, value: Value): void {
-      (#value in owner ? owner : new Field(owner)).#value = value;
+      const holder = #value in owner ? owner : new Field(owner);
+      holder.#value = value;
     }
   };
 }

@@ -1,9 +1,13 @@
+/** Reads, writes and compares nested paths such as `lines.0.no`. */
 import { types } from 'node:util';
 import { dataOf } from '../seams/documents';
 import type { Data } from './data';
 
 /** A path split at its dots. Array positions are segments too. */
 export type Segments = readonly string[];
+
+/** These are the attributes of a property that was made by assignment. */
+const ORDINARY_PROPERTY = { writable: true, enumerable: true, configurable: true };
 
 /** Reads through plain objects, Mongoose documents and maps alike, without running getters. */
 export function valueAt(root: unknown, path: Segments): unknown {
@@ -15,7 +19,7 @@ export function valueAt(root: unknown, path: Segments): unknown {
   return value;
 }
 
-/** Writes without running setters, and creates the objects on the way. */
+/** Writes without running setters, and creates any object that is missing on the way. */
 export function setValueAt(root: object, path: Segments, value: unknown): void {
   let container = dataOf(root);
   for (const segment of path.slice(0, -1)) {
@@ -43,7 +47,7 @@ export function putValueAt(root: object, path: Segments, value: unknown): void {
   else setValueAt(root, path, value);
 }
 
-/** 'a.b.c' gives 'a' and 'a.b'. */
+/** Returns the paths around a path, outermost first: 'a.b.c' gives 'a' and 'a.b'. */
 export function ancestorsOf(path: string): string[] {
   const segments = path.split('.');
   return segments.slice(1).map((_, index) => segments.slice(0, index + 1).join('.'));
@@ -54,17 +58,17 @@ export function areSamePaths(one: readonly string[], other: readonly string[]): 
   return String(one.toSorted()) === String(other.toSorted());
 }
 
+/** Whether `path` is `prefix` itself, or lies inside it. */
 export function startsWith(path: Segments, prefix: Segments): boolean {
   return prefix.every((segment, depth) => segment === path[depth]);
 }
 
-/** Whether one path is the other, or lies inside it. */
+/** Whether the paths are the same, or either lies inside the other. */
 export function overlaps(one: Segments, other: Segments): boolean {
   return startsWith(one, other) || startsWith(other, one);
 }
 
+/** Whether the value is an object of any kind, so that a path can lead into it. */
 export function isContainer(value: unknown): value is object {
   return typeof value === 'object' && value !== null;
 }
-
-const ORDINARY_PROPERTY = { writable: true, enumerable: true, configurable: true };

@@ -1,8 +1,13 @@
+/**
+ * Checks options and arguments against rules. A "problem", here and in the callers, is the text for
+ * an error message: it says what is wrong, and then what to do. The caller makes the error.
+ */
 import { inspect } from 'node:util';
 import { isPlainObject } from './data';
 
-/** What one option accepts. `expected` completes the sentence "use …". */
+/** A rule says which values one option accepts. */
 export interface Rule {
+  /** This describes the accepted values. It completes the sentence "Use …". */
   readonly expected: string;
   readonly accepts: (value: unknown) => boolean;
 }
@@ -42,6 +47,7 @@ export const aSession: Rule = {
     value === null || typeof (value as { inTransaction?: unknown }).inTransaction === 'function',
 };
 
+/** Makes a rule for whole numbers from `lowest` to `highest`, both included. */
 export function between(lowest: number, highest: number): Rule {
   return {
     expected: `a whole number from ${lowest} to ${highest}`,
@@ -57,7 +63,7 @@ export function oneOf(...choices: readonly string[]): Rule {
   };
 }
 
-/** A value as a message quotes it: short, and on one line. */
+/** Quotes a value for a message. The result is short, and on one line. */
 export function show(value: unknown): string {
   return inspect(value, {
     breakLength: Infinity,
@@ -67,13 +73,16 @@ export function show(value: unknown): string {
   });
 }
 
-/** The cause and the fix, if `value` breaks its rule. */
+/** Returns the problem if `value` breaks the rule of the option `name`. */
 export function problemWith(name: string, value: unknown, rule: Rule): string | undefined {
   if (rule.accepts(value)) return undefined;
   return `"${name}" can't be ${show(value)}. Use ${rule.expected}.`;
 }
 
-/** The first unknown key or wrong value. An option set to `undefined` is left out. */
+/**
+ * Returns the problem with the first unknown key or wrong value, if there is one. A known option
+ * that is set to `undefined` counts as not given.
+ */
 export function problemWithOptions(
   options: unknown,
   rules: Readonly<Record<string, Rule>>,
@@ -83,7 +92,8 @@ export function problemWithOptions(
     if (!Object.hasOwn(rules, name)) {
       return `"${name}" is not an option. Use one of: ${Object.keys(rules).join(', ')}.`;
     }
-    const problem = value === undefined ? undefined : problemWith(name, value, rules[name]);
+    if (value === undefined) continue;
+    const problem = problemWith(name, value, rules[name]);
     if (problem) return problem;
   }
   return undefined;

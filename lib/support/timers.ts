@@ -1,10 +1,14 @@
+/** Waits and time limits that keep working when an application's tests use fake timers. */
 import timers from 'node:timers';
 import { scheduler } from 'node:timers/promises';
 
-// Taken at load, so that an application's fake timers can't stop a counter.
+// These are read when the file loads, so that fake timers installed later can't stop a counter.
 export const { setTimeout, clearTimeout } = timers;
 
-/** Waits for the event loop's next turn. Fake timers leave this alone, whenever they were enabled. */
+/**
+ * Waits for the event loop's next turn. Fake timers don't replace this function, even if they were
+ * installed before this file loaded.
+ */
 export function nextTurn(): Promise<void> {
   return scheduler.yield();
 }
@@ -13,14 +17,23 @@ export function sleep(ms: number): Promise<void> {
   return new Promise((resolve) => setTimeout(resolve, ms));
 }
 
-/** Settles as the promise does, or fails with `late()` after `ms`. */
+/**
+ * Settles as the promise does, or rejects with the error from `late` after `ms`. The work behind
+ * the promise is not cancelled.
+ */
 export function withTimeLimit<T>(ms: number, late: () => Error, promise: Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
-    // Node keeps a list for each duration, so a fraction would make a new list each time.
+    // Node keeps a list of timers for each duration, so a fraction would make a new list each time.
     const timer = setTimeout(() => reject(late()), Math.max(1, Math.ceil(ms)));
     promise.then(
-      (value) => (clearTimeout(timer), resolve(value)),
-      (error) => (clearTimeout(timer), reject(error)),
+      (value) => {
+        clearTimeout(timer);
+        resolve(value);
+      },
+      (error) => {
+        clearTimeout(timer);
+        reject(error);
+      },
     );
   });
 }
