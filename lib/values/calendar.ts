@@ -1,3 +1,4 @@
+/** Converts between moments in time and calendar days in a time zone. */
 import { getOrCreate } from '../support/maps';
 
 /** A calendar day, as zero-padded text. */
@@ -9,9 +10,10 @@ export interface Day {
 
 const formats = new Map<string, Intl.DateTimeFormat>();
 
+/** Returns the zone's formatter. Making one is slow, so each is kept. */
 function formatIn(timeZone: string): Intl.DateTimeFormat {
   const parts = { era: 'short', year: 'numeric', month: '2-digit', day: '2-digit' } as const;
-  // Zone names ignore case, and a tenant's settings may spell one in any.
+  // Zone names ignore case, and `settings` may use any spelling. All spellings share one entry.
   return getOrCreate(
     formats,
     timeZone.toLowerCase(),
@@ -19,7 +21,7 @@ function formatIn(timeZone: string): Intl.DateTimeFormat {
   );
 }
 
-/** The zone's own spelling of its name, or undefined if there is no such zone. */
+/** Returns the standard spelling of a zone's name, or undefined if there is no such zone. */
 export function canonicalZone(timeZone: string): string | undefined {
   try {
     return formatIn(timeZone).resolvedOptions().timeZone;
@@ -28,7 +30,10 @@ export function canonicalZone(timeZone: string): string | undefined {
   }
 }
 
-/** The day that it is at `date` in the zone, or undefined outside the years 1 to 9999. */
+/**
+ * Returns the day that it is in the zone at `date`. It is undefined for an invalid date, and
+ * outside the years 1 to 9999.
+ */
 export function dayOf(date: Date, timeZone: string): Day | undefined {
   if (Number.isNaN(date.getTime())) return undefined;
   const [year, month, day] =
@@ -39,13 +44,14 @@ export function dayOf(date: Date, timeZone: string): Day | undefined {
   return { year: pad(year, 4), month: pad(month, 2), day: pad(day, 2) };
 }
 
-/** A moment on that day in the zone. */
+/** Returns some moment at which it is that day in the zone. */
 export function momentOn({ year, month, day }: Day, timeZone: string): Date {
   const noon = new Date(`${year}-${month}-${day}T12:00Z`);
-  // Only zones 12 hours or more ahead of UTC are on another day at its noon.
+  // At noon UTC, only zones that are 12 hours or more ahead have reached the next day.
   return dayOf(noon, timeZone)?.day === day ? noon : new Date(noon.getTime() - 12 * 3_600_000);
 }
 
+/** Returns the year, month and day in the zone. Any year before 1 AD is given as 0. */
 function zonedParts(date: Date, timeZone: string): number[] {
   const parts = Object.fromEntries(
     formatIn(timeZone)

@@ -1,3 +1,12 @@
+/**
+ * Compiles a `format` template, writes values with it, and reads them back exactly.
+ *
+ * `'INV-{YYYY}-{seq:5}'` compiles to three parts before the number (text, a date token, text) and
+ * none after it. `render` turns the number 42 and a day in 2026 into 'INV-2026-00042'. With
+ * `reset: 'year'`, `parse` turns that back into the number 42 and the period '2026'.
+ *
+ * The date tokens are listed in `period.ts`. `loose-format.ts` reads values that are not exact.
+ */
 import { getOrCreate, RecentMap } from '../support/maps';
 import type { Day } from './calendar';
 import {
@@ -14,43 +23,53 @@ import {
 } from './period';
 import { INT64, within } from './steps';
 
+/**
+ * One piece of a template, other than `{seq}`: fixed text, a date token, the value of the scope
+ * path at `index`, or the wildcard `{*}`.
+ */
 export type Part =
   | { readonly kind: 'text'; readonly text: string }
   | { readonly kind: 'date'; readonly token: DateToken }
   | { readonly kind: 'scope'; readonly index: number }
   | { readonly kind: 'any' };
 
+/** What a template needs to know from the sequence's other options. */
 export interface TemplateRules {
   readonly yearStart: string;
-  /** Whether the sequence can go below zero. Otherwise a dash before the number is no minus sign. */
+  /** Whether the sequence can go below zero. If not, a dash before the number is no minus sign. */
   readonly isSigned: boolean;
-  /** For `alsoRead`, which may hold `{*}`. */
+  /** Whether the template is from `alsoRead`. It is never written then, so it may hold `{*}`. */
   readonly isReadOnly?: boolean;
 }
 
-/** A `format`: the parts before and after its one `{seq}`. */
+/** A compiled `format`, with the parts before and after its one `{seq}`. */
 export interface Template extends TemplateRules {
+  /** The format as it was given. */
   readonly text: string;
   readonly before: readonly Part[];
   readonly after: readonly Part[];
+  /** The least number of digits that the number is written with. */
   readonly padding: number;
   readonly dateTokens: readonly DateToken[];
 }
 
-/** What a stored value holds. */
+/** What was read from a stored value. */
 export interface Reading {
   readonly number: bigint;
-  /** Null if the value doesn't show its period. */
+  /** The period is null if the value doesn't show it. */
   readonly period: string | null;
   /** The text of each date token. */
   readonly dates?: Readonly<Partial<Record<DateToken, string>>>;
-  /** What the value shows of its date, beyond its period. */
+  /**
+   * The digits of the date that are not part of the period, such as the month under
+   * `reset: 'year'`. Two values with one number are different values if these differ.
+   */
   readonly otherDates?: string;
-  /** It doesn't have the exact format. */
+  /** Whether the value was read loosely, because it doesn't have the exact format. */
   readonly isLoose?: boolean;
-  /** It needed `{*}`. */
+  /** Whether `{*}` matched some text, so that this reading describes only part of the value. */
   readonly isPartial?: boolean;
-  /** For a loose reading: the text of each scope path in the value. */
+  /** A loose reading gives the text that the value shows for each scope path. */
   readonly shown?: readonly (string | undefined)[];
 }
 
@@ -60,54 +79,77 @@ const DATE_PATTERNS = Object.fromEntries(
   Object.entries(DATE_TOKENS).map(([token, { pattern }]) => [token, new RegExp(`^${pattern}$`)]),
 );
 
-/** A scan meets the same few dates in value after value. */
+/**
+ * This caches the results of `datesIn`, because a scan meets the same few dates again and again.
+ */
 const datesSeen = new WeakMap<Template, RecentMap<string, ShownDates>>();
 
 const MAX_PADDING = 64;
 
-/** Each one multiplies the ways in which a value can be tried. */
+/**
+ * Each `{*}` multiplies the ways in which a pattern can try to match a value, so few are allowed.
+ */
 const MAX_WILDCARDS = 2;
 
-/** Compiles a `format`. `fail` is given the cause and the fix. */
+/** A token is a name in braces. Braces that hold no letter or digit are ordinary text. */
+const TOKEN = /\{([^{}]*[\p{L}\p{N}][^{}]*)\}/u;
+const TOKEN_OR_WILDCARD = /\{(\*|[^{}]*[\p{L}\p{N}][^{}]*)\}/u;
+
+/**
+ * Compiles a `format`. If it is wrong, `fail` is called with the rest of a sentence that begins
+ * with the option's name.
+ */
 export function compileTemplate(
   format: string,
   scope: readonly string[],
   fail: (problem: string) => never,
   rules: TemplateRules = { yearStart: CALENDAR_YEAR, isSigned: true },
 ): Template {
+  // Each {seq} begins a new side, so a valid format has two.
   const sides: Part[][] = [[]];
   let padding = 0;
-  // Braces around no letter or digit are text. Odd pieces are what was between braces.
-  const token = rules.isReadOnly
-    ? /\{(\*|[^{}]*[\p{L}\p{N}][^{}]*)\}/u
-    : /\{([^{}]*[\p{L}\p{N}][^{}]*)\}/u;
-  format.split(token).forEach((piece, index) => {
-    const parts = sides[sides.length - 1];
+  // Splitting gives text and token names in turn, and begins with text.
+  const pieces = format.split(rules.isReadOnly ? TOKEN_OR_WILDCARD : TOKEN);
+  for (const [index, piece] of pieces.entries()) {
+    const side = sides[sides.length - 1];
+    const isText = index % 2 === 0;
+    if (isText) {
+      if (piece) side.push({ kind: 'text', text: piece });
+      continue;
+    }
     const seq = /^seq(?::(\d+))?$/.exec(piece);
-    if (index % 2 === 0) {
-      if (piece) parts.push({ kind: 'text', text: piece });
-    } else if (seq) {
+    if (seq) {
       padding = Number(seq[1] ?? 0);
       sides.push([]);
-    } else if (piece === '*') {
-      parts.push({ kind: 'any' });
-    } else if (isDateToken(piece) && !(piece.startsWith('FY') && scope.includes(piece))) {
-      parts.push({ kind: 'date', token: piece });
-    } else if (scope.includes(piece)) {
-      parts.push({ kind: 'scope', index: scope.indexOf(piece) });
     } else {
-      fail(
-        `has the unknown token {${piece}}. Use {seq}, {seq:5}, {${Object.keys(DATE_TOKENS).join('}, {')}} or a path that is in "scope".`,
-      );
+      side.push(partForToken(piece, scope, fail));
     }
-  });
+  }
+
   if (sides.length !== 2) fail("must hold {seq} exactly once, as in 'INV-{seq:5}'.");
   if (padding > MAX_PADDING) fail(`pads to ${padding} digits. Use at most {seq:${MAX_PADDING}}.`);
   const parts = sides.flat();
-  if (parts.filter(({ kind }) => kind === 'any').length > MAX_WILDCARDS)
+  if (parts.filter(({ kind }) => kind === 'any').length > MAX_WILDCARDS) {
     fail(`holds {*} too often. Use it at most ${MAX_WILDCARDS} times.`);
+  }
   const dateTokens = parts.flatMap((part) => (part.kind === 'date' ? [part.token] : []));
   return { ...rules, text: format, before: sides[0], after: sides[1], padding, dateTokens };
+}
+
+function partForToken(
+  name: string,
+  scope: readonly string[],
+  fail: (problem: string) => never,
+): Part {
+  if (name === '*') return { kind: 'any' };
+  // A scope path named like a fiscal token, such as `FY`, wins over it. Other date tokens win.
+  const isFiscalScopePath = name.startsWith('FY') && scope.includes(name);
+  if (isDateToken(name) && !isFiscalScopePath) return { kind: 'date', token: name };
+  if (scope.includes(name)) return { kind: 'scope', index: scope.indexOf(name) };
+  const dateTokens = Object.keys(DATE_TOKENS).map((token) => `{${token}}`);
+  return fail(
+    `has the unknown token {${name}}. Use {seq}, {seq:5}, ${dateTokens.join(', ')} or a path that is in "scope".`,
+  );
 }
 
 /** Tells a template from a function among the entries of `alsoRead`. */
@@ -115,11 +157,12 @@ export function isTemplate(entry: Template | CallableFunction): entry is Templat
   return typeof entry !== 'function';
 }
 
+/** Lists all parts in order. The number stands before the part at `template.before.length`. */
 export function partsOf({ before, after }: Template): Part[] {
   return [...before, ...after];
 }
 
-/** The period that a value with these date tokens shows, or null. */
+/** Returns the period that a value's date tokens show, or null if they don't show one. */
 export function periodShown(
   template: Template,
   reset: Reset | undefined,
@@ -129,7 +172,10 @@ export function periodShown(
   return rule ? periodFromTokens(rule, textOf) : null;
 }
 
-/** The date tokens show `dates`, or else `day`. */
+/**
+ * Writes a value. `scope` has the text of each scope path. A date token takes its text from `dates`
+ * if it is there, and otherwise from `day`, which must then be given.
+ */
 export function render(
   template: Template,
   number: bigint,
@@ -147,8 +193,9 @@ export function render(
 }
 
 /**
- * Reads a value of this scope exactly, with any padding. Every part but the number has a known
- * width, so the number is found even between digits, and after it has outgrown its padding.
+ * Reads a value that has exactly this format and this scope, though its padding may differ. Every
+ * part but the number has a known width. So the number is found even between other digits, and
+ * after it has outgrown its padding.
  */
 export function parse(
   template: Template,
@@ -158,24 +205,31 @@ export function parse(
 ): Reading | undefined {
   const widthOf = (part: Part): number =>
     part.kind === 'date' ? DATE_TOKENS[part.token].width : fixedText(part, scope).length;
-  const texts: string[] = [];
-  let at = 0;
-  const comesNext = (part: Part): boolean => {
-    const text = value.slice(at, (at += widthOf(part)));
+  const dateTexts: string[] = [];
+  let position = 0;
+  /** Moves past one part of the value, and says whether it matched. */
+  const consume = (part: Part): boolean => {
+    const start = position;
+    position += widthOf(part);
+    const text = value.slice(start, position);
     if (part.kind !== 'date') return text === fixedText(part, scope);
-    texts.push(text);
+    dateTexts.push(text);
     return DATE_PATTERNS[part.token].test(text);
   };
+
   const digitsEnd = template.after.reduce((end, part) => end - widthOf(part), value.length);
-  if (!template.before.every(comesNext) || digitsEnd <= at) return undefined;
-  const digits = value.slice(at, (at = digitsEnd));
+  if (!template.before.every(consume) || digitsEnd <= position) return undefined;
+  const digits = value.slice(position, digitsEnd);
+  position = digitsEnd;
   const isNumber = /^-?[0-9]+$/.test(digits) && (template.isSigned || digits[0] !== '-');
-  return isNumber && template.after.every(comesNext)
-    ? readingOf(template, reset, digits, texts)
-    : undefined;
+  if (!isNumber || !template.after.every(consume)) return undefined;
+  return readingOf(template, reset, digits, dateTexts);
 }
 
-/** `texts` has the text of each of the template's date tokens. */
+/**
+ * Makes a reading from the pieces of a value. `texts` has the text of each of the template's date
+ * tokens, in order. The result is undefined if the number doesn't fit an int64.
+ */
 export function readingOf(
   template: Template,
   reset: Reset | undefined,
@@ -191,27 +245,33 @@ export function readingOf(
   return { number, period, dates, otherDates };
 }
 
+/** Works out the period, and the rest of the date, from the text of a value's date tokens. */
 function datesIn(
   template: Template,
   reset: Reset | undefined,
   texts: readonly string[],
 ): ShownDates {
   const { dateTokens } = template;
+  // A loosely read month or day may lack its leading zero.
   const textOf = (token: DateToken): string => texts[dateTokens.indexOf(token)].padStart(2, '0');
   const period = periodShown(template, reset, textOf);
-  const otherDates = PERIOD_PARTS.day
-    .slice(period ? PERIOD_PARTS[reset!].length : 0)
-    .flatMap((part) => {
-      const token = dateTokens.find((one) => DATE_TOKENS[one].part === part);
-      return !token ? [] : part === 'year' ? fullYear(textOf(token)) : textOf(token);
-    })
-    .join('');
+
+  const partsInPeriod = period && reset ? PERIOD_PARTS[reset].length : 0;
+  let otherDates = '';
+  for (const part of PERIOD_PARTS.day.slice(partsInPeriod)) {
+    const token = dateTokens.find((candidate) => DATE_TOKENS[candidate].part === part);
+    if (token) otherDates += part === 'year' ? fullYear(textOf(token)) : textOf(token);
+  }
   const dates = Object.fromEntries(dateTokens.map((token) => [token, textOf(token)]));
   return { period, dates, otherDates };
 }
 
+/**
+ * Returns the text of a part that is the same in every value of a scope, and '' for other parts.
+ */
 export function fixedText(part: Part, scope: readonly string[]): string {
-  return part.kind === 'scope' ? scope[part.index] : part.kind === 'text' ? part.text : '';
+  if (part.kind === 'scope') return scope[part.index];
+  return part.kind === 'text' ? part.text : '';
 }
 
 /** Reads signed digits, if they fit an int64. */
@@ -222,7 +282,7 @@ export function int64From(digits: string): bigint | undefined {
   return within(INT64, BigInt(digits)) ? BigInt(digits) : undefined;
 }
 
-/** Makes text match only itself. */
+/** Escapes text, so that in a regular expression it matches only itself. */
 export function escapeRegex(text: string): string {
   return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&').replaceAll('\0', '\\x00');
 }

@@ -1,71 +1,93 @@
-/** Reading a value as a person would. */
+/**
+ * Reads a stored value as a person would, when it doesn't have the exact format.
+ *
+ * Old data is often typed by hand. With the format `'INV-{YYYY}-{MM}-{seq:5}'`, a person takes 'inv
+ * 2026/3/42' for number 42 of March 2026. If seeding didn't, the counter would give 42 again. So a
+ * template also becomes a regular expression that ignores case, takes any separators in place of
+ * the format's own, and lets a month or day lack its leading zero.
+ */
 import { getOrCreate, RecentMap } from '../support/maps';
 import { escapeRegex, partsOf, readingOf, type Part, type Reading, type Template } from './format';
 import { DATE_TOKENS, type Reset } from './period';
 
-/** `- / . _`, spaces, and Unicode's dashes and minus signs. */
+/**
+ * This matches one of `- / . _`, a space of any kind, or one of Unicode's dashes and minus signs.
+ */
 const SEPARATOR = '[-/._ \t\u00a0\u2000-\u200a\u202f\u3000\u2010-\u2015\u2212\ufe58\ufe63\uff0d]';
 
 /** A longer value is read exactly, or not at all. This bounds the time that a pattern can take. */
 export const MAX_LOOSE_LENGTH = 256;
 
-/** By template, and then by the patterns of the scope paths that it shows. */
+/** This caches expressions by template, and then by the patterns of the scope paths in it. */
 const compiled = new WeakMap<Template, RecentMap<string, RegExp>>();
 
-/** It has a group for each part that is not text. `scope` has a pattern for each path. */
-function looseRegex(template: Template, scope: readonly string[]): RegExp {
+/**
+ * Returns the template's regular expression. It has one group for the number, and one for each part
+ * that is not fixed text. `scopePatterns` has a pattern for each scope path.
+ */
+function looseRegex(template: Template, scopePatterns: readonly string[]): RegExp {
   const patternOf = (part: Part, index: number): string => {
     if (part.kind === 'any') return '(.*?)';
-    if (part.kind === 'scope') return `(${scope[part.index]})`;
-    if (part.kind === 'date')
-      return `(${DATE_TOKENS[part.token].pattern}${mayLackZero(template, index) ? '|[1-9]' : ''})`;
-    // A run is lazy, so that it leaves a minus sign to the number.
-    return part.text
-      .split(new RegExp(`${SEPARATOR}+`))
-      .map(escapeRegex)
-      .join(`${SEPARATOR}+?`);
+    if (part.kind === 'scope') return `(${scopePatterns[part.index]})`;
+    if (part.kind === 'date') {
+      const orOneDigit = mayLackZero(template, index) ? '|[1-9]' : '';
+      return `(${DATE_TOKENS[part.token].pattern}${orOneDigit})`;
+    }
+    // A run of separators matches as few as it can, so that it leaves a minus sign to the number.
+    const words = part.text.split(new RegExp(`${SEPARATOR}+`));
+    return words.map(escapeRegex).join(`${SEPARATOR}+?`);
   };
   const parts = partsOf(template);
-  const key = parts.map((part) => (part.kind === 'scope' ? scope[part.index] : '')).join('\0');
-  return getOrCreate(
-    getOrCreate(compiled, template, () => new RecentMap(1000)),
-    key,
-    () => {
-      const digits = template.isSigned ? '(-?[0-9]+)' : '([0-9]+)';
-      const pieces = parts.map(patternOf).toSpliced(template.before.length, 0, digits);
-      return new RegExp(`^${pieces.join('')}$`, 'isu');
-    },
+  const key = parts
+    .map((part) => (part.kind === 'scope' ? scopePatterns[part.index] : ''))
+    .join('\0');
+  const regexes = getOrCreate(compiled, template, () => new RecentMap(1000));
+  return getOrCreate(regexes, key, () => {
+    const digits = template.isSigned ? '(-?[0-9]+)' : '([0-9]+)';
+    const pieces = parts.map(patternOf).toSpliced(template.before.length, 0, digits);
+    return new RegExp(`^${pieces.join('')}$`, 'isu');
+  });
+}
+
+/**
+ * Whether the part at this index of `partsOf(template)` may be written as '3' in place of '03'. It
+ * must be a month or a day, with a separator or the value's edge on both sides. Otherwise nobody
+ * could tell where its digits end.
+ */
+export function mayLackZero(template: Template, index: number): boolean {
+  const parts = partsOf(template);
+  const part = parts[index];
+  if (part.kind !== 'date' || DATE_TOKENS[part.token].part === 'year') return false;
+  const touchesNumber = index === template.before.length - 1 || index === template.before.length;
+  if (touchesNumber) return false;
+  const separates = (neighbour: Part | undefined, edge: string): boolean =>
+    !neighbour || (neighbour.kind === 'text' && new RegExp(edge).test(neighbour.text));
+  return (
+    separates(parts[index - 1], `${SEPARATOR}$`) && separates(parts[index + 1], `^${SEPARATOR}`)
   );
 }
 
-/** Whether this one of `partsOf(template)` is a month or a day that separators mark off. */
-export function mayLackZero(template: Template, index: number): boolean {
+/**
+ * Whether a value that is stored as a number, and not as text, can have this format. A bare `{seq}`
+ * takes any number. Otherwise the format must be all digits, and the number must have exactly its
+ * width: `'{YYYY}{seq:3}'` takes 2026042, but not 202642.
+ */
+function fitsAsInteger(template: Template, digitCount: number): boolean {
   const parts = partsOf(template);
-  const [part, seq] = [parts[index], template.before.length];
-  const marksOff = (other: Part | undefined, edge: string): boolean =>
-    !other || (other.kind === 'text' && new RegExp(edge).test(other.text));
-  if (
-    part.kind !== 'date' ||
-    DATE_TOKENS[part.token].part === 'year' ||
-    index === seq - 1 ||
-    index === seq
-  )
-    return false;
-  return marksOff(parts[index - 1], `${SEPARATOR}$`) && marksOff(parts[index + 1], `^${SEPARATOR}`);
+  if (parts.length === 0) return true;
+  let width = Math.max(template.padding, 1);
+  for (const part of parts) {
+    if (part.kind === 'date') width += DATE_TOKENS[part.token].width;
+    else if (part.kind === 'text' && /^[0-9]+$/.test(part.text)) width += part.text.length;
+    else return false;
+  }
+  return digitCount === width;
 }
 
-/** How many digits a stored whole number must have to be a value of this format. */
-function integerWidth(template: Template): number | 'any' | undefined {
-  const parts = partsOf(template);
-  if (parts.length === 0) return 'any';
-  const widths = parts.map((part) => {
-    if (part.kind === 'date') return DATE_TOKENS[part.token].width;
-    return part.kind === 'text' && /^[0-9]+$/.test(part.text) ? part.text.length : NaN;
-  });
-  return widths.reduce((sum, width) => sum + width, Math.max(template.padding, 1)) || undefined;
-}
-
-/** `value` is trimmed text, or a whole number. `lacking` has a pattern for each scope path that the document lacks. */
+/**
+ * Reads trimmed text, or a whole number, loosely. `scope` has the text of each scope path. Where
+ * the document lacks a scope path, `lacking` may have a pattern to match in place of that text.
+ */
 export function parseLoosely(
   template: Template,
   reset: Reset | undefined,
@@ -74,24 +96,33 @@ export function parseLoosely(
   lacking: readonly (string | undefined)[] = [],
 ): Reading | undefined {
   const text = String(value);
-  if (typeof value === 'bigint' && !['any', text.length].includes(integerWidth(template) ?? 0))
-    return undefined;
+  if (typeof value === 'bigint' && !fitsAsInteger(template, text.length)) return undefined;
+  // The limit counts characters, which take one or two UTF-16 units. The first test is cheaper.
   if (text.length > 2 * MAX_LOOSE_LENGTH || [...text].length > MAX_LOOSE_LENGTH) return undefined;
-  const patterns = scope.map((own, index) => lacking[index] ?? exactly(own));
-  const captures = looseRegex(template, patterns).exec(text)?.slice(1);
+  const scopePatterns = scope.map((scopeText, index) => lacking[index] ?? exactly(scopeText));
+  const captures = looseRegex(template, scopePatterns).exec(text)?.slice(1);
   if (!captures) return undefined;
-  const [digits] = captures.splice(template.before.filter(({ kind }) => kind !== 'text').length, 1);
+
+  // Once the number is taken out, each capture belongs to the part at the same index in `groups`.
+  const numberIndex = template.before.filter(({ kind }) => kind !== 'text').length;
+  const [digits] = captures.splice(numberIndex, 1);
   const groups = partsOf(template).filter(({ kind }) => kind !== 'text');
-  const captured = (kind: string): string[] =>
+  const captured = (kind: Part['kind']): string[] =>
     captures.filter((_, index) => groups[index].kind === kind);
-  const shown = scope.map(
-    (_, index) => captures[groups.findIndex((one) => one.kind === 'scope' && one.index === index)],
-  );
+  const shown = scope.map((_, scopeIndex) => {
+    const group = groups.findIndex((part) => part.kind === 'scope' && part.index === scopeIndex);
+    return captures[group];
+  });
+
   const reading = readingOf(template, reset, digits, captured('date'));
-  return reading && { ...reading, isLoose: true, isPartial: captured('any').some(Boolean), shown };
+  if (!reading) return undefined;
+  return { ...reading, isLoose: true, isPartial: captured('any').some(Boolean), shown };
 }
 
-/** The pattern of one scope value. What is cut off could not match anyway, and would make the pattern too large. */
+/**
+ * Returns the pattern that matches one scope value. Very long text is cut off: it could not match a
+ * value within `MAX_LOOSE_LENGTH` anyway, and would make the pattern too large.
+ */
 export function exactly(text: string): string {
   return escapeRegex(text.slice(0, 2 * MAX_LOOSE_LENGTH + 1));
 }

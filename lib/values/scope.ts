@@ -1,9 +1,18 @@
+/**
+ * Gives the values of scope paths one spelling, as JSON and as text.
+ *
+ * MongoDB holds 5, `Long(5)` and `Decimal128('5.0')` equal, and so does a unique index. If each had
+ * a counter of its own, they would give the same numbers inside one scope. So every scope value is
+ * first made canonical, which turns all three into 5, and counters are told apart by its JSON.
+ */
 import { types } from 'node:util';
 import { bsonTypeOf, isPlainObject, serializable } from '../support/data';
 import type { Day } from './calendar';
 import { INT64, SAFE_INTEGERS, within } from './steps';
 
-/** One counter of a sequence: the scope's values, in the order of its paths, and the period. */
+/**
+ * This names one counter of a sequence, by the values of the scope paths in order, and the period.
+ */
 export interface CounterId {
   readonly scope: readonly unknown[];
   readonly period: string | null;
@@ -15,7 +24,7 @@ export interface DatedCounterId extends CounterId {
   readonly day?: Day;
 }
 
-/** One spelling for values that MongoDB holds equal, so that they count on one counter. */
+/** Returns the one spelling that is used for all values which MongoDB holds equal to this one. */
 export function canonicalScopeValue(given: unknown): unknown {
   // BSON can't hold half a surrogate pair: it is stored as U+FFFD.
   if (typeof given === 'string') return given.toWellFormed();
@@ -36,22 +45,29 @@ export function canonicalScopeValue(given: unknown): unknown {
   }
 }
 
-/** '1000', '1000.0' and '1E+3' are one number. */
+/** Reads a decimal's text if it is a whole number. '1000', '1000.0' and '1E+3' all give 1000. */
 function wholeDecimal(text: string): bigint | undefined {
-  const [, whole, fraction = '', exponent = 0] =
-    /^(-?\d+)(?:\.(\d*))?(?:E([+-]\d+))?$/.exec(text) ?? [];
-  if (whole === undefined) return undefined;
-  const [digits, shift] = [BigInt(whole + fraction), BigInt(exponent) - BigInt(fraction.length)];
+  const match = /^(-?\d+)(?:\.(\d*))?(?:E([+-]\d+))?$/.exec(text);
+  if (!match) return undefined;
+  const [, whole, fraction = '', exponent = 0] = match;
+  // The value is `digits` times ten to the power of `shift`.
+  const digits = BigInt(whole + fraction);
+  const shift = BigInt(exponent) - BigInt(fraction.length);
   if (shift >= 0n) return digits * 10n ** shift;
-  return digits % 10n ** -shift === 0n ? digits / 10n ** -shift : undefined;
+  const divisor = 10n ** -shift;
+  return digits % divisor === 0n ? digits / divisor : undefined;
 }
 
 function canonicalNumber(value: number): number | bigint {
-  if (Number.isSafeInteger(value)) return value + 0; // -0 becomes 0
+  // Adding 0 turns -0 into 0.
+  if (Number.isSafeInteger(value)) return value + 0;
   return Number.isInteger(value) && within(INT64, BigInt(value)) ? BigInt(value) : value;
 }
 
-/** A value as JSON, in Extended JSON's spellings. Equal values give equal text, and no others do. */
+/**
+ * Writes a value as JSON, with Extended JSON's spellings for BSON types. Two values give the same
+ * text exactly if they are equal. Stored counters are keyed by this text, so it must never change.
+ */
 export function scopeJson(given: unknown): string {
   const value = canonicalScopeValue(given);
   if (typeof value === 'bigint') return `{"$numberLong":"${value}"}`;
@@ -60,7 +76,8 @@ export function scopeJson(given: unknown): string {
   if (typeof value !== 'object' || value === null) return JSON.stringify(value);
   if (bsonTypeOf(value) === 'ObjectId') return `{"$oid":"${String(value)}"}`;
   if (bsonTypeOf(value) === 'Decimal128') {
-    return `{"$numberDecimal":"${String(value).replace(/(\.\d*[1-9])0+(?=E|$)|\.0+(?=E)/, '$1')}"}`;
+    const withoutTrailingZeros = String(value).replace(/(\.\d*[1-9])0+(?=E|$)|\.0+(?=E)/, '$1');
+    return `{"$numberDecimal":"${withoutTrailingZeros}"}`;
   }
   if (types.isDate(value)) return `{"$date":${JSON.stringify(value)}}`;
   if (Array.isArray(value)) return `[${value.map(scopeJson).join(',')}]`;
@@ -73,11 +90,13 @@ export function scopeJson(given: unknown): string {
   return `{"$object":${objectJson(Object.entries(value))}}`;
 }
 
+/** Writes entries as a JSON object, in their order, with each value spelled by `scopeJson`. */
 export function objectJson(entries: readonly (readonly [string, unknown])[]): string {
-  return `{${entries.map(([key, value]) => `${JSON.stringify(key)}:${scopeJson(value)}`).join(',')}}`;
+  const members = entries.map(([key, value]) => `${JSON.stringify(key)}:${scopeJson(value)}`);
+  return `{${members.join(',')}}`;
 }
 
-/** The reverse of `scopeJson`, after `JSON.parse`. `revive` reads one Extended JSON value. */
+/** Reverses `scopeJson`, after `JSON.parse`. `revive` reads one Extended JSON value. */
 export function scopeValueFromJson(json: unknown, revive: (json: object) => unknown): unknown {
   if (Array.isArray(json)) return json.map((item) => scopeValueFromJson(item, revive));
   if (!isPlainObject(json)) return json;
@@ -91,7 +110,10 @@ interface ExtendedJsonValue {
   toExtendedJSON(options: object): unknown;
 }
 
-/** How a canonical scope value reads in a template, or undefined if it has no text. */
+/**
+ * Returns the text that a template shows for a canonical scope value. It is undefined for a value
+ * that has no text, such as an object or an array.
+ */
 export function scopeText(value: unknown): string | undefined {
   if (value === null) return '';
   if (typeof value !== 'object') return String(value);
@@ -102,6 +124,7 @@ export function scopeText(value: unknown): string | undefined {
   return binary.sub_type === UUID_SUBTYPE ? String(binary.toUUID()) : undefined;
 }
 
+/** BSON stores a UUID as binary data of this subtype. */
 export const UUID_SUBTYPE = 4;
 
 /** Whether MongoDB holds the two equal. */

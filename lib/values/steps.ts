@@ -1,4 +1,12 @@
-/** The values of a sequence: `start + k * step`, up to `end`. All arithmetic is exact. */
+/**
+ * The arithmetic of a series. It uses bigints, so every result is exact.
+ *
+ * A counter stores `last`, the number that it gave out most recently. With start 10, step 5 and end
+ * 20, a new counter holds 5, and gives 10, 15 and 20. A negative step counts down, so this file
+ * says "past" and "before" in place of "higher" and "lower".
+ */
+
+/** The numbers of a series are `start + k * step`, up to `end`. With `cycle` they then repeat. */
 export interface Steps {
   readonly start: bigint;
   readonly step: bigint;
@@ -6,6 +14,7 @@ export interface Steps {
   readonly cycle: boolean;
 }
 
+/** The whole numbers from `min` to `max`, both included. */
 export interface Range {
   readonly min: bigint;
   readonly max: bigint;
@@ -19,7 +28,7 @@ export function within(range: Range, value: bigint): boolean {
   return value >= range.min && value <= range.max;
 }
 
-/** What a counter holds before it has issued anything. */
+/** Returns what a counter holds before its first number is drawn: one step before `start`. */
 export function origin({ start, step }: Steps): bigint {
   return start - step;
 }
@@ -29,30 +38,33 @@ export function isPast({ step }: Steps, value: bigint, other: bigint): boolean {
   return step > 0n ? value > other : value < other;
 }
 
+/** Returns whichever of the two is further along. A missing `other` is ignored. */
 export function furthest(steps: Steps, value: bigint, other: bigint | undefined): bigint {
   return other !== undefined && isPast(steps, other, value) ? other : value;
 }
 
-/** The one that comes first in the sequence, of those that are given. */
+/** Returns the number that comes first in the series. Undefined entries are ignored. */
 export function earliest(
   steps: Steps,
   numbers: readonly (bigint | undefined)[],
 ): bigint | undefined {
-  return numbers.reduce(
-    (one, other) =>
-      one === undefined || (other !== undefined && isPast(steps, one, other)) ? other : one,
-    undefined,
-  );
+  let first: bigint | undefined;
+  for (const number of numbers) {
+    if (number === undefined) continue;
+    if (first === undefined || isPast(steps, first, number)) first = number;
+  }
+  return first;
 }
 
-/** A `last` that every number is past. Raising a counter to it changes nothing. */
+/** Returns a `last` that comes before every number. Raising a counter to it changes nothing. */
 export function beforeAll({ step }: Steps): bigint {
   return step > 0n ? INT64.min : INT64.max;
 }
 
 /**
- * What a counter must hold so that its next value is the first step past `stored`. That may lie
- * before `start`, because a counter that exists keeps counting when `start` changes.
+ * Returns what a counter must hold so that its next number is the first one past `stored`. With
+ * start 10 and step 5, a stored 17 gives 15, so that 20 comes next. The result may lie before
+ * `start`, because an existing counter keeps counting when `start` changes.
  */
 export function lastCovering(steps: Steps, stored: bigint | undefined): bigint {
   if (stored === undefined) return beforeAll(steps);
@@ -63,23 +75,25 @@ export function lastCovering(steps: Steps, stored: bigint | undefined): bigint {
   return within(INT64, last) ? last : beforeAll(steps);
 }
 
-/** What a new counter holds, so that it begins at `start`, or after `last` if that is further. */
+/** Returns what a new counter holds: it begins at `start`, or after `last` if that is further. */
 export function lastOfNewCounter(steps: Steps, last: bigint): bigint {
   return furthest(steps, origin(steps), last);
 }
 
-/** How many values follow `last` before the end. */
+/** Returns how many numbers are left after `last`. */
 export function roomAfter(steps: Steps, last: bigint): bigint {
   return isPast(steps, last, steps.end) ? 0n : (steps.end - last) / steps.step;
 }
 
+/** Whether a counter that holds `last` can give `count` more numbers. */
 export function fits(steps: Steps, last: bigint, count: number): boolean {
   return steps.cycle || count === 0 || !isPast(steps, after(steps, last, count), steps.end);
 }
 
-/** The value `count` steps after `last`. */
+/** Returns the number `count` steps after `last`. With `cycle`, `start` follows the end. */
 export function after(steps: Steps, last: bigint, count: number): bigint {
   const beyondEnd = steps.cycle ? BigInt(count) - roomAfter(steps, last) : 0n;
   if (beyondEnd <= 0n) return last + BigInt(count) * steps.step;
-  return steps.start + ((beyondEnd - 1n) % roomAfter(steps, origin(steps))) * steps.step;
+  const cycleLength = roomAfter(steps, origin(steps));
+  return steps.start + ((beyondEnd - 1n) % cycleLength) * steps.step;
 }

@@ -1,4 +1,7 @@
-/** Calls the functions that an application gives as `format`, as `when` and in `alsoRead`, and checks their results. */
+/**
+ * Calls the functions that an application gives as `format`, as `when` and in `alsoRead`. If one
+ * throws or returns something unusable, the error says which function it was, and for what input.
+ */
 import { types } from 'node:util';
 import { SequenceError, sequenceError } from '../errors';
 import type { AlsoReadFunction, Definition, FormatInput } from '../options/options';
@@ -8,7 +11,9 @@ import type { Reading } from './format';
 import { asPeriod, isPeriodOf, periodContaining, PERIOD_EXAMPLES } from './period';
 import { INT64, within } from './steps';
 
-/** A `format` function has read `doc` in a call that has no document, such as `next()`. */
+/**
+ * This is thrown when a `format` function reads `doc` in a call that has none, such as `next()`.
+ */
 export class MissingDocument extends SequenceError {
   constructor(definition: Definition) {
     super(
@@ -19,7 +24,10 @@ export class MissingDocument extends SequenceError {
   }
 }
 
-/** The text that the `format` function gives. `getDocument` is called only if the function reads `doc`. */
+/**
+ * Calls the `format` function and returns its text. `getDocument` is called only if the function
+ * reads `doc`.
+ */
 export function callFormat(
   definition: Definition,
   parts: Omit<FormatInput, 'doc'>,
@@ -31,10 +39,10 @@ export function callFormat(
     document ??= getDocument();
     return document;
   };
-  // It is not enumerable, so that a function which copies or logs its input needs no document.
+  // `doc` is not enumerable, so that a function which copies or logs its input needs no document.
   const input = Object.defineProperty(parts, 'doc', { get: readDocument }) as FormatInput;
   const forWhat = (): string => {
-    // Reading an `_id` that only the server knows would throw.
+    // In an upsert, an `_id` that only the server knows is a getter that throws. This avoids it.
     const id: unknown = document && Object.getOwnPropertyDescriptor(document, '_id')?.value;
     return id == null ? `for the number ${parts.number}` : `for the document with _id ${show(id)}`;
   };
@@ -48,7 +56,7 @@ export function callFormat(
   );
 }
 
-/** What `when` says of a document. */
+/** Calls `when` for a document, and returns its result. */
 export function callWhen(definition: Definition, document: unknown): unknown {
   return call(
     definition,
@@ -58,7 +66,7 @@ export function callWhen(definition: Definition, document: unknown): unknown {
   );
 }
 
-/** What an `alsoRead` function reads from stored text. Undefined if the text is not its own. */
+/** Calls an `alsoRead` function on stored text. It gives undefined if the function returns null. */
 export function callAlsoRead(
   definition: Definition,
   read: AlsoReadFunction,
@@ -79,7 +87,8 @@ export function callAlsoRead(
   return {
     number: BigInt(result.number),
     period: periodFrom(definition, result.period, refuse),
-    // Beside a template this is another spelling. Beside a format function it may be the very same.
+    // Text that only `alsoRead` can read is not in today's format. A `format` function is the
+    // exception, because `alsoRead` may be how its own values are read.
     isLoose: !definition.formatter,
   };
 }
@@ -93,7 +102,10 @@ function isNumberAndPeriod(
   return within(INT64, BigInt(result.number as number | bigint));
 }
 
-/** The period that the value counts in. Null leaves that to its document's `periodField` or date. */
+/**
+ * Checks the period that an `alsoRead` function returned, and gives the one that the value counts
+ * in. Null means that there is no `reset`, or that the document's `periodField` or date decides.
+ */
 function periodFrom(
   { reset, yearStart, settings, dateField, periodField }: Definition,
   given: unknown,
@@ -111,7 +123,11 @@ function periodFrom(
   return refuse(`Give "period" as text such as '${PERIOD_EXAMPLES[reset ?? 'year']}'.`);
 }
 
-/** An error of the plugin's own passes as it is, such as the one for a path that only the server knows. */
+/**
+ * Runs an application's function, and refuses a promise as its result. `subject` names the function
+ * in a message, and `forWhat` describes its input. A `SequenceError` is thrown on unchanged, such
+ * as the one for reading a path that only the server knows.
+ */
 function call(
   definition: Definition,
   subject: string,
@@ -123,7 +139,7 @@ function call(
     result = run();
   } catch (error) {
     if (error instanceof SequenceError) throw error;
-    const problem = `${subject} threw ${showThrown(error)} ${forWhat()}. Mend the function, or the data that it was given.`;
+    const problem = `${subject} threw ${showThrown(error)} ${forWhat()}. Fix the function, or the data that it was given.`;
     throw invalid(definition, problem, error);
   }
   if (!types.isPromise(result)) return result;
@@ -133,7 +149,7 @@ function call(
   throw invalid(definition, problem);
 }
 
-/** What a function threw, on one line and without its stack. */
+/** Describes what a function threw, on one line and without its stack. */
 export function showThrown(thrown: unknown): string {
   return show(types.isNativeError(thrown) ? String(thrown) : thrown);
 }

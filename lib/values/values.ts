@@ -1,3 +1,7 @@
+/**
+ * Converts between a counter's numbers and the values that documents store. `toValue` turns the
+ * number 42 into a value such as 'INV-00042', and `readValue` turns it back.
+ */
 import type { Definition, SequenceValue } from '../options/options';
 import type { Data } from '../support/data';
 import { int64From, isTemplate, parse, render, type Reading, type Template } from './format';
@@ -7,22 +11,25 @@ import { canonicalScopeValue, scopeText, type DatedCounterId } from './scope';
 import { SAFE_INTEGERS, within } from './steps';
 import { callAlsoRead, callFormat } from './user-functions';
 
-/** What people and spreadsheets leave around a value: spaces, line ends, NBSP and a BOM. */
+/** People and spreadsheets leave these around a value: spaces, line ends, NBSP and a BOM. */
 export const WHITESPACE = ' \t\r\n\u00a0\ufeff';
 
-/** A whole number as text: '42', '0042', '+42' and '42.0'. The group holds sign and digits. */
+/** This matches '42', '0042', '+42' and '42.0'. Its group holds the sign and the digits. */
 const WHOLE_NUMBER = /^([+-]?[0-9]+)(?:\.0*)?$/;
 
-/** The field holds no value. 0 is one. */
+/** Whether a field holds no value. The number 0 is a value. */
 export function isBlank(value: unknown): value is null | undefined | '' {
   return value === undefined || value === null || value === '';
 }
 
-/** `isBlank` as a condition in a query, and its opposite. */
+/** These are `isBlank` and its opposite, as conditions for a query. */
 export const BLANK = { $in: [null, ''] } as const;
 export const NOT_BLANK = { $nin: BLANK.$in } as const;
 
-/** A number as it is stored in the field. Without `getDocument`, a function that reads `doc` throws `MissingDocument`. */
+/**
+ * Returns the value that the field stores for a number. If a `format` function reads `doc` and
+ * there is no `getDocument`, this throws `MissingDocument`.
+ */
 export function toValue(
   definition: Definition,
   number: bigint,
@@ -31,8 +38,11 @@ export function toValue(
 ): SequenceValue {
   const { template, formatter, type } = definition;
   if (template) return render(template, number, scopeTexts(scope), day);
-  if (!formatter)
-    return type === 'bigint' ? number : type === 'string' ? String(number) : Number(number);
+  if (!formatter) {
+    if (type === 'bigint') return number;
+    return type === 'string' ? String(number) : Number(number);
+  }
+  // A sequence with a `format` function always works out `date` and `day` for a new value.
   const parts = {
     number: Number(number),
     scope: namedScope(definition, scope),
@@ -45,13 +55,17 @@ export function toValue(
   return callFormat(definition, parts, getDocument);
 }
 
-/** The templates that are read loosely. */
+/** Lists the templates that stored values are read with: `format`, and then those of `alsoRead`. */
 export function readableTemplates({ template, alsoRead }: Definition): Template[] {
   const others = alsoRead.filter(isTemplate);
   return template ? [template, ...others] : others;
 }
 
-/** The one reader of stored values, for writes and for scans. Undefined if the value is unreadable. */
+/**
+ * Reads a stored value, or returns undefined if it is unreadable. Writes and scans both use this
+ * function, so they never disagree about a value. It tries the sequence's own format, and then each
+ * entry of `alsoRead`. `scope` and `lacking` are as for `parseLoosely`.
+ */
 export function readValue(
   definition: Definition,
   value: unknown,
@@ -61,23 +75,33 @@ export function readValue(
   const { template, formatter, reset } = definition;
   const tidy = typeof value === 'string' ? trim(value) : wholeNumberIn(value);
   if (tidy === undefined) return undefined;
-  const number = template || formatter ? undefined : wholeNumberIn(value);
-  let reading: Reading | undefined = number === undefined ? undefined : { number, period: null };
-  if (template && typeof value === 'string') {
-    reading = parse(template, reset, value, scope) ?? parse(template, reset, String(tidy), scope);
+
+  let reading: Reading | undefined;
+  if (template) {
+    if (typeof value === 'string') {
+      // The untrimmed value comes first, because the format itself may begin or end with a space.
+      reading = parse(template, reset, value, scope) ?? parse(template, reset, String(tidy), scope);
+    }
+    reading ??= parseLoosely(template, reset, tidy, scope, lacking);
+  } else if (!formatter) {
+    const number = wholeNumberIn(value);
+    if (number !== undefined) reading = { number, period: null };
   }
-  if (template) reading ??= parseLoosely(template, reset, tidy, scope, lacking);
+  if (reading) return reading;
+
   for (const entry of definition.alsoRead) {
-    if (isTemplate(entry)) reading ??= parseLoosely(entry, reset, tidy, scope, lacking);
-    else if (tidy !== '') reading ??= callAlsoRead(definition, entry, String(tidy));
+    if (isTemplate(entry)) reading = parseLoosely(entry, reset, tidy, scope, lacking);
+    else if (tidy !== '') reading = callAlsoRead(definition, entry, String(tidy));
+    if (reading) return reading;
   }
-  return reading;
+  return undefined;
 }
 
 /**
- * Under a format function, `numberField` and `periodField` come before what `alsoRead` makes of the
- * text. The function may scramble the digits or show another calendar's year, and an old format
- * that happens to fit would then read a number that was never issued.
+ * Corrects a reading by the document's companion paths, if the sequence has a `format` function.
+ * Those paths are trusted over what `alsoRead` makes of the text, and a reading with another number
+ * is dropped. The function may scramble the digits or show another calendar's year, and an old
+ * format that happens to fit would then read a number that was never drawn.
  */
 export function checkedAgainstFields(
   { formatter }: Definition,
@@ -90,7 +114,7 @@ export function checkedAgainstFields(
   return { ...reading, period: inPeriodField ?? reading.period, isLoose: false };
 }
 
-/** For a value that `readValue` can't read: whether it has the format, with another scope in it. */
+/** Whether a value that `readValue` can't read has the format, but shows another scope. */
 export function showsOtherScope({ template, scope }: Definition, value: unknown): boolean {
   if (!template || typeof value !== 'string') return false;
   const anyText = scope.map(() => '.*?');
@@ -104,6 +128,7 @@ export function repeatsBetweenPeriods({ reset, template }: Definition): boolean 
   );
 }
 
+/** Returns the whole number that a numeric value or a text holds, if it fits an int64. */
 export function wholeNumberIn(value: unknown): bigint | undefined {
   if (Number.isSafeInteger(value)) return BigInt(value as number);
   const canonical = canonicalScopeValue(value);
@@ -113,12 +138,15 @@ export function wholeNumberIn(value: unknown): bigint | undefined {
   return match ? int64From(match[1]) : undefined;
 }
 
-/** A counter's number in a report: a bigint where the type asks for one, or only one is exact. */
+/**
+ * Converts a number for a report. It stays a bigint if the sequence's type is 'bigint', or if a
+ * Number can't hold it exactly.
+ */
 export function reportedNumber({ type }: Definition, number: bigint): number | bigint {
   return type !== 'bigint' && within(SAFE_INTEGERS, number) ? Number(number) : number;
 }
 
-/** A scope as users see it: keyed by its paths. */
+/** Returns a scope as users see it: an object with a key for each scope path. */
 export function namedScope(
   definition: Definition,
   scope: readonly unknown[],
@@ -126,12 +154,17 @@ export function namedScope(
   return Object.fromEntries(definition.scope.map((path, index) => [path, scope[index]]));
 }
 
+/** Returns the text that a template shows for each value of a scope. */
 export function scopeTexts(scope: readonly unknown[]): string[] {
   return scope.map((value) => scopeText(value) ?? '');
 }
 
+/**
+ * Removes `WHITESPACE` from both ends. `String.prototype.trim` removes more characters than these.
+ */
 export function trim(text: string): string {
-  let [from, to] = [0, text.length];
+  let from = 0;
+  let to = text.length;
   while (from < to && WHITESPACE.includes(text[from])) from++;
   while (from < to && WHITESPACE.includes(text[to - 1])) to--;
   return text.slice(from, to);
