@@ -1,15 +1,27 @@
+/**
+ * Finds options that are each valid, but can't be used together. Each function returns the first
+ * problem that it finds, as the text for an error message: what is wrong, and then what to do.
+ */
 import type { Template } from '../values/format';
 import { CALENDAR_YEAR, DATE_TOKENS, periodRule } from '../values/period';
 import type { AutoIncrementOptions } from './options';
 
-type Contradiction = [holds: unknown, problem: string];
+/**
+ * A way in which options can contradict each other. `problem` is reported if `applies` is truthy.
+ */
+type Contradiction = [applies: unknown, problem: string];
 
-/** The cause and the fix, if two options can't stand together. */
+function firstProblem(contradictions: readonly Contradiction[]): string | undefined {
+  const found = contradictions.find(([applies]) => applies);
+  return found?.[1];
+}
+
+/** Returns the problem if `field` is missing, or an option needs or excludes another. */
 export function contradictionIn(options: AutoIncrementOptions): string | undefined {
   const { field, cycle, gapless, cache = 1, format, reset, numberField, periodField } = options;
-  const inputs = [options.scope, options.dateField].flat();
+  const pathsInUse = [field, '_id', options.scope, options.dateField].flat();
   const isFunction = typeof format === 'function';
-  const checks: Contradiction[] = [
+  return firstProblem([
     [
       field === undefined,
       `"field" is missing. Name the path to number, as in schema.plugin(autoIncrement, { field: 'id' }).`,
@@ -54,7 +66,7 @@ export function contradictionIn(options: AutoIncrementOptions): string | undefin
     ],
     [
       options.settings && !numberField,
-      '"settings" needs "numberField", so that a changed format keeps counting. Add numberField: \'seq\'.',
+      '"settings" needs "numberField", so that the count goes on when a format changes. Add numberField: \'seq\'.',
     ],
     [
       options.settings && reset && !periodField,
@@ -72,15 +84,21 @@ export function contradictionIn(options: AutoIncrementOptions): string | undefin
       periodField && !reset && !options.settings,
       '"periodField" needs "reset". Add reset: \'year\', or remove "periodField".',
     ],
-    ...[numberField, periodField].map((path, index): Contradiction => [
-      path && [field, '_id', ...inputs, ...(index === 0 ? [periodField] : [])].includes(path),
-      `"${index === 0 ? 'numberField' : 'periodField'}" names "${path}", which has another job. Name a path of its own.`,
-    ]),
-  ];
-  return checks.find(([holds]) => holds)?.[1];
+    [
+      numberField && (pathsInUse.includes(numberField) || numberField === periodField),
+      `"numberField" names "${numberField}", which is already in use. Give it a path of its own.`,
+    ],
+    [
+      periodField && pathsInUse.includes(periodField),
+      `"periodField" names "${periodField}", which is already in use. Give it a path of its own.`,
+    ],
+  ]);
 }
 
-/** The cause and the fix, if two periods could not be told apart. */
+/**
+ * Returns the problem if the values of two periods could not be told apart. Each period counts from
+ * `start` again, so either the format or `periodField` must say which period a value is from.
+ */
 export function problemWithPeriods(
   options: AutoIncrementOptions,
   template: Template | undefined,
@@ -89,22 +107,24 @@ export function problemWithPeriods(
   const { reset, periodField, dateField, field, yearStart = CALENDAR_YEAR } = options;
   if (!reset) return undefined;
   const tokens = template?.dateTokens ?? [];
-  const kinds = tokens
+  const yearKinds = tokens
     .filter((token) => DATE_TOKENS[token].part === 'year')
     .map((token) => DATE_TOKENS[token].kind);
-  const needsFiscal =
-    reset === 'year' && yearStart !== CALENDAR_YEAR && kinds.every((kind) => kind === 'calendar');
+  const showsYear = yearKinds.length > 0;
+  const resetsEachFiscalYear = reset === 'year' && yearStart !== CALENDAR_YEAR;
+  const lacksFiscalYear = resetsEachFiscalYear && yearKinds.every((kind) => kind === 'calendar');
   const showsPeriod = periodRule(tokens, reset, yearStart) !== undefined;
-  const missing = kinds.length === 0 ? '{YYYY} or {YY}' : !tokens.includes('MM') ? '{MM}' : '{DD}';
+  const missingMonthOrDay = tokens.includes('MM') ? '{DD}' : '{MM}';
+  const missing = showsYear ? missingMonthOrDay : '{YYYY} or {YY}';
   const undated = alsoRead.find(({ dateTokens }) => !periodRule(dateTokens, reset, yearStart));
-  const checks: Contradiction[] = [
+  return firstProblem([
     [
-      needsFiscal && kinds.length > 0 && !tokens.includes('MM'),
-      '"format" shows the calendar year, but the year turns on "yearStart", so two periods would write the same text. Use {FY} or {FY_END} in its place.',
+      lacksFiscalYear && showsYear && !tokens.includes('MM'),
+      '"format" shows the calendar year, but each period begins on "yearStart", so two periods would write the same text. Use {FY} or {FY_END} in its place.',
     ],
     [
-      needsFiscal && !periodField,
-      '"reset" turns on "yearStart", so "format" must show the fiscal year. Add {FY} or {FY_END} to it, or set "periodField".',
+      lacksFiscalYear && !periodField,
+      '"reset" begins each year on "yearStart", so "format" must show the fiscal year. Add {FY} or {FY_END} to it, or set "periodField".',
     ],
     [
       !showsPeriod && !periodField,
@@ -118,6 +138,5 @@ export function problemWithPeriods(
       undated && !dateField && !periodField,
       `"alsoRead" has '${undated?.text}', which shows no period. Set "dateField", so that a stored value takes the period of its document.`,
     ],
-  ];
-  return checks.find(([holds]) => holds)?.[1];
+  ]);
 }

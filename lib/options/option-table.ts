@@ -1,3 +1,7 @@
+/**
+ * Says what each option accepts by itself, and which flag sets it on the command line. The options
+ * are described in `options.ts`, and their combinations are checked in `contradictions.ts`.
+ */
 import {
   aBoolean,
   aFunction,
@@ -10,24 +14,36 @@ import {
 import { canonicalZone } from '../values/calendar';
 import { MAX_RESERVE, PARENT, type AutoIncrementOptions } from './options';
 
-/** A rule, and the command line's flag for it. A function has no flag. */
+/**
+ * An option's rule, and its flag on the command line. An option that takes a function has no flag.
+ */
 export interface OptionRule extends Rule {
   readonly flag?: {
+    /**
+     * `texts` is a flag that may be repeated, and `list` takes values with commas between them.
+     * `on` and `off` take no value, and set the option to true and to false.
+     */
     readonly takes: 'text' | 'texts' | 'integer' | 'list' | 'on' | 'off';
     readonly help: string;
   };
 }
 
 function isPath(value: unknown): boolean {
-  // Such a segment would be an operator in a query, or reach an object's prototype.
+  // Such a segment can't be stored, would be an operator in a query, or would reach a prototype.
   const unusable = /^$|^\$|\0|^(__proto__|constructor|prototype)$/;
   return typeof value === 'string' && !value.split('.').some((segment) => unusable.test(segment));
 }
 
+/** A scope path or `dateField` may begin with `$parent.`, which no other path may. */
 function isReadPath(value: unknown): boolean {
-  return isPath(
-    typeof value === 'string' && value.startsWith(PARENT) ? value.slice(PARENT.length) : value,
-  );
+  const isInParent = typeof value === 'string' && value.startsWith(PARENT);
+  return isPath(isInParent ? value.slice(PARENT.length) : value);
+}
+
+function isDayOfEveryYear(value: unknown): boolean {
+  if (!/^\d\d-\d\d$/.test(String(value))) return false;
+  // 2001 has no 29 February. A day that doesn't exist comes back as another day, or as null.
+  return new Date(`2001-${value}`).toJSON()?.slice(5, 10) === value;
 }
 
 export const aPath: Rule = {
@@ -43,12 +59,13 @@ export const aCollectionName: Rule = {
 const MAX_ALSO_READ = 30;
 const MAX_FORMAT_LENGTH = 200;
 
+/** This is the rule for a template in `alsoRead`, or one that `settings` returns. */
 export const aShortFormat: Rule = {
   expected: `a template of at most ${MAX_FORMAT_LENGTH} characters, such as 'INV-{seq:5}'`,
   accepts: (value) => String(value).length <= MAX_FORMAT_LENGTH && aText.accepts(value),
 };
 
-/** What each option accepts. Validation and the command line's flags both come from here. */
+/** Validation and the command line's flags both come from this table. */
 export const OPTION_TABLE: Readonly<Record<keyof AutoIncrementOptions, OptionRule>> = {
   field: { ...aPath, flag: { takes: 'text', help: 'the numbered path' } },
   type: {
@@ -89,9 +106,7 @@ export const OPTION_TABLE: Readonly<Record<keyof AutoIncrementOptions, OptionRul
   },
   yearStart: {
     expected: "a month and day that every year has, such as '04-01'",
-    accepts: (value) =>
-      /^\d\d-\d\d$/.test(String(value)) &&
-      new Date(`2001-${value}`).toJSON()?.slice(5, 10) === value,
+    accepts: isDayOfEveryYear,
     flag: { takes: 'text', help: 'the month and day on which the fiscal year begins (04-01)' },
   },
   numberField: { ...aPath, flag: { takes: 'text', help: 'the path that holds the plain number' } },

@@ -1,3 +1,7 @@
+/**
+ * The plugin's options as an application writes them, their defaults, and the `Definition` that
+ * `resolve-options.ts` makes of them.
+ */
 import type { ClientSession, Document } from 'mongoose';
 import type { Template } from '../values/format';
 import type { Range, Steps } from '../values/steps';
@@ -5,15 +9,25 @@ import type { Range, Steps } from '../values/steps';
 /** A value as it is stored in a sequence's field. */
 export type SequenceValue = number | string | bigint;
 
-/** `'reject'` fails the write, `'overwrite'` ignores the value, and `'keep'` stores it. */
+/**
+ * What to do when a write gives the numbered field a value of its own.
+ *
+ * - `'reject'` fails the write.
+ * - `'overwrite'` ignores the given value.
+ * - `'keep'` stores it, and the counter continues after it.
+ */
 export type Explicit = 'reject' | 'overwrite' | 'keep';
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- without type arguments, the types are not known
 type Any = any;
 
+/** A path ends at a value of one of these types. */
 type Leaf = Date | Uint8Array | { _bsontype: string } | readonly unknown[] | CallableFunction;
 
-/** A document's dotted paths. Below the third level, and in an untyped part, any text passes. */
+/**
+ * The dotted paths of a document type. Below the third level, which keeps the compiler fast, and in
+ * an untyped part, any text passes. `Depth` counts the levels by its length.
+ */
 type PathIn<T, Depth extends unknown[] = []> = unknown extends T
   ? string
   : Depth['length'] extends 3
@@ -28,18 +42,20 @@ type PathIn<T, Depth extends unknown[] = []> = unknown extends T
           }[keyof T & string]
         : never;
 
-/** A path to count by. Mongoose adds some that an interface may not declare. */
+/**
+ * A path for `scope` or `dateField`. Mongoose adds some paths that an interface may not declare.
+ */
 type ReadPath<Doc> = PathIn<Doc> | '_id' | '__t' | 'createdAt' | 'updatedAt' | `$parent.${string}`;
 
-/** What a `format` function is given. */
+/** The argument of a `format` function. */
 export interface FormatInput<Scope = Any, Doc = Any> {
-  /** The number that was drawn. */
+  /** The plain number that the counter gave, such as 42. */
   number: number;
-  /** The value of each scope path. */
+  /** The value of each scope path, such as `{ tenant: 'acme' }`. */
   scope: Scope;
-  /** The document's `dateField`. If that is missing, the current time. */
+  /** The value of the document's `dateField`, or the current time if there is none. */
   date: Date;
-  /** `'2026'`, `'2026-03'` or `'2026-03-31'`; null without `reset`. */
+  /** The period, such as `'2026'`, `'2026-03'` or `'2026-03-31'`. It is null without `reset`. */
   period: string | null;
   /** The calendar year of `date`, in the sequence's or the scope's `timeZone`. */
   year: number;
@@ -53,21 +69,29 @@ export interface FormatInput<Scope = Any, Doc = Any> {
    * has no defaults.
    *
    * @example
-   * format: ({ number, doc }) => `${doc.kind}-${number}`
+   * schema.plugin(autoIncrement, {
+   *   field: 'number',
+   *   numberField: 'seq',
+   *   format: ({ number, doc }: FormatInput) => `${doc.project}-${number}`,
+   * });
    */
   readonly doc: Doc;
 }
 
 /** What an `alsoRead` function has read from a stored value. */
 export interface AlsoReadResult {
-  /** The plain number. */
+  /** The plain number that the value holds, such as 42. */
   number: number | bigint;
-  /** `'2026'`, `'2026-03'` or `'2026-03-31'`. Without it, `periodField` or `dateField` gives the period. */
+  /**
+   * The period that the value shows, such as `'2026'`, `'2026-03'` or `'2026-03-31'`. If you leave
+   * it out, the document's `periodField` or `dateField` gives the period.
+   */
   period?: string | null;
 }
 
 /**
- * Reads stored text that no template describes. It returns null for text that is not its own.
+ * Reads stored text that no template can describe. It returns null for text that it doesn't
+ * recognise, and must not be async.
  *
  * @example
  * const readHex: AlsoReadFunction = (text) =>
@@ -75,80 +99,232 @@ export interface AlsoReadResult {
  */
 export type AlsoReadFunction = (text: string) => AlsoReadResult | null;
 
-/** One scope's own options. What is left out, null or `''` comes from the plugin's options. */
+/**
+ * The options of one scope, as a `settings` function returns them. An option that is left out, null
+ * or `''` comes from the plugin's options.
+ */
 export interface SequenceSettings {
-  /** A template of at most 200 characters. */
+  /** This scope's template, such as `'A-{seq:4}'`. It may have at most 200 characters. */
   format?: string | null;
-  /** `'never'` turns off a `reset` that the plugin's options have. */
+  /** How often this scope starts again. `'never'` turns off a `reset` in the plugin's options. */
   reset?: 'year' | 'month' | 'day' | 'never' | '' | null;
-  /** An IANA zone, such as `'Asia/Kolkata'`. */
+  /** The IANA zone in which this scope's days begin, such as `'Asia/Kolkata'`. */
   timeZone?: string | null;
   /** The month and day on which the fiscal year begins, such as `'04-01'`. */
   yearStart?: string | null;
-  /** The first number of each new counter, so of each period. It may be digits as text. Existing counters keep counting. */
+  /**
+   * The first number of each new counter, and so of each period. A string of digits works too. A
+   * counter that already exists keeps counting.
+   */
   start?: number | bigint | string | null;
 }
 
 /**
- * The options of `schema.plugin(autoIncrement, options)`. To check `scope` and `dateField`, and
- * to type the parameters of `when`,
- * `settings` and `format`, write `satisfies AutoIncrementOptions<Invoice>` after them.
+ * The options of `schema.plugin(autoIncrement, options)`. Only `field` is required.
+ *
+ * Write `satisfies AutoIncrementOptions<YourDocument>` after them. TypeScript then checks the paths
+ * in `scope` and `dateField`, and knows the parameters of `when`, `settings` and `format`.
+ *
+ * @example
+ * schema.plugin(autoIncrement, {
+ *   field: 'number',
+ *   scope: 'tenant',
+ *   when: (doc) => doc.status === 'issued',
+ * } satisfies AutoIncrementOptions<{ tenant: string; status: string }>);
  */
 export interface AutoIncrementOptions<Doc = Any, Scope = Doc> {
-  /** The path to fill: `'number'`, `'_id'`, `'meta.no'` or `'comments.no'`. */
+  /**
+   * The path that gets the value, such as `'number'`, `'_id'` or `'meta.no'`. A path such as
+   * `'comments.no'` numbers subdocuments. The plugin adds the path if the schema doesn't declare
+   * it.
+   *
+   * @example
+   * schema.plugin(autoIncrement, { field: 'number' });
+   */
   field: string;
-  /** How values are stored. Default: the declared path's type; else string with a `format` or `settings`; else number. */
+  /**
+   * How values are stored. Default: the type that the schema declares for the path. For an
+   * undeclared path, it is `'string'` with `format` or `settings`, and otherwise `'number'`.
+   */
   type?: 'number' | 'string' | 'bigint';
-  /** The first value. Default: 1. */
+  /**
+   * The first number of each new counter. A counter that already exists keeps counting. Default: 1.
+   *
+   * @example
+   * // The numbers are 1000, 1010, 1020 and so on.
+   * schema.plugin(autoIncrement, { field: 'number', start: 1000, step: 10 });
+   */
   start?: number | bigint;
-  /** The distance between values; negative to count down. Default: 1. */
+  /** What is added to get the next number. A negative step counts down. Default: 1. */
   step?: number | bigint;
-  /** The last value allowed. After it, writes fail with `EXHAUSTED`. Default: the end of the type's exact range. */
+  /**
+   * The last number allowed. After it, writes fail with `EXHAUSTED`, unless `cycle` is set.
+   * Default: the last number that the field's type holds exactly.
+   */
   end?: number | bigint;
-  /** Return to `start` after `end`. Values then repeat. Default: false. */
+  /**
+   * Go back to `start` after `end`. Values then repeat, so the plugin declares no unique index and
+   * doesn't seed the counter. Default: false.
+   *
+   * @example
+   * schema.plugin(autoIncrement, { field: 'number', end: 99, cycle: true });
+   */
   cycle?: boolean;
-  /** Count separately for each value of these paths. In a subdocument, `$parent.x` reads the top-level document. */
+  /**
+   * Count separately for each value of this path, or for each combination of these paths. In a
+   * subdocument, `'$parent.tenant'` reads `tenant` from the top-level document.
+   *
+   * @example
+   * // Each project of each tenant counts from 1.
+   * schema.plugin(autoIncrement, { field: 'number', scope: ['tenant', 'project'] });
+   */
   scope?: ReadPath<Doc | Scope> | readonly ReadPath<Doc | Scope>[];
-  /** A template such as `'INV-{YYYY}-{seq:5}'`, or a function that gives the value. A function needs `numberField`. */
+  /**
+   * Turns the number into text. It is a template, or a function that returns the text. A function
+   * needs `numberField`, because the plugin can't read the number back from its text.
+   *
+   * A template holds the number once, as `{seq}`, or as `{seq:5}` to pad it with zeros. It may also
+   * show a scope path, such as `{tenant}`, and the date: `{YYYY}`, `{YY}`, `{MM}` and `{DD}`.
+   * `{FY}` and `{FY_END}` are the years in which the fiscal year begins and ends, and `{FY:2}` and
+   * `{FY_END:2}` are their last two digits.
+   *
+   * @example
+   * // The first value in 2026 is 'INV-2026-00001'.
+   * schema.plugin(autoIncrement, { field: 'number', format: 'INV-{YYYY}-{seq:5}' });
+   */
   format?: string | ((input: FormatInput<Scope, Doc>) => string);
-  /** Other formats that stored values have: templates such as `'C{seq}'`, or functions. They are read, and never written. */
+  /**
+   * Other formats that stored values have, as templates or functions. The plugin reads them, so
+   * that a new counter starts after those values too. It never writes them. In these templates,
+   * `{*}` matches any text.
+   *
+   * @example
+   * // If 'C41' is the highest stored value, the next one is 'INV-42'.
+   * schema.plugin(autoIncrement, { field: 'number', format: 'INV-{seq}', alsoRead: ['C{seq}'] });
+   */
   alsoRead?: string | AlsoReadFunction | readonly (string | AlsoReadFunction)[];
-  /** Give each period a counter of its own. Either `format` shows the period, or `periodField` holds it. */
+  /**
+   * Start again from `start` each year, month or day. So that values don't repeat, `format` must
+   * show the period, or `periodField` must store it. Default: never.
+   *
+   * @example
+   * schema.plugin(autoIncrement, {
+   *   field: 'number',
+   *   format: '{YYYY}-{seq}',
+   *   reset: 'year',
+   *   dateField: 'issuedAt',
+   * });
+   */
   reset?: 'year' | 'month' | 'day';
-  /** The month and day on which the fiscal year begins, such as `'04-01'`. Default: `'01-01'`. */
+  /**
+   * The month and day on which the fiscal year begins. Default: `'01-01'`.
+   *
+   * @example
+   * // The first value from 1 April 2026 on is '2026-27/1'.
+   * schema.plugin(autoIncrement, {
+   *   field: 'number',
+   *   format: '{FY}-{FY_END:2}/{seq}',
+   *   reset: 'year',
+   *   yearStart: '04-01',
+   * });
+   */
   yearStart?: string;
-  /** The Date path that date tokens and `reset` read. If the date is missing, the current time is used. */
+  /**
+   * The Date path that date tokens and `reset` read. Without this option, or if a document has no
+   * date there, they use the current time.
+   */
   dateField?: ReadPath<Doc>;
-  /** The IANA zone in which days begin. Default: `'UTC'`. */
+  /** The IANA zone in which days begin, such as `'Europe/Berlin'`. Default: `'UTC'`. */
   timeZone?: string;
-  /** A second path, which gets the plain number, for sorting and searching. */
+  /**
+   * A second path, which gets the plain number. Use it to sort and search formatted values.
+   *
+   * @example
+   * // A document gets { number: 'INV-42', seq: 42 }.
+   * schema.plugin(autoIncrement, { field: 'number', format: 'INV-{seq}', numberField: 'seq' });
+   */
   numberField?: string;
-  /** A path that gets the period: `'2026'`, `'2026-03'` or `'2026-03-31'`. */
+  /**
+   * A String path that gets the period, such as `'2026'`, `'2026-03'` or `'2026-03-31'`. With it,
+   * `reset` works even if the values don't show their period.
+   */
   periodField?: string;
-  /** Gives one scope's own format, periods and start. It is called once for each scope in a write. Needs `numberField`. */
+  /**
+   * Returns one scope's own `format`, `reset`, `timeZone`, `yearStart` and `start`, or a promise of
+   * them. It is called once for each scope in a write. If it reads from the database, pass
+   * `context.session` to that query. This option needs `numberField`.
+   *
+   * @example
+   * const formats = new Map([['acme', 'ACME-{seq:4}']]);
+   * schema.plugin(autoIncrement, {
+   *   field: 'number',
+   *   numberField: 'seq',
+   *   scope: 'tenant',
+   *   format: 'INV-{seq}',
+   *   settings: ({ tenant }: { tenant: string }) => ({ format: formats.get(tenant) }),
+   * });
+   */
   settings?: (
     scope: Scope,
     context: { session?: ClientSession },
   ) => SequenceSettings | null | undefined | PromiseLike<SequenceSettings | null | undefined>;
-  /** The sequence's identity. Schemas with the same name share a series. Default: `<collection>.<field>`. */
+  /**
+   * The name under which the counters are stored. Sequences with the same name share their
+   * counters, so two models can be numbered in one series. Default: `<collection>.<field>`.
+   */
   name?: string;
-  /** Where counters are stored, in the model's database. Default: `'nextval_counters'`. */
+  /** The collection for the counters, in the model's database. Default: `'nextval_counters'`. */
   counterCollection?: string;
-  /** What to do when a write gives the field a value. A call may override it. Default: `'reject'`. */
+  /**
+   * What to do when a write gives the field a value of its own. `'reject'` fails the write,
+   * `'overwrite'` ignores the value, and `'keep'` stores it. A single call may override this.
+   * Default: `'reject'`.
+   */
   explicit?: Explicit;
-  /** Number a document, new or stored, at the first save where this is true. Default: when it is new. */
+  /**
+   * Leave a document without a number, as a draft, until a write makes this function return true.
+   * It must not be async. Default: every new document gets a number.
+   *
+   * @example
+   * schema.plugin(autoIncrement, {
+   *   field: 'number',
+   *   when: (doc: { status?: string }) => doc.status === 'issued',
+   * });
+   */
   when?: (doc: Doc) => unknown;
-  /** Update queries number too: drafts that they make due, and subdocuments that they add. Default: true. */
+  /**
+   * Whether update queries such as `updateOne` give numbers too: to drafts for which they make
+   * `when` true, and to subdocuments that they add. Default: true.
+   */
   updates?: boolean;
-  /** Reserve this many values at a time in each process. Values may then be out of order or unused. Default: 1. */
+  /**
+   * Reserve this many numbers at a time in each process, so that most writes need no command for
+   * the counter. Numbers may then be out of order between processes, and those that a process
+   * hasn't used when it ends are lost. Default: 1.
+   */
   cache?: number;
-  /** Draw inside a transaction, so that an abort gives the number back. `'auto'` opens one if the caller has none. Default: false. */
+  /**
+   * Take each number inside the transaction that stores the document, so that an abort gives the
+   * number back. With `true`, you start the transaction. With `'auto'`, the plugin starts one if
+   * you haven't. Transactions need a replica set or a sharded cluster. Default: false.
+   *
+   * @example
+   * schema.plugin(autoIncrement, { field: 'number', gapless: 'auto' });
+   */
   gapless?: boolean | 'auto';
-  /** Start a new counter past the highest value already stored. Default: true. */
+  /**
+   * Start a new counter after the highest value that is already stored, so that the plugin can be
+   * added to a collection that has data. Default: true, unless `cycle` is set.
+   */
   autoSeed?: boolean;
-  /** Declare a unique index on the scope paths and the field. Default: true. */
+  /**
+   * Declare a unique index on the scope paths and the field. Default: true, unless `cycle` is set.
+   */
   index?: boolean;
-  /** How long a write waits for its counter, or for `settings`. Default: 10000. */
+  /**
+   * How many milliseconds a write waits for its counter, the counter's seeding, a commit or
+   * `settings`. Default: 10000.
+   */
   timeoutMS?: number;
 }
 
@@ -163,32 +339,38 @@ export const DEFAULTS = {
   timeoutMS: 10_000,
 } satisfies Partial<AutoIncrementOptions>;
 
+/** A definition always has a value for these options. */
 type Defaulted = keyof typeof DEFAULTS | 'field' | 'type' | 'timeZone' | 'autoSeed' | 'index';
+/** A definition has these options only if they were given. */
 type Optional =
   'numberField' | 'periodField' | 'settings' | 'reset' | 'dateField' | 'name' | 'when';
 
-/** Options after validation, with their defaults. */
+/** A definition is one sequence's options, checked and with their defaults. It has no model yet. */
 export interface Definition extends Readonly<
   Required<Pick<AutoIncrementOptions, Defaulted>> & Pick<AutoIncrementOptions, Optional>
 > {
-  /** As they were given. */
+  /** These are the options as the application gave them. */
   readonly options: AutoIncrementOptions;
-  /** The numbers that the field holds exactly. */
+  /** These are the numbers that the field, and any `numberField`, can hold exactly. */
   readonly range: Range;
+  /** This holds `start`, `step`, `end` and `cycle`. */
   readonly steps: Steps;
-  /** Whether `end` was given, so that running out is an everyday event. */
+  /** Whether `end` was given without `cycle`, so that running out is an everyday event. */
   readonly mayRunOut: boolean;
   readonly scope: readonly string[];
+  /** This is `format`, compiled, if it is a template. */
   readonly template?: Template;
+  /** This is `format`, if it is a function. */
   readonly formatter?: (input: FormatInput) => unknown;
-  /** In the order in which they are tried. */
+  /** The entries are in the order in which they are tried. */
   readonly alsoRead: readonly (Template | AlsoReadFunction)[];
+  /** This is how `numberField` is stored. */
   readonly numberType: Definition['type'];
-  /** Whether neither the schema nor `type` named the type. */
+  /** Whether the type is 'number' only because neither the schema nor `type` named one. */
   readonly isTypeGuessed: boolean;
 }
 
-/** In a subdocument's scope or date path, the prefix that reads the owning document. */
+/** In a subdocument's scope path or `dateField`, this prefix reads the top-level document. */
 export const PARENT = '$parent.';
 
 /** The most values that one call may reserve. */

@@ -1,3 +1,4 @@
+/** Checks a sequence's options, and turns them into a `Definition` with all defaults filled in. */
 import { sequenceError } from '../errors';
 import { problemWithOptions } from '../support/rules';
 import { canonicalZone } from '../values/calendar';
@@ -21,9 +22,10 @@ import {
   type Definition,
 } from './options';
 
-/** What the schema already says of the field. */
+/** What the schema declares for a path that the plugin writes. */
 export interface DeclaredField {
   readonly type: Definition['type'];
+  /** This is set if the path holds fewer numbers than its type suggests, as an Int32 does. */
   readonly range?: Range;
 }
 
@@ -36,7 +38,10 @@ export function invalidOption(
   throw sequenceError('INVALID_OPTION', (label as string | undefined) ?? 'autoIncrement', problem);
 }
 
-/** Validates options and fills in their defaults. */
+/**
+ * Makes a definition, or throws `INVALID_OPTION`. `declaredAt` looks a path up in the schema, and
+ * gives undefined if it is not declared. `option` names the option that the path came from.
+ */
 export function resolveOptions(
   options: AutoIncrementOptions,
   declaredAt: (path: string, option?: string) => DeclaredField | undefined,
@@ -44,16 +49,17 @@ export function resolveOptions(
   const problem = problemWithOptions(options, OPTION_TABLE) ?? contradictionIn(options);
   if (problem) invalidOption(options, problem);
 
-  const { field, cycle = false } = options;
+  const { field, numberField, periodField, cycle = false } = options;
   const scope = Object.freeze([options.scope ?? []].flat());
   const declared = declaredAt(field);
   const type = resolveType(options, declared);
   const declaredNumber =
-    options.numberField === undefined ? undefined : declaredAt(options.numberField, 'numberField');
+    numberField === undefined ? undefined : declaredAt(numberField, 'numberField');
   const declaredPeriod =
-    options.periodField === undefined ? undefined : declaredAt(options.periodField, 'periodField');
-  if (declaredPeriod && declaredPeriod.type !== 'string')
+    periodField === undefined ? undefined : declaredAt(periodField, 'periodField');
+  if (declaredPeriod && declaredPeriod.type !== 'string') {
     invalidOption(options, '"periodField" holds text such as \'2026\'. Declare it as a String.');
+  }
   const range = resolveRange(options, type, declared, declaredNumber);
   const steps = resolveSteps(options, range);
   const given = Object.entries(options).filter(
@@ -70,10 +76,10 @@ export function resolveOptions(
     mayRunOut: options.end !== undefined && !cycle,
     scope,
     ...resolveFormats(options, scope, steps),
-    numberType: declaredNumber?.type ?? (type === 'bigint' ? type : 'number'),
+    numberType: declaredNumber?.type ?? defaultNumberType(type),
     timeZone: options.timeZone ? canonicalZone(options.timeZone) : 'UTC',
   };
-  // Not enumerable, so that two spellings of the same options give equal definitions.
+  // These two are not enumerable, so that two spellings of the same options give equal definitions.
   return Object.freeze(
     Object.defineProperties(definition, {
       options: { value: { ...options } },
@@ -82,10 +88,10 @@ export function resolveOptions(
   ) as Definition;
 }
 
-/** The options that a definition holds in another form. */
+/** A definition holds these options in another form, so they are not copied into it. */
 const CONVERTED_OPTIONS = ['start', 'step', 'end', 'cycle', 'format'];
 
-/** Stored values are read with a pattern that is made from the format. */
+/** Stored values are read with a pattern that is made from the format, which limits its length. */
 const MAX_FORMAT_LENGTH = 32_000;
 
 function resolveType(options: AutoIncrementOptions, declared?: DeclaredField): Definition['type'] {
@@ -106,8 +112,14 @@ function resolveType(options: AutoIncrementOptions, declared?: DeclaredField): D
   return type;
 }
 
+/** Returns the type of a `numberField` that the schema doesn't declare. */
+function defaultNumberType(fieldType: Definition['type']): Definition['type'] {
+  return fieldType === 'bigint' ? 'bigint' : 'number';
+}
+
 function resolveSteps(options: AutoIncrementOptions, range: Range): Steps {
-  const [start, step] = [BigInt(options.start ?? 1), BigInt(options.step ?? 1)];
+  const start = BigInt(options.start ?? 1);
+  const step = BigInt(options.step ?? 1);
   const end = BigInt(options.end ?? (step > 0n ? range.max : range.min));
   const steps = Object.freeze({ start, step, end, cycle: options.cycle ?? false });
   for (const [name, value] of Object.entries({ start, step, end })) {
@@ -118,6 +130,7 @@ function resolveSteps(options: AutoIncrementOptions, range: Range): Steps {
       `"${name}" is ${value}, beyond the field's exact range. Use ${range.min} to ${range.max}${wider}.`,
     );
   }
+  // A new counter stores the number one step before `start`.
   if (!within(INT64, origin(steps))) {
     invalidOption(
       options,
@@ -147,49 +160,58 @@ function resolveFormats(
       isReadOnly: option === 'alsoRead',
     });
   const template = typeof format === 'string' ? compile('format', format) : undefined;
-  if (template && template.text.length > MAX_FORMAT_LENGTH)
+  if (template && template.text.length > MAX_FORMAT_LENGTH) {
     invalidOption(options, `"format" is too long. Use at most ${MAX_FORMAT_LENGTH} characters.`);
-  // A value that another format fits doesn't need `{*}`.
-  const needsWildcard = (entry: Template | AlsoReadFunction): number =>
-    Number(isTemplate(entry) && partsOf(entry).some(({ kind }) => kind === 'any'));
+  }
+  // Templates with `{*}` are tried last, because another format may read the whole of the value.
   const alsoRead = [options.alsoRead ?? []]
     .flat()
     .map((entry) => (typeof entry === 'string' ? compile('alsoRead', entry) : entry))
-    .sort((a, b) => needsWildcard(a) - needsWildcard(b));
+    .sort((a, b) => Number(hasWildcard(a)) - Number(hasWildcard(b)));
   const problem = problemWithPeriods(options, template, alsoRead.filter(isTemplate));
   if (problem) invalidOption(options, problem);
   return { template, formatter: typeof format === 'function' ? format : undefined, alsoRead };
 }
 
-/** A `numberField` must hold every number exactly, and a `format` function is given a Number. */
+function hasWildcard(entry: Template | AlsoReadFunction): boolean {
+  return isTemplate(entry) && partsOf(entry).some(({ kind }) => kind === 'any');
+}
+
+/**
+ * Returns the numbers that stay exact everywhere they go: in the field, in any `numberField`, and
+ * in the Number that a `format` function is given.
+ */
 function resolveRange(
   options: AutoIncrementOptions,
   type: Definition['type'],
   declared?: DeclaredField,
   declaredNumber?: DeclaredField,
 ): Range {
-  if (declaredNumber?.type === 'string')
+  if (declaredNumber?.type === 'string') {
     invalidOption(
       options,
       '"numberField" is declared as a String. Declare it as a Number or BigInt.',
     );
-  const rangeOf = (one: DeclaredField): Range =>
-    one.range ?? (one.type === 'number' ? SAFE_INTEGERS : INT64);
-  const ranges = [
-    rangeOf(declared ?? { type }),
-    ...(options.numberField
-      ? [rangeOf(declaredNumber ?? { type: type === 'bigint' ? type : 'number' })]
-      : []),
-    ...(typeof options.format === 'function' ? [SAFE_INTEGERS] : []),
-  ];
+  }
+  const ranges = [rangeOf(declared ?? { type })];
+  if (options.numberField)
+    ranges.push(rangeOf(declaredNumber ?? { type: defaultNumberType(type) }));
+  if (typeof options.format === 'function') ranges.push(SAFE_INTEGERS);
   return ranges.reduce((narrowest, range) => (range.max < narrowest.max ? range : narrowest));
 }
 
-/** The same sequence with some options changed. */
+function rangeOf({ type, range }: DeclaredField): Range {
+  return range ?? (type === 'number' ? SAFE_INTEGERS : INT64);
+}
+
+/** Makes a definition like `base` with some options changed, and checks the result again. */
 export function redefine(base: Definition, changes: Partial<AutoIncrementOptions>): Definition {
-  const declaredAt = (path: string): DeclaredField => ({
-    type: path === base.field ? base.type : path === base.numberField ? base.numberType : 'string',
-    range: base.range,
-  });
+  // The schema is not at hand, so the first definition says what it declared.
+  const declaredAt = (path: string): DeclaredField => {
+    const { range } = base;
+    if (path === base.field) return { type: base.type, range };
+    if (path === base.numberField) return { type: base.numberType, range };
+    return { type: 'string', range };
+  };
   return resolveOptions({ ...base.options, ...changes }, declaredAt);
 }
