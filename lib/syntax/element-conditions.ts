@@ -11,13 +11,17 @@
 import { isPlainObject, type Data } from '../support/data';
 import type { Segments } from '../support/paths';
 
-/** What tells the server which elements `$` and `$[name]` stand for. */
+/** The parts of an update query that tell the server which elements `$` and `$[name]` stand for. */
 export interface ElementSelection {
   readonly filter: Data;
   readonly arrayFilters?: readonly Data[];
 }
 
-/** `conditionFor` gets the text to put before each of the subdocument's paths, such as `'lines.0.'`. */
+/**
+ * Returns a filter for documents in which a subdocument at `position` meets a condition.
+ * `conditionFor` builds that condition. It is given the text to put before each of the
+ * subdocument's paths, such as `'lines.0.'`.
+ */
 export function conditionAt(
   position: Segments,
   selection: ElementSelection,
@@ -27,6 +31,7 @@ export function conditionAt(
   if (depth === -1) return conditionFor(position.map((segment) => `${segment}.`).join(''));
   const array = position.slice(0, depth).join('.');
   const inner = conditionAt(position.slice(depth + 1), selection, conditionFor);
+  // In `grid.$[].$[]`, the inner array has no path, so its condition is a bare `$elemMatch`.
   const isArrayOfArrays = '$elemMatch' in inner;
   const match = isArrayOfArrays
     ? inner
@@ -34,7 +39,7 @@ export function conditionAt(
   return array === '' ? { $elemMatch: match } : { [array]: { $elemMatch: match } };
 }
 
-/** The condition that the elements meet which this positional operator stands for. */
+/** Returns the condition on the elements that `$`, `$[]` or `$[name]` selects. `{}` means all. */
 function selectedBy(operator: string, array: string, selection: ElementSelection): Data {
   if (operator === '$') {
     const conditions = elementConditionsIn(selection.filter, array);
@@ -45,11 +50,14 @@ function selectedBy(operator: string, array: string, selection: ElementSelection
   return conditions.find((condition) => condition !== undefined) ?? {};
 }
 
-/** `$` is the element that one of the filter's conditions on the array has matched. */
+/**
+ * Lists the filter's conditions on the array's elements. `$` is an element that met one of them.
+ */
 function elementConditionsIn(filter: Data, array: string): Data[] {
   return Object.entries(filter).flatMap(([key, condition]): Data[] => {
-    if (key === '$and' && Array.isArray(condition))
+    if (key === '$and' && Array.isArray(condition)) {
       return condition.flatMap((part) => elementConditionsIn(part, array));
+    }
     if (key.startsWith(`${array}.`)) return [{ [key.slice(array.length + 1)]: condition }];
     if (key !== array) return [];
     const match = isPlainObject(condition) ? condition.$elemMatch : undefined;
@@ -58,7 +66,11 @@ function elementConditionsIn(filter: Data, array: string): Data[] {
   });
 }
 
-/** `{ 'line.text': 'a' }` gives `{ text: 'a' }`. Undefined if the filter is not about that name's paths. */
+/**
+ * Turns an array filter into a condition on the element. For the name 'line',
+ * `{ 'line.text': 'a' }` gives `{ text: 'a' }`. The result is undefined if the filter is about
+ * anything but paths under that name.
+ */
 function withoutName(filter: Data, name: string): Data | undefined {
   const result: Data = {};
   for (const [key, condition] of Object.entries(filter)) {
@@ -76,6 +88,9 @@ function withoutName(filter: Data, name: string): Data | undefined {
 
 const LOGICAL_OPERATORS = ['$and', '$or', '$nor'];
 
+/**
+ * Whether the key is an operator such as `$gt`, which tests an element itself and not its paths.
+ */
 function isValueOperator(key: string): boolean {
   return key.startsWith('$') && !LOGICAL_OPERATORS.includes(key);
 }

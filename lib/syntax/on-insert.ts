@@ -1,4 +1,16 @@
-/** A pipeline has no `$setOnInsert`. This rewrites one so that it sets values only if it inserts. */
+/**
+ * Gives a pipeline the `$setOnInsert` that it lacks.
+ *
+ * An upsert must write its number only if it inserts. So stages are put in front of the pipeline,
+ * which tell a new document from a stored one, and give only the new one its values:
+ *
+ *     { $replaceWith: { found: '$$ROOT', seeded: '$$ROOT', isInsert: … } }
+ *     { $set: { 'seeded.no': 42 } }
+ *     { $replaceWith: { $cond: ['$isInsert', '$seeded', '$found'] } }
+ *
+ * The document is copied so that a stored one comes through untouched. This works only for a path
+ * that the pipeline keeps. Any other value is set in a last stage, for stored documents too.
+ */
 import { cond, isType, literal, type Expression } from '../scan/expressions';
 import { copyTree, type Data } from '../support/data';
 import { setValueAt, type Segments } from '../support/paths';
@@ -6,55 +18,61 @@ import { documentFromFilter, pathsOf, UNKNOWN } from './filters';
 import { predictedValueAt, predict } from './prediction';
 import type { PathValue } from './update-values';
 
-/** Whether a value that is at this path before the pipeline is still there after it. */
+/** Whether a value at this path of the document `base` would still be there after the pipeline. */
 export function survives(base: Data, pipeline: Data[], path: Segments): boolean {
-  const [marked, marker] = [copyTree(base), Symbol('marker')];
-  setValueAt(marked, path, marker);
-  return predictedValueAt(predict(marked, pipeline), path) === marker;
+  const document = copyTree(base);
+  const probe = Symbol('probe');
+  setValueAt(document, path, probe);
+  return predictedValueAt(predict(document, pipeline), path) === probe;
 }
 
-/** `isCarried`: the pipeline is known to keep what is at that path. */
+/**
+ * Returns a pipeline that also gives an inserted document these values. `isCarried` says whether
+ * the pipeline keeps what is at a path.
+ */
 export function pipelineWith(
   filter: Data,
   pipeline: Data[],
   values: readonly PathValue[],
   isCarried = (path: Segments): boolean => survives(documentFromFilter(filter), pipeline, path),
 ): Data[] {
-  const set = (list: readonly PathValue[], prefix = ''): Data => ({
-    $set: Object.fromEntries(
-      list.map(([path, value]) => [prefix + path.join('.'), literal(value)]),
-    ),
-  });
-  const before = values.filter(([path]) => isCarried(path));
-  const after = values.filter((value) => !before.includes(value));
-  const seeding = [
-    { $replaceWith: { found: '$$ROOT', seeded: '$$ROOT', isInsert: isInsert(filter, before) } },
-    set(before, 'seeded.'),
-    { $replaceWith: cond('$isInsert', '$seeded', '$found') },
-  ];
+  const setFirst = values.filter(([path]) => isCarried(path));
+  const setLast = values.filter((value) => !setFirst.includes(value));
+  const firstStages = setFirst.length > 0 ? setOnInsertStages(filter, setFirst) : [];
+  const lastStages = setLast.length > 0 ? [setStage(setLast)] : [];
+  return [...firstStages, ...pipeline, ...lastStages];
+}
+
+function setOnInsertStages(filter: Data, values: readonly PathValue[]): Data[] {
   return [
-    ...(before.length > 0 ? seeding : []),
-    ...pipeline,
-    ...(after.length > 0 ? [set(after)] : []),
+    { $replaceWith: { found: '$$ROOT', seeded: '$$ROOT', isInsert: isInsert(filter, values) } },
+    setStage(values, 'seeded.'),
+    { $replaceWith: cond('$isInsert', '$seeded', '$found') },
   ];
 }
 
-/** A document to insert has no `_id`, or else only what the filter gave it. */
+function setStage(values: readonly PathValue[], prefix = ''): Data {
+  const fields = values.map(([path, value]) => [prefix + path.join('.'), literal(value)]);
+  return { $set: Object.fromEntries(fields) };
+}
+
+/**
+ * Returns an expression that tells whether the pipeline's input is a new document. A new one has no
+ * `_id` yet, unless the filter gives it one. In that case it is known by having only the filter's
+ * paths, and no value of its own at the paths that are to be set.
+ */
 function isInsert(filter: Data, values: readonly PathValue[]): Expression {
   const base = documentFromFilter(filter);
   if (!('_id' in base)) return isType('$_id', 'missing');
-  const keys = { $map: { input: { $objectToArray: '$$ROOT' }, in: '$$this.k' } };
-  const fromFilter = {
-    $setIsSubset: [keys, literal(pathsOf(filter).map((path) => path.split('.')[0]))],
-  };
-  const areOpen = values.map(([path]) => {
+
+  const documentKeys = { $map: { input: { $objectToArray: '$$ROOT' }, in: '$$this.k' } };
+  const filterKeys = pathsOf(filter).map((path) => path.split('.')[0]);
+  const hasOnlyFilterKeys = { $setIsSubset: [documentKeys, literal(filterKeys)] };
+  const areBlankOrFromFilter = values.map(([path]) => {
+    const inDocument = { $ifNull: [`$${path.join('.')}`, ''] };
     const given = predictedValueAt(base, path);
-    return {
-      $in: [
-        { $ifNull: [`$${path.join('.')}`, ''] },
-        literal(['', given === UNKNOWN ? '' : (given ?? '')]),
-      ],
-    };
+    const inFilter = given === UNKNOWN ? '' : (given ?? '');
+    return { $in: [inDocument, literal(['', inFilter])] };
   });
-  return { $and: [fromFilter, ...areOpen] };
+  return { $and: [hasOnlyFilterKeys, ...areBlankOrFromFilter] };
 }

@@ -1,3 +1,15 @@
+/**
+ * Adds the plugin's values to an update that is made of operators.
+ *
+ * The server refuses an update that names both a path and an object around it. So a value can't
+ * always go under `$set`: it must go inside whatever the update already writes there. To write 42:
+ *
+ *     path         the update has                  and becomes
+ *     no           $set: { a: 1 }                  $set: { a: 1, no: 42 }
+ *     meta.no      $set: { meta: { a: 1 } }        $set: { meta: { a: 1, no: 42 } }
+ *     meta.no      $unset: { meta: 1 }             $set: { meta: { no: 42 } }
+ *     lines.3.no   $push: { lines: { a: 1 } }      $push: { lines: { a: 1, no: 42 } }
+ */
 import { untyped } from '../seams/types';
 import { copyTree, type Data } from '../support/data';
 import {
@@ -9,9 +21,12 @@ import {
   type Segments,
 } from '../support/paths';
 
+/** A value to write, with its path. An undefined value means that the path is to be unset. */
 export type PathValue = readonly [path: Segments, value: unknown];
 
-/** The key under `operator` that names an object or array around the path. */
+/**
+ * Returns the key under `operator` that names an object or array around the path, if there is one.
+ */
 export function keyAround(update: Data, operator: string, path: Segments): string | undefined {
   const fields = update[operator];
   if (!isContainer(fields)) return undefined;
@@ -22,9 +37,9 @@ export function keyAround(update: Data, operator: string, path: Segments): strin
 type Operators = Record<string, Data>;
 
 /**
- * A copy of an update that also writes these values: inside an object that it writes already, or
- * else under `fallback`. An undefined value is unset.
- * `result` is the document after the update, which shows where pushes land.
+ * Returns a copy of an update that also writes these values. Each goes inside an object that the
+ * update already writes, or else under the operator `fallback`. `result` is the document after the
+ * update, which shows at which positions pushed items land.
  */
 export function withValues(
   original: Data,
@@ -38,15 +53,23 @@ export function withValues(
     const isPlaced =
       putIntoSetObject(update, path, value) || putIntoAddedItem(update, path, value, result);
     if (isPlaced) continue;
-    if (value !== undefined) (update[fallback] ??= {})[path.join('.')] = value;
-    else if (!keyAround(update, '$unset', path)) (update.$unset ??= {})[path.join('.')] = 1;
+    if (value !== undefined) addField(update, fallback, path.join('.'), value);
+    else if (!keyAround(update, '$unset', path)) addField(update, '$unset', path.join('.'), 1);
   }
   return Object.fromEntries(
     Object.entries(update).filter(([, fields]) => Object.keys(fields).length > 0),
   );
 }
 
-/** Naming a path twice, or a path and its parent, is a conflict to the server. */
+function addField(update: Operators, operator: string, key: string, operand: unknown): void {
+  update[operator] ??= {};
+  update[operator][key] = operand;
+}
+
+/**
+ * Removes what would conflict with writing the path: any operator on the path itself, and an
+ * `$unset` of an object around it.
+ */
 function removeConflicts(
   update: Operators,
   path: Segments,
@@ -56,23 +79,27 @@ function removeConflicts(
   for (const fields of Object.values(update)) delete fields[path.join('.')];
   const unsetAround = value === undefined ? undefined : keyAround(update, '$unset', path);
   if (!unsetAround) return;
-  // The object loses all that it has, and then gets the value.
+  // Setting an empty object removes the same data as `$unset`, and leaves a place for the value.
   delete update.$unset[unsetAround];
-  (update[fallback] ??= {})[unsetAround] = {};
+  addField(update, fallback, unsetAround, {});
 }
 
-/** Says whether the update sets an object around the path. */
+/** Puts the value into an object that the update sets around the path. Returns false if none is. */
 function putIntoSetObject(update: Operators, path: Segments, value: unknown): boolean {
   for (const operator of ['$set', '$setOnInsert']) {
     const key = keyAround(update, operator, path);
     if (!key) continue;
-    putValueAt(update[operator], [key, ...path.slice(key.split('.').length)], value);
+    const pathInObject = path.slice(key.split('.').length);
+    putValueAt(update[operator], [key, ...pathInObject], value);
     return true;
   }
   return false;
 }
 
-/** Says whether the update adds items to an array around the path. */
+/**
+ * Puts the value into the item that the update adds at that position of an array. Returns false if
+ * the update adds to no array around the path.
+ */
 function putIntoAddedItem(
   update: Operators,
   path: Segments,
@@ -87,6 +114,7 @@ function putIntoAddedItem(
     const operand = untyped(update[operator][key]);
     const { $each: items = [operand], $position } = operand;
     const storedCount = (valueAt(result, arrayPath) as unknown[]).length - items.length;
+    // A negative `$position` counts from the end. Without one, the items are appended.
     const firstAdded =
       $position < 0
         ? Math.max(0, storedCount + $position)
@@ -98,11 +126,11 @@ function putIntoAddedItem(
   return false;
 }
 
-/** A copy of an update that neither sets nor unsets these paths. */
+/** Returns an update that neither sets nor unsets these paths. The given one is not changed. */
 export function withoutPaths(update: Data, paths: ReadonlySet<string>): Data {
   if (paths.size === 0) return update;
   const without = (fields: unknown): Data =>
     Object.fromEntries(Object.entries(fields ?? {}).filter(([path]) => !paths.has(path)));
-  // The server matches for an empty `$set`, and takes an empty update for a replacement.
+  // `$set` stays even if it is empty, because an empty update would be taken for a replacement.
   return { ...update, $set: without(update.$set), $unset: without(update.$unset) };
 }
