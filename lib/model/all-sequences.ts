@@ -1,7 +1,9 @@
 /**
- * `sequencesOf` lists only the sequences that every document of a model has. Those in maps and in
- * embedded discriminators are found as a document is walked. An update query has no document to
- * walk, so this finds them in the schema.
+ * Lists every sequence that a model's documents may have, by looking at the schema alone.
+ *
+ * `sequencesOf` leaves out the sequences in maps and in embedded discriminators, because numbering
+ * finds those as it goes through a document. An update query has no document to go through, so it
+ * needs the longer list that this file gives.
  */
 import { innerSchemaOf } from '../seams/schemas';
 import type { AnyModel, AnySchema } from '../seams/types';
@@ -10,6 +12,7 @@ import { definitionsOf, withDiscriminators } from './definitions';
 import type { Sequence } from './sequence';
 import { bind, sequencesOf, type Declared } from './sequences';
 
+/** Remembers the longer list for each list that `sequencesOf` has returned. */
 const byListed = hiddenField<readonly Sequence[], readonly Sequence[]>();
 
 /** Every sequence that a document of this model, or of one of its discriminators, may have. */
@@ -19,7 +22,10 @@ export function allSequencesOf(model: AnyModel): readonly Sequence[] {
     : ownSequencesOf(model);
 }
 
-/** The same for the documents of exactly this model. A sequence in a map has `$*` in its path. */
+/**
+ * Every sequence that a document of exactly this model may have, without those of its
+ * discriminators. A sequence in a map has `$*` in its path.
+ */
 export function ownSequencesOf(model: AnyModel): readonly Sequence[] {
   const listed = sequencesOf(model);
   return getOrCreate(byListed, listed, () => {
@@ -30,15 +36,26 @@ export function ownSequencesOf(model: AnyModel): readonly Sequence[] {
   });
 }
 
-/** `outer` has the schemas on the way here. A recursive schema is followed only once around. */
+/**
+ * Finds the definitions on all the schemas that `parent` embeds. `way` holds the subdocument paths
+ * that lead to `parent`, and `outer` holds their schemas, so that a recursive schema is followed
+ * only once around.
+ */
 function declaredBeneath(parent: AnySchema, way: string[], outer: AnySchema[]): Declared[] {
-  return Object.entries(parent.paths).flatMap(([path, type]) => {
-    const child = path.includes('$*') ? undefined : innerSchemaOf(type);
-    if (!child) return [];
+  const found: Declared[] = [];
+  for (const [path, type] of Object.entries(parent.paths)) {
+    // Mongoose lists a map twice, as "prices" and as "prices.$*". The first is enough.
+    if (path.includes('$*')) continue;
+    const child = innerSchemaOf(type);
+    if (!child) continue;
+
     const containers = [...way, type.instance === 'Map' ? `${path}.$*` : path];
-    return withDiscriminators(child).flatMap((schema) => [
-      ...definitionsOf(schema).map((definition) => ({ definition, schema, containers })),
-      ...(outer.includes(schema) ? [] : declaredBeneath(schema, containers, [...outer, schema])),
-    ]);
-  });
+    for (const schema of withDiscriminators(child)) {
+      for (const definition of definitionsOf(schema))
+        found.push({ definition, schema, containers });
+      if (outer.includes(schema)) continue;
+      found.push(...declaredBeneath(schema, containers, [...outer, schema]));
+    }
+  }
+  return found;
 }

@@ -1,3 +1,4 @@
+/** Finds the calendar day and the period that a date falls in, in the sequence's time zone. */
 import { types } from 'node:util';
 import { sequenceError } from '../errors';
 import { show } from '../support/rules';
@@ -12,22 +13,30 @@ export function periodAt(sequence: Sequence, date: unknown): string | null {
   return sequence.definition.reset ? periodOn(sequence, dayFrom(sequence, date).day) : null;
 }
 
-export function periodOn(
-  { definition: { template, reset, yearStart } }: Sequence,
-  day: Day,
-): string | null {
+/**
+ * The period of a calendar day, or null without `reset`. If the format shows the period, it is
+ * taken from the format's date tokens, so that a value and its counter agree.
+ */
+export function periodOn(sequence: Sequence, day: Day): string | null {
+  const { template, reset, yearStart } = sequence.definition;
   if (!reset) return null;
-  return (
-    (template && periodShown(template, reset, (token) => tokenText(token, day, yearStart))) ??
-    periodOfDay(day, reset, yearStart)
-  );
+  const shown =
+    template && periodShown(template, reset, (token) => tokenText(token, day, yearStart));
+  return shown ?? periodOfDay(day, reset, yearStart);
 }
 
-/** Other spellings are read in the process's own zone, or with day and month in either order. */
+/**
+ * An ISO date, or an ISO time with its zone. JavaScript reads other spellings in the zone of the
+ * process, or with day and month in either order.
+ */
 const UNAMBIGUOUS_DATE = /^\d{4}-\d\d-\d\d(T[\d:.]+(Z|[+-]\d\d:?\d\d))?$/;
 
+/**
+ * Reads a date that a caller or a document gives. A blank means now, and anything unclear is
+ * refused.
+ */
 export function dayFrom(
-  { name, date: input, definition }: Sequence,
+  { name, date: datePath, definition }: Sequence,
   given: unknown,
 ): { date: Date; day: Day } {
   const value = isBlank(given) ? Date.now() : given;
@@ -41,15 +50,18 @@ export function dayFrom(
   throw sequenceError(
     'INVALID_ARGUMENT',
     name,
-    `"${input?.name ?? 'date'}" is ${show(given)}. Use a Date in the years 1 to 9999, or ISO text with its zone.`,
+    `"${datePath?.name ?? 'date'}" is ${show(given)}. Use a Date in the years 1 to 9999, or ISO text with its zone.`,
   );
 }
 
-/** The period of a date as old data holds it. If it is missing or no date, the current time is used. */
+/**
+ * The period of a date in a stored document. Old data may hold anything, so this never refuses: a
+ * missing or unreadable date counts as now.
+ */
 export function periodOfStored(sequence: Sequence, stored: unknown): string | null {
   const { reset, timeZone } = sequence.definition;
   if (!reset) return null;
-  // Without a zone it is UTC, wherever this process runs.
+  // A time without a zone is read as UTC, wherever this process runs.
   const given = typeof stored === 'string' ? stored.replace(/[T ][\d:.]+$/, '$&Z') : stored;
   const date = new Date(typeof given === 'string' ? given : Number(given ?? NaN));
   return periodOn(sequence, dayOf(date, timeZone) ?? dayOf(new Date(), timeZone)!);

@@ -1,23 +1,32 @@
+/** Stores the definitions of sequences on a schema, and finds them there again. */
 import type { Definition } from '../options/options';
 import { attachmentsOf, attachToSchema, type Compiler } from '../seams/compile';
 import { innerSchemaOf } from '../seams/schemas';
 import type { AnySchema } from '../seams/types';
 
-/** One `schema.plugin()` call. After a hot reload, `compile` is that of the copy that was called. */
+/** What one `schema.plugin()` call leaves on the schema. */
 interface Declaration {
   readonly definition: Definition;
+  /**
+   * Compiles a model from the schema. A hot reload can load this package twice, and this function
+   * then belongs to the copy that `schema.plugin()` was given.
+   */
   readonly compile: Compiler;
 }
 
+/** Stores a declaration on the schema. */
 export const declare: (schema: AnySchema, declaration: Declaration) => void = attachToSchema;
 
-/** The sequences declared on this very schema. A discriminator's replaces its base's. */
+/**
+ * The definitions on this schema itself, without those on the schemas that it embeds. If a field
+ * has several, the last one counts, so a discriminator's definition replaces that of its base.
+ */
 export function definitionsOf(schema: AnySchema): Definition[] {
   const all = attachmentsOf<Declaration>(schema).map(({ definition }) => definition);
   return [...new Map(all.map((definition) => [definition.field, definition])).values()];
 }
 
-/** A model or a schema, and then its discriminators. */
+/** Lists a model or a schema, followed by its discriminators. */
 export function withDiscriminators<Kind extends { discriminators?: Record<string, Kind> }>(
   base: Kind,
 ): Kind[] {
@@ -26,16 +35,21 @@ export function withDiscriminators<Kind extends { discriminators?: Record<string
 
 /** The schemas that this one embeds, at any depth. */
 export function childSchemasOf(schema: AnySchema): AnySchema[] {
-  const kindsIn = ({ paths }: AnySchema): AnySchema[] =>
-    Object.values(paths)
-      .flatMap((type) => innerSchemaOf(type) ?? [])
-      .flatMap(withDiscriminators);
-  const children = new Set(kindsIn(schema));
-  for (const child of children) for (const kind of kindsIn(child)) children.add(kind);
+  const children = new Set(directChildrenOf(schema));
+  // The loop also visits what it adds to the set, and so reaches every depth.
+  for (const child of children) {
+    for (const grandchild of directChildrenOf(child)) children.add(grandchild);
+  }
   return [...children];
 }
 
-/** A declaration on the schema, or on a schema that it embeds. */
+function directChildrenOf(schema: AnySchema): AnySchema[] {
+  return Object.values(schema.paths)
+    .flatMap((type) => innerSchemaOf(type) ?? [])
+    .flatMap(withDiscriminators);
+}
+
+/** The schema's latest declaration, or else the first on any schema that it embeds. */
 export function anyDeclarationIn(schema: AnySchema): Declaration | undefined {
   return (
     attachmentsOf<Declaration>(schema).at(-1) ??
@@ -45,7 +59,9 @@ export function anyDeclarationIn(schema: AnySchema): Declaration | undefined {
   );
 }
 
-/** The top-level paths that have a number in them. */
+/**
+ * The top-level paths that are a written path or contain one, such as 'lines' for 'lines.number'.
+ */
 export function numberedPathsOf(schema: AnySchema): string[] {
   const own = definitionsOf(schema).flatMap(({ field, numberField, periodField }) =>
     [field, numberField, periodField].filter((path) => path !== undefined),

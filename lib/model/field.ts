@@ -1,3 +1,11 @@
+/**
+ * Prepares the written paths in the schema: checks how they are declared, adds the missing ones,
+ * and adapts `required`.
+ *
+ * Mongoose validates a document before the plugin numbers it, so that a failed validation uses no
+ * number. A plain `required: true` on the field would therefore fail every new document. This file
+ * replaces it with a condition that holds only if the plugin is going to leave the field blank.
+ */
 import type { Query, SchemaType, UpdateQuery } from 'mongoose';
 import type { AutoIncrementOptions, Definition } from '../options/options';
 import { invalidOption, type DeclaredField } from '../options/resolve-options';
@@ -22,13 +30,19 @@ const DECLARED_TYPES: Readonly<Record<string, DeclaredField | undefined>> = {
 
 const ADDED_TYPES = { number: Number, string: String, bigint: BigInt };
 
-/** The ObjectId `_id` that Mongoose adds is not the user's declaration. */
+/**
+ * The path's type, if the user declared it. The ObjectId `_id` that Mongoose adds doesn't count.
+ */
 function userDeclared(schema: AnySchema, path: string): SchemaType | undefined {
   const type: SchemaType | undefined = schema.paths[path];
   return path === '_id' && type?.options.auto ? undefined : type;
 }
 
-/** What the schema says of the field. Refuses a declaration that can't hold a sequence. */
+/**
+ * Returns the type that the schema declares for a written path, or undefined if it leaves the type
+ * open. Throws if the path can't hold a sequence's value. `option` is the option that names the
+ * path.
+ */
 export function declaredField(
   root: AnySchema,
   field: string,
@@ -38,15 +52,15 @@ export function declaredField(
   const { schema, path, containers } = locate(root, field);
   const refuse = (problem: string): never => invalidOption(options, `"${option}" ${problem}`);
   const blocked = ancestorsOf(path).find((ancestor) => schema.paths[ancestor]);
-  if (blocked)
+  if (blocked) {
     refuse(
       `lies inside "${blocked}", which has no paths of its own. Declare "${blocked}" as an object or a subdocument.`,
     );
-  if (
-    schema.pathType(path) === 'nested' ||
-    (schema.pathType(path) === 'virtual' && path !== 'id')
-  ) {
-    refuse(`names the ${schema.pathType(path)} path "${field}". Name a path that holds one value.`);
+  }
+  const pathType = schema.pathType(path);
+  // Mongoose's own `id` virtual is allowed, because `prepareField` removes it.
+  if (pathType === 'nested' || (pathType === 'virtual' && path !== 'id')) {
+    refuse(`names the ${pathType} path "${field}". Name a path that holds one value.`);
   }
   if (String(containers) !== String(locate(root, options.field).containers)) {
     refuse('must be in the same document or subdocument as "field". Write its full path.');
@@ -65,7 +79,10 @@ export function declaredField(
   );
 }
 
-/** Adds the paths to fill if they are not declared, and makes `required` wait for the number. Safe to repeat. */
+/**
+ * Adds the written paths that the schema lacks, and makes `required` wait for the number. It is
+ * safe to call this again.
+ */
 export function prepareField(root: AnySchema, definition: Definition): void {
   const { field, numberField, periodField } = definition;
   const writtenPaths = [
@@ -84,17 +101,19 @@ export function prepareField(root: AnySchema, definition: Definition): void {
   }
 }
 
+/**
+ * The plugin may have been applied again with a new `when` function, which then replaces the old.
+ */
 function latestOf(schema: AnySchema, definition: Definition): Definition {
-  return (
-    (definition.when && definitionsOf(schema).find(({ field }) => field === definition.field)) ||
-    definition
-  );
+  if (!definition.when) return definition;
+  return definitionsOf(schema).find(({ field }) => field === definition.field) ?? definition;
 }
 
-/** Validation comes before numbering, so that a failed one uses no number. The plugin then fills or restores a blank. */
+/** Makes `required` accept a blank that the plugin will fill or restore after validation. */
 function exemptUntilNumbered(type: SchemaType, path: string, current: () => Definition): void {
   const { condition, message } = requirementOf(type);
-  if (typeof condition === 'function' && isOwnHook(condition)) return;
+  const isExemptAlready = typeof condition === 'function' && isOwnHook(condition);
+  if (isExemptAlready) return;
   function isRequiredOnceNumbered(
     this: AnyDocument | Query<unknown, unknown> | undefined,
   ): boolean {
@@ -108,7 +127,10 @@ function exemptUntilNumbered(type: SchemaType, path: string, current: () => Defi
   if (typeof condition !== 'function') describeAsRequired(type);
 }
 
-/** Whether this is an old document without a number, or one whose number is removed on purpose. */
+/**
+ * Whether a blank field would stay blank in this save. That is so for an old document that has no
+ * number, and for one whose number is removed on purpose.
+ */
 function leavesBlank(document: AnyDocument, path: string, definition: Definition): boolean {
   const { when, scope, dateField } = definition;
   if (document.isNew || isReplaced(document)) return false;
@@ -116,11 +138,14 @@ function leavesBlank(document: AnyDocument, path: string, definition: Definition
   const { explicit, renumber } = saveOptionsOf(ownerOf(document)) ?? {};
   const isUnset =
     document.isDirectModified(path) && valueAt(document, path.split('.')) === undefined;
-  const givesSeries = document.isModified([...scope, ...(dateField ? [dateField] : [])]);
-  return explicit === 'keep' && !renumber && isUnset && !givesSeries && !when?.(document);
+  const changesReadPath = document.isModified([...scope, ...(dateField ? [dateField] : [])]);
+  return explicit === 'keep' && !renumber && isUnset && !changesReadPath && !when?.(document);
 }
 
-/** With `runValidators`, Mongoose asks with the query. */
+/**
+ * Whether an update query removes the number on purpose. With `runValidators`, Mongoose calls the
+ * `required` condition on the query instead of a document.
+ */
 function unsetsOnPurpose(
   query: Partial<Query<unknown, unknown>> | undefined,
   path: string,
@@ -129,13 +154,16 @@ function unsetsOnPurpose(
   const { when, scope, dateField } = definition;
   const { explicit = definition.explicit, renumber } = query?.getOptions?.() ?? {};
   const { $unset = {}, $set = {} } = (query?.getUpdate?.() ?? {}) as UpdateQuery<Data>;
-  const givesSeries = [...scope, dateField].some(
+  const changesReadPath = [...scope, dateField].some(
     (readPath) => readPath !== undefined && readPath in $set,
   );
-  return explicit === 'keep' && !renumber && path in $unset && !givesSeries && !when;
+  return explicit === 'keep' && !renumber && path in $unset && !changesReadPath && !when;
 }
 
-/** Mongoose leaves `isNew` false on a subdocument that is set on a stored document. */
+/**
+ * Whether this subdocument has just been set on a stored document. It is new in effect, although
+ * Mongoose leaves its `isNew` false.
+ */
 function isReplaced(document: AnyDocument): boolean {
   const position = positionOf(document).join('.');
   return position !== '' && ownerOf(document).directModifiedPaths().includes(position);

@@ -1,3 +1,4 @@
+/** Finds the schema that declares a dotted path, which may lead through subdocuments. */
 import type { SchemaType } from 'mongoose';
 import { subdocumentSchemaOf } from '../seams/schemas';
 import type { AnySchema } from '../seams/types';
@@ -13,6 +14,10 @@ export interface Location {
   readonly path: string;
 }
 
+/**
+ * Follows a path into the subdocuments on its way. If `lines` is an array of subdocuments, then
+ * 'lines.number' gives the containers ['lines'], the schema of a line, and the path 'number'.
+ */
 export function locate(schema: AnySchema, path: string): Location {
   for (const container of ancestorsOf(path)) {
     const child = subdocumentSchemaOf(schema.paths[container]);
@@ -23,6 +28,7 @@ export function locate(schema: AnySchema, path: string): Location {
   return { containers: [], schema, path };
 }
 
+/** The same as `schema.path()`, with a return type that admits that the path may not exist. */
 export function declaredType(schema: AnySchema, path: string): SchemaType | undefined {
   return schema.path(path) as SchemaType | undefined;
 }

@@ -1,3 +1,7 @@
+/**
+ * Read paths are the paths that choose a document's counter: those in `scope`, and `dateField`.
+ * This file finds them in the schema, checks them, and casts their values.
+ */
 import type { SchemaType } from 'mongoose';
 import { types } from 'node:util';
 import { PARENT, type Definition } from '../options/options';
@@ -10,7 +14,10 @@ import { canonicalScopeValue } from '../values/scope';
 import { declaredType, locate } from './locate';
 import type { ReadPath, Sequence } from './sequence';
 
-/** `containerPath` leads from `root` to the subdocument that has the field; it is '' for `root` itself. */
+/**
+ * Finds a read path by the name that it has in the options. `container` is the schema that has the
+ * field, and `containerPath` leads there from `root`. It is '' if `root` itself has the field.
+ */
 export function readPathAt(
   name: string,
   root: AnySchema,
@@ -31,15 +38,22 @@ export function readPathAt(
 
 /** Refuses a path that would read as null for every document, as a misspelt one would. */
 export function checkReadPaths(root: AnySchema, definition: Definition): void {
-  check(root, definition, false);
+  check(root, definition, { mayBeAddedLater: false });
 }
 
-/** Before compiling, a path may still come from a global plugin, or from the base of a discriminator. */
+/**
+ * Makes the same check before the model is compiled. It allows a path that is not declared, because
+ * a global plugin or the base of a discriminator may still add it.
+ */
 export function checkDeclaredReadPaths(root: AnySchema, definition: Definition): void {
-  check(root, definition, true);
+  check(root, definition, { mayBeAddedLater: true });
 }
 
-function check(root: AnySchema, definition: Definition, mayBeAdded: boolean): void {
+function check(
+  root: AnySchema,
+  definition: Definition,
+  { mayBeAddedLater }: { mayBeAddedLater: boolean },
+): void {
   const { containers, schema: container } = locate(root, definition.field);
   const readPaths = definition.scope.map((name) => ['scope', name]);
   if (definition.dateField) readPaths.push(['dateField', definition.dateField]);
@@ -50,14 +64,17 @@ function check(root: AnySchema, definition: Definition, mayBeAdded: boolean): vo
     const problem = inParent
       ? problemWithReadPath(root, name.slice(PARENT.length), option)
       : problemWithReadPath(container, name, option);
-    if (!problem || (problem === UNDECLARED && mayBeAdded)) continue;
+    if (!problem || (problem === UNDECLARED && mayBeAddedLater)) continue;
     invalidOption(definition, `"${option}" names "${name}", which ${problem}`);
   }
 }
 
-/** For a model's own schema, which has no parent. */
+/**
+ * Refuses "$parent." for a top-level field. `root` must be a model's own schema, which has no
+ * parent.
+ */
 export function checkParentReadPaths(root: AnySchema, definition: Definition): void {
-  const name = [...definition.scope, definition.dateField].find((one) => one?.startsWith(PARENT));
+  const name = [...definition.scope, definition.dateField].find((path) => path?.startsWith(PARENT));
   if (!name || locate(root, definition.field).containers.length > 0) return;
   const option = name === definition.dateField ? 'dateField' : 'scope';
   invalidOption(
@@ -69,6 +86,11 @@ export function checkParentReadPaths(root: AnySchema, definition: Definition): v
 const UNDECLARED =
   'is not in the schema. Declare it. In a subdocument, write its own paths bare and its owner\'s as "$parent.x".';
 
+function isArrayType(type: SchemaType | undefined): boolean {
+  return /Array$/.test(type?.instance ?? '');
+}
+
+/** Returns the end of an error message that begins: "scope" names "x", which … */
 function problemWithReadPath(schema: AnySchema, path: string, option: string): string | undefined {
   const type = declaredType(schema, path);
   if (!type) {
@@ -77,8 +99,8 @@ function problemWithReadPath(schema: AnySchema, path: string, option: string): s
     if (schema.get('strict') === false || path === schema.get('discriminatorKey')) return undefined;
     return UNDECLARED;
   }
-  const isList = (candidate?: SchemaType): boolean => /Array$/.test(candidate?.instance ?? '');
-  if (isList(type) || isList(schema.paths[locate(schema, path).containers[0]])) {
+  const [outermostContainer] = locate(schema, path).containers;
+  if (isArrayType(type) || isArrayType(schema.paths[outermostContainer])) {
     return 'holds a list. Name a path that holds one value.';
   }
   if (option === 'dateField' && type.instance !== 'Date' && type.instance !== 'Mixed') {
@@ -88,8 +110,8 @@ function problemWithReadPath(schema: AnySchema, path: string, option: string): s
 }
 
 /**
- * A scope value as the schema reads it: a hex string, an ObjectId and a populated document give
- * one value. Stored data that the schema can't cast is a scope of its own.
+ * Casts a scope value as the schema would, so that a hex string, an ObjectId and a populated
+ * document all choose the same counter.
  */
 export function castScopeValue({ type }: ReadPath, given: unknown): unknown {
   if (given === undefined || given === null) return null;
@@ -100,18 +122,22 @@ export function castScopeValue({ type }: ReadPath, given: unknown): unknown {
   try {
     return canonicalScopeValue(type.cast(value));
   } catch {
+    // Stored data that the schema can't cast is a scope of its own.
     return canonicalScopeValue(value);
   }
 }
 
-/** The scope value that a document which lacks the path is loaded with, if that is always the same. */
+/**
+ * The path's default as a scope value. Mongoose gives it to a stored document that lacks the path.
+ * Returns undefined if there is no default, or if a function computes it.
+ */
 export function constantDefaultOf(readPath: ReadPath): unknown {
-  const value = defaultValueOf(readPath.type) ?? undefined;
-  return value === undefined || typeof value === 'function'
-    ? undefined
-    : castScopeValue(readPath, value);
+  const value = defaultValueOf(readPath.type);
+  if (value === undefined || value === null || typeof value === 'function') return undefined;
+  return castScopeValue(readPath, value);
 }
 
+/** Reads each scope path with `read`, and returns the cast values in the order of `scope`. */
 export function scopeFrom(sequence: Sequence, read: (readPath: ReadPath) => unknown): unknown[] {
   return sequence.scope.map((readPath) => castScopeValue(readPath, read(readPath)));
 }

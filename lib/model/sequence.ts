@@ -1,3 +1,10 @@
+/**
+ * The `Sequence` type, which nearly every other file works with.
+ *
+ * `schema.plugin()` turns its options into a definition, which knows no model. When a model is
+ * compiled, each definition on its schema becomes a sequence: it gains a collection, a connection,
+ * and paths that start at the top-level document.
+ */
 import type { Connection, mongo, SchemaType } from 'mongoose';
 import type { Definition } from '../options/options';
 import { nativeCollection } from '../seams/collections';
@@ -11,38 +18,57 @@ export interface Sequence {
   readonly name: string;
   readonly model: AnyModel;
   readonly connection: Connection;
-  /** The field from the top-level document, without array positions, and with `$*` for the key of a `Map`. */
+  /**
+   * The path of the field from the top-level document, such as 'lines.number'. It has no array
+   * positions, and `$*` stands for the key of a `Map`.
+   */
   readonly path: string;
   /** The subdocuments on the way to the field, each relative to the one before. */
   readonly containers: readonly Segments[];
-  /** The field within the document or subdocument that has it. */
+  /** The path of the field within the document or subdocument that has it. */
   readonly leaf: Segments;
+  /** The path that `numberField` names. */
   readonly numberPath?: WrittenPath;
+  /** The path that `periodField` names. */
   readonly periodPath?: WrittenPath;
   readonly scope: readonly ReadPath[];
+  /** The path that `dateField` names. */
   readonly date?: ReadPath;
-  /** The field, and then `numberField` and `periodField`. They are one value. */
+  /** The field, followed by its companion paths. Together they hold one value. */
   readonly writtenPaths: readonly WrittenPath[];
-  /** The scope's paths, and then the date's. */
+  /** The scope paths, followed by `dateField`. */
   readonly readPaths: readonly ReadPath[];
-  /** Sequences are numbered in this order, since one may read another's value. */
+  /** A lower stage is numbered first, because one sequence may read another's value. */
   readonly stage: number;
 
-  /** Equal for sequences whose requests one increment can serve. */
+  /** Part of the key of a counter's queue. Requests can share one increment only if it is equal. */
   readonly queuePrefix: string;
-  /** What a stored counter must hold beside `last`. Without it, the counter is seeded again. */
+  /** What the stored counter must hold beside `last`. A counter that lacks it is seeded again. */
   readonly mark?: { readonly settings: string };
-  /** Selects the sequence's documents, where it belongs to one discriminator. */
+  /** Selects the documents of the sequence's discriminator. It is empty for any other sequence. */
   readonly filter: Data;
-  /** Where `definition` has one scope's `settings` applied: the sequence as it is declared. */
+  /**
+   * The sequence as the schema declares it. It is set only on a copy that has the `settings` of one
+   * scope applied.
+   */
   readonly declared?: Sequence;
-  /** Where the format can't tell its periods apart: the sequence with the longer periods that its counters have. */
+  /**
+   * The same sequence with longer periods, which the counters go by. It is set only if the format
+   * can't tell the periods apart. For example, a tenant's format `A-{seq}` shows no year, so
+   * starting again each year would repeat `A-1`.
+   */
   readonly series?: Sequence;
-  /** It is another's `series`, so `periodField` holds shorter periods than its own. */
+  /**
+   * Whether this is the `series` of another sequence. If so, `periodField` holds shorter periods
+   * than this one's.
+   */
   readonly isSeries?: boolean;
-  /** For `Counter.increment`, which has no documents: the model's sequence of the same name. */
+  /**
+   * The model's sequence of the same name, whose documents seed the counter. It is set only for
+   * `Counter.increment`, which has no documents of its own.
+   */
   readonly seededFrom?: Sequence;
-  /** Gives a sequence of the same name the settings that this one has. */
+  /** Applies this sequence's settings to another sequence of the same name. */
   readonly adapt?: (sharer: Sequence) => Sequence;
 }
 
@@ -53,13 +79,13 @@ export interface WrittenPath extends Pick<Sequence, 'path' | 'leaf'> {
 
 /** A path that numbering reads: one of `scope`, or `dateField`. */
 export interface ReadPath {
-  /** As written in the options. */
+  /** The path as the options spell it, such as '$parent.tenant'. */
   readonly name: string;
   /** Whether it is read from the top-level document, and not from a subdocument. */
   readonly inRoot: boolean;
-  /** From the document that it is read from. */
+  /** The path within the document or subdocument that it is read from. */
   readonly segments: Segments;
-  /** From the top-level document, without array positions. */
+  /** The path from the top-level document, without array positions. */
   readonly path: string;
   readonly type?: SchemaType;
 }
@@ -77,11 +103,15 @@ export function hasSettings({ definition, declared }: Sequence): boolean {
   return definition.settings !== undefined && !declared;
 }
 
-/** The same for all scopes, whatever their `settings`. So are `step`, `end` and the place of the counters. */
+/**
+ * The sequence without any scope's `settings` applied. It is the same for all scopes, and so are
+ * `step`, `end` and the place where the counters are stored.
+ */
 export function declaredOf(sequence: Sequence): Sequence {
   return sequence.declared ?? sequence;
 }
 
+/** The driver's collection of the numbered documents. Calls on it run no Mongoose middleware. */
 export function collectionOf({ connection, model }: Sequence): Collection {
   return nativeCollection(connection, model.collection.collectionName);
 }

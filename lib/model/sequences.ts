@@ -1,3 +1,9 @@
+/**
+ * Turns the definitions on a schema into the sequences of a model.
+ *
+ * The definitions are recorded when the model is compiled. They are bound to the model on first
+ * use, and again whenever its collection changes.
+ */
 import type { Definition } from '../options/options';
 import { baseModelOf, discriminatorFilterOf, subdocumentSchemaOf } from '../seams/schemas';
 import { untyped, type AnyModel, type AnySchema, type Untyped } from '../seams/types';
@@ -16,19 +22,24 @@ export interface Declared {
   readonly containers: readonly string[];
 }
 
-// Kept on the model, where its subclasses and the command line's copy of this package find them.
+// The definitions are stored on the model itself, so that its subclasses inherit them. The key is
+// a global symbol, so that the command line's copy of this package finds them too.
 const DECLARED = Symbol.for('mongoose-nextval.declared');
 const BOUND = Symbol('sequences');
 
-/** Fixes a model's sequences. A plugin that is applied to its schema later adds none. */
+/** Records the definitions that the model has now. A plugin that is applied later adds none. */
 export function recordSequences(model: AnyModel): void {
   Object.assign(model, { [DECLARED]: declaredIn(model.schema, [], []) });
 }
 
+/** Whether the plugin saw this model being compiled, and so intercepts its writes. */
 export function isSetUp(model: AnyModel): boolean {
   return DECLARED in model;
 }
 
+/**
+ * Finds the definitions on a schema and on its subdocuments. `outer` holds the schemas on the way.
+ */
 function declaredIn(schema: AnySchema, containers: string[], outer: AnySchema[]): Declared[] {
   // A recursive schema has no end to walk to.
   if (outer.includes(schema)) return [];
@@ -42,34 +53,44 @@ function declaredIn(schema: AnySchema, containers: string[], outer: AnySchema[])
   ];
 }
 
-/** A model's sequences, those declared on its child schemas too. */
+/** A model's sequences, including those that are declared on its subdocuments. */
 export function sequencesOf(model: AnyModel): readonly Sequence[] {
   const { [BOUND]: bound, [DECLARED]: declared, collection }: Untyped = model;
   if (!declared) return [];
-  // A subclass inherits what is bound, and useConnection() moves a model.
-  if (bound?.model === model && bound.collection === collection && bound.declared === declared)
-    return bound.sequences;
-  const sequences = inStages(
-    (declared as Declared[])
-      .map((one) => bind(model, one))
-      .filter(({ path }, index, all) => all.findIndex((other) => other.path === path) === index),
-  );
+  // The remembered list may not be this model's: a subclass inherits its parent's, and
+  // useConnection() gives a model another collection.
+  const isCurrent =
+    bound?.model === model && bound.collection === collection && bound.declared === declared;
+  if (isCurrent) return bound.sequences;
+
+  const sequences = inStages(bindAll(model, declared));
   untyped(model)[BOUND] = { model, collection, declared, sequences };
   return sequences;
 }
 
+/** If a path has two definitions, the first counts, which is that of the outer schema. */
+function bindAll(model: AnyModel, declarations: readonly Declared[]): Sequence[] {
+  const byPath = new Map<string, Sequence>();
+  for (const declared of declarations) {
+    const sequence = bind(model, declared);
+    if (!byPath.has(sequence.path)) byPath.set(sequence.path, sequence);
+  }
+  return [...byPath.values()];
+}
+
+/** Makes the sequence that a definition stands for in this model. */
 export function bind(model: AnyModel, { definition, ...declared }: Declared): Sequence {
   const location = locate(declared.schema, definition.field);
   const containers = [...declared.containers, ...location.containers];
   const path = [...containers, location.path].join('.');
   const readPath = (name: string): ReadPath =>
     readPathAt(name, model.schema, location.schema, containers.join('.'));
-  const writtenPath = (name: string | undefined): WrittenPath | undefined => {
-    const leaf = name && locate(declared.schema, name).path;
-    if (!leaf) return undefined;
+  const writtenPath = (name: string): WrittenPath => {
+    const leaf = locate(declared.schema, name).path;
     const type = location.schema.paths[leaf];
     return { path: [...containers, leaf].join('.'), leaf: leaf.split('.'), type };
   };
+
   // A discriminator shares its base's sequence, or else has one for its own documents.
   const base = baseModelOf(model);
   const isInherited =
@@ -77,8 +98,11 @@ export function bind(model: AnyModel, { definition, ...declared }: Declared): Se
     sequencesOf(base).some(
       (other) => other.path === path && other.definition.name === definition.name,
     );
+
   const { field, numberField, periodField } = definition;
-  const [own, numberPath, periodPath] = [field, numberField, periodField].map(writtenPath);
+  const fieldPath = writtenPath(field);
+  const numberPath = numberField ? writtenPath(numberField) : undefined;
+  const periodPath = periodField ? writtenPath(periodField) : undefined;
   const scope = definition.scope.map(readPath);
   const date = definition.dateField === undefined ? undefined : readPath(definition.dateField);
   const { counterCollection, steps, gapless } = definition;
@@ -86,14 +110,14 @@ export function bind(model: AnyModel, { definition, ...declared }: Declared): Se
     definition,
     name: definition.name ?? `${model.collection.collectionName}.${path}`,
     model,
-    // Tenant plugins put a wrapper in `model.db`.
+    // `model.db` won't do, because multi-tenant plugins put a wrapper there.
     connection: model.collection.conn,
     path,
     containers: containers.map((container) => container.split('.')),
-    leaf: own!.leaf,
+    leaf: fieldPath.leaf,
     numberPath,
     periodPath,
-    writtenPaths: [own, numberPath, periodPath].filter((one) => one !== undefined),
+    writtenPaths: [fieldPath, numberPath, periodPath].filter((written) => written !== undefined),
     scope,
     date,
     readPaths: date ? [...scope, date] : scope,
@@ -117,7 +141,7 @@ export function modelForData(model: AnyModel, data: Data): AnyModel {
 
 /** The sequences of a model and of its discriminators: all that a write through it can meet. */
 export function sequencesOfFamily(model: AnyModel): Sequence[] {
-  return withDiscriminators(model).flatMap((one) => sequencesOf(one));
+  return withDiscriminators(model).flatMap((member) => sequencesOf(member));
 }
 
 /** The name to give in an error about a whole call. */
@@ -127,9 +151,13 @@ export function sequenceNameOf(model: AnyModel): string {
 
 const numberedPaths = hiddenField<readonly Sequence[], string[]>();
 
-/** Whether this top-level path has a number in it, in the model or in one of its discriminators. */
+/**
+ * Whether this top-level path holds a written path of the model or of one of its discriminators.
+ */
 export function hasNumberIn(model: AnyModel, path: string): boolean {
-  return withDiscriminators(model).some((one) =>
-    getOrCreate(numberedPaths, sequencesOf(one), () => numberedPathsOf(one.schema)).includes(path),
+  return withDiscriminators(model).some((member) =>
+    getOrCreate(numberedPaths, sequencesOf(member), () => numberedPathsOf(member.schema)).includes(
+      path,
+    ),
   );
 }

@@ -1,3 +1,10 @@
+/**
+ * Finds all the places where the numbers of one series are stored.
+ *
+ * Sequences with the same `name` draw from the same counters. If invoices and credit notes share a
+ * name, seeding must read both collections, or it would issue a number again. Each of the two is
+ * called a sharer of the other.
+ */
 import type { Connection } from 'mongoose';
 import { baseModelOf, discriminatorFilterOf } from '../seams/schemas';
 import type { AnyModel } from '../seams/types';
@@ -19,30 +26,41 @@ export function sequencesNamed(
     );
 }
 
-/** The other sequences that may draw from this one's counters, one for each place that values are stored. */
+/**
+ * The other sequences that may draw from this one's counters. If several store their values in the
+ * same place, only the first is listed.
+ */
 export function sharersOf(sequence: Sequence): Sequence[] {
-  const seen = new Set([storageOf(sequence)]);
-  return sequencesNamed(
-    sequence.model.collection.conn,
-    sequence.name,
-    sequence.definition.counterCollection,
-  )
-    .filter((other) => shapeOf(other) === shapeOf(sequence))
-    .filter((other) => !seen.has(storageOf(other)) && seen.add(storageOf(other)));
+  const { model, name, definition } = sequence;
+  const places = new Set([storagePlaceOf(sequence)]);
+  const sharers: Sequence[] = [];
+  for (const other of sequencesNamed(model.collection.conn, name, definition.counterCollection)) {
+    // A sequence with other scope paths has other counter keys.
+    if (scopePathsOf(other) !== scopePathsOf(sequence)) continue;
+    const place = storagePlaceOf(other);
+    if (places.has(place)) continue;
+    places.add(place);
+    sharers.push(other);
+  }
+  return sharers;
 }
 
-/** A sharer with the settings that the sequence has. Undefined if its periods differ, so that it has other counters. */
+/**
+ * Applies the sequence's settings to a sharer. Returns undefined if the sharer then resets at other
+ * times, because its counters are not the same ones.
+ */
 export function adaptedTo(sequence: Sequence, sharer: Sequence): Sequence | undefined {
   const adapted = sequence.adapt?.(sharer) ?? sharer;
   return adapted.definition.reset === sequence.definition.reset ? adapted : undefined;
 }
 
-/** Other scope paths give other counter keys. */
-function shapeOf({ definition }: Sequence): string {
+/** The scope paths, as text that can be compared. */
+function scopePathsOf({ definition }: Sequence): string {
   return JSON.stringify(definition.scope.toSorted());
 }
 
-function storageOf(sequence: Sequence): string {
+/** The collection, path and documents that hold the values, as text that can be compared. */
+function storagePlaceOf(sequence: Sequence): string {
   return JSON.stringify([
     sequence.model.collection.collectionName,
     sequence.path,
@@ -50,28 +68,35 @@ function storageOf(sequence: Sequence): string {
   ]);
 }
 
-/** Selects the documents whose values this sequence reads. A discriminator may have another sequence on the same path. */
+/**
+ * A filter for the documents that hold this sequence's values. That is not always the whole
+ * collection, because a discriminator may have another sequence on the same path.
+ */
 export function documentsOf(sequence: Sequence): Data {
-  const { model, path, filter } = sequence;
+  const { model, filter } = sequence;
   const base = baseModelOf(model) ?? model;
   if (Object.keys(filter).length > 0 || !base.discriminators) return filter;
-  const readingOf = (owner: AnyModel): string => {
-    const { name, definition } = sequencesOf(owner).find((one) => one.path === path) ?? sequence;
-    const { scope, reset, dateField, numberField, periodField, options } = definition;
-    return JSON.stringify([
-      name,
-      String(options.format),
-      scope,
-      reset,
-      dateField,
-      numberField,
-      periodField,
-    ]);
-  };
-  const differs = (owner: AnyModel): boolean => readingOf(owner) !== readingOf(base);
-  if (differs(model)) return discriminatorFilterOf(model.schema);
-  const others = Object.values(base.discriminators)
-    .filter(differs)
+
+  const differsFromBase = (other: AnyModel): boolean =>
+    numberingIn(other, sequence) !== numberingIn(base, sequence);
+  if (differsFromBase(model)) return discriminatorFilterOf(model.schema);
+
+  const excluded = Object.values(base.discriminators)
+    .filter(differsFromBase)
     .flatMap(({ schema }) => Object.entries(discriminatorFilterOf(schema)));
-  return others.length === 0 ? {} : { [others[0][0]]: { $nin: others.map(([, value]) => value) } };
+  if (excluded.length === 0) return {};
+  const [discriminatorKey] = excluded[0];
+  return { [discriminatorKey]: { $nin: excluded.map(([, value]) => value) } };
+}
+
+/**
+ * The options that decide how this model's values at the sequence's path are read, as text that can
+ * be compared.
+ */
+function numberingIn(model: AnyModel, sequence: Sequence): string {
+  const { name, definition } =
+    sequencesOf(model).find(({ path }) => path === sequence.path) ?? sequence;
+  const { scope, reset, dateField, numberField, periodField, options } = definition;
+  const format = String(options.format);
+  return JSON.stringify([name, format, scope, reset, dateField, numberField, periodField]);
 }

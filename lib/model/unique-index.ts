@@ -1,3 +1,12 @@
+/**
+ * The unique index that stops a number from being stored twice, even by code that bypasses the
+ * plugin.
+ *
+ * Its keys are the scope paths, then `periodField` if values repeat between periods, and then the
+ * field. It is a partial index, so that any number of documents can be unnumbered. With `{ field:
+ * 'number', scope: 'tenant' }` it is named nextval_tenant_number, and has the keys `{ tenant: 1,
+ * number: 1 }`. If the application declares a unique index on the same keys, the plugin adds none.
+ */
 import { baseModelOf, discriminatorFilterOf } from '../seams/schemas';
 import { type AnyModel } from '../seams/types';
 import type { Data } from '../support/data';
@@ -11,8 +20,9 @@ import { sequencesOf } from './sequences';
 type Index = [keys: Data, options: Data];
 
 /**
- * The driver's errors for a client that was closed, as by a short script. They say nothing about the
- * index: the server finishes a build that it has begun, and otherwise the next start begins one.
+ * The driver's errors for a client that was closed, for example at the end of a short script. They
+ * don't mean that the index failed: the server finishes a build that it has begun, and otherwise
+ * the application's next start begins one.
  */
 const CLOSED_BY_APPLICATION = [
   'MongoClientClosedError',
@@ -24,36 +34,46 @@ const CLOSED_BY_APPLICATION = [
 ];
 
 /**
- * The conditions, one of which a numbered document meets. `$exists` would let nulls collide, and
- * an index on `$type` is never used by look-ups. A query uses the index only if each of its
- * branches repeats one of these bounds.
+ * The two conditions in the index's filter. A numbered document meets one of them.
+ *
+ * Simpler filters don't work: `$exists` would let nulls collide, and the server never uses an index
+ * with a `$type` filter for look-ups. A query uses this index only if each of its branches repeats
+ * one of these conditions.
  */
 export function numberedBounds(): { number: Data; text: Data } {
   return { number: { $gte: -Infinity }, text: { $gt: '' } };
 }
 
 /**
- * Adds the unique indexes to what `schema.indexes()` gives. Declared with `schema.index()`, they
- * would be copied, with a filter that no longer works, into each parent that embeds the schema.
+ * Adds the unique indexes to the list that `schema.indexes()` returns. If they were declared with
+ * `schema.index()`, Mongoose would copy them into each parent that embeds the schema, with a filter
+ * that doesn't work there.
  */
 export function declareIndexes(model: AnyModel): void {
   const { schema } = model;
-  // The server allows no unique index on a time-series collection.
-  const isIndexed = !schema.get('timeseries');
-  // A sequence that a discriminator inherits has its index on the base.
-  const kind = JSON.stringify(discriminatorFilterOf(schema));
-  const sequences = sequencesOf(model).filter(
-    ({ filter }) => isIndexed && JSON.stringify(filter) === kind,
-  );
+  const sequences = sequencesToIndex(model);
   function indexes(): Index[] {
     const own: Index[] = Object.getPrototypeOf(schema).indexes.call(schema);
     return [...own, ...sequences.flatMap((sequence) => indexesFor(sequence, own))];
   }
   Object.defineProperty(schema, 'indexes', { value: indexes, configurable: true, writable: true });
-  // Mongoose shows a failed build only to those who await `Model.init()`.
+  warnIfBuildFails(model, sequences);
+}
+
+function sequencesToIndex(model: AnyModel): Sequence[] {
+  // The server allows no unique index on a time-series collection.
+  if (model.schema.get('timeseries')) return [];
+  // A sequence that a discriminator inherits has its index on the base model.
+  const ownFilter = JSON.stringify(discriminatorFilterOf(model.schema));
+  return sequencesOf(model).filter(({ filter }) => JSON.stringify(filter) === ownFilter);
+}
+
+/** Mongoose reports a failed build only to an application that awaits `Model.init()`. */
+function warnIfBuildFails(model: AnyModel, sequences: readonly Sequence[]): void {
   model.on('index-single-done', (error: Error | null, keys: Data, options: Data) => {
-    const sequence = error && sequences.find((one) => guards([keys, options], one));
-    if (!sequence || CLOSED_BY_APPLICATION.includes(error.name)) return;
+    if (!error || CLOSED_BY_APPLICATION.includes(error.name)) return;
+    const sequence = sequences.find((candidate) => guards([keys, options], candidate));
+    if (!sequence) return;
     warnOnce(
       'NEXTVAL_NO_INDEX',
       sequence,
@@ -71,7 +91,10 @@ export function indexesPeriod({ definition, periodPath }: Sequence): boolean {
   );
 }
 
-/** The unique index that guards the sequence: one of the application's, or the plugin's. */
+/**
+ * The sequence's unique index as the schema declares it, whether the application or the plugin
+ * added it.
+ */
 export function uniqueIndexOf(sequence: Sequence): Index | undefined {
   const { model, filter } = sequence;
   const owner = Object.keys(filter).length > 0 ? model : (baseModelOf(model) ?? model);
@@ -79,13 +102,16 @@ export function uniqueIndexOf(sequence: Sequence): Index | undefined {
   return indexes.find((index) => guards(index, sequence));
 }
 
+/** The paths that are the keys of the sequence's unique index, in order. */
 export function keysOf(sequence: Sequence): string[] {
   const { scope, periodPath } = sequence;
-  return [...scope, ...(indexesPeriod(sequence) ? [periodPath!] : []), sequence].map(
-    ({ path }) => path,
-  );
+  const keys = scope.map(({ path }) => path);
+  if (periodPath && indexesPeriod(sequence)) keys.push(periodPath.path);
+  keys.push(sequence.path);
+  return keys;
 }
 
+/** Whether the index is unique and has exactly the sequence's keys, in any order. */
 export function guards([keys, { unique }]: Index, sequence: Sequence): boolean {
   const paths = keysOf(sequence);
   return (
@@ -95,22 +121,17 @@ export function guards([keys, { unique }]: Index, sequence: Sequence): boolean {
   );
 }
 
-/** Whether this is a duplicate key in an index with exactly the sequence's keys. */
+/** Whether the error reports a duplicate key in an index that has exactly the sequence's keys. */
 export function isRefusedByOwnIndex(sequence: Sequence, error: unknown): boolean {
   const { keyPattern = {} } = fieldsOf(error);
   return codeOf(error) === DUPLICATE_KEY && guards([keyPattern, { unique: true }], sequence);
 }
 
-/** The sequence's index, unless one of the application's does its job. */
-function indexesFor(sequence: Sequence, own: Index[]): Index[] {
+/** The index to add for the sequence, as a list that is empty if none is needed. */
+function indexesFor(sequence: Sequence, applicationIndexes: Index[]): Index[] {
   const { definition, path, containers, filter } = sequence;
-  if (
-    !definition.index ||
-    path === '_id' ||
-    containers.length > 0 ||
-    own.some((index) => guards(index, sequence))
-  )
-    return [];
+  if (!definition.index || path === '_id' || containers.length > 0) return [];
+  if (applicationIndexes.some((index) => guards(index, sequence))) return [];
   const paths = keysOf(sequence);
   const $or = Object.values(numberedBounds()).map((bound) => ({ [path]: bound }));
   const options = {
@@ -122,7 +143,10 @@ function indexesFor(sequence: Sequence, own: Index[]): Index[] {
   return [[Object.fromEntries(paths.map((key) => [key, 1])), options]];
 }
 
-/** Selects documents whose field is empty, and can be set without overwriting anything. */
+/**
+ * A filter for the documents whose field is empty and can be set without overwriting anything. For
+ * 'meta.number', that leaves out a document whose `meta` is an array or a string.
+ */
 export function unnumberedFilter(path: string): Data {
   const ancestors = ancestorsOf(path);
   const canHold = (ancestor: string): Data => ({
@@ -133,14 +157,18 @@ export function unnumberedFilter(path: string): Data {
   return ancestors.length === 0 ? empty : { $and: [empty, ...ancestors.map(canHold)] };
 }
 
-/** Where the application's own unique index is partial: the documents that it keeps from repeating a value. */
+/**
+ * The filter of the application's own unique index, if that index is partial. Only the documents
+ * that match it are stopped from repeating a value. Returns undefined if the index covers every
+ * numbered document, or if there is none.
+ */
 export function guardedBy(sequence: Sequence): Data | undefined {
   const [, options] = uniqueIndexOf(declaredOf(sequence)) ?? [];
-  const partial = options?.partialFilterExpression ?? {};
-  if (String(options?.name).startsWith('nextval_')) return undefined;
-  // A condition on the field itself only leaves out the unnumbered.
-  const others = Object.entries(partial).filter(
+  const isPluginIndex = String(options?.name).startsWith('nextval_');
+  if (isPluginIndex) return undefined;
+  // A condition on the field itself only leaves out the unnumbered documents.
+  const otherConditions = Object.entries(options?.partialFilterExpression ?? {}).filter(
     ([path]) => path !== sequence.path && !(path in sequence.filter),
   );
-  return others.length > 0 ? Object.fromEntries(others) : undefined;
+  return otherConditions.length > 0 ? Object.fromEntries(otherConditions) : undefined;
 }

@@ -1,3 +1,7 @@
+/**
+ * The plugin function. It checks the options, stores the definition on the schema and adds hooks.
+ * The rest has to wait until a model is compiled, and is in model-setup.ts.
+ */
 import { isDeepStrictEqual } from 'node:util';
 import { SequenceError } from '../errors';
 import { anyDeclarationIn, childSchemasOf, declare, definitionsOf } from '../model/definitions';
@@ -18,9 +22,12 @@ import { addGuard } from './guard';
 import { compileModel, compileOther } from './model-setup';
 
 /**
- * `schema.plugin()` infers the type of its options, and so lets a misspelt key through. While
- * TypeScript checks that inference, `this` is the inferred type: an unknown key then fails a member
- * that every object has, and the call is checked against the options themselves.
+ * Makes TypeScript reject a misspelt option.
+ *
+ * `schema.plugin()` infers the type of its options from the argument, and so accepts any extra key.
+ * While TypeScript checks that inference, `this` is the inferred type. If that has an unknown key,
+ * `valueOf` becomes `never`, which no object satisfies. The inference then fails, and the argument
+ * is checked against the real options.
  */
 interface ExactOptions extends AutoIncrementOptions {
   /** @deprecated Not an option: it makes TypeScript reject misspelt ones. */
@@ -28,14 +35,26 @@ interface ExactOptions extends AutoIncrementOptions {
 }
 
 /**
- * The plugin: numbers a field on every way of inserting a document. Apply it before the model is
- * compiled, and after any pre-save hook that sets a scope path or the date.
+ * A Mongoose plugin that gives a field the next number whenever a document is inserted, by
+ * `save()`, `create()`, `insertMany()`, an upsert or a bulk write.
+ *
+ * Apply it before the model is compiled, and after any pre-save hook that sets a scope path or the
+ * date.
  *
  * @example
- * schema.plugin(autoIncrement, { field: 'id' }); // 1, 2, 3
- * schema.plugin(autoIncrement, { field: 'number', format: 'INV-{YYYY}-{seq:5}', reset: 'year' });
+ * // 1, 2, 3, …
+ * schema.plugin(autoIncrement, { field: 'id' });
+ *
+ * // INV-2026-00001, INV-2026-00002, … for each tenant, starting again each year.
+ * schema.plugin(autoIncrement, {
+ *   field: 'number',
+ *   format: 'INV-{YYYY}-{seq:5}',
+ *   scope: 'tenant',
+ *   reset: 'year',
+ * });
  */
 export function autoIncrement(schema: AnySchema, options: AutoIncrementOptions): void;
+/** The same plugin. `schema.plugin()` uses this signature, which rejects a misspelt option. */
 export function autoIncrement(schema: AnySchema, options: ExactOptions): void;
 export function autoIncrement(schema: AnySchema, options = {} as AutoIncrementOptions): void {
   if (typeof schema?.eachPath !== 'function') {
@@ -49,28 +68,42 @@ export function autoIncrement(schema: AnySchema, options = {} as AutoIncrementOp
   );
   const earlier = definitionsOf(schema);
   const existing = earlier.find(({ field }) => field === definition.field);
-  if (existing) return redeclare(schema, existing, definition);
+  if (existing) {
+    redeclare(schema, existing, definition);
+    return;
+  }
   checkSchemaSeams(schema);
   checkDeclaredReadPaths(schema, definition);
-  const [compiled] = modelsUsing(schema);
-  if (compiled) {
-    invalidOption(
-      options,
-      `the plugin was applied after "${compiled.modelName}" was compiled, so that model would not be numbered. ` +
-        `Call schema.plugin(autoIncrement, …) before mongoose.model('${compiled.modelName}', schema). ` +
-        `If "${compiled.modelName}" only keeps copies of numbered documents, give it a schema without the plugin.`,
-    );
-  }
+  refuseIfCompiled(schema, options);
 
   prepareField(schema, definition);
   declare(schema, { definition, compile: compileModel });
   if (definition.scope.length > 0) traceSaveHooks(schema);
   aroundCompile(
     schema,
-    (next, compile) => anyDeclarationIn(next)?.compile(next, compile) ?? compileOther(compile),
+    (compiled, compile) =>
+      anyDeclarationIn(compiled)?.compile(compiled, compile) ?? compileOther(compile),
   );
   if (earlier.length === 0) addGuard(schema);
-  const { field } = definition;
+  addNumberingHook(schema, definition.field);
+}
+
+function refuseIfCompiled(schema: AnySchema, options: AutoIncrementOptions): void {
+  const [compiled] = modelsUsing(schema);
+  if (!compiled) return;
+  invalidOption(
+    options,
+    `the plugin was applied after "${compiled.modelName}" was compiled, so that model would not be numbered. ` +
+      `Call schema.plugin(autoIncrement, …) before mongoose.model('${compiled.modelName}', schema). ` +
+      `If "${compiled.modelName}" only keeps copies of numbered documents, give it a schema without the plugin.`,
+  );
+}
+
+/**
+ * Numbers the field at this point among the pre-save hooks, so that later hooks see the number.
+ * `bulkSave` runs the hooks without a `Save`, and then this only watches what they read.
+ */
+function addNumberingHook(schema: AnySchema, field: string): void {
   schema.pre(
     'save',
     ownHook(function (this: AnyDocument) {
@@ -80,13 +113,14 @@ export function autoIncrement(schema: AnySchema, options = {} as AutoIncrementOp
   );
 }
 
-/** A global plugin reaches a schema that may have it already. And an application that is built twice brings new closures. */
+/**
+ * Handles a second `schema.plugin()` call for the same field. That is not always a mistake: a
+ * global plugin may reach a schema that has it already, and an application that is built twice
+ * passes the same options with new closures. The new functions then replace the old ones. Any other
+ * difference is refused.
+ */
 function redeclare(schema: AnySchema, existing: Definition, definition: Definition): void {
   if (isDeepStrictEqual(existing, definition)) return;
-  const apartFromFunctions = (one: Definition): Data =>
-    Object.fromEntries(
-      Object.entries(one).map(([name, value]) => [name, typeof value === 'function' || value]),
-    );
   if (!isDeepStrictEqual(apartFromFunctions(existing), apartFromFunctions(definition))) {
     invalidOption(
       definition.options,
@@ -97,13 +131,25 @@ function redeclare(schema: AnySchema, existing: Definition, definition: Definiti
   for (const model of modelsUsing(schema).filter(isSetUp)) recordSequences(model);
 }
 
+/** Replaces each function with `true`, so that any two functions compare as equal. */
+function apartFromFunctions(definition: Definition): Data {
+  return Object.fromEntries(
+    Object.entries(definition).map(([name, value]) => [
+      name,
+      typeof value === 'function' ? true : value,
+    ]),
+  );
+}
+
 const schemasOf = new WeakMap<AnyModel, AnySchema[]>();
 
 /** The models that were compiled from this very schema, or that embed it. */
 function modelsUsing(schema: AnySchema): AnyModel[] {
-  return modelsBeside(schema).filter((model) =>
-    getOrCreate(schemasOf, model, () => [model.schema, ...childSchemasOf(model.schema)]).includes(
-      schema,
-    ),
-  );
+  return modelsBeside(schema).filter((model) => {
+    const schemas = getOrCreate(schemasOf, model, () => [
+      model.schema,
+      ...childSchemasOf(model.schema),
+    ]);
+    return schemas.includes(schema);
+  });
 }

@@ -3,15 +3,27 @@ import type { Explicit } from '../options/options';
 
 /** What the plugin adds to the options of `save`, `create`, `insertMany`, updates and bulk writes. */
 export interface CallOptions {
-  /** What to do where this call gives a numbered field a value. Default: each sequence's own `explicit`. */
-  explicit?: Explicit;
   /**
-   * What to do where this call puts a numbered document into another series. `true` gives it a new
-   * number there, and `false` takes the old number along. A field, or a list of fields, means `true`
-   * for those and `false` for the others. Without it, a change of scope fails with `SCOPE_CHANGED`.
+   * What to do if this call gives a numbered field a value of its own. By default, each sequence
+   * follows its own `explicit` option.
    *
    * @example
-   * await ticket.set({ project: 'API' }).save({ renumber: true });
+   * // Store an imported number as it is.
+   * await Invoice.create([{ number: 'INV-2026-00500' }], { explicit: 'keep' });
+   */
+  explicit?: Explicit;
+  /**
+   * What to do if this call puts a numbered document into another series, for example by changing
+   * its scope.
+   *
+   * - `true` gives the document a new number in that series.
+   * - `false` lets it take its old number along.
+   * - A field, or a list of fields, means `true` for those and `false` for the others.
+   *
+   * Without this option, a change of scope fails with `SCOPE_CHANGED`.
+   *
+   * @example
+   * await invoice.set({ project: 'API' }).save({ renumber: true });
    */
   renumber?: boolean | string | readonly string[];
 }

@@ -1,3 +1,9 @@
+/**
+ * Catches a common mistake: `Model.create(data, { explicit: 'keep' })`.
+ *
+ * Mongoose accepts options only after an array of documents. Here it would take the options for a
+ * second document, and store that document with a number of its own.
+ */
 import { sequenceError } from '../errors';
 import { sequenceNameOf } from '../model/sequences';
 import { untyped, type AnyModel } from '../seams/types';
@@ -5,7 +11,7 @@ import { isPlainObject } from '../support/data';
 
 const CALL_OPTIONS = ['explicit', 'renumber'];
 
-/** `create(data, options)` takes the options for a second document, and would store that with a number. */
+/** Wraps `Model.create` so that it rejects such a call before anything is written. */
 export function refuseOptionsWithoutArray(model: AnyModel): void {
   const { create } = untyped(model);
   untyped(model).create = function (this: AnyModel, ...args: unknown[]): Promise<unknown> {
@@ -23,5 +29,6 @@ export function refuseOptionsWithoutArray(model: AnyModel): void {
 function hasOptionsWithoutArray({ schema }: AnyModel, args: readonly unknown[]): boolean {
   const last = args.at(-1);
   if (args.length < 2 || Array.isArray(args[0]) || !isPlainObject(last)) return false;
+  // If the schema has a path of that name, the last argument may really be a document.
   return CALL_OPTIONS.some((name) => name in last && schema.pathType(name) === 'adhocOrUndefined');
 }

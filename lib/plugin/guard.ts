@@ -1,6 +1,12 @@
 /**
- * Numbering hangs on private parts of Mongoose. These hooks are public, so they still run if those
- * parts change, and they fail a write that numbering didn't see.
+ * Fails any write that has bypassed numbering.
+ *
+ * Numbering relies on private parts of Mongoose (the seams). If a new Mongoose changed one,
+ * documents could be stored without numbers, and nobody would notice. The hooks in this file use
+ * public middleware, so they would still run.
+ *
+ * For example, numbering calls `noteSeen` for each insertMany() that it handles. If the post hook
+ * then gets unnumbered documents that were never noted, it throws.
  */
 import { addToMessage } from '../errors';
 import { isSetUp } from '../model/sequences';
@@ -25,14 +31,19 @@ import { mayTouchNumbers } from '../writes/update-steps/touched-numbers';
 
 const QUERIES = Object.keys(QUERY_METHODS);
 
+/** The queries, results and inserted items of the writes that numbering has handled. */
 const seen = new WeakSet<object>();
 
-/** Takes what a post hook will be given: the query or the result, and the inserted items. */
+/**
+ * Notes that numbering has handled a write. The arguments are what a post hook will be given: the
+ * query or the result, and the inserted items. The first item is enough to recognize the write.
+ */
 export function noteSeen(outcome: unknown, [item]: unknown[] = []): void {
   if (isContainer(outcome)) seen.add(outcome);
   if (isContainer(item)) seen.add(sourceDocumentOf(item) ?? item);
 }
 
+/** Adds the hooks. A schema needs them only once, however many sequences it has. */
 export function addGuard(schema: AnySchema): void {
   const hooks = untyped(schema);
   hooks.pre(['insertMany', 'bulkWrite'], function (this: AnyModel) {
@@ -44,40 +55,64 @@ export function addGuard(schema: AnySchema): void {
   hooks.pre(
     'save',
     ownHook(function (this: AnyDocument) {
-      if (ownerOf(this) !== this) return;
-      requireSetUp(modelOf(this));
-      // Only `bulkSave` may run this hook outside a `Save`.
-      if (this.isNew && !saveOptionsOf(this)) recordOf(this).awaitsBulkWrite = true;
+      checkBeforeSave(this);
     }),
   );
 
-  // A hook can skip a write and invent its result, so a result must also show an insert.
   hooks.post(['insertMany', 'bulkWrite'], function (this: AnyModel, result: Untyped) {
-    const isUnseen = Array.isArray(result)
-      ? !result.some((item) => seen.has(item)) && result.some((item) => isUnnumberedIn(this, item))
-      : !seen.has(result) && (result?.insertedCount > 0 || result?.upsertedCount > 0);
-    if (isUnseen) throw unseenWrite(this);
+    checkAfterBulkCall(this, result);
   });
   hooks.post(QUERIES, function (this: Untyped, result: WriteResult | null) {
-    const { upsert } = this.options;
-    if (seen.has(this)) return;
-    const mayNumber =
-      draftSequencesOf(this.model).length > 0 ||
-      mayTouchNumbers(this.model, this.getUpdate() ?? {});
-    if (mayNumber && result?.modifiedCount) throw unseenWrite(this.model);
-    if (!upsert) return;
-    const mayHaveInserted = this.op.startsWith('findOne')
-      ? !result || isUnnumberedIn(this.model, result)
-      : result?.upsertedCount;
-    if (mayHaveInserted) throw unseenWrite(this.model);
+    checkAfterQuery(this, result);
   });
   hooks.post('save', function (this: AnyDocument) {
-    const record = recordOf(this);
-    const isUnnumbered =
-      record.awaitsBulkWrite && !this.isNew && isUnnumberedIn(modelOf(this), this);
-    record.awaitsBulkWrite = false;
-    if (isUnnumbered || record.save?.wentUnseen()) throw unseenWrite(modelOf(this));
+    checkAfterSave(this);
   });
+}
+
+function checkBeforeSave(document: AnyDocument): void {
+  const isSubdocument = ownerOf(document) !== document;
+  if (isSubdocument) return;
+  requireSetUp(modelOf(document));
+  // Only `bulkSave` may run pre-save hooks outside a `Save`, so its bulk write must follow.
+  if (document.isNew && !saveOptionsOf(document)) recordOf(document).awaitsBulkWrite = true;
+}
+
+function checkAfterSave(document: AnyDocument): void {
+  const record = recordOf(document);
+  const isUnnumbered =
+    record.awaitsBulkWrite && !document.isNew && isUnnumberedIn(modelOf(document), document);
+  record.awaitsBulkWrite = false;
+  if (isUnnumbered || record.save?.wentUnseen()) throw unseenWrite(modelOf(document));
+}
+
+/**
+ * Checks the result of insertMany() or bulkWrite(). Another plugin's hook can skip a write and
+ * invent its result, so an unseen result is an error only if it also shows an insert.
+ */
+function checkAfterBulkCall(model: AnyModel, result: Untyped): void {
+  if (Array.isArray(result)) {
+    if (result.some((item) => seen.has(item))) return;
+    if (result.some((item) => isUnnumberedIn(model, item))) throw unseenWrite(model);
+    return;
+  }
+  if (seen.has(result)) return;
+  if (result?.insertedCount > 0 || result?.upsertedCount > 0) throw unseenWrite(model);
+}
+
+/** An unseen update is an error if it may have changed a number, issued a draft or inserted. */
+function checkAfterQuery(query: Untyped, result: WriteResult | null): void {
+  if (seen.has(query)) return;
+  const { model } = query;
+  const mayNumber =
+    draftSequencesOf(model).length > 0 || mayTouchNumbers(model, query.getUpdate() ?? {});
+  if (mayNumber && result?.modifiedCount) throw unseenWrite(model);
+
+  if (!query.options.upsert) return;
+  const mayHaveInserted = query.op.startsWith('findOne')
+    ? !result || isUnnumberedIn(model, result)
+    : result?.upsertedCount;
+  if (mayHaveInserted) throw unseenWrite(model);
 }
 
 function requireSetUp(model: AnyModel): void {

@@ -1,3 +1,9 @@
+/**
+ * Sets a model up for numbering, at the moment when Mongoose compiles it.
+ *
+ * Much can't be done in `schema.plugin()`. Only now does the schema have all its paths and hooks,
+ * and only now is there a model whose writes can be intercepted.
+ */
 import { childSchemasOf, definitionsOf, withDiscriminators } from '../model/definitions';
 import { prepareField } from '../model/field';
 import { checkReadPaths, checkParentReadPaths } from '../model/read-paths';
@@ -17,24 +23,18 @@ import { refuseOptionsWithoutArray } from './create-options';
 import { numberedWrites } from './numbered-writes';
 import { exemptCopies, watchReadPaths, watchWrittenPaths } from './watched-paths';
 
-/** Compiles a model whose schema, or one that it embeds, has a sequence. */
+/**
+ * Compiles a model whose schema, or one that it embeds, has a sequence. `compile` is Mongoose's own
+ * step.
+ */
 export function compileModel(schema: AnySchema, compile: () => AnyModel): AnyModel {
-  for (const definition of definitionsOf(schema)) {
-    checkReadPaths(schema, definition);
-    checkParentReadPaths(schema, definition);
-    prepareField(schema, definition);
-  }
-  for (const child of childSchemasOf(schema))
-    for (const definition of definitionsOf(child)) checkReadPaths(child, definition);
-  // A schema that was compiled before has these hooks, and its own `indexes`.
-  if (!Object.hasOwn(schema, 'indexes')) addLastHooks(schema);
+  prepareSchema(schema);
   const model = compile();
-  for (const one of [schema, ...childSchemasOf(schema)])
-    for (const definition of definitionsOf(one)) watchWrittenPaths(one, definition);
-  // A base model inserts its discriminators' documents too, without running their hooks.
-  const base = baseModelOf(model);
-  // A discriminator without a sequence can still turn its documents into a kind that has one.
-  for (const kind of base ? withDiscriminators(base) : []) if (!isSetUp(kind)) setUp(kind);
+
+  for (const holder of [schema, ...childSchemasOf(schema)]) {
+    for (const definition of definitionsOf(holder)) watchWrittenPaths(holder, definition);
+  }
+  setUpRelatives(model);
   setUp(model);
   refuseConflicts(model);
   sequencesOf(model).forEach(watchReadPaths);
@@ -42,7 +42,37 @@ export function compileModel(schema: AnySchema, compile: () => AnyModel): AnyMod
   return model;
 }
 
-/** Compiles a model that has no sequence. It is left alone, unless another kind of its base model has one. */
+function prepareSchema(schema: AnySchema): void {
+  for (const definition of definitionsOf(schema)) {
+    checkReadPaths(schema, definition);
+    checkParentReadPaths(schema, definition);
+    prepareField(schema, definition);
+  }
+  for (const child of childSchemasOf(schema)) {
+    for (const definition of definitionsOf(child)) checkReadPaths(child, definition);
+  }
+  // `declareIndexes` gives a schema its own `indexes`, so that shows that it has the hooks already.
+  const wasCompiledBefore = Object.hasOwn(schema, 'indexes');
+  if (!wasCompiledBefore) addLastHooks(schema);
+}
+
+/**
+ * Sets up a discriminator's base model and the other discriminators, even if they have no sequence.
+ * The base model can insert this discriminator's documents without running their hooks. Another
+ * discriminator can turn its documents into this one's by changing their key.
+ */
+function setUpRelatives(model: AnyModel): void {
+  const base = baseModelOf(model);
+  if (!base) return;
+  for (const relative of withDiscriminators(base)) {
+    if (!isSetUp(relative)) setUp(relative);
+  }
+}
+
+/**
+ * Compiles a model that has no sequence. The model is left alone, unless it is a discriminator
+ * whose base model is set up (see `setUpRelatives`).
+ */
 export function compileOther(compile: () => AnyModel): AnyModel {
   const model = compile();
   const base = baseModelOf(model);
@@ -50,6 +80,7 @@ export function compileOther(compile: () => AnyModel): AnyModel {
   return model;
 }
 
+/** Adds the save hooks that must run after all of the application's hooks. */
 function addLastHooks(schema: AnySchema): void {
   // A schema that is made from this one inherits the hooks, but they are not the last there.
   const isLast = (document: AnyDocument): boolean =>
@@ -66,7 +97,8 @@ function addLastHooks(schema: AnySchema): void {
   schema.post('save', function (this: AnyDocument) {
     const record = recordOf(this);
     record.isOverwritten = false;
-    record.readPathsSet = record.reads = undefined;
+    record.reads = undefined;
+    record.readPathsSet = undefined;
   });
   schema.post('save', { errorHandler: true }, async function (this: AnyDocument, error: Error) {
     recordOf(this).reads = undefined;
@@ -75,6 +107,7 @@ function addLastHooks(schema: AnySchema): void {
   });
 }
 
+/** Routes all of the model's writes through numbering. */
 function setUp(model: AnyModel): void {
   interceptModelWrites(model, numberedWrites);
   interceptSaves(model, (document, collection) => Save.of(document)?.overrides(collection));
@@ -83,11 +116,11 @@ function setUp(model: AnyModel): void {
   exemptCopies(model);
   traceInsertMany(model);
   traceBulkWrite(model);
-  traceBulkSave(
-    model,
-    prepareForBulkSave,
-    (document) => (recordOf(document).awaitsBulkWrite = false),
-  );
-  onOverwrite(model, (document) => (recordOf(document).isOverwritten = true));
+  traceBulkSave(model, prepareForBulkSave, (document) => {
+    recordOf(document).awaitsBulkWrite = false;
+  });
+  onOverwrite(model, (document) => {
+    recordOf(document).isOverwritten = true;
+  });
   recordSequences(model);
 }

@@ -1,3 +1,7 @@
+/**
+ * Sends each write that Mongoose makes on the driver's collection to the code in writes/ that
+ * numbers it. save() doesn't come this way: it has hooks of its own.
+ */
 import type { Overrides } from '../seams/collections';
 import { untyped, type AnyModel, type Collection } from '../seams/types';
 import { isPlainObject, type Data } from '../support/data';
@@ -11,20 +15,21 @@ import { noteSeen } from './guard';
 
 type Adapter = (call: DriverCall, ...args: never[]) => Promise<unknown>;
 
-/** The driver's methods that can insert, each with the adapter that turns its call into slots. */
-const ADAPTERS: Readonly<Record<string, Adapter>> = {
+/** The driver's methods that can insert, each with the function that numbers and sends its call. */
+const ADAPTERS: Record<string, Adapter> = {
   insertMany,
   bulkWrite: (call, operations: DriverOperation[]) =>
-    withTransactionIfNeeded({ ...call, operations }, (own) => bulkWrite(own, operations)),
-  ...Object.fromEntries(
-    (Object.keys(QUERY_METHODS) as QueryMethod[]).map((method) => [
-      method,
-      (call: DriverCall, filter: Data, change: Data) =>
-        withTransactionIfNeeded(call, (own) => update(own, method, filter, change)),
-    ]),
-  ),
+    withTransactionIfNeeded({ ...call, operations }, (prepared) => bulkWrite(prepared, operations)),
 };
+for (const method of Object.keys(QUERY_METHODS) as QueryMethod[]) {
+  ADAPTERS[method] = (call, filter: Data, change: Data) =>
+    withTransactionIfNeeded(call, (prepared) => update(prepared, method, filter, change));
+}
 
+/**
+ * Returns a function that gives the replacement for a method of the driver's collection, or
+ * undefined for a method that stays as it is.
+ */
 export function numberedWrites(
   model: AnyModel,
   collection: Collection,
@@ -37,7 +42,8 @@ export function numberedWrites(
     return async (...args) => {
       // Mongoose always passes its options, and passes them last.
       const options: Data = args.at(-1) ?? {};
-      const result = await (skipsPreHooks(model, options) || options.explain
+      const skipsNumbering = skipsPreHooks(model, options) || options.explain;
+      const result = await (skipsNumbering
         ? untyped(collection)[method](...args)
         : ADAPTERS[method](callOf(model, collection, options), ...args));
       noteSeen(query ?? result, method === 'insertMany' ? args[0] : undefined);
@@ -46,7 +52,7 @@ export function numberedWrites(
   };
 }
 
-/** `middleware: false` came with Mongoose 9. */
+/** Whether the call turns pre hooks off. Mongoose 8 has no `middleware` option, and ignores it. */
 function skipsPreHooks(model: AnyModel, { middleware }: Data): boolean {
   const skips = middleware === false || (isPlainObject(middleware) && middleware.pre === false);
   return skips && !model.base.version.startsWith('8.');

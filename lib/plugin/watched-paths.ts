@@ -1,4 +1,8 @@
-/** Notes what the application does with the paths of a sequence, where Mongoose keeps no record. */
+/**
+ * Notes what the application does with the paths of a sequence, where Mongoose keeps no record of
+ * it. The plugin adds a setter to each read path and a getter to each written path. Neither changes
+ * the value.
+ */
 import { locate } from '../model/locate';
 import type { Sequence } from '../model/sequence';
 import { readsOf, recordOf } from '../numbering/record';
@@ -8,43 +12,56 @@ import { addOnce } from '../seams/schemas';
 import type { AnyDocument, AnyModel, AnySchema } from '../seams/types';
 import { getOrCreate } from '../support/maps';
 
+/**
+ * Notes each read path that the application sets on a stored document, even to the value that it
+ * had.
+ */
 export function watchReadPaths({ readPaths }: Sequence): void {
   for (const { type } of readPaths) {
     if (!type) continue;
     addOnce(type, 'set', function noteInputSet(this: unknown, value: unknown, prior?: unknown) {
       // Mongoose 8 runs a default through the setters while it loads a document.
       if (!isDocument(this) || this.isNew || prior === undefined) return value;
-      const set = (recordOf(ownerOf(this)).readPathsSet ??= new Map());
-      getOrCreate(set, this, () => new Set()).add(type.path);
+      const record = recordOf(ownerOf(this));
+      record.readPathsSet ??= new Map();
+      getOrCreate(record.readPathsSet, this, () => new Set()).add(type.path);
       return value;
     });
   }
 }
 
+/**
+ * Notes when a pre-save hook reads the field or one of its companion paths. Some writes draw the
+ * number only after the hooks have run. A hook that read it would then store something like
+ * 'undefined.pdf', so such a write must fail.
+ */
 export function watchWrittenPaths(
   root: AnySchema,
   { field, numberField, periodField }: Definition,
 ): void {
-  for (const name of [field, numberField, periodField].filter((one) => one !== undefined)) {
+  for (const name of [field, numberField, periodField]) {
+    if (name === undefined) continue;
     const { schema, path, containers } = locate(root, name);
     function noteNumberRead(this: unknown, value: unknown): unknown {
-      const reads = isDocument(this) ? readsOf(this) : undefined;
-      const holder = this as AnyDocument;
-      reads?.note(
-        containers.reduce((inner) => inner.$parent() ?? inner, holder),
-        holder,
-        field,
-      );
+      if (!isDocument(this)) return value;
+      const reads = readsOf(this);
+      if (!reads) return value;
+      // Go up to the document whose schema has the definition.
+      const declaring = containers.reduce<AnyDocument>((inner) => inner.$parent() ?? inner, this);
+      reads.note(declaring, this, field);
       return value;
     }
     addOnce(schema.paths[path], 'get', noteNumberRead);
-    // The `id` virtual goes around the getters of `_id`.
-    const mirror = path === '_id' && schema.virtualpath('id');
-    if (mirror) addOnce(mirror, 'get', noteNumberRead);
+    // The `id` virtual reads `_id` without running its getters.
+    const idVirtual = path === '_id' && schema.virtualpath('id');
+    if (idVirtual) addOnce(idVirtual, 'get', noteNumberRead);
   }
 }
 
-/** A copy with getters reads every path, and says nothing of what the hook needs. */
+/**
+ * Stops a copy of the document, such as `toObject({ getters: true })`, from counting as a read of
+ * the number. A copy runs every getter, so it doesn't show which paths the hook needs.
+ */
 export function exemptCopies(model: AnyModel): void {
   aroundCopies(model, (document, copy) => {
     const reads = readsOf(document);
