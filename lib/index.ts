@@ -1,3 +1,4 @@
+/** The public API of mongoose-nextval. Everything that is not exported here is internal. */
 export { SequenceError } from './errors';
 export { counterModel } from './handle/counter-model';
 export { sequenceOf } from './handle/sequence-of';

@@ -1,3 +1,7 @@
+/**
+ * `counterModel()`: an ordinary Mongoose model of the counters' collection, with one extra static,
+ * `increment`. It serves applications that want a plain counter which belongs to no field.
+ */
 import mongoose, { type ClientSession, type Connection, type Model } from 'mongoose';
 import { sequenceError } from '../errors';
 import { type Sequence } from '../model/sequence';
@@ -14,31 +18,39 @@ import { getOrCreate } from '../support/maps';
 import { aSession, aText, problemWith, problemWithOptions, type Rule } from '../support/rules';
 import { Attempt } from '../transactions/attempt';
 
-/** A stored counter, in format version 1. */
+/**
+ * A counter as it is stored in MongoDB. docs/counter-format.md describes the format (version 1).
+ */
 export interface CounterDocument {
-  /** `name`, `name|{scope}` or `name|{scope}|period`. */
+  /** The counter's key: `name`, `name|{scope}` or `name|{scope}|period`. */
   _id: string;
-  /** The last value issued. */
+  /** The last number that the counter issued. */
   last: bigint;
-  /** The first value that it issued, or will issue. */
+  /** The first number that the counter issued, or will issue. */
   first?: bigint;
 }
 
 /** The options of `Counter.increment`. */
 export interface IncrementOptions {
-  /** How far to move the counter. Default: 1. */
+  /** How much to add. It is a whole number other than 0, and may be negative. Default: 1. */
   by?: number;
   /** Increment inside this session's transaction, so that an abort undoes it. */
   session?: ClientSession | null;
 }
 
-/** The model of a collection of counters. */
+/** The model that `counterModel()` returns. Each of its documents is a counter. */
 export interface CounterModel extends Model<CounterDocument> {
-  /** Atomically moves the counter of an unscoped sequence, and gives its new value. */
+  /**
+   * Atomically adds to the counter with this name, and returns its new value. The counter is
+   * created if it doesn't exist. It has no scope and no period.
+   *
+   * @example
+   * const ticketNumber = await counterModel().increment('tickets');
+   */
   increment(name: string, options?: IncrementOptions): Promise<number>;
 }
 
-/** Kept on the connection, so that a reloaded copy of this module finds the same models. */
+/** The models are stored on the connection, so that a reloaded copy of this module finds them. */
 const MODELS = Symbol.for('mongoose-nextval.counterModels');
 
 const aConnection: Rule = {
@@ -55,7 +67,11 @@ const INCREMENT_RULES = {
 };
 
 /**
- * The shared `Counter` model: one for each connection and collection.
+ * Returns the `Counter` model, for reading the stored counters or for incrementing one by name.
+ * Each call with the same connection and collection returns the same model.
+ *
+ * @param connection The connection that holds the counters. Default: `mongoose.connection`.
+ * @param collection The name of their collection, as in the `counterCollection` option.
  *
  * @example
  * await counterModel().increment('item_id'); // 1
@@ -69,7 +85,8 @@ export function counterModel(
     problemWith('connection', connection, aConnection) ??
     problemWith('collection', collection, aCollectionName);
   if (problem) throw sequenceError('INVALID_ARGUMENT', 'counterModel()', problem);
-  const models: Map<string, CounterModel> = (untyped(connection)[MODELS] ??= new Map());
+  untyped(connection)[MODELS] ??= new Map();
+  const models: Map<string, CounterModel> = untyped(connection)[MODELS];
   return getOrCreate(models, collection, () => compile(connection, collection));
 }
 
@@ -86,7 +103,7 @@ function compile(connection: Connection, collection: string): CounterModel {
   shieldFromGlobalPlugins(schema);
   const name = `NextvalCounter(${collection})`;
   const model = connection.model(name, schema, collection);
-  // Left listed, it would have its shard key's index dropped by connection.syncIndexes().
+  // If the model stayed listed, connection.syncIndexes() would drop the index of its shard key.
   Reflect.deleteProperty(connection.models, name);
   return model as unknown as CounterModel;
 }
@@ -102,16 +119,19 @@ async function incrementByName(
   const sequence = sequenceNamed(this, name, by > 0 ? 1 : -1);
   const { counter } = await targetIn(sequence, () => ({ scope: [], period: null }), {});
   const request = { counter, count: Math.abs(by) };
-  const base = await (Attempt.of(options.session)?.draw(request) ?? draw(request, {}));
-  return Number(base) + by;
+  const lastBefore = await (Attempt.of(options.session)?.draw(request) ?? draw(request, {}));
+  return Number(lastBefore) + by;
 }
 
-/** A sequence that is stored in no document, and goes one way in steps of 1. */
+/**
+ * Makes up a sequence for the counter. No document stores its values, and its `step` is 1 or -1.
+ */
 function sequenceNamed(Counter: CounterModel, name: string, step: number): Sequence {
   const counterCollection = Counter.collection.collectionName;
   const options = { field: 'last', name, start: step, step, counterCollection, autoSeed: false };
   const definition = resolveOptions(options, () => undefined);
-  // Creating a model's counter at 0 would stop it from ever being seeded.
+  // The name may be that of a model's sequence. Its counter must then start from the stored
+  // documents, because a counter that was created at 0 would never be seeded.
   const seededFrom = sequencesNamed(Counter.db, name, counterCollection).find(
     ({ scope, definition }) => scope.length === 0 && !definition.reset,
   );

@@ -1,3 +1,7 @@
+/**
+ * Implements the object that `sequenceOf()` returns. handle.ts documents its methods. Those that go
+ * through a whole collection are in routines/, and the short ones are here.
+ */
 import { exhausted } from '../counter/counter';
 import { removeCounter } from '../counter/store';
 import { sequenceError } from '../errors';
@@ -30,7 +34,10 @@ import { toValue } from '../values/values';
 import type { DocumentWhere, FormatOptions, RemoveOptions, SequenceHandle } from './handle';
 import { parse } from './parse';
 
-/** `current` is asked on each call, since `useConnection()` can move a model. */
+/**
+ * Each method calls `current` for the sequence, because `useConnection()` can move the model to
+ * another connection after the handle is made.
+ */
 export function createHandle(current: () => Sequence): SequenceHandle {
   return {
     next: async (where) => (await reserve(current(), 1, where))[0],
@@ -44,7 +51,9 @@ export function createHandle(current: () => Sequence): SequenceHandle {
       });
       return parse(await resolveWhere(current(), where), text);
     },
-    restart: async (options) => void (await restart(current(), options)),
+    async restart(options) {
+      await restart(current(), options);
+    },
     async *list(where = {}) {
       yield* list(current(), filterFrom(current(), where, PERIOD_RULES));
     },
@@ -72,7 +81,9 @@ const aDocument: Rule = {
 const NEXT_RULES = { ...WHERE_RULES, doc: aDocument };
 const PEEK_RULES = { ...PERIOD_RULES, doc: aDocument };
 
-/** Gives the `doc` for a format function, if the call has one. */
+/**
+ * If the call has a `doc`, returns a function that gives it as plain data for a format function.
+ */
 function documentIn({ doc }: DocumentWhere): (() => Data) | undefined {
   return doc && (() => toPlainData(doc));
 }
@@ -86,13 +97,14 @@ async function reserve(
   const { sequence, id, counter, context } = await resolveWhere(declared, where, false, NEXT_RULES);
   const { definition } = sequence;
   const getDocument = documentIn(where);
-  const base = await draw({ counter, count }, context);
+  const lastBefore = await draw({ counter, count }, context);
   try {
     return Array.from({ length: count }, (_, index) =>
-      toValue(definition, after(definition.steps, base, index + 1), id, getDocument),
+      toValue(definition, after(definition.steps, lastBefore, index + 1), id, getDocument),
     );
   } catch (error) {
-    await giveBackIfGapless({ counter, count }, base, context);
+    // Making a value can fail, as when a format function throws. That must not leave a gap.
+    await giveBackIfGapless({ counter, count }, lastBefore, context);
     throw error;
   }
 }
@@ -123,12 +135,13 @@ async function format(
   });
   const value = toValue(sequence.definition, BigInt(number), id, documentIn(options));
   const problem = isPreview && problemWithValue(sequence.writtenPaths[0], value);
-  if (problem)
+  if (problem) {
     throw sequenceError(
       'INVALID_OPTION',
       sequence.name,
       `with these settings, ${problem} Choose another format.`,
     );
+  }
   return value;
 }
 
@@ -138,6 +151,8 @@ async function remove(declared: Sequence, options: RemoveOptions = {}): Promise<
     const { counter, transaction } = await resolveWhere(declared, options, true, PERIOD_RULES);
     return removeCounter(counter, transaction);
   }
+  // A given period names the counter without calling `settings`, which may fail for a tenant
+  // that no longer exists.
   const context = { session: sessionFor(declared.model, options), isReadOnly: true };
   const transaction = transactionOf(declared, context);
   const { counter } = await targetIn(declared, () => ({ scope, period }), context);

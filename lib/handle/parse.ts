@@ -1,3 +1,11 @@
+/**
+ * Implements `parse()`, which reads a value as a person might type it.
+ *
+ * With the format 'INV-{YYYY}-{seq:5}', it tries these in order:
+ * 1. The sequence's own format, exactly ('INV-2026-00042') and then loosely ('inv-2026-42').
+ * 2. A number alone ('42'), which belongs to the period that the caller chose.
+ * 3. The formats in `alsoRead`.
+ */
 import { sequenceError } from '../errors';
 import type { Target } from '../numbering/target';
 import type { SequenceValue } from '../options/options';
@@ -13,20 +21,24 @@ import { MAX_LOOSE_LENGTH, parseLoosely } from '../values/loose-format';
 import { within } from '../values/steps';
 import { readValue, reportedNumber, scopeTexts, toValue, trim } from '../values/values';
 
-/** What `parse` read. */
+/** The result of `parse`. */
 export interface ParsedValue<Value = SequenceValue> {
-  /** The value as the sequence writes it. For an `alsoRead` format, the text as it was given. */
+  /**
+   * The value as the sequence stores it, ready for a query. For text in an `alsoRead` format, it is
+   * the text as it was given.
+   */
   value: Value;
-  /** The plain number. */
+  /** The number alone, without the format around it. */
   number: number | bigint;
-  /** `'2026'`, `'2026-03'` or `'2026-03-31'`; null without `reset`. */
+  /** The period, such as '2026', '2026-03' or '2026-03-31'. It is null without `reset`. */
   period: string | null;
 }
 
-export function parse({ sequence, id }: Target, given: string): ParsedValue | null {
+/** Returns null if the text is not a value of the target's sequence. */
+export function parse(target: Target, given: string): ParsedValue | null {
+  const { sequence, id } = target;
   const { definition } = sequence;
-  const { template, formatter, reset, range } = definition;
-  if (formatter && definition.alsoRead.every(isTemplate)) {
+  if (definition.formatter && definition.alsoRead.every(isTemplate)) {
     throw sequenceError(
       'UNSUPPORTED',
       sequence.name,
@@ -35,31 +47,73 @@ export function parse({ sequence, id }: Target, given: string): ParsedValue | nu
   }
   const text = trim(given);
   if (text.length > MAX_LOOSE_LENGTH) return null;
-  const scope = scopeTexts(id.scope);
-  const result = ({ number, period }: Reading, value: SequenceValue): ParsedValue | null =>
-    within(range, number)
-      ? { value, number: reportedNumber(definition, number), period: period ?? id.period }
-      : null;
-  if (formatter) {
-    const reading = readValue(definition, text, scope);
-    return reading ? result(reading, text) : null;
-  }
 
-  // Digits are a whole value only if they are as long as the format makes it.
-  const first = template && partsOf(template).length > 0 ? render(template, 0n, scope, id.day) : '';
-  const isBare = /^[0-9]+$/.test(text) && !(/^[0-9]+$/.test(first) && text.length >= first.length);
-  const own =
-    template &&
-    !isBare &&
-    (parseExactly(template, reset, text, scope) ?? parseLoosely(template, reset, text, scope));
-  if (own) return result(own, render(template, own.number, scope, undefined, own.dates));
-  const number = /^[0-9]+$/.test(text)
-    ? int64From(text)
-    : template
-      ? undefined
-      : readValue({ ...definition, alsoRead: [] }, text, scope)?.number;
-  if (number !== undefined)
-    return result({ number, period: null }, toValue(definition, number, id));
-  const other = readValue(definition, text, scope);
-  return other ? result(other, text) : null;
+  const scope = scopeTexts(id.scope);
+  const match = definition.formatter
+    ? readAsStored(target, text, scope)
+    : (readInOwnFormat(target, text, scope) ??
+      readNumberAlone(target, text, scope) ??
+      readAsStored(target, text, scope));
+  if (!match) return null;
+
+  const { number, period } = match.reading;
+  if (!within(definition.range, number)) return null;
+  return {
+    value: match.value,
+    number: reportedNumber(definition, number),
+    period: period ?? id.period,
+  };
+}
+
+/** What was read from the text, and the value to search for. */
+interface Match {
+  readonly reading: Reading;
+  readonly value: SequenceValue;
+}
+
+type ScopeTexts = ReturnType<typeof scopeTexts>;
+
+const ONLY_DIGITS = /^[0-9]+$/;
+
+function readInOwnFormat(
+  { sequence, id }: Target,
+  text: string,
+  scope: ScopeTexts,
+): Match | undefined {
+  const { template, reset } = sequence.definition;
+  if (!template) return undefined;
+
+  // A format such as '{YY}{seq:4}' gives digits alone. Then '260042' is a whole value, but '42'
+  // is too short to be one, and is only the number.
+  const shortest = partsOf(template).length > 0 ? render(template, 0n, scope, id.day) : '';
+  const mayBeWholeValue = ONLY_DIGITS.test(shortest) && text.length >= shortest.length;
+  if (ONLY_DIGITS.test(text) && !mayBeWholeValue) return undefined;
+
+  const reading =
+    parseExactly(template, reset, text, scope) ?? parseLoosely(template, reset, text, scope);
+  if (!reading) return undefined;
+  return { reading, value: render(template, reading.number, scope, undefined, reading.dates) };
+}
+
+function readNumberAlone(
+  { sequence, id }: Target,
+  text: string,
+  scope: ScopeTexts,
+): Match | undefined {
+  const { definition } = sequence;
+  let number: bigint | undefined;
+  if (ONLY_DIGITS.test(text)) {
+    number = int64From(text);
+  } else if (!definition.template) {
+    // Without a format, other text may still be a number, such as '-5'.
+    number = readValue({ ...definition, alsoRead: [] }, text, scope)?.number;
+  }
+  if (number === undefined) return undefined;
+  return { reading: { number, period: null }, value: toValue(definition, number, id) };
+}
+
+/** Reads the text as a stored value would be read, which includes the `alsoRead` formats. */
+function readAsStored({ sequence }: Target, text: string, scope: ScopeTexts): Match | undefined {
+  const reading = readValue(sequence.definition, text, scope);
+  return reading ? { reading, value: text } : undefined;
 }
