@@ -1,3 +1,7 @@
+/**
+ * The steps that every command shares: read the flags, find the sequence, run, and print the
+ * report. Each file in commands/ describes its own part in a `CommandSpec`.
+ */
 import { Command, type Option } from 'commander';
 import type { Sequence } from '../model/sequence';
 import { toJson } from './extended-json';
@@ -8,30 +12,37 @@ import { print } from './output';
 import { sequenceFromFlags } from './sequence-from-flags';
 import { sequenceFromModels } from './sequence-from-models';
 
+/** What a command has to say, in both forms. */
 export interface Report {
-  /** For `--json`. */
+  /** The data that `--json` prints. */
   readonly result: unknown;
-  /** For people. */
+  /** The text that is printed without `--json`. */
   readonly text: string;
 }
 
 export interface CommandSpec<Flags> {
   readonly name: string;
   readonly description: string;
-  /** The flags of an example. */
+  /** The flags of the example that `--help` shows. */
   readonly example: string;
+  /** The command's own flags. The common ones are added to them. */
   readonly flags?: readonly Option[];
-  /** A field that no document has is an error, and not only a warning. */
+  /** Whether a `--field` that no document has is an error. Otherwise it is only a warning. */
   readonly needsValues?: boolean;
-  /** It runs also where flags can read no stored value. */
+  /** Whether the command may run even if its flags can read none of the stored values. */
   readonly findsFormats?: boolean;
   /** Refuses wrong usage before anything is loaded. */
   check?(flags: Flags): void;
-  /** `takeInterrupt` makes Ctrl-C abort the signal that it gives, instead of ending the process. */
+  /**
+   * Does the work. A command that prints for itself returns no report.
+   *
+   * Ctrl-C normally ends the process. A command that can stop cleanly calls `takeInterrupt`, and
+   * Ctrl-C then aborts the signal that this returns.
+   */
   run(sequence: Sequence, flags: Flags, takeInterrupt: () => AbortSignal): Promise<Report | void>;
 }
 
-/** A command that finds its sequence, runs, and prints its report. */
+/** Makes a command that finds its sequence, runs, and prints its report. */
 export function defineCommand<Flags extends CommonFlags>(spec: CommandSpec<Flags>): Command {
   const command = new Command(spec.name)
     .description(spec.description)
@@ -48,6 +59,7 @@ export function defineCommand<Flags extends CommonFlags>(spec: CommandSpec<Flags
   });
 }
 
+/** Takes the sequence from the application's models file, or else builds it from the flags. */
 async function findSequence(
   flags: CommonFlags,
   { needsValues = false, findsFormats }: CommandSpec<never>,
@@ -61,13 +73,18 @@ async function findSequence(
   return sequence;
 }
 
+/** Handles Ctrl-C and SIGTERM. Returns the `takeInterrupt` function that `run` is given. */
 function watchInterrupts(): () => AbortSignal {
   let controller: AbortController | undefined;
   const interrupt = (): void => {
-    // npm passes on a Ctrl-C that the terminal has sent already, so a second one means nothing.
+    // A second Ctrl-C must not force an exit, because one key press can arrive twice: once from
+    // the terminal, and once passed on by npm.
     if (controller) controller.abort();
     else fail(new Error('stopped. It is safe to run the same command again.'));
   };
   process.on('SIGINT', interrupt).on('SIGTERM', interrupt);
-  return () => (controller ??= new AbortController()).signal;
+  return () => {
+    controller ??= new AbortController();
+    return controller.signal;
+  };
 }

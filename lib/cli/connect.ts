@@ -1,3 +1,6 @@
+/**
+ * Connects a command to MongoDB, without creating anything there and without printing a password.
+ */
 import type { Connection, Mongoose } from 'mongoose';
 import { parentOf } from '../seams/servers';
 import { messageOf, UsageError } from './failure';
@@ -5,18 +8,24 @@ import { messageOf, UsageError } from './failure';
 const FIRST_CONTACT_MS = 3000;
 const NOTHING_AUTOMATIC = { autoIndex: false, autoCreate: false };
 
-/** The driver's other complaints about a URI quote parts of it, which may be the password. */
+/**
+ * The driver's complaints about a URI that are safe to print. Its others quote parts of the URI,
+ * which may be the password.
+ */
 const QUOTES_NOTHING =
   /^Invalid scheme|^options? [\w, ]+ (is|are) not supported$|unescaped characters$/;
 
-/** A connection that creates no collection and no index. */
+/** Opens a connection that creates no collection and no index. */
 export async function connect(base: Mongoose, uri = process.env.MONGODB_URI): Promise<Connection> {
   if (!uri) throw new UsageError('no database is given. Pass --uri, or set MONGODB_URI.');
   await makeFirstContact(base, uri);
   return base.createConnection(uri, { ...NOTHING_AUTOMATIC }).asPromise();
 }
 
-/** A wrong host shows in seconds, while the real connection keeps the patience for a failover. */
+/**
+ * Connects once with a short time limit, so that a wrong host is reported in seconds. The real
+ * connection keeps the usual long limit, which it needs to survive a failover.
+ */
 async function makeFirstContact({ mongo }: Mongoose, uri: string): Promise<void> {
   const hasOwnLimit = /[?&]serverSelectionTimeoutMS=/i.test(uri);
   let client;
@@ -40,14 +49,17 @@ async function makeFirstContact({ mongo }: Mongoose, uri: string): Promise<void>
   }
 }
 
-/** What to say if the collection doesn't exist. */
+/** Returns a message if the collection doesn't exist, and otherwise undefined. */
 export async function absenceOf(connection: Connection, name: string): Promise<string | undefined> {
   const options = { nameOnly: true, authorizedCollections: true };
   if (await connection.db?.listCollections({ name }, options).hasNext()) return undefined;
   return `the database "${connection.name}" has no collection "${name}". Check the name, and the database in the URI.`;
 }
 
-/** `settings` may query other models, and a models file usually leaves connecting to the application. */
+/**
+ * Opens the application's own connection. Its `settings` function may query other models, and a
+ * models file usually leaves connecting to the rest of the application.
+ */
 export async function openIfClosed(
   connection: Connection,
   uri = process.env.MONGODB_URI,
@@ -55,8 +67,10 @@ export async function openIfClosed(
   const owner = parentOf(connection);
   const { disconnected, uninitialized } = owner.base.STATES;
   if (![disconnected, uninitialized].includes(owner.readyState)) return;
-  // A schema's own options would win over the connection's.
-  for (const { schema } of [owner, connection].flatMap(({ models }) => Object.values(models)))
+  // A schema's own options override those of the connection, so they are turned off too.
+  const models = [...Object.values(owner.models), ...Object.values(connection.models)];
+  for (const { schema } of models) {
     schema.set('autoIndex', false).set('autoCreate', false).set('autoSearchIndex', false);
+  }
   await owner.openUri(uri!, { ...NOTHING_AUTOMATIC });
 }

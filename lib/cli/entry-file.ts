@@ -1,3 +1,7 @@
+/**
+ * Reads the file of `import --from-file`. It is streamed, because it may list millions of counters,
+ * and it is fed to the parser line by line, so that an error can name its line.
+ */
 import { createReadStream } from 'node:fs';
 import type { Sequence } from '../model/sequence';
 import type { ImportEntry } from '../routines/import-sources';
@@ -13,7 +17,7 @@ const FORMS =
 
 const JSON_FIX = `JSON has no comments, trailing commas, NaN or Infinity. ${FORMS}`;
 
-/** Counters to import: entries one after another, or an array of them. */
+/** A file of counters to import. It holds entries one after another, or an array of them. */
 export class EntryFile {
   /** The line on which the latest entry ends. */
   #line = 1;
@@ -23,6 +27,7 @@ export class EntryFile {
     private readonly file: string,
   ) {}
 
+  /** Makes an error that names the file and the line that was read last. */
   problem(text: string): Error {
     const name = this.file === '-' ? 'standard input' : `"${this.file}"`;
     return new Error(`line ${this.#line} of ${name}: ${text}`);
@@ -34,9 +39,11 @@ export class EntryFile {
     let isEmpty = true;
     const parser = exactJsonStream(({ value, parent, stack }) => {
       isEmpty = false;
-      // Taking an item out keeps a long array out of memory.
-      if (stack.length === 1 && Array.isArray(parent)) parsed.push(parent.pop());
-      else if (stack.length === 0 && !Array.isArray(value)) parsed.push(value);
+      const isItemOfOuterArray = stack.length === 1 && Array.isArray(parent);
+      const isEntryOnItsOwn = stack.length === 0 && !Array.isArray(value);
+      // Removing each item from the parser's array keeps a long array out of memory.
+      if (isItemOfOuterArray) parsed.push(parent.pop());
+      else if (isEntryOnItsOwn) parsed.push(value);
     });
 
     for await (const bytes of this.#lines()) {
@@ -54,19 +61,22 @@ export class EntryFile {
       'The entries so far may be imported, and it is safe to import again.',
     );
     for (const json of parsed) yield this.#entryFrom(json);
-    // So a pipe whose first command has failed doesn't look like a finished import.
+    // Without this, a pipe whose first command has failed would look like a finished import.
     if (isEmpty) throw this.problem(`there is no entry. ${FORMS}`);
   }
 
-  /** A long line comes in parts. */
+  /** Yields the input line by line, and counts the lines. A long line may come in several parts. */
   async *#lines(): AsyncGenerator<Buffer> {
     const input: AsyncIterable<Buffer> =
       this.file === '-' ? process.stdin : createReadStream(this.file);
     for await (const chunk of input) {
-      for (let start = 0, end; start < chunk.length; start = end) {
-        end = chunk.indexOf('\n', start) + 1 || chunk.length;
+      let start = 0;
+      while (start < chunk.length) {
+        const newline = chunk.indexOf('\n', start);
+        const end = newline === -1 ? chunk.length : newline + 1;
         yield chunk.subarray(start, end);
-        if (chunk[end - 1] === 0x0a) this.#line++;
+        if (newline !== -1) this.#line++;
+        start = end;
       }
     }
   }
@@ -85,6 +95,7 @@ export class EntryFile {
     );
   }
 
+  /** Runs `work`, and turns its error into one that gives the line, the cause and the fix. */
   #explained<T>(work: () => T, cause: string, fix: string): T {
     try {
       return work();

@@ -11,12 +11,15 @@ export function printable(text: string): string {
   });
 }
 
-/** Text as a POSIX shell must be given it. */
+/** Makes the text one word for a POSIX shell. It adds quotes only if they are needed. */
 export function quoted(text: string): string {
   return /^[\w./,=:@+-]+$/.test(text) ? text : inQuotes(text);
 }
 
-/** Only `$'…'` can spell a control character. Octal bytes mean the same in every locale. */
+/**
+ * Quotes the text for a POSIX shell. Text with a control character gets `$'…'`, the only quotes
+ * that can spell one. It is spelt as octal bytes, which mean the same in every locale.
+ */
 export function inQuotes(text: string): string {
   if (printable(text) === text) return `'${text.replaceAll("'", `'\\''`)}'`;
   const escaped = text.replace(/['\\]/g, '\\$&').replace(CONTROLS, asOctalBytes);

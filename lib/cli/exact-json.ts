@@ -35,7 +35,7 @@ export function exactJsonStream(onValue: (element: ParsedElementInfo) => void): 
   return tokenizer;
 }
 
-/** For text that holds one value. */
+/** Parses text that holds one JSON value. */
 export function parseExactly(text: string): unknown {
   let outermost: unknown;
   const stream = exactJsonStream(({ value }) => {
@@ -68,7 +68,10 @@ function significantDigitsIn(text: string): number {
   return digits.replace(/^0+|0+$/g, '').length;
 }
 
-/** BSON would wrap a `$numberLong` that is too large around, and round such a `$numberInt`. */
+/**
+ * Refuses an integer that doesn't fit its type. BSON would silently wrap a `$numberLong` that is
+ * too large around, and round such a `$numberInt`.
+ */
 function checkWrappedInteger({ key, value }: ParsedElementInfo): void {
   if (key !== '$numberLong' && key !== '$numberInt') return;
   if (typeof value !== 'string') return;

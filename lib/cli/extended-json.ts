@@ -1,3 +1,7 @@
+/**
+ * Reads and prints values as MongoDB's Extended JSON, such as {"$oid":"…"}. Whatever a command
+ * prints can be pasted back into a flag, and means the same value.
+ */
 import { InvalidArgumentError } from 'commander';
 import type { Sequence } from '../model/sequence';
 import { bsonTypeOf, isPlainObject } from '../support/data';
@@ -6,7 +10,10 @@ import { inQuotes, printable } from './escape';
 import { InexactNumber, parseExactly } from './exact-json';
 import { messageOf, UsageError } from './failure';
 
-/** Relaxed Extended JSON, but a number beyond 2^53 names its type, so that it is read back exactly. */
+/**
+ * Prints relaxed Extended JSON. A number beyond 2^53 names its type, so that it is read back
+ * exactly.
+ */
 export function toJson({ connection }: Sequence, value: unknown): string {
   return printable(connection.base.mongo.BSON.EJSON.stringify(withExactNumbers(value)));
 }
@@ -25,7 +32,7 @@ function withExactNumbers(value: unknown): unknown {
   return typeof number === 'bigint' ? { $numberLong: String(number) } : number;
 }
 
-/** The value of a flag that `objectFlag` or `idFlag` has accepted. */
+/** Parses the JSON that `objectFlag` or `idFlag` has accepted. */
 export function fromJson(sequence: Sequence, json: string | undefined): unknown {
   if (json === undefined) return undefined;
   try {
@@ -36,7 +43,10 @@ export function fromJson(sequence: Sequence, json: string | undefined): unknown 
   }
 }
 
-/** Values are made by the sequence's own driver: another version of it would refuse them. */
+/**
+ * Turns Extended JSON into ObjectIds, dates and so on. It uses the sequence's own driver, because a
+ * driver refuses the BSON values of another version.
+ */
 export function withBsonValues({ connection }: Sequence, json: unknown): unknown {
   return connection.base.mongo.BSON.EJSON.parse(JSON.stringify(json), { useBigInt64: true });
 }
@@ -49,21 +59,29 @@ function parsed(text: string): unknown {
   }
 }
 
-/** The JSON of a flag that takes an object. */
+/**
+ * Checks the text of a flag that takes an object. It stays text until `fromJson`, because the
+ * driver that must make its values isn't known yet.
+ */
 export function objectFlag(text: string): string {
   if (isPlainObject(parsed(text))) return text;
   throw new InvalidArgumentError(`Use a JSON object, quoted for the shell: '{"tenant":"north"}'.`);
 }
 
-/** The JSON of a flag that takes an `_id`. Bare text is a string. */
+/**
+ * Turns the text of a flag that takes an `_id` into JSON. Text that isn't JSON is taken as a
+ * string.
+ */
 export function idFlag(text: string): string {
-  const value = /^[0-9a-f]{24}$/.test(text) ? undefined : parsed(text);
-  if (value !== undefined) return text;
-  if (!/^[{"]/.test(text)) return JSON.stringify(text);
+  // The hex form of an ObjectId may happen to be a valid JSON number, but it is meant as text.
+  const isHexId = /^[0-9a-f]{24}$/.test(text);
+  if (!isHexId && parsed(text) !== undefined) return text;
+  const isMeantAsJson = /^[{"]/.test(text);
+  if (!isMeantAsJson) return JSON.stringify(text);
   throw new UsageError(`the _id ${text} is not JSON. Quote it for the shell: '{"$oid":"…"}'.`);
 }
 
-/** A value as it must be typed after a flag in a POSIX shell. */
+/** Spells a value as it must be typed after a flag in a POSIX shell. */
 export function shellWord(sequence: Sequence, value: unknown): string {
   return inQuotes(toJson(sequence, value));
 }

@@ -1,4 +1,7 @@
-/** Flags have no schema behind them, so what is stored must show that they are the application's. */
+/**
+ * Checks that a sequence which is given by flags is really the application's. There is no schema to
+ * compare the flags with, so they are compared with the stored counters, indexes and values.
+ */
 import { countersNamed } from '../counter/key';
 import { findCounters } from '../counter/store';
 import type { Sequence } from '../model/sequence';
@@ -11,27 +14,46 @@ import { toJson } from './extended-json';
 
 const FIX = "Give the flags that equal the schema's options, or use --models.";
 
-/** A forgotten --scope or --reset would make the command work on other counters. */
+/**
+ * Catches a wrong or forgotten --scope or --reset, which would make the command use other counters.
+ */
 export async function requireFittingCounters(sequence: Sequence): Promise<void> {
   const { scope, reset } = sequence.definition;
-  let [otherScope, otherPeriod]: (string | undefined)[] = [];
+  let keyWithOtherScope: string | undefined;
+  let keyWithOtherPeriod: string | undefined;
   for await (const stored of findCounters(sequence, countersNamed(sequence.name))) {
     const name = nameIn(sequence, stored);
-    if (!areSamePaths(Object.keys(name.scope), scope)) otherScope = stored.key;
-    else if (isPeriodOf(reset, name.period)) return;
-    else otherPeriod = stored.key;
+    if (!areSamePaths(Object.keys(name.scope), scope)) {
+      keyWithOtherScope = stored.key;
+      continue;
+    }
+    // One counter that fits is enough. The others may be left from earlier options.
+    if (isPeriodOf(reset, name.period)) return;
+    keyWithOtherPeriod = stored.key;
   }
-  if (otherPeriod)
-    throw new Error(`--reset doesn't fit the stored counters, such as ${otherPeriod}. ${FIX}`);
+  if (keyWithOtherPeriod) {
+    throw new Error(
+      `--reset doesn't fit the stored counters, such as ${keyWithOtherPeriod}. ${FIX}`,
+    );
+  }
+
+  // A unique index with the right keys also shows that the scope is right.
   const { stale, isBuilt } = await indexesOf(sequence);
   if (isBuilt) return;
-  if (otherScope)
-    throw new Error(`--scope doesn't fit the stored counters, such as ${otherScope}. ${FIX}`);
-  if (stale.length > 0)
+  if (keyWithOtherScope) {
+    throw new Error(
+      `--scope doesn't fit the stored counters, such as ${keyWithOtherScope}. ${FIX}`,
+    );
+  }
+  if (stale.length > 0) {
     throw new Error(`--scope or --period-field doesn't fit the index ${stale[0]}. ${FIX}`);
+  }
 }
 
-/** Without the right --format, the command would take the collection for unnumbered. */
+/**
+ * Throws if there are stored values and none can be read. Without the right --format, the command
+ * would treat the collection as if it had no numbers.
+ */
 export async function requireReadable(sequence: Sequence): Promise<void> {
   let example: unknown;
   for await (const rows of new Survey(sequence).rows()) {

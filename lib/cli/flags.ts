@@ -1,3 +1,7 @@
+/**
+ * The flags that several commands take. Those that describe a sequence are made from the table of
+ * the plugin's options, so a flag accepts exactly what its option does.
+ */
 import { InvalidArgumentError, Option } from 'commander';
 import { OPTION_TABLE, type OptionRule } from '../options/option-table';
 import type { AutoIncrementOptions } from '../options/options';
@@ -19,9 +23,10 @@ export interface CommonFlags extends Data {
   alsoRead?: string[];
 }
 
+/** Reads a flag's text. If the flag is repeated, `earlier` is its value so far. */
 type Parser = (text: string, earlier?: unknown) => unknown;
 
-/** Reads a flag's text, and holds the value to the rule of the option that it stands for. */
+/** Makes a parser that reads a flag's text, and checks the value by the rule of its option. */
 export function checked(rule: Rule, read: Parser = String): Parser {
   return (text, earlier) => {
     const value = read(text, earlier);
@@ -30,19 +35,25 @@ export function checked(rule: Rule, read: Parser = String): Parser {
   };
 }
 
+/**
+ * Reads a whole number, as a bigint if it is too large for a number. Other text gives undefined.
+ */
 export function integer(text: string): number | bigint | undefined {
   if (!/^[+-]?\d+$/.test(text)) return undefined;
   return within(SAFE_INTEGERS, BigInt(text)) ? Number(text) : BigInt(text);
 }
 
+/** Reads a flag that may be repeated, and whose values may also be separated by commas. */
 function list(text: string, earlier: unknown = []): string[] {
   return [...(earlier as string[]), ...text.split(',').map((item) => item.trim())];
 }
 
+/** Reads a flag that may be repeated, and whose values may contain commas. */
 function texts(text: string, earlier: unknown = []): unknown[] {
   return [earlier, text].flat();
 }
 
+/** The flag for one of the plugin's options, as a list that is empty if the option has none. */
 function flagFor(name: string, rule: OptionRule): Option[] {
   if (!rule.flag) return [];
   const { takes, help } = rule.flag;
@@ -50,17 +61,15 @@ function flagFor(name: string, rule: OptionRule): Option[] {
   if (takes === 'on') return [new Option(`--${kebab}`, help)];
   if (takes === 'off') return [new Option(`--no-${kebab}`, help)];
   const read = { text: String, texts, integer, list }[takes];
-  return [
-    new Option(`--${kebab} <${takes === 'texts' ? 'text' : takes}>`, help).argParser(
-      checked(rule, read),
-    ),
-  ];
+  const placeholder = takes === 'texts' ? 'text' : takes;
+  return [new Option(`--${kebab} <${placeholder}>`, help).argParser(checked(rule, read))];
 }
 
 const OPTION_FLAGS = Object.entries(OPTION_TABLE).flatMap(([name, rule]) =>
   flagFor(name, rule).map((flag) => ({ name, flag })),
 );
 
+/** The flags that every command takes, in the groups that `--help` shows. */
 export function commonFlags(): Option[] {
   const inFile = (flag: Option): Option => flag.helpGroup("The application's sequence:");
   const described = (flag: Option): Option => {
@@ -83,6 +92,7 @@ export function dryRunFlag(): Option {
   return new Option('--dry-run', 'report what would be done, and write nothing');
 }
 
+/** The `--date` flag. `byDefault` tells `--help` what happens without it. */
 export function dateFlag(byDefault: string): Option {
   const anInstant = {
     ...WHERE_RULES.date,
@@ -97,6 +107,7 @@ export function dateFlag(byDefault: string): Option {
   ).argParser(checked(anInstant, instant));
 }
 
+/** The plugin's options that the flags stand for. */
 export function optionsFrom(flags: CommonFlags): Partial<AutoIncrementOptions> {
   return Object.fromEntries(
     OPTION_FLAGS.map(({ name, flag }) => {
@@ -107,7 +118,9 @@ export function optionsFrom(flags: CommonFlags): Partial<AutoIncrementOptions> {
   );
 }
 
-/** For the commands that write values. */
+/**
+ * A command that writes values must know their type, and without a schema only a flag can give it.
+ */
 export function requireValueType({ collection, type, format }: CommonFlags): void {
   if (!collection || type || format) return;
   throw new UsageError(

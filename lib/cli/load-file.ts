@@ -1,3 +1,7 @@
+/**
+ * Runs the file that `--models` names. Node imports a JavaScript file itself, and jiti compiles a
+ * TypeScript file. If the application uses decorators, its own TypeScript compiles each file first.
+ */
 import { getTsconfig } from 'get-tsconfig';
 import { createRequire } from 'node:module';
 import { resolve } from 'node:path';
@@ -8,7 +12,7 @@ import { PRELUDE } from './import-interop';
 
 const OR_COMPILED = 'or give --models the compiled .js file';
 
-/** Runs the application's models file. */
+/** Runs the application's models file, and returns its exports. */
 export async function loadFile(path: string): Promise<unknown> {
   if (!/\.[cm]?tsx?$/.test(path)) return import(pathToFileURL(path).href);
   const { createJiti } = await import('jiti');
@@ -38,7 +42,10 @@ function tsconfigOf(path: string): ReturnType<typeof getTsconfig> {
   }
 }
 
-/** The application's own TypeScript, with its own tsconfig. Gives a file's JavaScript. */
+/**
+ * Returns a function that compiles a file to JavaScript, with the application's own TypeScript and
+ * tsconfig.
+ */
 function compilerFor(path: string, configFile: string): (file: string) => string {
   const ts = typeScriptOf(path);
   const host = { ...ts.sys, onUnRecoverableConfigFileDiagnostic: () => undefined };
@@ -47,20 +54,25 @@ function compilerFor(path: string, configFile: string): (file: string) => string
   let program: TypeScript.Program | undefined;
   return (name) => {
     const file = resolve(name);
-    // The first file brings all that it imports, but not what it requires.
-    if (!program?.getSourceFile(file))
+    // A program includes all that its first file imports. A file that is loaded by require() is
+    // not among those, and needs a new program.
+    if (!program?.getSourceFile(file)) {
       program = ts.createProgram([file, ...globals], config.options);
+    }
     let code: string | undefined;
-    program.emit(program.getSourceFile(file), (_name, text) => (code = text));
-    if (code === undefined)
+    program.emit(program.getSourceFile(file), (_name, text) => {
+      code = text;
+    });
+    if (code === undefined) {
       throw new Error(
         `TypeScript emits nothing for "${file}". Move it into the application, ${OR_COMPILED}.`,
       );
+    }
     return code;
   };
 }
 
-/** TypeScript 7 has no compiler API. */
+/** Loads the application's TypeScript. Version 7 is refused, because it has no compiler API. */
 function typeScriptOf(path: string): typeof TypeScript {
   const problem = `its tsconfig has "experimentalDecorators", which need the compiler API of TypeScript 6 or earlier. Install that, ${OR_COMPILED}.`;
   let ts: typeof TypeScript;
@@ -73,6 +85,7 @@ function typeScriptOf(path: string): typeof TypeScript {
   return ts;
 }
 
+/** Overrides the application's tsconfig, so that the compiler emits JavaScript and nothing else. */
 const TO_MEMORY = {
   // Type errors are not reported, and finding them would double the time.
   noCheck: true,

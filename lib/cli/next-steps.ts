@@ -1,6 +1,6 @@
 /** The advice at the end of an audit: the commands to run next, each with its reason. */
 import { constantDefaultOf } from '../model/read-paths';
-import type { Sequence } from '../model/sequence';
+import type { ReadPath, Sequence } from '../model/sequence';
 import type { Filter } from '../routines/arguments';
 import type { AuditResult } from '../routines/audit';
 import type { Data } from '../support/data';
@@ -23,17 +23,17 @@ export interface Findings {
 interface Step {
   readonly applies: boolean;
   readonly reason: string;
-  /** What to run or to write, indented. */
+  /** The command to run or the code to write, already indented. */
   readonly code?: string;
 }
 
 /** The flags that audit was run with, each with its value and quoted for the shell. */
 interface GivenFlags {
-  /** Those that name the sequence, which every command takes. */
+  /** The flags that name the sequence, which every command takes. */
   readonly sequence: string[];
-  /** `--where`. */
+  /** The `--where` flag, if it was given. */
   readonly scope: string[];
-  /** `--period` or `--date`. */
+  /** The `--period` or `--date` flag, if one was given. */
   readonly period: string[];
 }
 
@@ -46,6 +46,7 @@ const ALSO_READ_FUNCTION = `alsoRead: [
   },
 ],`;
 
+/** Returns the advice as text, ready to print. */
 export function nextSteps(sequence: Sequence, findings: Findings): string {
   const given = flagsGiven();
   const reading = readingStep(sequence, findings.result, given);
@@ -61,7 +62,7 @@ export function nextSteps(sequence: Sequence, findings: Findings): string {
   return [...lines, ...others.map(describe)].join('\n');
 }
 
-/** How to make the unreadable values readable. */
+/** The step that makes the unreadable values readable, by adding their formats to `alsoRead`. */
 function readingStep(sequence: Sequence, { shapes }: AuditResult, given: GivenFlags): Step {
   const why = 'First read the unreadable values, or their numbers may be issued again.';
   const examples = shapes.map(({ example }) => example);
@@ -82,7 +83,7 @@ function readingStep(sequence: Sequence, { shapes }: AuditResult, given: GivenFl
   };
 }
 
-/** Every step that there is, in the order in which they must be taken. */
+/** All the other steps, whether they apply or not, in the order in which they must be taken. */
 function mendingSteps(sequence: Sequence, findings: Findings, given: GivenFlags): Step[] {
   const { result, filter } = findings;
   const { definition, path, containers, model } = sequence;
@@ -90,6 +91,7 @@ function mendingSteps(sequence: Sequence, findings: Findings, given: GivenFlags)
 
   const canSeed = !definition.steps.cycle;
   const isWritable = canSeed && path !== '_id' && containers.length === 0;
+  // Numbers without a counter were made by other code, which the plugin is now taking over from.
   const isAdopting = canSeed && !findings.hasCounters && result.total > result.unnumbered;
   const needsNewNumbers = isWritable && result.duplicates + result.lookalikes + result.due > 0;
   const mayHaveOldWriters = isAdopting || needsNewNumbers || result.behind > 0;
@@ -172,7 +174,7 @@ function mendingSteps(sequence: Sequence, findings: Findings, given: GivenFlags)
   ];
 }
 
-/** Numbers should follow the order in which the documents were made. */
+/** Suggests a `--sort`, so that the numbers follow the order in which the documents were made. */
 function sortFlags({ definition, model }: Sequence): string[] {
   const path = ['createdAt', definition.dateField].find((name) => name && model.schema.path(name));
   return path ? [`--sort ${quoted(path)}`] : [];
@@ -180,20 +182,27 @@ function sortFlags({ definition, model }: Sequence): string[] {
 
 /** `backfill` has no `--where`, so it gets the audited scope as a filter on the documents. */
 function filterFlags(sequence: Sequence, filter: Filter): string[] {
-  const conditions = sequence.scope.flatMap((input, index): Data[] => {
+  const conditions = sequence.scope.flatMap((readPath, index) => {
     const value = filter.scope[index];
-    if (value === undefined) return [];
-    const hasValue = { [input.path]: { $eq: value } };
-    // A document that lacks the path counts for the path's default, or else for null.
-    const lacking = constantDefaultOf(input);
-    if (lacking === undefined) return [hasValue];
-    if (value === null) return [{ [input.path]: { $eq: null, $exists: true } }];
-    if (!isSameValue(value, lacking)) return [hasValue];
-    return [{ $or: [hasValue, { [input.path]: { $exists: false } }] }];
+    return value === undefined ? [] : [conditionFor(readPath, value)];
   });
   if (conditions.length === 0) return [];
   const all = conditions.length === 1 ? conditions[0] : { $and: conditions };
   return [`--filter ${shellWord(sequence, all)}`];
+}
+
+/**
+ * Selects the documents with this scope value. A document that lacks the path belongs to the path's
+ * default, or to null if there is no default.
+ */
+function conditionFor(readPath: ReadPath, value: unknown): Data {
+  const { path } = readPath;
+  const hasValue = { [path]: { $eq: value } };
+  const defaultValue = constantDefaultOf(readPath);
+  if (defaultValue === undefined) return hasValue;
+  if (value === null) return { [path]: { $eq: null, $exists: true } };
+  if (!isSameValue(value, defaultValue)) return hasValue;
+  return { $or: [hasValue, { [path]: { $exists: false } }] };
 }
 
 function commandLine(name: string, ...flags: string[][]): string {
@@ -204,7 +213,10 @@ function describe({ reason, code }: Step): string {
   return [wrap(reason, '  '), code].filter(Boolean).join('\n');
 }
 
-/** The URI is left out, because it may hold a password. */
+/**
+ * Reads this run's flags, to repeat them in the advice. `--uri` is left out, because it may hold a
+ * password.
+ */
 function flagsGiven(): GivenFlags {
   const flags: string[] = [];
   for (const word of process.argv.slice(3)) {
@@ -219,7 +231,10 @@ function flagsGiven(): GivenFlags {
   };
 }
 
-/** A flag that was typed as `--name=value` may be in quotes as a whole. */
+/**
+ * The name of a flag, such as '--where'. It need not come first, because a flag that was typed as
+ * `--name=value` may be in quotes as a whole.
+ */
 function nameOf(flag: string): string {
   return /--[\w-]+/.exec(flag)?.[0] ?? '';
 }

@@ -1,3 +1,7 @@
+/**
+ * Builds a sequence from `--collection`, `--field` and the option flags, for a command that runs
+ * without the application's models. It makes up a schema, and applies the plugin to it.
+ */
 import mongoose, { Schema, type Connection } from 'mongoose';
 import { findSequence } from '../handle/sequence-of';
 import { collectionOf, type Sequence } from '../model/sequence';
@@ -12,8 +16,9 @@ import { asUsage, UsageError, warn } from './failure';
 import { optionsFrom, type CommonFlags } from './flags';
 
 /**
- * A sequence that flags describe. No schema catches a misspelt path here, so the documents must.
- * `--type` or `--format` shows that a field which no document has yet is meant.
+ * Connects, and returns the sequence that the flags describe. There is no real schema to catch a
+ * misspelt path, so each path must occur in some document. The exception is a new field, which the
+ * user confirms by giving `--type` or `--format`.
  */
 export async function sequenceFromFlags(
   collection: string,
@@ -23,6 +28,7 @@ export async function sequenceFromFlags(
   const { field } = flags;
   if (!field) throw new UsageError('--collection needs --field, the numbered path.');
   const options = { ...optionsFrom(flags), field };
+  // Wrong options are reported before any connection is made.
   asUsage(() => resolveOptions(options, () => undefined));
 
   const connection = await connect(mongoose, flags.uri);
@@ -32,7 +38,8 @@ export async function sequenceFromFlags(
   const sequence = asUsage(() => compile(connection, collection, options, sample));
 
   const documents = collectionOf(sequence);
-  if (!sample && !(await documents.findOne())) return sequence;
+  const isEmpty = !sample && !(await documents.findOne());
+  if (isEmpty) return sequence;
   const lacking = (path: string): string => `no document in "${collection}" has "${path}".`;
   for (const { path } of sequence.readPaths) {
     if (await documents.findOne({ [path]: { $exists: true } })) continue;
@@ -46,6 +53,7 @@ export async function sequenceFromFlags(
   return sequence;
 }
 
+/** Compiles a model for the collection. `sample` is a stored document that has the field. */
 function compile(
   connection: Connection,
   collection: string,
@@ -57,7 +65,8 @@ function compile(
     .some((path) => path?.startsWith(PARENT));
   const schema = schemaAround(options.field, sample, readsParent).plugin(autoIncrement, options);
   const sequence = findSequence(connection.model(collection, schema, collection), options.field);
-  // A command that writes values asks for --type, so no other need fail without it.
+  // The commands that write values insist on --type themselves. The others can do without it, so
+  // the type is not treated as a guess.
   const { definition } = sequence;
   return {
     ...sequence,
@@ -65,7 +74,11 @@ function compile(
   };
 }
 
-/** Declares the subdocuments on the way to the field, as the sample shows them. */
+/**
+ * Makes a schema that declares the subdocuments on the way to the field. A path counts as a
+ * subdocument if the sample has an array there. If the options use "$parent.", there must be a
+ * subdocument, so the field's direct parent is the fallback.
+ */
 function schemaAround(path: string, sample: unknown, readsParent: boolean): AnySchema {
   const schema: AnySchema = new Schema({}, { strict: false, _id: false });
   const ancestors = ancestorsOf(path);

@@ -1,3 +1,4 @@
+/** Takes the sequence from the application's own models file, which `--models` names. */
 import type { Mongoose } from 'mongoose';
 import { Console } from 'node:console';
 import { statSync } from 'node:fs';
@@ -14,7 +15,7 @@ import { asUsage, firstLineOf, isExiting, UsageError, warn } from './failure';
 import type { CommonFlags } from './flags';
 import { loadFile } from './load-file';
 
-/** The application's sequence, on a connection of the command's own. */
+/** Loads the file, and returns the chosen sequence on a connection that belongs to the command. */
 export async function sequenceFromModels(file: string, flags: CommonFlags): Promise<Sequence> {
   const sequence = pick(await loadModels(file), file, flags);
   const connection = await connect(sequence.model.base, flags.uri);
@@ -24,18 +25,21 @@ export async function sequenceFromModels(file: string, flags: CommonFlags): Prom
   return { ...sequence, connection, definition: forCommand(sequence.definition, flags) };
 }
 
+/** Adapts the application's definition to the command, and adds the formats of `--also-read`. */
 function forCommand(definition: Definition, flags: CommonFlags): Definition {
   const { settings, alsoRead = [] } = definition.options;
   if (!settings && !flags.alsoRead) return definition;
   return asUsage(() =>
     redefine(definition, {
       ...(flags.alsoRead && { alsoRead: [alsoRead, flags.alsoRead].flat() }),
-      // The command's sessions belong to its own connection, so the application's models can't use them.
+      // `settings` gets no session. The command's sessions belong to its own connection, so the
+      // application's models can't use them.
       ...(settings && { settings: (scope) => settings(scope, {}) }),
     }),
   );
 }
 
+/** Runs the file, and returns the models that it exports or registers on a connection. */
 async function loadModels(file: string): Promise<AnyModel[]> {
   const path = resolve(file);
   if (!statSync(path, { throwIfNoEntry: false })?.isFile()) {
@@ -58,20 +62,21 @@ async function loadModels(file: string): Promise<AnyModel[]> {
     base.set({ autoIndex: false, autoCreate: false });
     const exported = modelsIn(await loadFile(path), 3);
     const connections = [...base.connections, ...exported.map(({ db }) => db)];
-    return [
-      ...new Set([...connections.flatMap(({ models }) => Object.values(models)), ...exported]),
-    ];
+    const registered = connections.flatMap(({ models }) => Object.values(models));
+    return [...new Set([...registered, ...exported])];
   } catch (error) {
     throw new Error(`can't load "${file}": ${firstLineOf(error)}`);
   }
 }
 
+/** Finds the models among a file's exports, looking at most `depth` objects deep. */
 function modelsIn(value: unknown, depth: number): AnyModel[] {
   if (typeof value === 'function' && 'modelName' in value) return [value as AnyModel];
   if (depth === 0 || !isPlainObject(value)) return [];
   return Object.values(value).flatMap((item) => modelsIn(item, depth - 1));
 }
 
+/** Chooses the sequence by `--model` and `--field`, which must leave exactly one. */
 function pick(models: readonly AnyModel[], file: string, flags: CommonFlags): Sequence {
   const all = models.flatMap((model) => sequencesOf(model));
   if (all.length === 0) {
@@ -79,16 +84,19 @@ function pick(models: readonly AnyModel[], file: string, flags: CommonFlags): Se
       `"${file}" defines no model with a sequence. Name a file that calls schema.plugin(autoIncrement) and mongoose.model().`,
     );
   }
+  // A discriminator repeats its base's sequence. That copy counts only if --model names it.
   const isInherited = ({ model, filter }: Sequence): boolean =>
     model.baseModelName !== undefined && Object.keys(filter).length === 0;
   const chosen = all
-    .filter((one) => (flags.model ? one.model.modelName === flags.model : !isInherited(one)))
+    .filter((sequence) =>
+      flags.model ? sequence.model.modelName === flags.model : !isInherited(sequence),
+    )
     .filter(({ path }) => flags.field === undefined || path === flags.field);
   const flagsFor = (sequences: readonly Sequence[]): string[] => [
     ...new Set(sequences.map(({ model, path }) => `--model ${model.modelName} --field ${path}`)),
   ];
   if (flagsFor(chosen).length === 1) return chosen[0];
-  const [cause, choices] =
-    chosen.length === 0 ? ['no such sequence', all] : ['several sequences', chosen];
+  const cause = chosen.length === 0 ? 'no such sequence' : 'several sequences';
+  const choices = chosen.length === 0 ? all : chosen;
   throw new UsageError(`"${file}" has ${cause}. Use one of: ${flagsFor(choices).join('; ')}.`);
 }

@@ -1,3 +1,4 @@
+/** The flags `--where`, `--date` and `--period`, which limit a command to some of the counters. */
 import { Option } from 'commander';
 import type { Sequence } from '../model/sequence';
 import {
@@ -37,14 +38,16 @@ export function whereFlag(): Option {
   return new Option('--where <json>', 'only these values of scope paths').argParser(objectFlag);
 }
 
+/** Turns the flags into the `where` argument that the routines take. */
 export function whereFrom(sequence: Sequence, { where, date, period }: WhereFlags): PeriodWhere {
   const scope = scopeIn(sequence, where) ?? {};
   const paths = sequence.definition.scope;
   const unknown = Object.keys(scope).find((path) => !paths.includes(path));
-  if (unknown)
+  if (unknown) {
     throw new UsageError(
       `--where names "${unknown}". Use only the sequence's scope paths: [${paths.join(', ')}].`,
     );
+  }
   return { scope, date, period };
 }
 
@@ -55,7 +58,10 @@ export function scopeIn(sequence: Sequence, where: string | undefined): Data | u
   return scope;
 }
 
-/** A Number path would round a large integer as it casts it, and so name another counter. */
+/**
+ * Refuses an integer that is too large for its Number path. Casting would round it, and the result
+ * would name another counter.
+ */
 export function requireExactScope(sequence: Sequence, scope: unknown): void {
   if (!isPlainObject(scope)) return;
   for (const { name, type } of sequence.scope) {
@@ -68,19 +74,29 @@ export function requireExactScope(sequence: Sequence, scope: unknown): void {
   }
 }
 
+/** Turns the flags into a filter with cast scope values. */
 export function filterOf(sequence: Sequence, flags: WhereFlags): Filter {
   return filterFrom(sequence, whereFrom(sequence, flags), PERIOD_RULES);
 }
 
-/** A mistyped tenant would otherwise look like one without faults. */
+/**
+ * Throws if `--where` and `--period` match no document and no counter. A mistyped tenant would
+ * otherwise look like one without faults.
+ */
 export async function requireMatch(sequence: Sequence, flags: WhereFlags): Promise<void> {
   const given = ['where', 'period'].filter((name) => flags[name] !== undefined);
   if (given.length === 0) return;
   const filter = { ...filterOf(sequence, flags), date: undefined };
   const survey = new Survey(sequence, filter);
-  for await (const rows of survey.rows())
-    for (const row of rows) if (survey.selectsRow(row)) return;
-  if (survey.invalid.length > 0 || !(await list(sequence, filter).next()).done) return;
+  for await (const rows of survey.rows()) {
+    for (const row of rows) {
+      if (survey.selectsRow(row)) return;
+    }
+  }
+  // A scope whose settings are invalid does exist, although it gives no rows.
+  if (survey.invalid.length > 0) return;
+  const firstCounter = await list(sequence, filter).next();
+  if (!firstCounter.done) return;
   const named = given.map((name) => `--${name} ${flags[name]}`).join(' with ');
   throw new Error(
     `${named} matches no counter and no document. Check its spelling and types: list prints the counters.`,

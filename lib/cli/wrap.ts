@@ -1,3 +1,5 @@
+/** Breaks long text and long shell commands into lines that fit a terminal. */
+
 export const COLUMNS = 80;
 
 /** Breaks text at spaces so that it fits a terminal. A longer word, such as an `_id`, stays whole. */
@@ -8,11 +10,15 @@ export function wrap(text: string, indent = ''): string {
     .join('\n');
 }
 
-/** A shell command over as many lines as it needs. It can be pasted as it is. */
+/**
+ * Spreads a shell command over as many lines as it needs, joined by backslashes so that it can be
+ * pasted.
+ */
 export function continued(words: readonly string[], indent = ''): string {
   return indent + fill(words, COLUMNS - indent.length - 4).join(` \\\n${indent}  `);
 }
 
+/** Puts as many words on each line as fit in `width`. */
 function fill(words: readonly string[], width: number): string[] {
   const lines: string[] = [];
   for (const word of words) {

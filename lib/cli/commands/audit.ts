@@ -1,3 +1,6 @@
+/**
+ * The `audit` command. It prints what the audit counted, with examples, and then what to run next.
+ */
 import { Option, type Command } from 'commander';
 import { countersOf } from '../../counter/command';
 import { countersNamed } from '../../counter/key';
@@ -31,11 +34,7 @@ export function auditCommand(): Command {
       await requireMatch(sequence, flags);
       const filter = filterOf(sequence, flags);
       const result = await audit(sequence, filter);
-      const { duplicates, behind, lookalikes, unreadable, due, gaps, invalidSettings, index } =
-        result;
-      const isWrong = duplicates + behind + invalidSettings > 0 || index === 'stale';
-      const isUntidy = lookalikes + unreadable + due + gaps > 0 || index === 'missing';
-      if (isWrong || (flags.strict && isUntidy)) process.exitCode = 1;
+      if (hasFaults(result) || (flags.strict && isUntidy(result))) process.exitCode = 1;
       const indexes = await indexesOf(sequence);
       const sections = [
         describeCounts(sequence, result),
@@ -54,6 +53,16 @@ export function auditCommand(): Command {
   });
 }
 
+/** These findings always make the command exit with 1. */
+function hasFaults({ duplicates, behind, invalidSettings, index }: AuditResult): boolean {
+  return duplicates + behind + invalidSettings > 0 || index === 'stale';
+}
+
+/** These findings make the command exit with 1 only under --strict. */
+function isUntidy({ lookalikes, unreadable, due, gaps, index }: AuditResult): boolean {
+  return lookalikes + unreadable + due + gaps > 0 || index === 'missing';
+}
+
 async function hasCounters(sequence: Sequence): Promise<boolean> {
   return (await countersOf(sequence).findOne(countersNamed(sequence.name))) !== null;
 }
@@ -61,23 +70,20 @@ async function hasCounters(sequence: Sequence): Promise<boolean> {
 function describeCounts(sequence: Sequence, { samples, ...counts }: AuditResult): string {
   const located = (finding: string, counter: CounterName): string =>
     [finding, counterLabel(sequence, counter)].filter(Boolean).join(' in ');
-  const duplicates = samples.duplicates.map((one) => located(toJson(sequence, one.value), one));
-  const lookalikes = samples.lookalikes.map((one) =>
-    located(
-      one.values
-        .slice(0, 2)
-        .map((value) => toJson(sequence, value))
-        .join(' and '),
-      one,
-    ),
+  const duplicates = samples.duplicates.map((sample) =>
+    located(toJson(sequence, sample.value), sample),
   );
+  const lookalikes = samples.lookalikes.map((sample) => {
+    const pair = sample.values.slice(0, 2).map((value) => toJson(sequence, value));
+    return located(pair.join(' and '), sample);
+  });
   // With only one counter, an example would repeat the count.
   const gaps = samples.gaps
-    .filter((one) => counterLabel(sequence, one) !== '')
-    .map((one) => located(`${one.missing} missing`, one));
-  const behind = samples.behind.map((one) => {
-    const counter = one.last === null ? 'no counter' : `a counter at ${one.last}`;
-    return located(`${counter} with ${one.highest} stored`, one);
+    .filter((sample) => counterLabel(sequence, sample) !== '')
+    .map((sample) => located(`${sample.missing} missing`, sample));
+  const behind = samples.behind.map((sample) => {
+    const counter = sample.last === null ? 'no counter' : `a counter at ${sample.last}`;
+    return located(`${counter} with ${sample.highest} stored`, sample);
   });
   return countsTable([
     ['Total', counts.total],
@@ -95,6 +101,7 @@ function describeCounts(sequence: Sequence, { samples, ...counts }: AuditResult)
   ]);
 }
 
+/** Lists the unreadable values by shape, which is their text with each digit shown as 9. */
 function describeShapes(sequence: Sequence, { shapes }: AuditResult): string {
   const formats = suggestFormats(
     sequence,
@@ -107,6 +114,7 @@ function describeShapes(sequence: Sequence, { shapes }: AuditResult): string {
       `such as ${toJson(sequence, example)}${format ? ':' : ''}`,
       ...(format ? [`--also-read ${quoted(format)}`] : []),
     ];
+    // This wraps like a command, so that no value is split, but it needs no backslashes.
     return continued(words, '  ').replaceAll(' \\\n', '\n');
   });
   return lines.length > 0

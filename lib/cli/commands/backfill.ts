@@ -1,3 +1,4 @@
+/** The `backfill` command. If Ctrl-C or the time budget stops it, it says how to resume. */
 import { Option, type Command } from 'commander';
 import { backfill, BACKFILL_RULES, type BackfillOptions } from '../../routines/backfill';
 import type { Data } from '../../support/data';
@@ -49,7 +50,8 @@ export function backfillCommand(): Command {
     ],
     check: requireValueType,
     async run(sequence, flags, takeInterrupt) {
-      const [signal, progress] = [takeInterrupt(), progressBar()];
+      const signal = takeInterrupt();
+      const progress = progressBar();
       const result = await backfill(sequence, {
         batchSize: flags.batchSize,
         concurrency: flags.concurrency,
@@ -69,7 +71,7 @@ export function backfillCommand(): Command {
 
       progress?.end(result.done);
       if (!result.done) {
-        // A dry run has not seeded, which a run with --from relies on.
+        // A run with --from relies on the counters being seeded, and a dry run has not done that.
         const canSkip = result.resumeFrom !== null && !flags.dryRun;
         const how = canSkip ? `with --from ${shellWord(sequence, result.resumeFrom)}` : 'again';
         warn(`Stopped. To resume, run the same command ${how}`);

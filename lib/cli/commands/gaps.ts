@@ -1,3 +1,4 @@
+/** The `gaps` command. It prints one line for each run of missing numbers. */
 import { Option, type Command } from 'commander';
 import { gaps } from '../../routines/gaps';
 import { aWholeNumber } from '../../support/rules';

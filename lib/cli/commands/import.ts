@@ -1,3 +1,4 @@
+/** The `import` command. It takes over another tool's counters, or those that a file lists. */
 import { Option, type Command } from 'commander';
 import { statSync } from 'node:fs';
 import type { Sequence } from '../../model/sequence';
@@ -41,7 +42,7 @@ export function importCommand(): Command {
       new Option('--value-field <path>', 'custom: the path of the last value issued'),
       dryRunFlag(),
     ],
-    check,
+    check: checkFlags,
     async run(sequence, flags) {
       const result = await (flags.fromFile
         ? fromFile(sequence, flags.fromFile, flags)
@@ -51,21 +52,18 @@ export function importCommand(): Command {
   });
 }
 
-function fromTool(
-  sequence: Sequence,
-  { from, id, fromCollection, fromModel, valueField, dryRun }: Flags,
-): Promise<ImportResult> {
-  const source = {
-    'mongoose-sequence': () => ({ id }),
-    identitycounters: () => ({ model: fromModel }),
-    custom: () => ({ id: fromJson(sequence, idFlag(id as string)), valueField }),
-  }[from!]();
-  return importCounters(sequence, {
-    from,
-    collection: fromCollection,
-    dryRun,
-    ...source,
-  } as ImportOptions);
+function fromTool(sequence: Sequence, flags: Flags): Promise<ImportResult> {
+  const { from, fromCollection, dryRun } = flags;
+  const options = { from, collection: fromCollection, dryRun, ...optionsOfTool(sequence, flags) };
+  return importCounters(sequence, options as ImportOptions);
+}
+
+/** The options that find the old counter, which differ from tool to tool. */
+function optionsOfTool(sequence: Sequence, { from, id, fromModel, valueField }: Flags): object {
+  if (from === 'mongoose-sequence') return { id };
+  if (from === 'identitycounters') return { model: fromModel };
+  // `checkFlags` has made sure that a custom counter has an --id.
+  return { id: fromJson(sequence, idFlag(id as string)), valueField };
 }
 
 function fromFile(sequence: Sequence, name: string, { dryRun }: Flags): Promise<ImportResult> {
@@ -75,36 +73,39 @@ function fromFile(sequence: Sequence, name: string, { dryRun }: Flags): Promise<
   });
 }
 
-function check({
-  from,
-  fromFile,
-  id,
-  fromCollection,
-  fromModel,
-  valueField,
-  collection,
-}: Flags): void {
-  if (
-    fromFile &&
-    fromFile !== '-' &&
-    statSync(fromFile, { throwIfNoEntry: false })?.isDirectory() !== false
-  )
-    throw new UsageError(
-      `there is no file "${fromFile}". Give --from-file a path, or - for standard input.`,
-    );
-  if (fromFile) return;
-  if (!from)
+function checkFlags(flags: Flags): void {
+  if (flags.fromFile) {
+    requireFile(flags.fromFile);
+    return;
+  }
+  if (!flags.from) {
     throw new UsageError('no counters are given. Pass --from <tool>, or --from-file <file>.');
-  const problems: [unknown, string][] = [
-    [
-      from === 'custom' && !(id && fromCollection && valueField),
-      'needs --from-collection, --id and --value-field',
-    ],
-    [from === 'identitycounters' && collection && !fromModel, 'needs --from-model, or --models'],
-    [from === 'identitycounters' && id, 'takes no --id'],
-    [from !== 'identitycounters' && fromModel, 'takes no --from-model'],
-    [from !== 'custom' && valueField, 'takes no --value-field'],
-  ];
-  const problem = problems.find(([holds]) => holds);
-  if (problem) throw new UsageError(`--from ${from} ${problem[1]}.`);
+  }
+  const problem = problemWithToolFlags(flags);
+  if (problem) throw new UsageError(`--from ${flags.from} ${problem}.`);
+}
+
+/** Anything but a directory will do, so that a pipe can be given as the file. */
+function requireFile(file: string): void {
+  if (file === '-') return;
+  const stats = statSync(file, { throwIfNoEntry: false });
+  if (stats && !stats.isDirectory()) return;
+  throw new UsageError(
+    `there is no file "${file}". Give --from-file a path, or - for standard input.`,
+  );
+}
+
+function problemWithToolFlags(flags: Flags): string | undefined {
+  const { from, id, fromCollection, fromModel, valueField, collection } = flags;
+  if (from === 'custom' && !(id && fromCollection && valueField)) {
+    return 'needs --from-collection, --id and --value-field';
+  }
+  if (from === 'identitycounters') {
+    if (collection && !fromModel) return 'needs --from-model, or --models';
+    if (id) return 'takes no --id';
+  } else if (fromModel) {
+    return 'takes no --from-model';
+  }
+  if (from !== 'custom' && valueField) return 'takes no --value-field';
+  return undefined;
 }

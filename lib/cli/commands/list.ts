@@ -1,3 +1,4 @@
+/** The `list` command. It prints one line for each stored counter. */
 import type { Command } from 'commander';
 import type { Sequence } from '../../model/sequence';
 import { list, type CounterName } from '../../routines/list';
@@ -24,6 +25,7 @@ export function listCommand(): Command {
   });
 }
 
+/** The columns that name a counter, for `printRows`. */
 export function counterColumns(
   sequence: Sequence,
 ): Record<string, (counter: CounterName) => string> {

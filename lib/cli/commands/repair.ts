@@ -1,3 +1,4 @@
+/** The `repair` command. It gives new numbers to documents that repeat another's value. */
 import { Option, type Command } from 'commander';
 import { repair, REPAIR_RULES, type RepairOptions } from '../../routines/repair';
 import { defineCommand } from '../command';
@@ -27,14 +28,16 @@ export function repairCommand(): Command {
       dryRunFlag(),
     ],
     check({ models }) {
-      if (!models)
+      if (!models) {
         throw new UsageError(
           'repair needs --models FILE, since only the schema knows what a duplicate is.',
         );
+      }
     },
     async run(sequence, flags, takeInterrupt) {
       const { keepOldIn, lookalikes, sort, dryRun } = flags;
-      const [signal, progress] = [takeInterrupt(), progressBar()];
+      const signal = takeInterrupt();
+      const progress = progressBar();
       const onProgress: RepairOptions['onProgress'] = ({ renumbered, skipped, total }) =>
         progress?.update(renumbered + skipped, total);
       const result = await repair(sequence, {
@@ -52,10 +55,11 @@ export function repairCommand(): Command {
           : error;
       });
       progress?.end(true);
-      if (result.skipped > 0)
+      if (result.skipped > 0) {
         advise(
           `Skipped ${result.skipped} that have "${keepOldIn}" already, or changed meanwhile. To renumber them, run repair with another --keep-old-in.`,
         );
+      }
       return {
         result,
         text: countsTable([

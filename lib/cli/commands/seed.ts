@@ -1,3 +1,4 @@
+/** The `seed` command. It raises the counters past the numbers that are already stored. */
 import type { Command } from 'commander';
 import { seed } from '../../routines/seed';
 import { defineCommand } from '../command';

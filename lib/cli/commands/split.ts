@@ -1,3 +1,4 @@
+/** The `split` command. Each line that it prints holds the flags for one parallel backfill. */
 import { Option, type Command } from 'commander';
 import { aPartCount, split } from '../../routines/id-ranges';
 import { defineCommand } from '../command';
@@ -17,11 +18,11 @@ export function splitCommand(): Command {
     ],
     async run(sequence, { parts, dryRun }) {
       const result = await split(sequence, parts, !dryRun);
-      const rows = result.map(({ from, to }) => [
-        `--from ${shellWord(sequence, from)}`,
-        to === undefined ? '' : `--to ${shellWord(sequence, to)}`,
-      ]);
-      return { result, text: rows.map((words) => words.filter(Boolean).join(' ')).join('\n') };
+      const lines = result.map(({ from, to }) => {
+        const fromFlag = `--from ${shellWord(sequence, from)}`;
+        return to === undefined ? fromFlag : `${fromFlag} --to ${shellWord(sequence, to)}`;
+      });
+      return { result, text: lines.join('\n') };
     },
   });
 }
