@@ -1,9 +1,16 @@
+/**
+ * `restart()` sets the next number of one counter.
+ *
+ * Unless it is forced, it refuses to go back over stored values, because they would be issued
+ * again. Saves may go on meanwhile, so it reads the counter, looks at the stored values, and then
+ * sets the counter only if that hasn't changed.
+ */
 import { runCommand, type Command } from '../counter/command';
 import { isReady, compareAndSet, updateTo, type CounterState } from '../counter/compare-and-set';
 import type { CounterValue } from '../counter/counter';
 import { claim } from '../counter/marks';
 import { announceSet, hasIssuedNothing, readCounters } from '../counter/store';
-import { sequenceError } from '../errors';
+import { SequenceError } from '../errors';
 import type { Sequence } from '../model/sequence';
 import { draw } from '../numbering/draw';
 import { summarize } from '../scan/highest';
@@ -12,11 +19,16 @@ import { INT64, isPast, within } from '../values/steps';
 import { PERIOD_RULES, type PeriodWhere } from './arguments';
 import { resolveWhere } from './resolve-where';
 
-/** The options of `restart`. */
+/**
+ * The options of `restart`.
+ *
+ * @example
+ * await invoices.restart({ scope: { tenant: 'north' }, at: 5000 });
+ */
 export interface RestartOptions extends PeriodWhere {
-  /** The next number. Default: `start`. */
+  /** The number that the counter issues next. Default: the `start` option. */
   at?: number | bigint;
-  /** Go back even over stored values, which can then be issued again. */
+  /** Go back even over stored values, which can then be issued again. Default: false. */
   force?: boolean;
 }
 
@@ -25,7 +37,31 @@ const RULES = { ...PERIOD_RULES, at: aWholeNumber, force: aBoolean };
 /** Under live saves, the counter can move between the check and the write. */
 const ATTEMPTS = 3;
 
-/** Gives the number that is now next. */
+/** How the caller writes the options that a refusal mentions. The command line has flags. */
+interface OptionNames {
+  readonly at: string;
+  readonly force: string;
+}
+
+/** Gives the cause of a refusal and its fix, as sentences that use the caller's option names. */
+type Explanation = (names: OptionNames) => { problem: string; fix: string };
+
+/** A restart that was refused. The command line builds its own message from `explain`. */
+export class RestartRefusal extends SequenceError {
+  readonly #explanation: Explanation;
+
+  constructor({ name }: Sequence, explanation: Explanation) {
+    const { problem, fix } = explanation({ at: '"at"', force: 'force: true' });
+    super('INVALID_ARGUMENT', `Sequence "${name}": ${problem} ${fix}`);
+    this.#explanation = explanation;
+  }
+
+  explain(names: OptionNames): ReturnType<Explanation> {
+    return this.#explanation(names);
+  }
+}
+
+/** Restarts the counter that `options` picks, and returns the number that is now next. */
 export async function restart(
   declared: Sequence,
   options: RestartOptions = {},
@@ -33,50 +69,75 @@ export async function restart(
 ): Promise<bigint> {
   const { counter, context, transaction } = await resolveWhere(declared, options, dryRun, RULES);
   const { sequence } = counter;
-  const { steps, range } = sequence.definition;
-  const refuse = (problem: string): never => {
-    throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
-  };
+  const { steps } = sequence.definition;
   const at = BigInt(options.at ?? steps.start);
   const last = at - steps.step;
-  if (isPast(steps, at, steps.end) || !within(range, at) || !within(INT64, last)) {
-    refuse(
-      `"at" is ${at}, outside the sequence's range. Use a number from ${steps.start} to ${steps.end}.`,
-    );
-  }
+  requireInRange(sequence, at, last);
+
   const run = <T>(work: (command: Command) => Promise<T>): Promise<T> =>
     runCommand(sequence, transaction, work);
-  const done = (): bigint => (announceSet(sequence, [counter]), at);
-  if (options.force || steps.cycle)
-    return dryRun ? at : run((command) => force({ counter, last }, command)).then(done);
+  const finish = (): bigint => {
+    announceSet(sequence, [counter]);
+    return at;
+  };
+  // A cycle repeats its values on purpose, so it needs no check either.
+  if (options.force || steps.cycle) {
+    if (dryRun) return at;
+    return run((command) => overwrite({ counter, last }, command)).then(finish);
+  }
 
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-    const stored = (await run((command) => readCounters([counter], command))).get(counter.key);
-    // Lookalikes don't count: `INV/1` and `INV-1` may be two good invoices.
+    const storedByKey = await run((command) => readCounters([counter], command));
+    const stored = storedByKey.get(counter.key);
+    // Only values in the exact format count, because `INV/1` and `INV-1` may be two good invoices.
     const [{ exact: highest }] = await summarize([counter], {
       session: transaction?.sessionFor(sequence),
     });
-    if (highest !== undefined && !isPast(steps, at, highest)) {
-      refuse(
-        `restarting at ${at} would go back over stored values, which reach ${highest}. Choose an "at" past that, or pass force: true.`,
-      );
-    }
+    requirePastStored(sequence, at, highest);
     if (dryRun) return at;
-    // Going forward is safe however far live saves have got.
-    const isUsed = stored?.last !== undefined && !hasIssuedNothing(sequence, stored);
-    if (isUsed && isPast(steps, last, stored.last!))
-      return draw({ counter, count: 0, atLeast: last }, { ...context, isRoutine: true }).then(done);
+
+    // Going forward is safe however far live saves have got, so the counter is only raised.
+    const isGoingForward =
+      stored?.last !== undefined &&
+      !hasIssuedNothing(sequence, stored) &&
+      isPast(steps, last, stored.last);
+    if (isGoingForward) {
+      const request = { counter, count: 0, atLeast: last };
+      return draw(request, { ...context, isRoutine: true }).then(finish);
+    }
     const [isSet] = await run(async (command) =>
       compareAndSet([await claimed({ counter, stored, last }, command)], command),
     );
-    if (isSet) return done();
+    if (isSet) return finish();
   }
-  return refuse(
-    'the counter kept moving while the restart was checked. Pause its writers, or pass force: true.',
-  );
+  throw new RestartRefusal(sequence, (names) => ({
+    problem: 'the counter kept moving while the restart was checked.',
+    fix: `Pause its writers, or pass ${names.force}.`,
+  }));
 }
 
-/** The state to swap, with no other counter able to write its texts. */
+/** `last` is what the counter would store, which must fit an int64. */
+function requireInRange(sequence: Sequence, at: bigint, last: bigint): void {
+  const { steps, range } = sequence.definition;
+  if (!isPast(steps, at, steps.end) && within(range, at) && within(INT64, last)) return;
+  throw new RestartRefusal(sequence, (names) => ({
+    problem: `${names.at} is ${at}, outside the sequence's range.`,
+    fix: `Use a number from ${steps.start} to ${steps.end}.`,
+  }));
+}
+
+function requirePastStored(sequence: Sequence, at: bigint, highest: bigint | undefined): void {
+  if (highest === undefined || isPast(sequence.definition.steps, at, highest)) return;
+  throw new RestartRefusal(sequence, (names) => ({
+    problem: `restarting at ${at} would go back over stored values, which reach ${highest}.`,
+    fix: `Choose an ${names.at} past that, or pass ${names.force}.`,
+  }));
+}
+
+/**
+ * With `settings`, another counter of the scope may be able to write the same values. This claims
+ * them for this counter first, and returns the counter's state after the claim.
+ */
 async function claimed(state: CounterState, command: Command): Promise<CounterState> {
   const { sequence } = command;
   if (!sequence.definition.settings || isReady(state.counter, state.stored)) return state;
@@ -84,7 +145,8 @@ async function claimed(state: CounterState, command: Command): Promise<CounterSt
   return { ...state, stored };
 }
 
-async function force({ counter, last }: CounterValue, command: Command): Promise<void> {
+/** Sets the counter, whatever it holds, and creates it if need be. */
+async function overwrite({ counter, last }: CounterValue, command: Command): Promise<void> {
   const stored = (await readCounters([counter], command)).get(counter.key);
   const update = updateTo(await claimed({ counter, stored, last }, command));
   await command.collection.updateOne({ _id: counter.key }, update, {

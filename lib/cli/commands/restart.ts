@@ -1,11 +1,13 @@
+/** The `restart` command, which sets the next number of one counter and prints what changed. */
 import { Option, type Command } from 'commander';
 import { countersOf } from '../../counter/command';
+import { sequenceError } from '../../errors';
 import { collationOf, collectionOf } from '../../model/sequence';
 import { peekAt } from '../../numbering/draw';
 import type { Target } from '../../numbering/target';
 import { PERIOD_RULES } from '../../routines/arguments';
 import { resolveWhere } from '../../routines/resolve-where';
-import { restart } from '../../routines/restart';
+import { restart, RestartRefusal } from '../../routines/restart';
 import { codeOf } from '../../support/driver';
 import { areSamePaths } from '../../support/paths';
 import { aWholeNumber } from '../../support/rules';
@@ -13,7 +15,7 @@ import { after, fits } from '../../values/steps';
 import { reportedNumber, toValue } from '../../values/values';
 import { defineCommand } from '../command';
 import { objectFlag } from '../extended-json';
-import { advise, messageOf, UsageError } from '../failure';
+import { advise, UsageError } from '../failure';
 import { checked, dateFlag, dryRunFlag, integer, type CommonFlags } from '../flags';
 import { table } from '../output';
 import { periodFlag, scopeIn } from '../where';
@@ -58,27 +60,32 @@ export function restartCommand(): Command {
           'no document has the scope in --where. Check its types (an ObjectId is {"$oid":"…"}), or pass --force for a new scope.',
         );
       }
-      // A restart is also how a damaged counter is mended.
+      // A damaged counter can't be read, but a restart is how it is mended, so the command goes on.
       const [last] = await peekAt([target.counter], target.context).catch((error) =>
         codeOf(error) === 'UNSUPPORTED' ? [] : Promise.reject(error),
       );
       const next = await restart(sequence, { at, force, date, period, scope }, dryRun).catch(
         (error: unknown) => {
-          throw new Error(
-            messageOf(error).replace('force: true', '--force').replace('"at"', '--at'),
-          );
+          throw error instanceof RestartRefusal ? withFlagNames(error, target) : error;
         },
       );
-      if (isNew && (await isScopeUnused(target)))
+      if (isNew && (await isScopeUnused(target))) {
         advise(
           'warning: this is a new counter, and no document has the scope in --where. Check its spelling: list prints the counters.',
         );
+      }
       return {
         result: { at: reportedNumber(sequence.definition, next) },
         text: describeRestart(target, { last, next, isNew }),
       };
     },
   });
+}
+
+/** Builds the command's own error for a refusal, which names flags in place of options. */
+function withFlagNames(refusal: RestartRefusal, { counter }: Target): Error {
+  const { problem, fix } = refusal.explain({ at: '--at', force: '--force' });
+  return sequenceError(refusal.code, counter.sequence.name, `${problem} ${fix}`);
 }
 
 interface Restart {
@@ -101,7 +108,7 @@ function describeRestart(target: Target, { last, next, isNew }: Restart): string
   ]);
 }
 
-/** The number, and beside it the value that a document would get. */
+/** Prints the number with the value that a document would get, such as `7 (INV-0007)`. */
 function withValue({ sequence, id }: Target, number: bigint): string {
   try {
     const value = String(toValue(sequence.definition, number, id));
