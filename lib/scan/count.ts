@@ -1,3 +1,4 @@
+/** Counts the stored values of some counters on the server, without reading the values. */
 import { isInMap, type Sequence } from '../model/sequence';
 import { numberedBounds } from '../model/unique-index';
 import type { Data } from '../support/data';
@@ -9,14 +10,18 @@ import { scopeKeysOf } from './rows';
 import { Scopes, type KnownCounter } from './scopes';
 import { inScopes } from './selections';
 
-/** How many values are stored in each of these scopes, with exactly that period in `periodField`. */
+/**
+ * Counts the values that are stored for each of these counters. A document counts only if its
+ * `periodField` holds exactly the counter's period.
+ */
 export async function countStored(
   sequence: Sequence,
   ids: readonly CounterId[],
   limits: CursorOptions,
 ): Promise<number[]> {
   const { path, periodPath } = sequence;
-  const [scopes, keys] = [new Scopes(sequence), scopeKeysOf(sequence)];
+  const scopes = new Scopes(sequence);
+  const keys = scopeKeysOf(sequence);
   const scopeValues = ids.map(({ scope }) => scope);
   const wanted = await scopes.resolve(scopeValues);
   const numberedInPeriods = {
@@ -34,11 +39,9 @@ export async function countStored(
     { $group: { _id, count: { $sum: 1 } } },
   ];
   const counts = new Map<KnownCounter, number>();
-  for await (const groups of batchesFrom<{ _id: Data; count: unknown }>(
-    sequence,
-    pipeline,
-    limits,
-  )) {
+  const batches = batchesFrom<{ _id: Data; count: unknown }>(sequence, pipeline, limits);
+  for await (const groups of batches) {
+    // Several groups may be one counter, because a scope can be stored in several spellings.
     const found = await scopes.resolve(groups.map(({ _id }) => keys.map((key) => _id[key])));
     groups.forEach(({ _id, count }, index) => {
       const counter = found[index].counterIn(asPeriod(_id.periodField) ?? null);

@@ -1,4 +1,7 @@
-/** Asks the server for the few paths that a scan reads. */
+/**
+ * The aggregation pipelines of a scan, and the cursor that streams their results. The server sends
+ * only the few paths that a scan reads, under the fixed keys of `Stored`.
+ */
 import type { mongo } from 'mongoose';
 import { ANY_KEY, collationOf, collectionOf, type Sequence } from '../model/sequence';
 import { documentsOf } from '../model/series';
@@ -45,7 +48,11 @@ export async function* batchesFrom<Item>(
   }
 }
 
-/** Gives a `Stored` for each selected document or subdocument of one model of `series`. */
+/**
+ * Builds the stages that give a `Stored` for each selected document or subdocument. `source` is the
+ * sequence whose model is read. `series` is the sequence that the scan is for, which is another one
+ * only where several models share their counters.
+ */
 export function storedStages(source: Sequence, series: Sequence, selection: Selection): Data[] {
   const { path, containers, definition } = source;
   const furthest = [
@@ -53,7 +60,9 @@ export function storedStages(source: Sequence, series: Sequence, selection: Sele
     { $sort: { [path]: definition.steps.step > 0n ? -1 : 1 } },
     { $limit: 1 },
   ];
-  const readPaths = series.scope.map(({ name }) => source.scope.find((one) => one.name === name));
+  const readPaths = series.scope.map(({ name }) =>
+    source.scope.find((readPath) => readPath.name === name),
+  );
   const paths = [
     ['value', source],
     ['numberField', source.numberPath],
@@ -61,7 +70,9 @@ export function storedStages(source: Sequence, series: Sequence, selection: Sele
     ['date', source.date],
     ...scopeKeysOf(series).map((key, index) => [key, readPaths[index]] as const),
   ] as const;
-  const columns = paths.flatMap(([key, one]) => (one ? [[key, `$${unwoundPath(one.path)}`]] : []));
+  const columns = paths.flatMap(([key, field]) =>
+    field ? [[key, `$${unwoundPath(field.path)}`]] : [],
+  );
   return [
     { $match: { ...documentsOf(source), ...selection.match } },
     ...(selection.furthestOnly ? furthest : []),
@@ -70,7 +81,10 @@ export function storedStages(source: Sequence, series: Sequence, selection: Sele
   ];
 }
 
-/** Gives a document for each subdocument. That then stands in the place of its array or its `Map`. */
+/**
+ * Builds the stages that give one document for each subdocument. In that document, the subdocument
+ * stands in the place of its array or `Map`.
+ */
 function unwindStages(containers: readonly Segments[]): Data[] {
   const stages: Data[] = [];
   const walked: string[] = [];
@@ -90,14 +104,15 @@ function unwindMapStages(path: string): Data[] {
   return [{ $set: { [path]: values } }, { $unwind: `$${path}` }];
 }
 
-/** Where a path is after `unwindStages`. */
+/** Returns where a path is after `unwindStages`, which takes out the keys of each `Map`. */
 function unwoundPath(path: string): string {
   return path.replaceAll(`.${ANY_KEY}`, '');
 }
 
 /**
- * `storedStages` for plain numbers, which keeps only each scope's highest number, and its highest
- * in text. What the server can't convert passes once for each value, for the client to read.
+ * Builds the stages for a sequence of plain numbers, where the server can find the highest. Each
+ * scope gives its highest value that is stored as a number, and its highest that is stored as text.
+ * A value that the server can't convert is sent once, so that the client can try to read it.
  */
 export function highestStages(source: Sequence, series: Sequence, selection: Selection): Data[] {
   const scopeFields = (prefix: string): Data =>
@@ -107,6 +122,8 @@ export function highestStages(source: Sequence, series: Sequence, selection: Sel
     number: wholeNumberExpression(`$${unwoundPath(source.path)}`),
   };
   const furthest = series.definition.steps.step > 0n ? '$max' : '$min';
+  // Values are grouped by kind: true for digits in text, false for a number, and `[value]` for a
+  // value that can't be converted. `value` turns a group back into what was stored.
   const kind = cond({ $eq: ['$number', null] }, ['$value'], isType('$value', 'string'));
   const value = cond(
     { $isArray: '$_id.kind' },

@@ -1,3 +1,4 @@
+/** Small builders of aggregation expressions, so that a pipeline reads like code. */
 import type { Data } from '../support/data';
 import { WHITESPACE } from '../values/values';
 
@@ -25,8 +26,9 @@ export function withVariables(vars: Data, body: Expression): Data {
 }
 
 /**
- * The whole number in a stored number or in plain digits: `$toInt` where they fit 32 bits, and
- * `$toLong` above. Any other text gives `ofOtherText`, and any other value null.
+ * Builds an expression that gives the whole number in a stored number or in a text of plain digits.
+ * Digits become an int if they fit 32 bits, and a long otherwise. Any other text gives
+ * `ofOtherText`, and any other value gives null.
  */
 export function wholeNumberExpression(
   value: Expression,
@@ -41,11 +43,12 @@ export function wholeNumberExpression(
   );
 }
 
-/** The whole number in text such as ' 42.0', or null. */
+/** Builds an expression that gives the whole number in text such as ' 42.0', or else null. */
 export function untidyNumberExpression(text: Expression): Expression {
   return exactLong(convert({ $trim: { input: text, chars: WHITESPACE } }, 'decimal', null));
 }
 
+/** Converts a number to a long, or to null if that would change its value. */
 function exactLong(number: Expression): Expression {
   return withVariables(
     { long: convert(number, 'long', null) },

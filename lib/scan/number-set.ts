@@ -1,17 +1,29 @@
-/** Whole numbers from the first to the second. */
+/**
+ * A set of numbers that stays small for millions of documents, so that reports can find gaps and
+ * duplicates in memory.
+ *
+ * The numbers of a counter are mostly consecutive, so the set stores runs: 1, 2, 3, 7 and 8 are
+ * stored as [1, 3, 7, 8]. A number that arrives out of order waits in a buffer, which is sorted
+ * and merged into the runs when it is full.
+ */
+
+/** All whole numbers from `from` to `to`, both included. */
 export type Run = readonly [from: bigint, to: bigint];
 
 const NONE = new BigInt64Array(0);
 
 /** A set of int64s, kept as runs: 1 to 1,000,000 without a gap takes 16 bytes. */
 export class NumberSet {
-  /** Each run's first and last number, in order. Most tallies have one run, and a typed array would be ten times its size. */
+  /**
+   * The first and last number of each run, in order. It starts as a plain array, because most sets
+   * have one run, and a typed array would be ten times the size.
+   */
   #runs: BigInt64Array | bigint[] = NONE;
-  /** The first `#waiting` of these are still to be merged into the runs. */
+  /** The buffer. Its first `#waiting` numbers are still to be merged into the runs. */
   #added = NONE;
   #waiting = 0;
 
-  /** `onRepeat` hears of a number that was added before, at the latest in `settle`. */
+  /** `onRepeat` is called with each number that is added again, at the latest during `settle`. */
   constructor(private readonly onRepeat?: (number: bigint) => void) {}
 
   add(number: bigint): void {
@@ -25,28 +37,40 @@ export class NumberSet {
     const room = this.#added.length;
     if (this.#waiting === room) {
       this.settle();
-      // Merging takes as long as the runs are many, so it comes the more seldom.
+      // A merge takes time in proportion to the runs, so the buffer grows with them.
       const wanted = Math.max(Math.min(2 * room, 1024), this.#runs.length >> 2, 4);
       if (wanted > room) this.#added = new BigInt64Array(wanted);
     }
-    this.#added[this.#waiting++] = number;
+    this.#added[this.#waiting] = number;
+    this.#waiting++;
   }
 
   /** Merges the added numbers into the runs. */
   settle(): void {
     if (this.#waiting === 0) return;
-    const [runs, added] = [this.#runs, this.#added.subarray(0, this.#waiting).sort()];
+    const runs = this.#runs;
+    const added = this.#added.subarray(0, this.#waiting).sort();
     const merged = new BigInt64Array(runs.length + 2 * added.length);
-    let [inRuns, inAdded, last] = [0, 0, -1];
-    while (inRuns < runs.length || inAdded < added.length) {
-      const isRun = inAdded === added.length || runs[inRuns] <= added[inAdded];
-      const from = isRun ? runs[inRuns++] : added[inAdded++];
-      const to = isRun ? runs[inRuns++] : from;
+    let runsIndex = 0;
+    let addedIndex = 0;
+    // This is the index in `merged` of the end of the latest run.
+    let last = -1;
+    while (runsIndex < runs.length || addedIndex < added.length) {
+      const isRunNext = addedIndex === added.length || runs[runsIndex] <= added[addedIndex];
+      const from = isRunNext ? runs[runsIndex] : added[addedIndex];
+      const to = isRunNext ? runs[runsIndex + 1] : from;
+      if (isRunNext) runsIndex += 2;
+      else addedIndex++;
+
       if (last > 0 && from <= merged[last]) {
         this.onRepeat?.(from);
         continue;
       }
-      if (last < 0 || from > merged[last] + 1n) merged[(last += 2) - 1] = from;
+      const startsNewRun = last < 0 || from > merged[last] + 1n;
+      if (startsNewRun) {
+        last += 2;
+        merged[last - 1] = from;
+      }
       merged[last] = to;
     }
     this.#runs = merged.subarray(0, last + 1);
@@ -56,19 +80,23 @@ export class NumberSet {
   /** The lowest and the highest number, if there is any. */
   range(): Run | undefined {
     this.settle();
-    return this.#runs.length > 0 ? [this.#runs[0], this.#runs.at(-1)!] : undefined;
+    const runs = this.#runs;
+    return runs.length > 0 ? [runs[0], runs[runs.length - 1]] : undefined;
   }
 
   /** The parts of a run that the set lacks. */
   *holesIn([from, to]: Run): Generator<Run> {
     this.settle();
     const runs = this.#runs;
-    let [low, high, next] = [0, runs.length / 2, from];
+    // A binary search finds the first run that ends at `from` or later.
+    let low = 0;
+    let high = runs.length / 2;
     while (low < high) {
       const middle = (low + high) >> 1;
       if (runs[2 * middle + 1] < from) low = middle + 1;
       else high = middle;
     }
+    let next = from;
     for (let index = 2 * low; index < runs.length && runs[index] <= to; index += 2) {
       if (runs[index] > next) yield [next, runs[index] - 1n];
       next = runs[index + 1] + 1n;

@@ -1,7 +1,11 @@
 /**
- * What one stored document or subdocument means for a sequence. With `'{tenant}-{YYYY}-{seq}'` and a
- * yearly reset, `{ no: 'north/2026/7' }` gives the number 7, read loosely, in the period '2026'.
- * Its `storedScope` is `[null]`, and its `scope` is `['north']`, inferred from the value.
+ * Turns one stored document or subdocument into a row, which says what number it holds and which
+ * counter that number counts for.
+ *
+ * A value is read exactly if it has the sequence's format, and loosely if it only resembles it.
+ * With '{tenant}-{YYYY}-{seq}' and a yearly reset, `{ no: 'north/2026/7' }` gives the number 7,
+ * read loosely, in the period '2026'. The document has no tenant, so its `storedScope` is `[null]`.
+ * Its `scope` is `['north']`, which is inferred from the value.
  */
 import { periodOfStored } from '../model/dates';
 import { constantDefaultOf } from '../model/read-paths';
@@ -29,41 +33,51 @@ export interface Stored extends Data {
   readonly date?: unknown;
   /** How many documents this stands for, where the server has grouped them. */
   readonly count?: unknown;
-  /** The application's partial index allows it to repeat a value. */
+  /** Whether the application's partial index leaves it out, so that it may repeat a value. */
   readonly mayRepeat?: boolean;
 }
 
-/** The key in `Stored` of each scope path, in the order of the scanned sequence. */
+/** Returns the key in `Stored` of each scope path, in the order of the scanned sequence. */
 export function scopeKeysOf({ scope }: Sequence): string[] {
   return scope.map((_, index) => `scope${index}`);
 }
 
+/** What one stored document or subdocument means for the scanned sequence. */
 export interface Row {
   readonly stored: Stored;
-  /** How it was read: with its scope's settings, and by its own model's options. */
+  /** The sequence that read it, which has its own model's options and its scope's settings. */
   readonly source: Sequence;
-  /** It is of another model that shares the series. */
+  /** Whether it belongs to another model that shares the series. */
   readonly isShared: boolean;
+  /** The scope as the document stores it, with null for each path that it lacks. */
   readonly storedScope: KnownScope;
-  /** With `period`, the counter that it counts for. */
+  /** The scope that it counts for. Together with `period`, this names its counter. */
   readonly scope: KnownScope;
   readonly period: string | null;
-  /** With `settings`, that may be a period of an earlier `reset`. */
+  /**
+   * The period of the counter that issued it. This differs from `period` only if the scope's
+   * `settings` had another `reset` at that time.
+   */
   readonly issuedIn: string | null;
-  /** Nothing stored gives `period`, so it is the current one. */
+  /** Whether nothing in the document gives its period, so that `period` is the current one. */
   readonly isUndated: boolean;
-  /** Undefined if the value is unreadable, though `numberField` may still give the number. */
+  /**
+   * What was parsed from the value. It is undefined if the value is unreadable, though
+   * `numberField` may still give the number.
+   */
   readonly reading?: Reading;
   readonly number?: bigint;
-  /** `number` is not from the exact format. */
+  /** Whether `number` comes from anything but the exact format. */
   readonly isLoose: boolean;
-  /** `scope` comes from the value. */
+  /** Whether `scope` was taken from the value, because the document lacks a scope path. */
   readonly isInferred: boolean;
-  /** What `numberField` and `periodField` say. */
+  /** The number in `numberField`. */
   readonly fieldNumber?: bigint;
+  /** The period in `periodField`, or else `period`. */
   readonly fieldPeriod: string | null;
 }
 
+/** Whether the row has a value from which no number can be read. */
 export function isUnreadable({ number, stored }: Row): boolean {
   return number === undefined && !isBlank(stored.value);
 }
@@ -82,7 +96,9 @@ export class Reader {
     this.#hasFormat = readableTemplates(source.definition).length > 0;
   }
 
-  /** `assumed` is the scope to try, for the paths that the document lacks. */
+  /**
+   * Parses the document's value. `assumed` is a scope to try for the paths that the document lacks.
+   */
   read(stored: Stored, scope: KnownScope, assumed?: KnownScope): Reading | undefined {
     const { definition } = this.source;
     const reading = this.#readText(stored.value, scope, assumed);
@@ -104,11 +120,15 @@ export class Reader {
     return readValue(source.definition, value, ownTexts, lacking);
   }
 
-  /** The scope that a document counts for, where it lacks a path. */
+  /**
+   * Returns the scope that a document counts for. For a path that it lacks, that is what its value
+   * shows, or else the path's constant default. A stored null doesn't take the default.
+   */
   countedScope(stored: Stored, { values }: KnownScope, reading?: Reading, assumed?: Scope): Scope {
     return scopeKeysOf(this.series).map((key, at) => {
       const index = this.#order.indexOf(at);
-      const [readPath, shown] = [this.source.scope[index], reading?.shown?.[index]];
+      const readPath = this.source.scope[index];
+      const shown = reading?.shown?.[index];
       if (values[at] !== null) return values[at];
       if (shown) return assumed ? assumed[at] : valueShown(readPath, shown);
       return key in stored ? null : (constantDefaultOf(readPath) ?? null);
@@ -120,13 +140,15 @@ export class Reader {
     const { definition } = source;
     const { reset, formatter } = definition;
     const { value } = stored;
-    // 'WEB-50' doesn't count in the project API, whose counter could never write that text.
-    const fieldNumber =
-      !source.numberPath || isBlank(value) || (!reading && showsOtherScope(definition, value))
-        ? undefined
-        : wholeNumberIn(stored.numberField);
+    // The `numberField` of 'WEB-50' doesn't count in the project API, whose counter could never
+    // write that text.
+    const ignoresNumberField =
+      !source.numberPath || isBlank(value) || (!reading && showsOtherScope(definition, value));
+    const fieldNumber = ignoresNumberField ? undefined : wholeNumberIn(stored.numberField);
     const inField = reset && asPeriod(stored.periodField, reset);
     const period = reading?.period ?? inField ?? periodOfStored(source, stored.date);
+    const mayHaveOtherReset = series.mark && !series.isSeries;
+    const issuedIn = mayHaveOtherReset ? (asPeriod(stored.periodField) ?? period) : period;
     return {
       stored,
       source,
@@ -134,7 +156,7 @@ export class Reader {
       storedScope,
       scope,
       period,
-      issuedIn: (series.mark && !series.isSeries ? asPeriod(stored.periodField) : null) ?? period,
+      issuedIn,
       isUndated: period !== null && !source.date && !reading?.period && !inField,
       reading,
       number: reading?.number ?? fieldNumber,

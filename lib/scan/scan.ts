@@ -1,4 +1,12 @@
-/** The one way to read a sequence's stored values. Seeding and every report fold over its rows. */
+/**
+ * A scan is the one way to read a sequence's stored values. Seeding and every report are built on
+ * it.
+ *
+ * `selections.ts` says which documents to read, and `cursor.ts` streams their few relevant paths.
+ * `scopes.ts` finds each document's scope and its settings, and `rows.ts` parses the value. This
+ * file joins those steps, for the sequence's own model and then for each "sharer", which is the
+ * sequence of another model that draws from the same counters.
+ */
 import { hasSettings, type Sequence } from '../model/sequence';
 import { adaptedTo, sharersOf } from '../model/series';
 import { isSameValue } from '../values/scope';
@@ -11,14 +19,20 @@ import type { Selection } from './selections';
 export interface ScanOptions {
   /** Which documents of each model to read. */
   readonly select: (source: Sequence) => Selection[];
-  /** A value of a document that lacks a scope path gives a row for each of these that it fits. */
+  /**
+   * Scopes to try for a document that lacks a scope path. The document gives a row for each of them
+   * that its value fits.
+   */
   readonly assumed?: ShownScopes;
   /** Only the highest numbers matter, so the server may pick them. Rows then have no `_id`. */
   readonly highestOnly?: boolean;
   readonly cursor?: CursorOptions;
 }
 
-/** The rows of the wanted scopes: all of the sequence's own, and the readable ones of models that share its series. */
+/**
+ * Streams the rows of the wanted scopes in batches. It gives every row of the sequence's own model,
+ * but only the readable rows of models that share its series.
+ */
 export async function* scan(scopes: Scopes, options: ScanOptions): AsyncGenerator<Iterable<Row>> {
   const { sequence } = scopes;
   const variesByScope = hasSettings(sequence);
@@ -32,12 +46,14 @@ export async function* scan(scopes: Scopes, options: ScanOptions): AsyncGenerato
       const projection = options.highestOnly ? { _id: 0 } : selection.projection;
       const pipeline = stages(source, sequence, { ...selection, projection });
       const onConnection = { ...source, connection: sequence.connection };
-      for await (const batch of batchesFrom<Stored>(onConnection, pipeline, options.cursor))
+      for await (const batch of batchesFrom<Stored>(onConnection, pipeline, options.cursor)) {
         yield await model.rowsOf(batch);
+      }
     }
   }
 }
 
+/** Whether the values are bare numbers without periods, so that the server can compare them. */
 function isPlain({ definition, numberPath }: Sequence): boolean {
   const hasFormat = definition.formatter || definition.template || definition.alsoRead.length > 0;
   return !hasFormat && !definition.reset && !numberPath;
@@ -57,11 +73,16 @@ class ModelScan {
     const keys = scopeKeysOf(this.scopes.sequence);
     const found = await this.scopes.resolve(batch.map((stored) => keys.map((key) => stored[key])));
     const lacking: [Stored, KnownScope][] = [];
-    found.forEach((scope, index) => scope.isLacking && lacking.push([batch[index], scope]));
+    found.forEach((scope, index) => {
+      if (scope.isLacking) lacking.push([batch[index], scope]);
+    });
     return this.#rows(batch, found, await this.#rowsOfLacking(lacking));
   }
 
-  /** Each row is made as it is asked for. A batch of them would live long enough to fill the old heap. */
+  /**
+   * Makes each row only when it is asked for. A whole batch of rows would live long enough to reach
+   * the garbage collector's old generation, and fill it.
+   */
   *#rows(
     batch: readonly Stored[],
     scopes: readonly KnownScope[],
@@ -69,7 +90,8 @@ class ModelScan {
   ): Generator<Row> {
     const counts = ({ number }: Row): boolean => !this.sharer || number !== undefined;
     for (let index = 0; index < batch.length; index++) {
-      const [stored, scope] = [batch[index], scopes[index]];
+      const stored = batch[index];
+      const scope = scopes[index];
       const reader = scope.isLacking ? undefined : this.#readerFor(scope.canonical.sequence);
       const row = reader?.rowOf(stored, scope, scope, reader.read(stored, scope));
       if (row && counts(row)) yield row;
@@ -77,13 +99,17 @@ class ModelScan {
     yield* ofLacking.filter(counts);
   }
 
+  /**
+   * Makes the rows of documents that lack a scope path. It takes two passes, because the value
+   * says which scope the document counts for, and that scope's settings say how to read the value.
+   */
   async #rowsOfLacking(lacking: readonly [Stored, KnownScope][]): Promise<Row[]> {
-    const first = lacking.map(([stored, own]) => {
+    const firstPass = lacking.map(([stored, own]) => {
       const reader = this.#readerFor(own.canonical.sequence ?? this.scopes.sequence);
       const reading = reader?.read(stored, own);
       return { reader, reading, scope: reader?.countedScope(stored, own, reading) ?? own.values };
     });
-    const counted = await this.scopes.resolve(first.map(({ scope }) => scope));
+    const counted = await this.scopes.resolve(firstPass.map(({ scope }) => scope));
     return lacking.flatMap(([stored, own], index) => {
       const scope = counted[index];
       const reader = this.#readerFor(scope.canonical.sequence);
@@ -91,13 +117,14 @@ class ModelScan {
         (assumed) => this.#rowIfFitting(stored, own, assumed) ?? [],
       );
       if (!reader || fitting.some((row) => row.scope.canonical === scope.canonical)) return fitting;
-      // The scope that it counts for may have other settings.
-      const reading =
-        reader === first[index].reader ? first[index].reading : reader.read(stored, own);
+      // If the scope that it counts for has other settings, the value is read again with those.
+      const first = firstPass[index];
+      const reading = reader === first.reader ? first.reading : reader.read(stored, own);
       return [reader.rowOf(stored, own, scope, reading), ...fitting];
     });
   }
 
+  /** Returns a row in the `assumed` scope, if the document and its value fit that scope. */
   #rowIfFitting(stored: Stored, own: KnownScope, assumed: KnownScope): Row | undefined {
     const reader = this.#readerFor(assumed.canonical.sequence);
     const reading = reader?.read(stored, own, assumed);
@@ -108,9 +135,13 @@ class ModelScan {
       : undefined;
   }
 
+  /** Returns the reader for a scope's sequence, or undefined if the scope is not to be read. */
   #readerFor(counted: Sequence | undefined): Reader | undefined {
-    if (!counted || this.#readers.has(counted)) return counted && this.#readers.get(counted);
+    if (!counted) return undefined;
+    if (this.#readers.has(counted)) return this.#readers.get(counted);
     const source = this.sharer ? adaptedTo(counted, this.sharer) : counted;
-    return this.#readers.set(counted, source && new Reader(source, counted)).get(counted);
+    const reader = source && new Reader(source, counted);
+    this.#readers.set(counted, reader);
+    return reader;
   }
 }

@@ -1,4 +1,19 @@
-/** Which documents to read for some scopes or counters, in a form that the default index serves. */
+/**
+ * Builds the filters that select the documents of some scopes or counters.
+ *
+ * A filter may select too much, because each row is judged again on the client. It must never
+ * select too little, and the plugin's unique index must be able to serve it. Otherwise each new
+ * counter would scan the whole collection.
+ *
+ * That index is partial: it holds only numbers and text that is not empty. MongoDB uses it only if
+ * each branch of an `$or` repeats one of those conditions, which this file calls a bound. So the
+ * tenant 'north' is selected by:
+ *
+ * { $or: [
+ *   { tenant: { $in: ['north'] }, number: { $gte: -Infinity } },
+ *   { tenant: { $in: ['north'] }, number: { $gt: '' } },
+ * ] }
+ */
 import { types } from 'node:util';
 import { collationOf, isInMap, type ReadPath, type Sequence } from '../model/sequence';
 import { indexesPeriod, numberedBounds } from '../model/unique-index';
@@ -14,9 +29,12 @@ import type { Scope } from './scopes';
 /** Some documents of one model. */
 export interface Selection {
   readonly match?: Data;
-  /** Read only the one that is furthest along. For a field that `match` limits to numbers. */
+  /**
+   * Whether to read only the document with the furthest number. `match` must then select only
+   * numbers.
+   */
   readonly furthestOnly?: boolean;
-  /** Joins the `$project` of the sequence's own paths. */
+  /** More fields for the `$project` stage, besides the sequence's own paths. */
   readonly projection?: Data;
 }
 
@@ -26,12 +44,17 @@ export interface WantedCounter {
   readonly id: CounterId;
 }
 
-/** A scope of `series`, in the order of the paths of a model that shares it. */
+/**
+ * Puts a scope of `series` into the order of the scope paths of `source`, which shares the series.
+ */
 export function scopeIn(source: Sequence, series: Sequence, scope: Scope): Scope {
   return source.scope.map(({ name }) => scope[series.definition.scope.indexOf(name)]);
 }
 
-/** Selects at least the documents that count for these scopes. */
+/**
+ * Builds a filter for at least the documents that count for these scopes. `withLacking` includes
+ * documents that lack a scope path and may still count for one of the scopes.
+ */
 export function inScopes(source: Sequence, scopes: readonly Scope[], withLacking = true): Data {
   const filter: Data = {};
   source.scope.forEach((readPath, index) => {
@@ -39,39 +62,45 @@ export function inScopes(source: Sequence, scopes: readonly Scope[], withLacking
     const wanted = scopes.map((scope) => scope[index]);
     const values = wanted.flatMap((value) => spellingsOf(source, readPath, value));
     if (withLacking && takesLacking(source, index, wanted)) values.push(null);
-    // `$in` would run a regex, and can't find the array element that lacks a path.
-    if (
-      wanted.includes(undefined) ||
-      values.some((value) => types.isRegExp(value) || (value === null && !readPath.inRoot))
-    )
-      return;
+    if (wanted.includes(undefined)) return;
+    // `$in` would run a regex as a pattern, and it can't find an array element that lacks a path.
+    const defeatsIn = (value: unknown): boolean =>
+      types.isRegExp(value) || (value === null && !readPath.inRoot);
+    if (values.some(defeatsIn)) return;
     filter[readPath.path] = { $in: values };
   });
   return filter;
 }
 
-/** Imports and lean inserts store an ObjectId as hex, or a number as text. The schema reads them as one scope. */
+/**
+ * Lists the ways in which a scope value may be stored. Imports and lean inserts can store an
+ * ObjectId as hex, or a number as text, and the schema reads both as one scope.
+ */
 export function spellingsOf(
   { connection }: Sequence,
   { type }: ReadPath,
   value: unknown,
 ): unknown[] {
   const instance = type?.instance ?? '';
-  if (value !== null && ['ObjectId', 'Number', 'Int32', 'BigInt'].includes(instance))
+  if (value !== null && ['ObjectId', 'Number', 'Int32', 'BigInt'].includes(instance)) {
     return [value, scopeText(value) ?? value];
+  }
   if (instance !== 'String' || typeof value !== 'string') return [value];
   if (/^[0-9a-f]{24}$/.test(value)) return [value, new connection.base.Types.ObjectId(value)];
   return String(Number(value)) === value ? [value, Number(value)] : [value];
 }
 
-/** The ranges of text that can hold values of this counter, if they leave any out. */
+/**
+ * Returns the ranges of text that can hold this counter's values, such as all text that begins with
+ * '2026-'. It returns undefined if ranges can't narrow the search.
+ */
 export function rangesOf({
   sequence: source,
   id: { scope, period },
 }: WantedCounter): ReturnType<typeof rangesOfPeriod> {
   // Under a collation, text sorts in another order.
   if (!period || collationOf(source)) return undefined;
-  // With the period in the index, that finds the values in other formats.
+  // If the index has the period, it finds the values in other formats, so they need no ranges.
   const definition = indexesPeriod(source)
     ? { ...source.definition, alsoRead: [] }
     : source.definition;
@@ -82,18 +111,14 @@ export function rangesOf({
 export function selectionsFor(counters: readonly WantedCounter[]): Selection[] {
   if (counters.length === 0) return [];
   const [{ sequence: source, id }] = counters;
-  if (isInMap(source))
-    return [
-      {
-        match: inScopes(
-          source,
-          counters.map((one) => one.id.scope),
-        ),
-      },
-    ];
+  if (isInMap(source)) {
+    const scopes = counters.map((counter) => counter.id.scope);
+    return [{ match: inScopes(source, scopes) }];
+  }
   const top = counters.length === 1 ? furthestNumber(source, id) : undefined;
   if (!top) return [{ match: { $or: branchesFor(counters) } }];
-  // The scope's numbers are read from the end of the index. That leaves the other bounds, and the documents that lack a path.
+  // The highest plain number is read from the end of the index. A second selection covers what that
+  // misses: the other bounds, and the documents that lack a scope path.
   const inScope = inScopes(source, [id.scope]);
   const [topBound, ...otherBounds] = boundsOf(counters[0]);
   const lacking = source.scope.filter(
@@ -114,10 +139,16 @@ export function selectionsFor(counters: readonly WantedCounter[]): Selection[] {
   ];
 }
 
-/** Scopes share a branch wherever they have the same bound, whatever their formats. */
+/**
+ * Builds the branches of the `$or`. To keep the query small, scopes share a branch wherever they
+ * have the same bound, whatever their formats.
+ */
 function branchesFor(counters: readonly WantedCounter[]): Data[] {
-  const alike = [...groupBy(counters, ({ sequence }) => sequence).values()].flatMap((group) => [
-    ...groupBy(group, (one) => JSON.stringify([one.id.period, rangesOf(one)])).values(),
+  const bySequence = groupBy(counters, ({ sequence }) => sequence);
+  const periodKey = (counter: WantedCounter): string =>
+    JSON.stringify([counter.id.period, rangesOf(counter)]);
+  const alike = [...bySequence.values()].flatMap((group) => [
+    ...groupBy(group, periodKey).values(),
   ]);
   const parts = alike.flatMap((group) => {
     const [{ sequence }] = group;
@@ -131,7 +162,11 @@ function branchesFor(counters: readonly WantedCounter[]): Data[] {
   });
 }
 
-/** MongoDB uses a partial index only if the query repeats its filter, so each branch does. For plain numbers, the first is that of this period's numbers. */
+/**
+ * Lists the bounds that together cover a counter's values. Each repeats a condition of the partial
+ * index. For plain numbers, the first bound selects this period's numbers, and `selectionsFor`
+ * relies on that.
+ */
 function boundsOf(counter: WantedCounter): Data[] {
   const { sequence: source, id } = counter;
   const { path, periodPath, definition, containers } = source;
@@ -146,28 +181,42 @@ function boundsOf(counter: WantedCounter): Data[] {
   const inRanges = rangesOf(counter)?.map(({ from, to }) => ({
     [path]: { ...text, ...(from && { $gte: from }), ...(to && { $lt: to }) },
   }));
-  if (inRanges) return [...inRanges, ...((indexesPeriod(source) && byPeriod) || [all[0]])];
-  // Other settings may have put a value that shows this period under another.
-  return byPeriod && (!definition.settings || repeatsBetweenPeriods(definition)) ? byPeriod : all;
+  if (inRanges) {
+    // Ranges hold only text in a known format, so the other values need bounds of their own.
+    const others = indexesPeriod(source) && byPeriod ? byPeriod : [{ [path]: number }];
+    return [...inRanges, ...others];
+  }
+  if (!byPeriod) return all;
+  // Other settings may have stored a value that shows this period under another `periodField`.
+  const isPeriodFieldReliable = !definition.settings || repeatsBetweenPeriods(definition);
+  return isPeriodFieldReliable ? byPeriod : all;
 }
 
-/** A document of this period has it, or is old and has none, or has a longer or shorter one from other settings. */
+/**
+ * Lists what `periodField` may hold in a document of this period. It may hold the period itself, or
+ * nothing if the document is old. Other settings may have left a longer or a shorter period.
+ */
 function periodConditions(period: string): Data[] {
+  // These are the lengths of a year, '2026', and of a month, '2026-03'.
   const wider = [4, 7]
     .filter((length) => length < period.length)
     .map((length) => period.slice(0, length));
-  // A fiscal year reaches into the next. '.' is the character after '-'.
+  // A fiscal year reaches into the next calendar year, so the neighbouring year counts too.
   if (period.length > 4) wider.push(pad(Number(period.slice(0, 4)) - 1, 4));
   const ends = period.length === 4 ? [period, pad(Number(period) + 1, 4)] : [period];
   return [
     { $eq: period },
     { $in: [null, '', ...wider] },
     numberedBounds().number,
-    ...ends.map((one) => ({ $gt: `${one}-`, $lt: `${one}.` })),
+    // '.' is the character after '-', so this selects all that begins with the prefix and a '-'.
+    ...ends.map((prefix) => ({ $gt: `${prefix}-`, $lt: `${prefix}.` })),
   ];
 }
 
-/** For a plain number, the filter whose furthest match is enough to read. */
+/**
+ * For a sequence of plain numbers, builds a filter of which only the furthest match needs to be
+ * read. It returns undefined for any other sequence.
+ */
 function furthestNumber(source: Sequence, id: CounterId): Data | undefined {
   const { template, formatter, reset } = source.definition;
   if (template || formatter || source.numberPath || source.containers.length > 0) return undefined;
