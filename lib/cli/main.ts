@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+/** The entry point of the command line. It registers the commands and handles their failures. */
 import { Command } from 'commander';
 import { auditCommand } from './commands/audit';
 import { backfillCommand } from './commands/backfill';
@@ -37,15 +38,21 @@ for (const command of [
   program.addCommand(command.copyInheritedSettings(program));
 }
 
-// The reader has had enough, as with `list | head`.
-process.stdout.on('error', (error: NodeJS.ErrnoException) =>
-  error.code === 'EPIPE' ? exit() : fail(error),
-);
-process.removeAllListeners('warning').on('warning', ({ message }) => {
-  // The library's advice names its methods and options.
-  advise(
-    `warning: ${message.replace('"alsoRead"', '--also-read').replace(/(seed|audit)\(\)/g, '$1')}`,
-  );
+// EPIPE means that the reader has closed the pipe, as in `list | head`. That is no failure.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code === 'EPIPE') exit();
+  else fail(error);
 });
+// Node's own listener would print each warning a second time.
+process.removeAllListeners('warning');
+process.on('warning', ({ message }) => advise(`warning: ${inCommandLineTerms(message)}`));
 process.on('unhandledRejection', fail);
 program.parseAsync().then(exit, fail);
+
+/**
+ * A warning's advice names the library's options and methods, and this puts the flags and commands
+ * in their place. A process warning carries only its text and a code, so the text is edited.
+ */
+function inCommandLineTerms(message: string): string {
+  return message.replace('"alsoRead"', '--also-read').replace(/(seed|audit)\(\)/g, '$1');
+}

@@ -1,3 +1,4 @@
+/** The arguments that pick counters (`scope`, `date`, `period` and `session`), and their checks. */
 import type { ClientSession } from 'mongoose';
 import { types } from 'node:util';
 import { sequenceError } from '../errors';
@@ -5,7 +6,7 @@ import { castScopeValue } from '../model/read-paths';
 import type { ReadPath, Sequence } from '../model/sequence';
 import { isDocument } from '../seams/documents';
 import { castAsInQuery } from '../seams/schemas';
-import { isPlainObject } from '../support/data';
+import { isPlainObject, type Data } from '../support/data';
 import {
   anObject,
   aSession,
@@ -16,7 +17,12 @@ import {
 } from '../support/rules';
 import { asPeriod } from '../values/period';
 
-/** Which of a sequence's counters a call means. */
+/**
+ * Says which of a sequence's counters a call is about.
+ *
+ * @example
+ * await invoices.next({ scope: { tenant: 'north' }, date: new Date('2026-03-31') });
+ */
 export interface Where {
   /**
    * A value for each path of the `scope` option, keyed as it is written there. Null is a scope. A
@@ -24,7 +30,10 @@ export interface Where {
    */
   // eslint-disable-next-line @typescript-eslint/no-explicit-any -- with unknown, a type that is an interface wouldn't fit
   scope?: Record<string, any>;
-  /** A time in the period, and the date for date tokens. Default: now; in a call that filters, all periods. */
+  /**
+   * A time in the period. The format's date tokens show it too. Default: now, or all periods in a
+   * call that filters.
+   */
   date?: Date;
   /**
    * The transaction that a gapless sequence draws in. Default: the ambient one, if any. `list`,
@@ -33,9 +42,14 @@ export interface Where {
   session?: ClientSession | null;
 }
 
-/** `Where`, for the calls that also take a period by its name. */
+/**
+ * A `Where` for the calls that also take a period by its name.
+ *
+ * @example
+ * await invoices.audit({ scope: { tenant: 'north' }, period: '2026' });
+ */
 export interface PeriodWhere extends Where {
-  /** The period as `list` gives it, in place of `date`. */
+  /** The period as `list` gives it, such as `'2026'` or `'2026-03'`. Use it in place of `date`. */
   period?: string | null;
 }
 
@@ -55,7 +69,7 @@ export const aPeriod: Rule = {
 
 export const PERIOD_RULES = { ...WHERE_RULES, period: aPeriod };
 
-/** Some of a sequence's counters. */
+/** A checked `PeriodWhere`, which selects some of a sequence's counters. */
 export interface Filter {
   /** A value for each scope path. Undefined stands for any. */
   readonly scope: readonly unknown[];
@@ -65,12 +79,15 @@ export interface Filter {
   readonly session?: ClientSession;
 }
 
-/** `isWhole`: every scope path needs a value. */
+/**
+ * Checks a caller's options against `rules`, and casts the scope as a query would. With
+ * `needsWholeScope`, every scope path must have a value.
+ */
 export function filterFrom(
   sequence: Sequence,
   where: PeriodWhere,
   rules: Readonly<Record<string, Rule>>,
-  isWhole = false,
+  needsWholeScope = false,
 ): Filter {
   checkArguments(sequence, where, rules);
   const { date, period } = where;
@@ -79,19 +96,7 @@ export function filterFrom(
     throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
   }
   const given = where.scope ?? {};
-  const paths = sequence.definition.scope;
-  const missing = paths.find((path) => given[path] === undefined && (isWhole || path in given));
-  const extra = Object.keys(given).find((path) => !paths.includes(path));
-  if (missing || extra) {
-    const cause = missing
-      ? `"scope" lacks "${missing}"`
-      : `"${extra}" is not one of its scope paths`;
-    const fix =
-      paths.length === 0
-        ? 'Leave "scope" out'
-        : `Pass { scope: { ${paths.map((path) => `'${path}': …`).join(', ')} } }`;
-    throw sequenceError('INVALID_ARGUMENT', sequence.name, `${cause}. ${fix}.`);
-  }
+  checkScopePaths(sequence, given, needsWholeScope);
   const scope = sequence.scope.map((readPath) =>
     given[readPath.name] === undefined
       ? undefined
@@ -100,9 +105,30 @@ export function filterFrom(
   return { scope, date, period, session: where.session ?? undefined };
 }
 
+/**
+ * Refuses a scope with an unknown path, or without a path that it needs. A path that is given as
+ * undefined is always refused, because `{ tenant: undefined }` would select every tenant.
+ */
+function checkScopePaths(sequence: Sequence, given: Data, needsWholeScope: boolean): void {
+  const paths = sequence.definition.scope;
+  const missing = paths.find(
+    (path) => given[path] === undefined && (needsWholeScope || path in given),
+  );
+  const extra = Object.keys(given).find((path) => !paths.includes(path));
+  if (!missing && !extra) return;
+  const cause = missing ? `"scope" lacks "${missing}"` : `"${extra}" is not one of its scope paths`;
+  const fix =
+    paths.length === 0
+      ? 'Leave "scope" out'
+      : `Pass { scope: { ${paths.map((path) => `'${path}': …`).join(', ')} } }`;
+  throw sequenceError('INVALID_ARGUMENT', sequence.name, `${cause}. ${fix}.`);
+}
+
+/** Casts one scope value by its schema type. A populated document stands for its `_id`. */
 function cast({ name }: Sequence, { type, name: path }: ReadPath, given: unknown): unknown {
-  if (!type || given === null || type.instance === 'Mixed' || type.instance === 'Embedded')
+  if (!type || given === null || type.instance === 'Mixed' || type.instance === 'Embedded') {
     return given;
+  }
   const isPopulated = isDocument(given) || (isPlainObject(given) && '_id' in given);
   try {
     return castAsInQuery(type, isPopulated ? given._id : given);
@@ -126,6 +152,7 @@ export function checkArguments(
   if (problem) throw sequenceError('INVALID_ARGUMENT', name, problem);
 }
 
+/** Refuses a wrong value of one argument with `INVALID_ARGUMENT`. */
 export function checkArgument(sequence: Sequence, name: string, value: unknown, rule: Rule): void {
   const problem = problemWith(name, value, rule);
   if (problem) throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);

@@ -1,3 +1,9 @@
+/**
+ * `audit()` reports what is wrong with a collection's numbers, and writes nothing.
+ *
+ * One scan feeds every finding. The collection is read again only to confirm suspected duplicates,
+ * and to ask `when` about documents without a number.
+ */
 import { periodOfStored } from '../model/dates';
 import { constantDefaultOf, scopeFrom } from '../model/read-paths';
 import type { Sequence } from '../model/sequence';
@@ -16,27 +22,38 @@ import { Shapes, type Shape } from './shapes';
 import { requireKnownPeriod } from './stored-counters';
 import { addSample, SAMPLE_SIZE, Survey } from './survey';
 
-/** What `audit` found. */
+/**
+ * What `audit` found. For a sequence in subdocuments, the counts are of subdocuments.
+ *
+ * @example
+ * const { duplicates, samples } = await invoices.audit();
+ * if (duplicates > 0) console.log(samples.duplicates);
+ */
 export interface AuditResult {
-  /** Documents; for a subdocument's sequence, subdocuments. */
+  /** How many documents were examined. */
   total: number;
-  /** Those without a value. */
+  /** How many documents have no value, drafts included. */
   unnumbered: number;
-  /** Those without a value that are not drafts. `backfill()` numbers them. */
+  /** How many documents have no value and are not drafts. `backfill()` numbers them. */
   due: number;
-  /** Those whose value can't be read as a number of this sequence. */
+  /** How many documents have a value that can't be read as a number of this sequence. */
   unreadable: number;
-  /** Numbered ones that lack a scope path with no default. */
+  /** How many numbered documents lack a scope path that has no default. */
   unscoped: number;
-  /** Values that are held more than once in a scope. */
+  /** How many values are stored more than once in a scope. `repair()` renumbers the copies. */
   duplicates: number;
-  /** Numbers that are written in more than one way, such as `INV/1` and `INV-1`. */
+  /** How many numbers are written in more than one way, such as `INV/1` and `INV-1`. */
   lookalikes: number;
-  /** Values that are missing between a counter's lowest and highest, or with `gapless` from its first number to its last. */
+  /**
+   * How many numbers are missing between a counter's lowest and highest stored number. With
+   * `gapless`, it counts from the first number that the counter issued to the last.
+   */
   gaps: number;
-  /** Counters that would issue a stored value. `seed()` mends them. */
+  /** How many counters would issue a value that is already stored. `seed()` mends them. */
   behind: number;
-  /** Scopes whose `settings` are not valid. The other counts leave their documents out. */
+  /**
+   * How many scopes have `settings` that are not valid. The other counts leave their documents out.
+   */
   invalidSettings: number;
   /** Whether the collection has the sequence's unique index, and none from earlier options. */
   index: IndexState;
@@ -44,9 +61,9 @@ export interface AuditResult {
   shapes: Shape[];
   /** Up to ten examples of each finding. */
   samples: {
-    /** `_id`s. */
+    /** The `_id`s of documents without a value. */
     unnumbered: unknown[];
-    /** `_id`s. */
+    /** The `_id`s of documents whose value can't be read. */
     unreadable: unknown[];
     /** A value, and the `_id`s of some documents that hold it. */
     duplicates: (CounterName & { value: unknown; ids: unknown[] })[];
@@ -61,17 +78,21 @@ export interface AuditResult {
   };
 }
 
+/** Audits the documents and counters that the filter selects, or all of them. */
 export async function audit(sequence: Sequence, filter?: Filter): Promise<AuditResult> {
   const { definition } = sequence;
   await requireKnownPeriod(sequence, filter);
-  const result = emptyResult((await indexesOf(sequence)).state);
+  const indexes = await indexesOf(sequence);
+  const result = emptyResult(indexes.state);
   const survey = new Survey(sequence, filter);
   const census = new Census(survey);
-  if (definition.gapless) await census.noteCounters();
-  const [duplicates, shapes] = [new Duplicates(survey), new Shapes()];
-  const needed = scopeKeysOf(sequence).filter(
+  const duplicates = new Duplicates(survey);
+  const shapes = new Shapes();
+  const keysWithoutDefault = scopeKeysOf(sequence).filter(
     (_, index) => constantDefaultOf(sequence.scope[index]) === undefined,
   );
+
+  if (definition.gapless) await census.noteCounters();
   for await (const rows of survey.rows()) {
     for (const row of rows) {
       census.add(row);
@@ -80,22 +101,27 @@ export async function audit(sequence: Sequence, filter?: Filter): Promise<AuditR
       if (row.isShared) continue;
       countRow(result, row, shapes);
       const { stored } = row;
-      if (!isBlank(stored.value) && needed.some((key) => !(key in stored))) result.unscoped++;
+      if (isBlank(stored.value)) continue;
+      if (keysWithoutDefault.some((key) => !(key in stored))) result.unscoped++;
     }
   }
-  for (const ledger of await census.finish(
+
+  // A gapless counter has gaps even if all of its documents are gone.
+  const counters = await census.finish(
     (stored) => Boolean(definition.gapless) && expectsDocuments(sequence, stored),
-  )) {
+  );
+  for (const ledger of counters) {
     countGaps(result, sequence, census, ledger);
     countIfBehind(result, sequence, ledger);
   }
   await countCopies(result, sequence, duplicates);
-  result.due =
-    result.unnumbered > 0 && definition.when
-      ? await countDue(sequence, survey.matchIn(sequence), { session: filter?.session }, (slot) =>
-          isSelected(survey, slot),
-        )
-      : result.unnumbered;
+
+  result.due = result.unnumbered;
+  if (result.unnumbered > 0 && definition.when) {
+    const match = survey.matchIn(sequence);
+    const options = { session: filter?.session };
+    result.due = await countDue(sequence, match, options, (slot) => isSelected(survey, slot));
+  }
   result.shapes = shapes.commonest();
   result.invalidSettings = survey.invalid.length;
   result.samples.invalidSettings = survey.invalid
@@ -145,8 +171,9 @@ function countGaps(result: AuditResult, sequence: Sequence, census: Census, ledg
     ? [census.startOf(ledger), census.endOf(ledger)]
     : census.rangeOf(ledger);
   let missing = 0;
-  for (const [from, to] of census.missing(ledger, start, end))
+  for (const [from, to] of census.missing(ledger, start, end)) {
     missing += Number((to - from) / steps.step) + 1;
+  }
   result.gaps += missing;
   if (missing > 0) addSample(result.samples.gaps, { ...nameOf(sequence, ledger.id), missing });
 }
@@ -154,8 +181,11 @@ function countGaps(result: AuditResult, sequence: Sequence, census: Census, ledg
 function countIfBehind(result: AuditResult, sequence: Sequence, { id, exact, last }: Ledger): void {
   const { definition } = sequence;
   const { steps, autoSeed } = definition;
-  if (exact === undefined || steps.cycle || (last === undefined && autoSeed)) return;
-  if (isPast(steps, (last ?? origin(steps)) + steps.step, exact)) return;
+  if (exact === undefined || steps.cycle) return;
+  // A counter that doesn't exist yet will be seeded when it is first used.
+  if (last === undefined && autoSeed) return;
+  const next = (last ?? origin(steps)) + steps.step;
+  if (isPast(steps, next, exact)) return;
   result.behind++;
   addSample(result.samples.behind, {
     ...nameOf(sequence, id),
@@ -170,6 +200,10 @@ interface Copies {
   readonly ids: unknown[];
 }
 
+/**
+ * Counts duplicates and lookalikes. Each is counted once, when its second copy or second spelling
+ * appears. A sample shares its array of `_id`s, so later copies still join it.
+ */
 async function countCopies(
   result: AuditResult,
   sequence: Sequence,
@@ -178,16 +212,17 @@ async function countCopies(
   const byValue = new Map<string, Copies>();
   const byNumber = new Map<string, Copies[]>();
   const alike: [CounterName, Copies[]][] = [];
-  for await (const { row, value, number } of duplicates.suspects()) {
-    const name = nameOf(sequence, row.scope.counterIn(number ? row.issuedIn : null));
-    const copies = getOrCreate(byValue, value, () => ({ value: row.stored.value, ids: [] }));
+  for await (const { row, valueKey, numberKey } of duplicates.suspects()) {
+    const name = nameOf(sequence, row.scope.counterIn(numberKey ? row.issuedIn : null));
+    const copies = getOrCreate(byValue, valueKey, () => ({ value: row.stored.value, ids: [] }));
     addSample(copies.ids, row.stored._id);
     if (copies.ids.length === 2) {
       result.duplicates++;
       addSample(result.samples.duplicates, { ...name, ...copies });
     }
-    if (copies.ids.length > 1 || !number) continue;
-    const spellings = getOrCreate(byNumber, number, () => []);
+    const isNewSpelling = copies.ids.length === 1;
+    if (!isNewSpelling || !numberKey) continue;
+    const spellings = getOrCreate(byNumber, numberKey, () => []);
     addSample(spellings, copies);
     if (spellings.length !== 2) continue;
     result.lookalikes++;
@@ -200,7 +235,7 @@ async function countCopies(
   }));
 }
 
-/** Whether the slot would be numbered by a counter that the survey selects. */
+/** Whether the slot would get its number from a counter that the filter selects. */
 function isSelected(survey: Survey, slot: Slot): boolean {
   const scope = survey.scopes.find(
     scopeFrom(survey.sequence, (readPath) => valueOfReadPath(slot, readPath)),

@@ -1,3 +1,4 @@
+/** The last step of a backfill, for documents that have a value but lack a companion path. */
 import { collectionOf, type Sequence } from '../model/sequence';
 import { fillStored, projectionFor, documentsToFill } from '../numbering/stored-documents';
 import { baseModelOf } from '../seams/schemas';
@@ -7,7 +8,10 @@ import { freshRead } from '../support/driver';
 import { BLANK, NOT_BLANK } from '../values/values';
 import type { ValidScopes } from './batches';
 
-/** Fills `numberField` and `periodField` where a readable value lacks them. Says whether it got to the end. */
+/**
+ * Fills `numberField` and `periodField` in the documents that have a readable value and lack them.
+ * It returns whether it got to the end.
+ */
 export async function backfillHelpers(
   sequence: Sequence,
   within: Data,
@@ -28,8 +32,10 @@ export async function backfillHelpers(
       documentsToFill(sequence, documents, baseModelOf(sequence.model)),
       context,
     );
-    // Keep going if this batch filled nothing. Otherwise the next call would stop at the same documents.
-    if ((await fillStored(stored, { filter: {}, context })) > 0 && shouldStop()) return false;
+    const filled = await fillStored(stored, { filter: {}, context });
+    // It never stops after a batch that filled nothing. The next call would read the same
+    // documents, and stop there again.
+    if (filled > 0 && shouldStop()) return false;
   }
   return true;
 }

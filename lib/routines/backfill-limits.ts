@@ -1,3 +1,4 @@
+/** The cases in which `backfill` and `repair` can't write numbers into stored documents. */
 import { sequenceError } from '../errors';
 import { collectionOf, type Sequence } from '../model/sequence';
 import { knownServer } from '../seams/servers';
@@ -9,10 +10,11 @@ export async function requireWritable(sequence: Sequence, routine: string): Prom
     throw sequenceError('UNSUPPORTED', name, problem);
   };
   if (path === '_id') refuse(`a stored _id can't be changed. Use ${routine} on another field.`);
-  if (containers.length > 0)
+  if (containers.length > 0) {
     refuse(
       `${routine} can't number subdocuments. Set their values from next(), and save the parents.`,
     );
+  }
   if (definition.reset && !definition.dateField && routine === 'backfill') {
     refuse('with "reset", a stored document\'s period must come from its date. Set "dateField".');
   }

@@ -1,3 +1,9 @@
+/**
+ * Reads the documents of a backfill a page at a time, in a way that a later call can resume.
+ *
+ * In `_id` order, each page is a query that starts after the last `_id` of the page before. With
+ * `sort`, the server sorts once, and the pages are cut from that one cursor.
+ */
 import type { mongo } from 'mongoose';
 import { sequenceError } from '../errors';
 import { collectionOf, type Sequence } from '../model/sequence';
@@ -11,9 +17,9 @@ import { pathsOf } from '../syntax/filters';
 import { idCondition } from './id-ranges';
 
 interface PageSource {
-  /** The page after `previous`. Empty at the end. */
+  /** Reads the page after `previous`. The page is empty at the end. */
   read(previous?: Data[]): Promise<Data[]>;
-  /** What to pass as `from` to go on at this document. */
+  /** Returns what to pass as `from` to continue at this document. */
   resumeFrom(first: Data): unknown;
   close?(): Promise<unknown>;
 }
@@ -28,7 +34,10 @@ export class Pages {
     this.#next = this.#read();
   }
 
-  /** The next page; undefined at the end, or if `shouldStop`. The first page is always given. */
+  /**
+   * Returns the next page, or undefined at the end or if `shouldStop` says so. The first page is
+   * always returned, so that every call makes progress. Workers that call this at once take turns.
+   */
   take(shouldStop: () => boolean): Promise<Data[] | undefined> {
     return this.#inTurn(async () => {
       const page = await this.#next;
@@ -39,7 +48,7 @@ export class Pages {
     });
   }
 
-  /** Where the pages that were not taken begin. */
+  /** Says whether any page is left, and where it begins. */
   async rest(): Promise<{ done: boolean; resumeFrom: unknown }> {
     const [first] = await this.#next;
     return { done: !first, resumeFrom: first ? this.source.resumeFrom(first) : null };
@@ -51,7 +60,8 @@ export class Pages {
 
   #read(previous?: Data[]): Promise<Data[]> {
     const page = this.source.read(previous);
-    // A failed read is thrown to whoever takes the page; after another failure nobody does.
+    // A failed read is thrown to whoever takes the page. After another failure nobody takes it, and
+    // that must not be an unhandled rejection.
     page.catch(() => undefined);
     return page;
   }
@@ -62,14 +72,18 @@ export function idHint(filter: Data): Data {
   return pathsOf(filter).includes('$text') ? {} : { hint: { _id: 1 } };
 }
 
+interface PageOptions {
+  /** Where to begin, or undefined for the start. */
+  readonly from: unknown;
+  readonly batchSize: number;
+  readonly readPreference: mongo.ReadPreferenceMode;
+}
+
+/** Pages through the matching documents in `_id` order. */
 export function pagesById(
   sequence: Sequence,
   filter: Data,
-  {
-    from,
-    batchSize,
-    readPreference,
-  }: { from: unknown; batchSize: number; readPreference: mongo.ReadPreferenceMode },
+  { from, batchSize, readPreference }: PageOptions,
 ): Pages {
   const options = {
     ...freshRead(),
@@ -77,43 +91,45 @@ export function pagesById(
     projection: projectionFor(sequence),
     sort: { _id: 1 },
     limit: batchSize,
-    // One more than the limit, so that the server closes the cursor with its first reply.
+    // This is one more than the limit, so that the server closes the cursor with its first reply.
     batchSize: batchSize + 1,
     readPreference,
   } as const;
+  const boundAfter = (previous?: Data[]): Data => {
+    if (previous) return idCondition('$gt', previous.at(-1)?._id);
+    return from === undefined ? {} : idCondition('$gte', from);
+  };
   return new Pages({
     async read(previous) {
       if (previous && previous.length < batchSize) return [];
-      const bound = previous
-        ? idCondition('$gt', previous.at(-1)?._id)
-        : from === undefined
-          ? {}
-          : idCondition('$gte', from);
-      return (await collectionOf(sequence).find({ $and: [filter, bound] }, options)).toArray();
+      const pageFilter = { $and: [filter, boundAfter(previous)] };
+      const cursor = await collectionOf(sequence).find(pageFilter, options);
+      return cursor.toArray();
     },
     resumeFrom: ({ _id }) => _id,
   });
 }
 
-/** Sorts documents by a path with missing values last, and then by `_id`. */
+/**
+ * Builds a sort key that orders documents by a path, with missing values last, and then by `_id`.
+ */
 function orderBy(sort: string): Expression {
-  // As a bare object in `$project`, it would be mapped over a stored array of the same name.
+  // The key is wrapped in `$let`. As a bare object in `$project`, it would be mapped over a stored
+  // array of the same name.
   return withVariables(
     { value: { $ifNull: [`$${sort}`, null] } },
     { isMissing: { $eq: ['$$value', null] }, value: '$$value', id: '$_id' },
   );
 }
 
-/** The `_id`s of the matching documents, from one sort on the server. Sorting for each page would take quadratic time. */
+/**
+ * Pages through the `_id`s of the matching documents in the order of `sort`. The server sorts once,
+ * because a sort for each page would take quadratic time.
+ */
 export function sortedPages(
   sequence: Sequence,
   filter: Data,
-  {
-    sort,
-    from,
-    batchSize,
-    readPreference,
-  }: { sort: string; from: unknown; batchSize: number; readPreference: mongo.ReadPreferenceMode },
+  { sort, from, batchSize, readPreference }: PageOptions & { sort: string },
 ): Pages {
   const { BSON } = sequence.connection.base.mongo;
   const start =
@@ -127,8 +143,9 @@ export function sortedPages(
     { $sort: { order: 1 } },
   ];
   async function* rows(): AsyncGenerator<Data> {
-    for await (const some of batchesFrom<Data>(sequence, pipeline, { readPreference, batchSize }))
+    for await (const some of batchesFrom<Data>(sequence, pipeline, { readPreference, batchSize })) {
       yield* some;
+    }
   }
   const batches = inBatches(rows(), undefined, batchSize);
   return new Pages({
@@ -138,12 +155,13 @@ export function sortedPages(
   });
 }
 
+/** Reads the sort key back from the `resumeFrom` token of an earlier call. */
 function orderIn({ connection, name }: Sequence, sort: string, from: unknown): unknown {
   let token: Data | undefined;
   try {
     token = connection.base.mongo.BSON.deserialize(Buffer.from(String(from), 'base64url'));
   } catch {
-    // Refused below.
+    // A token that can't be decoded is refused below.
   }
   if (token?.sort === sort) return token.order;
   throw sequenceError(

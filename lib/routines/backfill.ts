@@ -1,3 +1,12 @@
+/**
+ * `backfill()` numbers the stored documents that have no number, while the application keeps
+ * running.
+ *
+ * It first seeds the counters, so that no stored value is issued again. Then workers take pages of
+ * unnumbered documents, and number each page with one write. Last, it fills the companion paths of
+ * documents that already had a value. A run can stop between any two pages, and `resumeFrom` tells
+ * the next call where to continue.
+ */
 import { sequenceError } from '../errors';
 import type { WriteContext } from '../model/context';
 import { collectionOf, type Sequence } from '../model/sequence';
@@ -19,21 +28,38 @@ import { idCondition, restoreBound } from './id-ranges';
 import { seedFirst } from './seed';
 import { Survey } from './survey';
 
-/** The options of `backfill`. */
+/**
+ * The options of `backfill`.
+ *
+ * @example
+ * await invoices.backfill({ sort: 'issuedAt', filter: { status: 'sent' } });
+ */
 export interface BackfillOptions {
-  /** Documents for each write, at most 10,000. Default: 1000. */
+  /** How many documents each write numbers, at most 10,000. Default: 1000. */
   batchSize?: number;
-  /** Operations in flight, besides one read. Default: 2. */
+  /**
+   * How many batches are written at once, while one more is read ahead. With `sort` or `gapless`,
+   * it is always one. Default: 2.
+   */
   concurrency?: number;
   /** Number only the documents that match. It is cast as in `find()`. */
   filter?: Record<string, unknown>;
   /** Number in the order of this path, with missing values last. Default: `_id` order. */
   sort?: string;
-  /** Where to begin: a `resumeFrom`, or without `sort` any `_id`. With it, no seeding is run. */
+  /**
+   * Where to begin. Pass the `resumeFrom` of an earlier call or, without `sort`, any `_id`. A call
+   * with `from` doesn't seed the counters first.
+   */
   from?: unknown;
-  /** The `_id` to stop before. Not with `sort`. */
+  /** The `_id` to stop before. It can't be combined with `sort`. */
   to?: unknown;
-  /** Start no batch after this long, except the first. */
+  /**
+   * After this many milliseconds, no further batch starts. The first batch always runs.
+   *
+   * @example
+   * const first = await invoices.backfill({ timeBudgetMS: 5000 });
+   * if (!first.done) await invoices.backfill({ from: first.resumeFrom });
+   */
   timeBudgetMS?: number;
   /** Where to read the documents to number. Default: `'primary'`. */
   readPreference?: 'primary' | 'primaryPreferred' | 'secondary' | 'secondaryPreferred' | 'nearest';
@@ -47,11 +73,14 @@ export interface BackfillOptions {
 
 /** What `backfill` did. */
 export interface BackfillResult {
-  /** Documents that this call numbered. */
+  /** How many documents this call numbered. */
   numbered: number;
   /** Whether it reached the end of its range. */
   done: boolean;
-  /** What to pass as `from` to go on. Null when done, or if the next call must seed. */
+  /**
+   * What to pass as `from` to continue. It is null when the run is done, and also if the next call
+   * must start from the beginning and seed.
+   */
   resumeFrom: unknown;
 }
 
@@ -78,6 +107,7 @@ export const BACKFILL_RULES = {
   signal: aSignal,
 };
 
+/** Numbers the stored documents that have no number and are not drafts. */
 export async function backfill(
   sequence: Sequence,
   options: BackfillOptions = {},
@@ -103,23 +133,25 @@ export async function backfill(
   }
   const chosen = { $and: [sequence.filter, castFilter(sequence, options.filter)] };
   const filter = { $and: [unnumberedFilter(sequence.path), chosen] };
+  // With `sort`, `from` is a token that `sortedPages` reads. Otherwise it is an `_id`.
   const from = sort ? (options.from ?? undefined) : await restoreBound(sequence, options.from);
   const to = await restoreBound(sequence, options.to);
   const upToEnd = to === undefined ? filter : { ...filter, ...idCondition('$lt', to) };
-
+  const bounds: Data[] = [];
+  if (from !== undefined && !sort) bounds.push(idCondition('$gte', from));
+  if (to !== undefined) bounds.push(idCondition('$lt', to));
   const shouldStop = (): boolean => signal?.aborted || performance.now() >= deadline;
-  const bounds = [
-    ...(from === undefined || sort ? [] : [idCondition('$gte', from)]),
-    ...(to === undefined ? [] : [idCondition('$lt', to)]),
-  ];
 
-  let [numbered, total] = [0, 0];
+  let numbered = 0;
+  let total = 0;
   try {
-    if (from === undefined && !dryRun)
+    if (from === undefined && !dryRun) {
       await seedFirst(new Survey(sequence, undefined, signal), { isForBackfill: true });
+    }
     const range = { $and: [filter, ...bounds] };
     if (onProgress) total = await countToNumber(sequence, range, { readPreference, signal });
   } catch (error) {
+    // An abort is no failure. It is reported as `done: false`.
     if (!signal?.aborted) throw error;
   }
   if (signal?.aborted) return { numbered, done: false, resumeFrom: from ?? null };
@@ -129,22 +161,18 @@ export async function backfill(
   const pages = sort
     ? sortedPages(sequence, upToEnd, { ...paging, sort })
     : pagesById(sequence, upToEnd, paging);
-  const batch = { filter, isWhole: !sort, inOrder: limited(1), writeOptions: idHint(filter) };
+  const batch = { filter, hasDocuments: !sort, inOrder: limited(1), writeOptions: idHint(filter) };
   const valid = new ValidScopes();
   const select = (documents: readonly Data[], context: WriteContext): Promise<DocumentToFill[]> =>
     valid.among(
       documentsToFill(sequence, documents, baseModelOf(sequence.model)).filter(isDueStored),
       context,
     );
-  const countDry = async (page: Data[]): Promise<number> => {
-    const documents = sort
-      ? await readByIds(
-          sequence,
-          page.map(({ _id }) => _id),
-          { filter, context: {} },
-        )
-      : page;
-    return (await select(documents, {})).length;
+  const countForDryRun = async (page: Data[]): Promise<number> => {
+    const ids = page.map(({ _id }) => _id);
+    const documents = sort ? await readByIds(sequence, ids, { filter, context: {} }) : page;
+    const selected = await select(documents, {});
+    return selected.length;
   };
   // Gapless batches hold their counters until they commit, so a second would only abort the first.
   // A sorted batch first reads its documents, and a second could overtake it meanwhile.
@@ -153,14 +181,17 @@ export async function backfill(
     await runWorkers(workers, async () => {
       const page = await pages.take(shouldStop);
       if (!page) return false;
-      const count = await (dryRun ? countDry(page) : numberBatch(sequence, page, select, batch));
+      const count = dryRun
+        ? await countForDryRun(page)
+        : await numberBatch(sequence, page, select, batch);
       numbered += count;
       onProgress?.({ numbered, total: Math.max(total, numbered) });
       return true;
     });
     const rest = await pages.rest();
     if (!rest.done) return { numbered, ...rest };
-    // Earlier calls that ran out of time have left this to the last, so only `to` can limit it.
+    // Earlier calls that ran out of time have left the companion paths to this last one, so it
+    // ignores `from`. Only a range with a `to`, which is one part of a split, is limited.
     const range = { $and: [chosen, ...(to === undefined ? [] : bounds)] };
     const done = dryRun || (await backfillHelpers(sequence, range, valid, shouldStop));
     if (done && valid.error) throw valid.error;
@@ -170,6 +201,7 @@ export async function backfill(
   }
 }
 
+/** Counts the matching documents that are not drafts, for the `total` of `onProgress`. */
 async function countToNumber(sequence: Sequence, filter: Data, options: Data): Promise<number> {
   if (sequence.definition.when) return countDue(sequence, filter, options);
   return Number(await collectionOf(sequence).countDocuments(filter, options));

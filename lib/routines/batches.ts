@@ -1,3 +1,4 @@
+/** Numbers one batch of stored documents. `backfill` and `repair` share this. */
 import type { ClientSession } from 'mongoose';
 import type { WriteContext } from '../model/context';
 import { hasSettings, type Sequence } from '../model/sequence';
@@ -10,29 +11,25 @@ import type { Data } from '../support/data';
 import { Transaction } from '../transactions/transaction';
 
 /**
- * Numbers those of the page that `select` picks, and gives how many that was. `isWhole`: the page
- * holds the documents, and not only their `_id`s.
+ * Numbers the documents of the page that `select` picks, and returns how many it numbered.
+ * `hasDocuments` says that the page holds the documents themselves, and not only their `_id`s.
  */
 export async function numberBatch(
   sequence: Sequence,
   page: readonly Data[],
   select: (documents: readonly Data[], context: WriteContext) => Promise<DocumentToFill[]>,
-  options: Omit<BatchOptions, 'context'> & { isWhole: boolean },
+  options: Omit<BatchOptions, 'context'> & { hasDocuments: boolean },
 ): Promise<number> {
-  const number = async (session?: ClientSession): Promise<number> => {
+  const numberIn = async (session?: ClientSession): Promise<number> => {
     const batch = { ...options, context: { session, isRoutine: true } };
-    // In a transaction's snapshot, each document that is read is written or conflicts.
-    const documents =
-      options.isWhole && !session
-        ? page
-        : await readByIds(
-            sequence,
-            page.map(({ _id }) => _id),
-            batch,
-          );
+    // A transaction reads the documents again. Each one in its snapshot is then either written or
+    // causes a conflict, so no number is drawn and left unused.
+    const mustRead = !options.hasDocuments || Boolean(session);
+    const ids = page.map(({ _id }) => _id);
+    const documents = mustRead ? await readByIds(sequence, ids, batch) : page;
     return numberStored(sequence, documents, (read) => select(read, batch.context), batch);
   };
-  return sequence.definition.gapless ? new Transaction(sequence).run(number) : number();
+  return sequence.definition.gapless ? new Transaction(sequence).run(numberIn) : numberIn();
 }
 
 /** Leaves out the documents of scopes whose settings are not valid, and remembers the first error. */

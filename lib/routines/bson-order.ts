@@ -1,24 +1,34 @@
+/** Sorts stored values on the client in the order that MongoDB would give them. */
 import { types } from 'node:util';
 import { collationOf, type Sequence } from '../model/sequence';
 import { bsonTypeOf } from '../support/data';
 import { canonicalScopeValue, scopeJson } from '../values/scope';
 
-/** Compares lists of stored values, item by item, as MongoDB sorts them. Objects and arrays go by their JSON. */
+/**
+ * Returns a function that compares two lists of stored values, item by item. Objects and arrays are
+ * ordered by their JSON.
+ */
 export function bsonOrder(
   sequence: Sequence,
 ): (a: readonly unknown[], b: readonly unknown[]) => number {
   const { locale, numericOrdering: numeric } = collationOf(sequence) ?? {};
   const collator = locale ? new Intl.Collator(locale.split(/[_@]/)[0], { numeric }) : undefined;
-  const compare = (one: unknown, other: unknown): number => {
-    const [[type, a], [otherType, b]] = [sortKeyOf(one), sortKeyOf(other)];
-    if (type !== otherType) return type - otherType;
-    if (collator && typeof one === 'string') return collator.compare(String(a), String(b));
-    return a < b ? -1 : a > b ? 1 : 0;
+  const compare = (left: unknown, right: unknown): number => {
+    const [leftType, leftKey] = sortKeyOf(left);
+    const [rightType, rightKey] = sortKeyOf(right);
+    if (leftType !== rightType) return leftType - rightType;
+    if (collator && typeof left === 'string') {
+      return collator.compare(String(leftKey), String(rightKey));
+    }
+    if (leftKey < rightKey) return -1;
+    return leftKey > rightKey ? 1 : 0;
   };
   return (a, b) => a.reduce<number>((order, item, index) => order || compare(item, b[index]), 0);
 }
 
-/** The place of the value's type among BSON's, and what orders it within that. */
+/**
+ * Returns the rank of the value's type in BSON's order, and a key that orders values of that type.
+ */
 function sortKeyOf(given: unknown): [number, string | number | bigint] {
   const value = canonicalScopeValue(given);
   const type = bsonTypeOf(value);

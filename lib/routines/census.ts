@@ -1,4 +1,14 @@
-/** Which numbers each counter's documents hold, and so which are missing. For `audit` and `gaps`. */
+/**
+ * Collects which numbers each counter's documents hold, so that `audit` and `gaps` can say which
+ * are missing.
+ *
+ * Call `noteCounters`, then `add` for each row, and then `finish`. The counters are read both
+ * before and after the documents, because saves go on meanwhile. Suppose that a counter holds 100
+ * before the scan and 103 after it. The scan may have missed 101 to 103, so only numbers up to 100
+ * can be reported as missing.
+ *
+ * Numbers are stored as positions (see `positions.ts`), so that any `step` gives consecutive runs.
+ */
 import { hasIssuedNothing, lastOf, type StoredCounter } from '../counter/store';
 import type { Sequence } from '../model/sequence';
 import { NumberSet, type Run } from '../scan/number-set';
@@ -7,24 +17,33 @@ import { KnownScope, type KnownCounter } from '../scan/scopes';
 import { getOrCreate } from '../support/maps';
 import { isPeriodOf } from '../values/period';
 import { earliest, furthest, origin, type Steps } from '../values/steps';
-import { joined, numberAt, partsOutside, positionOf, positionsIn } from './positions';
+import { joined, numberAt, overlapOf, partsOutside, positionOf, positionsIn } from './positions';
 import { Survey } from './survey';
 
-/** One counter beside its documents. Under a collation, several stored counters may be one. */
+/**
+ * The numbers that one counter's documents hold, and what the stored counter says. Under a
+ * collation, several stored counters may count as one.
+ */
 export class Ledger {
   /** The positions of the stored numbers that lie on the sequence's steps. */
   readonly present = new NumberSet();
+  /** Whether the report covers this counter. */
   isSelected = false;
-  /** The highest by the exact format, in the scope as it is stored. */
+  /** The highest number among values that have the exact format and are stored in this scope. */
   exact?: bigint;
-  /** Of the numbers in its period that a counter of an earlier `reset` issued. */
+  /** The positions of the numbers in this period that a counter of an earlier `reset` issued. */
   inherited?: NumberSet;
+  /** The first number that the counter issued. */
   first?: bigint;
-  /** What its counter holds after the documents were read, and held before. */
+  /** The counter's last number after the documents were read. */
   last?: bigint;
+  /** The counter's last number before the documents were read. */
   lastBefore?: bigint;
-  /** What changes of calendar have recorded in its counter. */
+  /**
+   * The last number that the counter issued itself, as recorded when the scope's `reset` changed.
+   */
   issuedUpTo?: bigint;
+  /** The runs that the counter jumped over, because a counter of another `reset` issued them. */
   skipped?: StoredCounter['skipped'];
 
   constructor(
@@ -32,21 +51,26 @@ export class Ledger {
     private readonly declaredSteps: Steps,
   ) {}
 
-  /** With the `start` of its scope's `settings`, which decides where its steps fall. */
+  /** The steps with the `start` of the scope's `settings`, which decides where the numbers fall. */
   get steps(): Steps {
     return this.id.owner.sequence?.definition.steps ?? this.declaredSteps;
   }
 }
 
-/** Whether a counter's numbers are missing even if none is left. Subdocuments go with their parent. */
+/**
+ * Whether a counter's numbers count as missing even if none of its documents is left. That is not
+ * so for subdocuments, which are deleted with their parent.
+ */
 export function expectsDocuments(sequence: Sequence, stored: StoredCounter): boolean {
   const isUsed = stored.first !== undefined && !hasIssuedNothing(sequence, stored);
   return isUsed && sequence.containers.length === 0;
 }
 
+/** Holds a `Ledger` for each counter that a scan meets. */
 export class Census {
-  /** With `settings`: all of a scope's numbers, and the scopes that have counted by another calendar. */
+  /** The positions of all of a scope's numbers, in any period. It is filled only with `settings`. */
   readonly #byScope = new Map<KnownScope, NumberSet>();
+  /** The scopes that have a counter from another `reset` than their current one. */
   readonly #changedScopes = new Set<KnownScope>();
   readonly #ledgers = new Map<KnownCounter, Ledger>();
   readonly #steps: Steps;
@@ -55,13 +79,17 @@ export class Census {
     this.#steps = survey.sequence.definition.steps;
   }
 
-  /** For `endOf`, before the rows. What is drawn from here on may be stored behind the cursor, and is not missing. */
+  /**
+   * Notes each counter's last number, before the rows are read. A number that is drawn later may be
+   * stored behind the cursor, so `endOf` must not expect it.
+   */
   async noteCounters(): Promise<void> {
     for await (const found of this.survey.counters(() => false)) {
       for (const { id, stored } of found) {
         const ledger = this.#ledgerOf(id);
-        if (stored.last !== undefined)
+        if (stored.last !== undefined) {
           ledger.lastBefore = furthest(this.#steps, stored.last, ledger.lastBefore);
+        }
       }
     }
   }
@@ -72,20 +100,27 @@ export class Census {
     const ledger = this.#ledgerOf(scope.counterIn(row.issuedIn));
     const { steps } = ledger;
     ledger.isSelected ||= this.survey.selectsRow(row);
-    if (!row.isLoose && scope === row.storedScope)
+    if (!row.isLoose && scope === row.storedScope) {
       ledger.exact = furthest(steps, number, ledger.exact);
+    }
     if ((number - steps.start) % steps.step !== 0n) return;
     const position = positionOf(steps, number);
     ledger.present.add(position);
     if (!this.survey.sequence.definition.settings) return;
     getOrCreate(this.#byScope, scope.canonical, () => new NumberSet()).add(position);
-    if (row.issuedIn !== row.period)
-      (this.#ledgerOf(scope.counterIn(row.period)).inherited ??= new NumberSet()).add(position);
+    if (row.issuedIn === row.period) return;
+    const heir = this.#ledgerOf(scope.counterIn(row.period));
+    heir.inherited ??= new NumberSet();
+    heir.inherited.add(position);
   }
 
-  /** The selected counters that have documents, and others where `alsoIf` says so. */
+  /**
+   * Reads the counters again, and returns the selected ones that have documents. A counter without
+   * documents is included if `alsoIf` returns true for it.
+   */
   async finish(alsoIf: (stored: StoredCounter) => boolean): Promise<Ledger[]> {
-    const [survey, steps] = [this.survey, this.#steps];
+    const { survey } = this;
+    const steps = this.#steps;
     for await (const found of survey.counters(alsoIf)) {
       for (const { id, stored } of found) {
         const { owner, period } = id;
@@ -109,52 +144,69 @@ export class Census {
     return present.range()?.map((position) => numberAt(steps, position)) ?? [];
   }
 
-  /** The first number that should be stored. With `from`, a counter that took over from another `reset` begins where that left off. */
+  /**
+   * Returns the first number that should be stored, or the caller's `from`. If the counter took
+   * over from one of another `reset`, it begins where that one left off, even if `from` is earlier.
+   */
   startOf(ledger: Ledger, from?: bigint): bigint | undefined {
-    const [steps, [lowest]] = [ledger.steps, this.rangeOf(ledger)];
+    const { steps } = ledger;
+    const [lowest] = this.rangeOf(ledger);
     if (from === undefined) return earliest(steps, [lowest, ledger.first]);
     const position = ledger.inherited?.range()?.[1];
     if (position === undefined) return from;
     return furthest(steps, from, earliest(steps, [lowest, numberAt(steps, position + 1n)]));
   }
 
-  /** The last number that should be stored: the counter's, unless it has moved meanwhile. */
+  /**
+   * Returns the last number that should be stored. That is the counter's last number, or its last
+   * before the scan if it has moved since.
+   */
   endOf(ledger: Ledger): bigint | undefined {
-    const [{ first, last, lastBefore }, [, highest]] = [ledger, this.rangeOf(ledger)];
+    const { first, last, lastBefore } = ledger;
+    const [, highest] = this.rangeOf(ledger);
     if (last === undefined) return highest;
     if (last === lastBefore) return furthest(this.#steps, last, highest);
-    return lastBefore ?? (first === undefined ? highest : first - this.#steps.step);
+    if (lastBefore !== undefined) return lastBefore;
+    // The counter was created during the scan, so none of its own numbers is expected yet.
+    return first === undefined ? highest : first - this.#steps.step;
   }
 
-  /** The runs of numbers, from `start` to `end`, that none of its documents holds. */
+  /**
+   * Yields the runs of numbers from `start` to `end` that none of the counter's documents holds.
+   */
   *missing(ledger: Ledger, start?: bigint, end?: bigint): Generator<Run> {
     if (start === undefined || end === undefined) return;
     const { steps } = ledger;
     for (const hole of ledger.present.holesIn(positionsIn(steps, start, end))) {
-      for (const [from, to] of this.#withoutOtherCalendars(ledger, hole))
+      for (const [from, to] of this.#withoutOtherCalendars(ledger, hole)) {
         yield [numberAt(steps, from), numberAt(steps, to)];
+      }
     }
   }
 
   /**
-   * A tenant counts 1 to 3 without reset, 4 and 5 by year, and then 6 without reset again. Neither
-   * counter lacks what the other issued: the first has recorded that it skipped 4 and 5, and 1 to 3
-   * lie before the second's `first`, where any document of the scope will do.
+   * Takes out of a hole the numbers that the scope issued under another `reset`.
+   *
+   * Suppose that a tenant counts 1 to 3 without a reset, 4 and 5 by year, and then 6 without a
+   * reset again. Neither counter has a gap. The first counter has recorded that it skipped 4 and 5.
+   * For the yearly counter, 1 to 3 lie before its `first`, and outside a counter's own range any
+   * document of the scope fills a hole.
    */
   #withoutOtherCalendars(ledger: Ledger, hole: Run): Run[] {
     if (!this.survey.sequence.definition.settings) return [hole];
     const { steps } = ledger;
     const { id, inherited, skipped = [], first = steps.start, issuedUpTo, last } = ledger;
     let runs = inherited ? [...inherited.holesIn(hole)] : [hole];
-    for (const [from, to] of skipped)
+    for (const [from, to] of skipped) {
       runs = runs.flatMap((run) => partsOutside(run, positionsIn(steps, from, to)));
+    }
     const inScope = this.#changedScopes.has(id.owner) && this.#byScope.get(id.owner);
     if (!inScope) return runs;
-    const own = positionsIn(steps, first, issuedUpTo ?? last ?? origin(steps));
+    const ownRange = positionsIn(steps, first, issuedUpTo ?? last ?? origin(steps));
     return runs.flatMap((run) => {
-      const inOwn: Run = [run[0] > own[0] ? run[0] : own[0], run[1] < own[1] ? run[1] : own[1]];
-      const open = partsOutside(run, own).flatMap((part) => [...inScope.holesIn(part)]);
-      return inOwn[0] > inOwn[1] ? open : joined([...open, inOwn]);
+      const inside = overlapOf(run, ownRange);
+      const outside = partsOutside(run, ownRange).flatMap((part) => [...inScope.holesIn(part)]);
+      return inside ? joined([...outside, inside]) : outside;
     });
   }
 

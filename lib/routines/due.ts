@@ -1,3 +1,4 @@
+/** Counts the documents that should have a number and don't, for a sequence with `when`. */
 import type { mongo } from 'mongoose';
 import { collectionOf, type Sequence } from '../model/sequence';
 import { documentsOf } from '../model/series';
@@ -9,7 +10,10 @@ import type { Data } from '../support/data';
 import { freshRead } from '../support/driver';
 import { BLANK } from '../values/values';
 
-/** How many unnumbered documents or subdocuments that match are no drafts. Only the client can ask `when`. */
+/**
+ * Counts the matching documents or subdocuments that have no number and are not drafts. It loads
+ * each of them, because only the client can call `when`.
+ */
 export async function countDue(
   sequence: Sequence,
   filter: Data,

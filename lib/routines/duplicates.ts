@@ -1,4 +1,12 @@
-/** When two stored values are the same. `audit` and `repair` note each row, and then read the few that repeat again. */
+/**
+ * Finds duplicates and lookalikes, for `audit` and `repair`. A duplicate is a value that is stored
+ * twice in a scope. Lookalikes are different values with one number, such as 'INV/1' and 'INV-1'.
+ *
+ * Keeping every value in memory would cost too much, so there are two passes. The first, `add`,
+ * keeps only a 64-bit fingerprint of each row. The second, `suspects`, reads the collection again
+ * and yields the few rows whose fingerprint was repeated. Two different values can have one
+ * fingerprint, so each suspect comes with exact keys for the caller to compare.
+ */
 import { hash } from 'node:crypto';
 import { collationOf, type Sequence } from '../model/sequence';
 import { NumberSet } from '../scan/number-set';
@@ -12,18 +20,23 @@ import { scopeJson } from '../values/scope';
 import { isBlank, repeatsBetweenPeriods } from '../values/values';
 import type { Survey } from './survey';
 
-/** Rows with equal keys are the same. Most have no text, and many differ only in the number. */
+/**
+ * Identifies a value or a number within a counter. Most keys have an empty `text`, and many differ
+ * only in `number`.
+ */
 interface Key {
   readonly counter: KnownCounter;
   readonly text: string;
   readonly number?: bigint;
 }
 
-/** A row that may be a second copy, with what makes it a duplicate and a lookalike of others. */
+/** A row that may be a duplicate or a lookalike of another. */
 export interface Suspect {
   readonly row: Row;
-  readonly value: string;
-  readonly number?: string;
+  /** Rows with the same `valueKey` are duplicates. */
+  readonly valueKey: string;
+  /** Rows with the same `numberKey` and another `valueKey` are lookalikes. */
+  readonly numberKey?: string;
 }
 
 export class Duplicates {
@@ -39,44 +52,63 @@ export class Duplicates {
 
   add(row: Row): void {
     if (isBlank(row.stored.value)) return;
-    this.#repeats.add(this.#valueKey(row), numberKey(row));
+    this.#repeats.add(this.#keyOfValue(row), keyOfNumber(row));
   }
 
-  /** At least the rows that have another's value or number. If none does, it reads nothing. */
+  /**
+   * Yields at least the rows that share their value or number with another. If no row does, it
+   * reads nothing.
+   */
   async *suspects(projection?: Data): AsyncGenerator<Suspect> {
     if (this.#repeats.count() === 0) return;
     for await (const rows of this.survey.rows({ projection })) {
       for (const row of rows) {
         if (isBlank(row.stored.value) || !this.survey.selectsRow(row)) continue;
-        const [value, number] = [this.#valueKey(row), numberKey(row)];
-        if (!this.#repeats.has(value) && !(number && this.#repeats.has(number))) continue;
+        const value = this.#keyOfValue(row);
+        const number = keyOfNumber(row);
+        const isRepeated = this.#repeats.has(value) || (number && this.#repeats.has(number));
+        if (!isRepeated) continue;
         const { stored, source } = row;
         const format = value.number === undefined ? '' : source.definition.template?.text;
-        const apart = stored.mayRepeat ? scopeJson(stored._id) : '';
-        yield { row, value: `${spell(value)} ${format} ${apart}`, number: number && spell(number) };
+        // A document that the index allows to repeat a value gets a key of its own.
+        const ownId = stored.mayRepeat ? scopeJson(stored._id) : '';
+        yield {
+          row,
+          valueKey: `${keyAsText(value)} ${format} ${ownId}`,
+          numberKey: number && keyAsText(number),
+        };
       }
     }
   }
 
-  /** '42' and '0042' are one value. The same number under two dates is two. Any other value equals only its own text. */
-  #valueKey(row: Row): Key {
+  /**
+   * Returns a key that is equal for duplicates. A value in the exact format goes by its number and
+   * dates, so '42' and '0042' are one value, and the same number under two dates is two. Any other
+   * value equals only its own text.
+   */
+  #keyOfValue(row: Row): Key {
     const { stored, source, reading, number } = row;
     const { definition } = source;
-    // Earlier settings may have repeated a value that shows no period.
-    const apartIn =
+    // Earlier settings may have repeated a value that shows no period, so `periodField` keeps such
+    // values apart.
+    const storedPeriod =
       definition.settings && !reading?.period ? asPeriod(stored.periodField) : undefined;
-    const repeats = getOrCreate(this.#repeatsByPeriod, source, () =>
+    const repeatsEachPeriod = getOrCreate(this.#repeatsByPeriod, source, () =>
       repeatsBetweenPeriods(definition),
     );
     const isText =
       definition.formatter || number === undefined || (row.isLoose && !this.#isExact(row));
-    const period = repeats ? (apartIn ?? row.period) : isText ? apartIn : row.period;
+    let period: string | null | undefined = row.period;
+    if (repeatsEachPeriod) period = storedPeriod ?? row.period;
+    else if (isText) period = storedPeriod;
     const counter = row.storedScope.counterIn(period ?? null);
     if (isText) return { counter, text: this.#fold(scopeJson(stored.value)) };
     return { counter, text: reading?.otherDates ?? '', number };
   }
 
-  /** Whether only its case, which the collation ignores, keeps the value from the exact format. */
+  /**
+   * Whether the value differs from the exact format only in its case, which the collation ignores.
+   */
   #isExact({ source: { definition }, reading, stored }: Row): boolean {
     const { template, scope } = definition;
     if (!this.#ignoresCase || !template || !reading) return false;
@@ -91,35 +123,45 @@ export class Duplicates {
   }
 }
 
-/** One number of one counter, however it is written. `SI-0031-1` is not a second `SI-0031`. */
-function numberKey({ scope, issuedIn, reading, number, stored }: Row): Key | undefined {
+/**
+ * Returns a key that is equal for one number of one counter, however it is written. A value with
+ * more after its number keeps its text, because `SI-0031-1` is not a second `SI-0031`.
+ */
+function keyOfNumber({ scope, issuedIn, reading, number, stored }: Row): Key | undefined {
   if (number === undefined) return undefined;
   const rest = reading?.isPartial ? scopeJson(stored.value) : '';
   return { counter: scope.counterIn(issuedIn), text: (reading?.otherDates ?? '') + rest, number };
 }
 
-function spell({ counter, text, number }: Key): string {
+function keyAsText({ counter, text, number }: Key): string {
   return `${counter.serial} ${number} ${text}`;
 }
 
-/** Its multiples lie evenly among the int64s. */
+/**
+ * This is 2^64 divided by the golden ratio. Its multiples spread evenly over the int64s, which
+ * keeps the fingerprints of different counters far apart.
+ */
 const GOLDEN_RATIO = 0x9e3779b97f4a7c15n;
 
-/** Finds the keys that are added twice, and rarely another. A counter's numbers have consecutive fingerprints, so they are one run. */
+/**
+ * Finds the keys that are added twice, and on rare occasions one that is not. A counter's numbers
+ * get consecutive fingerprints, so that a `NumberSet` holds them as one run.
+ */
 class Repeats {
   readonly #repeated = new Set<bigint>();
-  readonly #tally = new NumberSet((fingerprint) => this.#repeated.add(fingerprint));
+  readonly #seen = new NumberSet((fingerprint) => this.#repeated.add(fingerprint));
   readonly #hashes = new RecentMap<string, bigint>(10_000);
 
   /** A row's two keys are usually the same, and that is no repeat. */
   add(key: Key, other?: Key): void {
-    const [one, second] = [this.#fingerprintOf(key), other && this.#fingerprintOf(other)];
-    this.#tally.add(one);
-    if (second !== undefined && second !== one) this.#tally.add(second);
+    const first = this.#fingerprintOf(key);
+    const second = other && this.#fingerprintOf(other);
+    this.#seen.add(first);
+    if (second !== undefined && second !== first) this.#seen.add(second);
   }
 
   count(): number {
-    this.#tally.settle();
+    this.#seen.settle();
     return this.#repeated.size;
   }
 
@@ -129,10 +171,9 @@ class Repeats {
 
   #fingerprintOf({ counter, text, number }: Key): bigint {
     const hashed = (): bigint => hash('sha256', text, 'buffer').readBigInt64LE();
-    const own =
-      number === undefined
-        ? hashed()
-        : number + (text ? getOrCreate(this.#hashes, text, hashed) : 0n);
-    return BigInt.asIntN(64, BigInt(counter.serial) * GOLDEN_RATIO + own);
+    let offset = number ?? hashed();
+    // Text beside a number is usually a date that many rows share, so its hash is cached.
+    if (number !== undefined && text) offset += getOrCreate(this.#hashes, text, hashed);
+    return BigInt.asIntN(64, BigInt(counter.serial) * GOLDEN_RATIO + offset);
   }
 }

@@ -1,3 +1,4 @@
+/** `gaps()` lists the numbers that should be stored and that no document holds. */
 import type { Sequence } from '../model/sequence';
 import type { Run } from '../scan/number-set';
 import { aWholeNumber } from '../support/rules';
@@ -9,9 +10,19 @@ import { nameOf, type CounterName } from './list';
 import { requireKnownPeriod } from './stored-counters';
 import { Survey } from './survey';
 
-/** The options of `gaps`. */
+/**
+ * The options of `gaps`.
+ *
+ * @example
+ * for await (const gap of invoices.gaps({ period: '2026', from: 1 })) {
+ *   console.log(gap.scope, gap.from, gap.to);
+ * }
+ */
 export interface GapsOptions extends PeriodWhere {
-  /** The first number that should be there. Default: the counter's first, or the lowest stored if that is lower. */
+  /**
+   * The first number that should be stored. Default: the first that the counter issued, or the
+   * lowest stored number if that is lower.
+   */
   from?: number | bigint;
 }
 
@@ -23,6 +34,7 @@ export interface Gap extends CounterName {
   to: number | bigint;
 }
 
+/** Yields each run of missing numbers, ordered by scope and then by period. */
 export async function* gaps(sequence: Sequence, options: GapsOptions = {}): AsyncGenerator<Gap> {
   const filter = filterFrom(sequence, options, { ...PERIOD_RULES, from: aWholeNumber });
   await requireKnownPeriod(sequence, filter);
@@ -31,8 +43,9 @@ export async function* gaps(sequence: Sequence, options: GapsOptions = {}): Asyn
   const survey = new Survey(sequence, filter);
   const census = new Census(survey);
   await census.noteCounters();
-  for await (const rows of survey.rows({ projection: { _id: 0 } }))
+  for await (const rows of survey.rows({ projection: { _id: 0 } })) {
     for (const row of rows) census.add(row);
+  }
   const all = await census.finish(
     (stored) => from !== undefined || expectsDocuments(sequence, stored),
   );

@@ -1,3 +1,7 @@
+/**
+ * Ranges of `_id`s. `split()` cuts a collection into them, so that several processes can backfill
+ * one each.
+ */
 import { sequenceError } from '../errors';
 import { collectionOf, type Sequence } from '../model/sequence';
 import { literal } from '../scan/expressions';
@@ -8,7 +12,13 @@ import { requireWritable } from './backfill-limits';
 import { seedFirst } from './seed';
 import { Survey } from './survey';
 
-/** A range of `_id`s, for `backfill`. */
+/**
+ * A range of `_id`s, as `split` returns it. Pass it to `backfill`.
+ *
+ * @example
+ * const ranges = await invoices.split(4);
+ * await Promise.all(ranges.map((range) => invoices.backfill(range)));
+ */
 export interface IdRange {
   /** The first `_id`, inclusive. */
   from: unknown;
@@ -16,21 +26,29 @@ export interface IdRange {
   to?: unknown;
 }
 
-/** `$gt` on `_id` matches only its own BSON type. In `$expr` it crosses types, and still uses the index. */
+/**
+ * Builds a condition on `_id` that works across BSON types. A plain `$gt` matches only the type of
+ * its own operand. In `$expr` it crosses types, and still uses the index.
+ */
 export function idCondition(operator: '$gt' | '$gte' | '$lt', bound: unknown): Data {
   return { $expr: { [operator]: ['$_id', literal(bound)] } };
 }
 
-/** Undoes what `JSON.stringify` does to a bound on its way to another process. */
+/**
+ * Undoes what `JSON.stringify` does to a `from` or `to` on its way to another process: `MinKey`
+ * becomes `{}`, and an ObjectId becomes text.
+ */
 export async function restoreBound(sequence: Sequence, bound: unknown): Promise<unknown> {
   const { MinKey, ObjectId } = sequence.connection.base.mongo;
   if (isPlainObject(bound) && Object.keys(bound).length === 0) return new MinKey();
   if (typeof bound !== 'string') return bound ?? undefined;
   const options = { projection: { _id: 1 }, readPreference: 'primary' } as const;
   const anyId = (filter: Data): Promise<unknown> => collectionOf(sequence).findOne(filter, options);
-  if (await anyId({ _id: { $gte: '' } })) return bound;
+  const hasTextIds = await anyId({ _id: { $gte: '' } });
+  if (hasTextIds) return bound;
   if (/^[0-9a-f]{24}$/.test(bound)) return new ObjectId(bound);
-  if (!(await anyId({}))) return bound;
+  const hasDocuments = await anyId({});
+  if (!hasDocuments) return bound;
   throw sequenceError(
     'INVALID_ARGUMENT',
     sequence.name,
@@ -40,7 +58,11 @@ export async function restoreBound(sequence: Sequence, bound: unknown): Promise<
 
 export const aPartCount = between(1, 10_000);
 
-/** `seeds: false` is for a dry run, whose ranges are not yet ready to be backfilled quickly. */
+/**
+ * Seeds the counters, and cuts the collection into at most `parts` ranges of about equal size. A
+ * dry run passes `seeds` as false. Its ranges are then slow to backfill, because the counters
+ * aren't ready.
+ */
 export async function split(sequence: Sequence, parts: number, seeds = true): Promise<IdRange[]> {
   checkArgument(sequence, 'parts', parts, aPartCount);
   await requireWritable(sequence, 'backfill');

@@ -1,3 +1,10 @@
+/**
+ * `importCounters()` takes over counters from another tool, or from a list that the application
+ * gives.
+ *
+ * Stored values alone can't tell where a counter was, because the newest documents may have been
+ * deleted. An import only raises counters, so it is safe to repeat.
+ */
 import { raiseCounters } from '../counter/raise';
 import { sequenceError } from '../errors';
 import { scopeFrom } from '../model/read-paths';
@@ -21,6 +28,7 @@ export interface ImportResult {
   imported: number;
 }
 
+/** Imports from a list if `from` is iterable, and otherwise from the tool that `from` names. */
 export async function importCounters(
   sequence: Sequence,
   options: ImportOptions | ImportEntriesOptions,
@@ -40,7 +48,8 @@ export async function importCounters(
   }
   const counters = await checkedOnce(sequence, source);
 
-  // Stored values come first: a counter that exists is never seeded automatically.
+  // The stored values are seeded first, because a counter that exists is never seeded
+  // automatically.
   if (!options.dryRun) await seedFirst(new Survey(sequence));
   let imported = 0;
   for await (const batch of inBatches(counters)) {
@@ -51,7 +60,10 @@ export async function importCounters(
   return { imported };
 }
 
-/** One counter for each scope, with its furthest value. All are checked before any is imported. */
+/**
+ * Reads all of the old tool's counters, and returns the furthest one of each scope. It checks them
+ * all, so that a bad one stops the import before anything is written.
+ */
 async function checkedOnce(
   sequence: Sequence,
   { collection, counters }: ReturnType<typeof oldCountersOf>,
@@ -62,16 +74,23 @@ async function checkedOnce(
   };
   const otherScope = `the counters in "${collection}" are not scoped by [${names.join(', ')}]. Give "scope" the paths that the old tool counted by.`;
   const noNumber = `a counter in "${collection}" holds no whole number. Mend it, or check "valueField".`;
+  const isScopePath = (path: string): boolean =>
+    sequence.scope.some((readPath) => readPath.path === path);
   const found = new Map<string, { id: CounterId; last: bigint }>();
-  let widest = 0;
-  for await (const { last, scope: given = refuse(otherScope) } of counters) {
-    const number = lastCovering(steps, wholeNumberIn(last) ?? refuse(noNumber));
+  // A single counter may lack some of the scope paths, but at least one must have them all.
+  let mostPaths = 0;
+  for await (const { last, scope: given } of counters) {
+    if (given === undefined) return refuse(otherScope);
+    const oldLast = wholeNumberIn(last);
+    if (oldLast === undefined) return refuse(noNumber);
+    const number = lastCovering(steps, oldLast);
     const paths = Object.keys(given);
-    if (!paths.every((path) => sequence.scope.some((one) => one.path === path))) refuse(otherScope);
-    widest = Math.max(widest, paths.length);
+    if (!paths.every(isScopePath)) return refuse(otherScope);
+    mostPaths = Math.max(mostPaths, paths.length);
     const id = { scope: scopeFrom(sequence, ({ path }) => given[path]), period: null };
     const key = scopeJson(id.scope);
     found.set(key, { id, last: furthest(steps, number, found.get(key)?.last) });
   }
-  return widest === names.length ? found.values() : refuse(otherScope);
+  if (mostPaths !== names.length) return refuse(otherScope);
+  return found.values();
 }

@@ -1,4 +1,7 @@
-/** Imports counters that the application has read itself. */
+/**
+ * Imports counters from a list of `{ scope, period, last }` that the application has read itself.
+ * The list may be long, so it is checked and written a batch at a time.
+ */
 import { stepsOf, type CounterValue } from '../counter/counter';
 import { raiseCounters } from '../counter/raise';
 import { problemIn, SequenceError } from '../errors';
@@ -19,7 +22,7 @@ import type { ImportEntry } from './import-sources';
 import { counterValues } from './list';
 import { requireKnownPeriod } from './stored-counters';
 
-// Beyond 2^53, a number has lost digits already.
+// A JavaScript number beyond 2^53 is refused, because it has lost digits already.
 const isExact = (value: unknown): boolean =>
   wholeNumberIn(value) !== undefined && (typeof value !== 'number' || Number.isSafeInteger(value));
 
@@ -55,17 +58,23 @@ export class BadEntry extends SequenceError {
   }
 }
 
-/** Raises each counter to the greater of its entry and the stored values. Gives how many counters that was. */
+/**
+ * Raises each counter to its entry, or to its highest stored value if that is further. It returns
+ * how many counters were imported.
+ */
 export async function importEntries(
   sequence: Sequence,
   entries: Iterable<ImportEntry> | AsyncIterable<ImportEntry>,
   dryRun = false,
 ): Promise<number> {
-  // It remembers each scope's settings for one batch.
+  // The context caches each scope's settings. Each batch gets a new one, so the cache stays small.
   let context: WriteContext = { isReadOnly: dryRun };
   async function* checked(): AsyncGenerator<CheckedEntry> {
     let position = 0;
-    for await (const entry of entries) yield read(sequence, entry, ++position, context);
+    for await (const entry of entries) {
+      position++;
+      yield read(sequence, entry, position, context);
+    }
   }
   let imported = 0;
   for await (const batch of inBatches(checked(), ({ id }) => scopeJson(id.scope).length)) {
@@ -77,6 +86,7 @@ export async function importEntries(
   return imported;
 }
 
+/** Checks and casts one entry. A wrong entry is thrown as a `BadEntry` with its position. */
 async function read(
   sequence: Sequence,
   entry: ImportEntry,
@@ -113,7 +123,11 @@ async function read(
   }
 }
 
-/** A counter that exists is never seeded automatically, so stored values count now. Those of an earlier `reset` can't be told. */
+/**
+ * Moves each value past the stored values of its counter, because a counter that exists is never
+ * seeded automatically. A counter of an earlier `reset` is left as it is, since its stored values
+ * can't be told from others.
+ */
 async function pastStored(
   sequence: Sequence,
   values: readonly CounterValue[],
@@ -121,7 +135,7 @@ async function pastStored(
   const { steps } = sequence.definition;
   const current = values
     .map(({ counter }) => counter)
-    .filter((one) => !steps.cycle && isPeriodOf(one.sequence.definition.reset, one.id.period));
+    .filter(({ sequence: own, id }) => !steps.cycle && isPeriodOf(own.definition.reset, id.period));
   const highest = await highestStored(current);
   const storedIn = new Map(current.map((counter, index) => [counter, highest[index]]));
   return values.map((value) => ({

@@ -1,4 +1,4 @@
-/** Where other tools keep their counters. Each stores the last value that it issued. */
+/** Reads the counters of other tools. Each of those tools stores the last value that it issued. */
 import { sequenceError } from '../errors';
 import type { Sequence } from '../model/sequence';
 import { aCollectionName, aPath } from '../options/option-table';
@@ -11,11 +11,14 @@ import { aBoolean, anything, aText, oneOf, show } from '../support/rules';
 import { isBlank } from '../values/values';
 import { checkArgument, checkArguments, type Where } from './arguments';
 
-/** One counter to import. It is what `list` gives. */
+/** One counter to import. It has the shape that `list` gives. */
 export interface ImportEntry {
   /** The value of each scope path. */
   scope?: Where['scope'];
-  /** `'2026'`, `'2026-03'`, `'2026-03-31'` or null. A year may be a number. Required with `reset`. */
+  /**
+   * The period: `'2026'`, `'2026-03'`, `'2026-03-31'` or null. A year may be a number. It is
+   * required with `reset`.
+   */
   period?: string | number | null;
   /** The last number that it has issued. */
   last: number | bigint;
@@ -23,7 +26,14 @@ export interface ImportEntry {
   first?: number | bigint;
 }
 
-/** The counters to import, where the application reads them itself. */
+/**
+ * The options of `importCounters` for counters that the application reads itself.
+ *
+ * @example
+ * await invoices.importCounters({
+ *   from: [{ scope: { tenant: 'north' }, period: '2026', last: 412 }],
+ * });
+ */
 export interface ImportEntriesOptions {
   /** An array, a cursor, or what `list` gives. */
   from: Iterable<ImportEntry> | AsyncIterable<ImportEntry>;
@@ -31,7 +41,12 @@ export interface ImportEntriesOptions {
   dryRun?: boolean;
 }
 
-/** Which tool's counters to import, and how to find them. */
+/**
+ * The options of `importCounters` that say which tool's counters to import, and where they are.
+ *
+ * @example
+ * await invoices.importCounters({ from: 'mongoose-sequence', id: 'invoice_number' });
+ */
 export type ImportOptions = {
   /** Report what would be imported, and write nothing. */
   dryRun?: boolean;
@@ -39,32 +54,38 @@ export type ImportOptions = {
   | {
       /** The counters of mongoose-sequence. */
       from: 'mongoose-sequence';
-      /** Its `id` option. Default: the field. */
+      /** The `id` option that mongoose-sequence was given. Default: the path of the field. */
       id?: string;
-      /** Its `collection_name`. Default: `'counters'`. */
+      /** The `collection_name` option that mongoose-sequence was given. Default: `'counters'`. */
       collection?: string;
     }
   | {
       /** The counters of Typegoose's plugin, or of mongoose-auto-increment and its forks. */
       from: 'identitycounters';
-      /** The model's name there. Default: this model's, and its discriminators'. */
+      /**
+       * The model name in the old counters. Default: the names of this model and its
+       * discriminators.
+       */
       model?: string;
-      /** Default: `'identitycounters'`. */
+      /** The collection of the old counters. Default: `'identitycounters'`. */
       collection?: string;
     }
   | {
       /** A home-made counter document. */
       from: 'custom';
-      /** Its collection. */
+      /** The collection that holds the counter document. */
       collection: string;
-      /** Its `_id`. */
+      /** The `_id` of the counter document. */
       id: unknown;
       /** The path that holds the last value issued. */
       valueField: string;
     }
 );
 
-/** An old counter's last value, and its scope by path. Without `scope`, it has none that can be read. */
+/**
+ * An old counter's last value, and its scope keyed by path. `scope` is undefined if the old
+ * counter's scope can't be read.
+ */
 export interface OldCounter {
   readonly last: unknown;
   readonly scope?: Data;
@@ -87,7 +108,7 @@ const aSource = {
 
 type ToolOptions = { collection: string; id?: unknown; model?: string; valueField?: string };
 
-/** Checks the options at once, and reads when it is iterated. */
+/** Checks the options at once. The old counters are only read when `counters` is iterated. */
 export function oldCountersOf(
   sequence: Sequence,
   options: ImportOptions,
@@ -103,17 +124,21 @@ export function oldCountersOf(
   const missing =
     options.from === 'custom' &&
     (['collection', 'id', 'valueField'] as const).find((name) => options[name] === undefined);
-  if (missing)
+  if (missing) {
     throw sequenceError(
       'INVALID_ARGUMENT',
       sequence.name,
       `importing from 'custom' needs "${missing}". Give collection, id and valueField.`,
     );
+  }
   const given = { ...options, collection: options.collection ?? collection! };
   return { collection: given.collection, counters: read(sequence, given) };
 }
 
-/** `{ id, reference_value, seq }`. The reference is keyed by dotted path, and holds a populated document whole. */
+/**
+ * Reads counters of the shape `{ id, reference_value, seq }`. The reference is keyed by dotted
+ * path, and it may hold a whole populated document in place of its `_id`.
+ */
 async function* mongooseSequence(
   sequence: Sequence,
   { collection, id = sequence.path }: ToolOptions,
@@ -126,7 +151,10 @@ async function* mongooseSequence(
   }
 }
 
-/** `{ model or modelName, field, count }`, and in one fork `groupingField`: the scope's value as text, or ''. */
+/**
+ * Reads counters of the shape `{ model, field, count }`, where `model` may be `modelName`. One fork
+ * adds `groupingField`, which holds the scope's value as text, or ''.
+ */
 async function* identityCounters(
   sequence: Sequence,
   { collection, model: name }: ToolOptions,
@@ -143,25 +171,27 @@ async function* identityCounters(
     const found = groups.map(({ _id }) => `${show(_id.model)} (field ${show(_id.field)})`);
     return found.length > 0 ? ` It has counters of the models ${found.join(', ')}.` : '';
   };
-  for await (const { count: last, groupingField: group } of find(
-    sequence,
-    collection,
-    filter,
-    listFound,
-  )) {
+  const counters = find(sequence, collection, filter, listFound);
+  for await (const { count: last, groupingField: group } of counters) {
     if (isBlank(group)) yield { last, scope: {} };
     else yield { last, scope: scope.length === 1 ? { [scope[0].path]: group } : undefined };
   }
 }
 
+/** Reads one home-made counter document, which has no scope. */
 async function* custom(
   sequence: Sequence,
   { collection, id, valueField }: ToolOptions,
 ): AsyncGenerator<OldCounter> {
-  for await (const counter of find(sequence, collection, { _id: { $eq: id } }))
+  for await (const counter of find(sequence, collection, { _id: { $eq: id } })) {
     yield { last: valueAt(counter, valueField!.split('.')), scope: {} };
+  }
 }
 
+/**
+ * Streams the matching old counters, and throws if there is none. `listFound` adds a sentence to
+ * that error on what the collection does hold.
+ */
 async function* find(
   { connection, name }: Sequence,
   collection: string,
@@ -171,9 +201,10 @@ async function* find(
   const old = nativeCollection(connection, collection);
   const cursor = await old.find(filter, freshRead());
   if (await cursor.hasNext()) return yield* cursor;
+  const found = (await listFound?.(old)) ?? '';
   throw sequenceError(
     'INVALID_ARGUMENT',
     name,
-    `no counter in "${collection}" matches ${JSON.stringify(filter)}.${(await listFound?.(old)) ?? ''} Check "collection", and "id" or "model".`,
+    `no counter in "${collection}" matches ${JSON.stringify(filter)}.${found} Check "collection", and "id" or "model".`,
   );
 }

@@ -1,3 +1,7 @@
+/**
+ * `list()` streams a sequence's stored counters. This file also names counters for the other
+ * reports.
+ */
 import type { CounterValue } from '../counter/counter';
 import { lastOf } from '../counter/store';
 import type { WriteContext } from '../model/context';
@@ -16,24 +20,36 @@ import { nameIn } from './survey';
 
 /** Names one counter in a report. */
 export interface CounterName {
-  /** The value of each scope path. Empty for an unscoped sequence. */
+  /** The value of each scope path. It is empty for a sequence without `scope`. */
   scope: Record<string, unknown>;
-  /** `'2026'`, `'2026-03'` or `'2026-03-31'`; null without `reset`. */
+  /** The period, such as `'2026'`, `'2026-03'` or `'2026-03-31'`. It is null without `reset`. */
   period: string | null;
 }
 
-/** One stored counter. */
+/**
+ * One stored counter, as `list` gives it.
+ *
+ * @example
+ * for await (const { scope, period, last } of invoices.list()) {
+ *   console.log(scope, period, last);
+ * }
+ */
 export interface CounterInfo extends CounterName {
-  /** The last number issued or reserved: a bigint for that type, and beyond 2^53. */
+  /**
+   * The last number that was issued or reserved. It is a bigint if the field is one, and beyond
+   * 2^53.
+   */
   last: number | bigint;
   /** The first number that it issued, or will issue. Counters from before 2.0 have none. */
   first?: number | bigint;
 }
 
+/** Names a counter for a report, with its scope keyed by path. */
 export function nameOf({ definition }: Sequence, { scope, period }: CounterId): CounterName {
   return { scope: namedScope(definition, scope), period };
 }
 
+/** Yields the stored counters that the filter selects, in the order of their keys. */
 export async function* list(sequence: Sequence, filter?: Filter): AsyncGenerator<CounterInfo> {
   const spell = collationOf(sequence) ? looseJson : scopeJson;
   const wanted = Object.entries(namedScope(sequence.definition, filter?.scope ?? []));
@@ -41,43 +57,45 @@ export async function* list(sequence: Sequence, filter?: Filter): AsyncGenerator
   const everyScope = { scope: sequence.scope.map(() => undefined) };
   for await (const stored of storedCountersIn(sequence, filter ?? everyScope, { _id: 1 })) {
     const name = nameIn(sequence, stored);
-    if (wanted.some(([path, one]) => one !== undefined && spell(one) !== spell(name.scope[path])))
-      continue;
+    const isOtherScope = wanted.some(
+      ([path, value]) => value !== undefined && spell(value) !== spell(name.scope[path]),
+    );
+    if (isOtherScope) continue;
     if (filter?.period !== undefined && name.period !== filter.period) continue;
-    const scope = sequence.definition.scope.map((path) => name.scope[path]);
-    if (
-      filter?.date &&
-      name.period !== periodAt(await countingSequenceFor(sequence, scope, context), filter.date)
-    )
-      continue;
-    const reported = (number: bigint): number | bigint =>
-      reportedNumber(sequence.definition, number);
-    const last = reported(lastOf(sequence, stored));
-    yield { ...name, last, ...(stored.first !== undefined && { first: reported(stored.first) }) };
+    if (filter?.date) {
+      // The scope's settings decide which period the date falls in.
+      const scope = sequence.definition.scope.map((path) => name.scope[path]);
+      const counting = await countingSequenceFor(sequence, scope, context);
+      if (name.period !== periodAt(counting, filter.date)) continue;
+    }
+    const { definition } = sequence;
+    const info: CounterInfo = {
+      ...name,
+      last: reportedNumber(definition, lastOf(sequence, stored)),
+    };
+    if (stored.first !== undefined) info.first = reportedNumber(definition, stored.first);
+    yield info;
   }
 }
 
-/** The counter of each id, once, with the furthest of the values that are given for it. An item's `sequence` has its scope's settings. */
+/**
+ * Finds the counter for each item. Items that turn out to have one counter are merged, and the
+ * furthest `last` wins. An item may bring a `sequence` that already has its scope's settings.
+ */
 export async function counterValues(
   sequence: Sequence,
   lasts: readonly { id: CounterId; last: bigint; first?: bigint; sequence?: Sequence }[],
   context: WriteContext,
 ): Promise<CounterValue[]> {
-  const counters = await mapConcurrently(lasts, 16, (one) =>
-    counterFor(one.sequence ?? sequence, one.id, context),
+  const counters = await mapConcurrently(lasts, 16, (item) =>
+    counterFor(item.sequence ?? sequence, item.id, context),
   );
   const values = new Map<string, CounterValue>();
   counters.forEach((counter, index) => {
-    const last = furthest(
-      sequence.definition.steps,
-      lasts[index].last,
-      values.get(counter.key)?.last,
-    );
-    values.set(counter.key, {
-      counter,
-      last,
-      first: values.get(counter.key)?.first ?? lasts[index].first,
-    });
+    const item = lasts[index];
+    const earlier = values.get(counter.key);
+    const last = furthest(sequence.definition.steps, item.last, earlier?.last);
+    values.set(counter.key, { counter, last, first: earlier?.first ?? item.first });
   });
   return [...values.values()];
 }

@@ -1,27 +1,49 @@
-/** A sequence's numbers as consecutive whole numbers, whatever its `start` and `step`, and runs of those. */
+/**
+ * Maps a sequence's numbers to consecutive whole numbers, called positions, whatever its `start`
+ * and `step`. With `start: 10` and `step: 5`, the numbers 10, 15 and 20 have the positions 2, 3 and
+ * 4. A gap is then simply a hole between positions, also for a sequence that counts down.
+ */
 import type { Run } from '../scan/number-set';
 import type { Steps } from '../values/steps';
 
-/** For a number of the form `start + k * step`. Counting down it is one less, so that it fits an int64. */
+/**
+ * Returns the position of a number of the form `start + k * step`. When counting down, the position
+ * is one less, so that it always fits an int64.
+ */
 export function positionOf({ start, step }: Steps, number: bigint): bigint {
   return (number - (start % step)) / step - (step < 0n ? 1n : 0n);
 }
 
+/** The inverse of `positionOf`. */
 export function numberAt({ start, step }: Steps, position: bigint): bigint {
   return (position + (step < 0n ? 1n : 0n)) * step + (start % step);
 }
 
-/** Of the sequence's numbers from `first` to `last`, which may lie between its steps. */
+/**
+ * Returns the positions of the sequence's numbers from `first` to `last`. Those two need not be
+ * numbers of the sequence themselves.
+ */
 export function positionsIn(steps: Steps, first: bigint, last: bigint): Run {
   return [positionOf(steps, snap(steps, first, 1n)), positionOf(steps, snap(steps, last, -1n))];
 }
 
-/** The nearest number of the sequence, going on (1) or back (-1) from this one. */
+/** Returns the nearest number of the sequence, going on (1) or back (-1) from this one. */
 function snap({ start, step }: Steps, number: bigint, way: bigint): bigint {
-  const [stride, direction] = step < 0n ? [-step, -way] : [step, way];
-  return number + direction * (((((start - number) * direction) % stride) + stride) % stride);
+  const stride = step < 0n ? -step : step;
+  const direction = step < 0n ? -way : way;
+  const remainder = ((start - number) * direction) % stride;
+  const distance = remainder < 0n ? remainder + stride : remainder;
+  return number + direction * distance;
 }
 
+/** Returns the part that two runs have in common, if there is any. */
+export function overlapOf([from, to]: Run, [first, last]: Run): Run | undefined {
+  const start = from > first ? from : first;
+  const end = to < last ? to : last;
+  return start <= end ? [start, end] : undefined;
+}
+
+/** Returns the parts of the first run that lie outside the second. */
 export function partsOutside([from, to]: Run, [first, last]: Run): Run[] {
   if (first > last || last < from || first > to) return [[from, to]];
   const parts: Run[] = [
@@ -34,7 +56,10 @@ export function partsOutside([from, to]: Run, [first, last]: Run): Run[] {
 /** Sorts runs that don't overlap, and joins those that touch. */
 export function joined(runs: Run[]): Run[] {
   const result: Run[] = [];
-  for (const [from, to] of runs.sort((a, b) => Number(a[0] - b[0])))
-    result.push([result.at(-1)?.[1] === from - 1n ? result.pop()![0] : from, to]);
+  for (const [from, to] of runs.sort((a, b) => Number(a[0] - b[0]))) {
+    const previous = result.at(-1);
+    if (previous && previous[1] === from - 1n) result[result.length - 1] = [previous[0], to];
+    else result.push([from, to]);
+  }
   return result;
 }

@@ -1,3 +1,10 @@
+/**
+ * `repair()` gives new numbers to duplicates, so that the unique index can be built.
+ *
+ * Of the documents that share a value, the first keeps it. Each later one gets a new number in its
+ * own scope and period, and its old value goes to `keepOldIn`. The counters are seeded first, so
+ * that a new number can't be another duplicate.
+ */
 import { sequenceError } from '../errors';
 import { periodAt } from '../model/dates';
 import type { Sequence } from '../model/sequence';
@@ -20,13 +27,21 @@ import { seedFirst } from './seed';
 import { requireKnownPeriod } from './stored-counters';
 import { Survey } from './survey';
 
-/** The options of `repair`. */
+/**
+ * The options of `repair`.
+ *
+ * @example
+ * await invoices.repair({ keepOldIn: 'oldNumber', sort: 'issuedAt' });
+ */
 export interface RepairOptions extends Omit<PeriodWhere, 'session'> {
   /** The path that gets a renumbered document's old value. It need not be in the schema. */
   keepOldIn: string;
   /** Also renumber values that only look alike, such as `INV/1` and `INV-1`. Default: false. */
   lookalikes?: boolean;
-  /** The first document by this path keeps its value. Default: `'_id'`. */
+  /**
+   * Of the documents that share a value, the first in the order of this path keeps it. Default:
+   * `'_id'`.
+   */
   sort?: string;
   /** Count what would be renumbered, and write nothing. */
   dryRun?: boolean;
@@ -38,9 +53,12 @@ export interface RepairOptions extends Omit<PeriodWhere, 'session'> {
 
 /** What `repair` did. */
 export interface RepairResult {
-  /** Documents that got a new number. */
+  /** How many documents got a new number. */
   renumbered: number;
-  /** Duplicates that were left as they are, because they have `keepOldIn` already or changed meanwhile. */
+  /**
+   * How many duplicates were left as they are, because their `keepOldIn` path was already in use or
+   * they changed meanwhile.
+   */
   skipped: number;
 }
 
@@ -58,14 +76,15 @@ export const REPAIR_RULES = {
   signal: aSignal,
 };
 
-export async function repair(whole: Sequence, options: RepairOptions): Promise<RepairResult> {
-  const filter = filterFrom(whole, options, REPAIR_RULES);
+/** Renumbers the duplicates among the documents that the options select. */
+export async function repair(sequence: Sequence, options: RepairOptions): Promise<RepairResult> {
+  const filter = filterFrom(sequence, options, REPAIR_RULES);
   const { keepOldIn, dryRun, onProgress, signal } = options;
-  await requireRepairable(whole, keepOldIn);
-  await requireKnownPeriod(whole, filter);
-  const survey = new Survey(whole, filter, signal);
+  await requireRepairable(sequence, keepOldIn);
+  await requireKnownPeriod(sequence, filter);
+  const survey = new Survey(sequence, filter, signal);
   const copies = await laterCopies(survey, options);
-  requirePeriods(whole, copies);
+  requirePeriods(sequence, copies);
   if (!dryRun) await seedFirst(survey);
 
   const result = { renumbered: 0, skipped: 0 };
@@ -73,8 +92,8 @@ export async function repair(whole: Sequence, options: RepairOptions): Promise<R
   if (total > 0) onProgress?.({ ...result, total });
   for (const rows of toBatches(copies, () => 0)) {
     signal?.throwIfAborted();
-    const open = rows.filter(({ stored }) => stored.canKeep);
-    const renumbered = dryRun ? open.length : await renumber(whole, open, keepOldIn);
+    const writable = rows.filter(({ stored }) => stored.canKeep);
+    const renumbered = dryRun ? writable.length : await renumber(sequence, writable, keepOldIn);
     result.renumbered += renumbered;
     result.skipped += rows.length - renumbered;
     onProgress?.({ ...result, total });
@@ -92,12 +111,13 @@ async function requireRepairable(sequence: Sequence, keepOldIn: string): Promise
   const clash = used.find(
     (path) => `${path}.`.startsWith(`${keepOldIn}.`) || keepOldIn.startsWith(`${path}.`),
   );
-  if (clash)
+  if (clash) {
     throw sequenceError(
       'INVALID_ARGUMENT',
       sequence.name,
       `"keepOldIn" would overwrite "${clash}". Name a path of its own, such as 'oldNumber'.`,
     );
+  }
   if (sequence.definition.steps.cycle) {
     throw sequenceError(
       'UNSUPPORTED',
@@ -108,7 +128,10 @@ async function requireRepairable(sequence: Sequence, keepOldIn: string): Promise
   await requireWritable(sequence, 'repair');
 }
 
-/** Without `dateField`, a duplicate that shows no period and has none stored would move into the current one. */
+/**
+ * Refuses a duplicate whose period is unknown. Without `dateField`, one that neither shows nor
+ * stores a period would be renumbered into the current period.
+ */
 function requirePeriods({ name, periodPath }: Sequence, copies: readonly Row[]): void {
   const undated = copies.find(({ isUndated }) => isUndated);
   if (!undated || !periodPath) return;
@@ -119,44 +142,65 @@ function requirePeriods({ name, periodPath }: Sequence, copies: readonly Row[]):
   );
 }
 
-/** The rows that have the value of an earlier one, in order. */
+/**
+ * Finds the rows to renumber, in the order of `sort`: those that have the value of an earlier row.
+ * The `stored` of each also has `canKeep`, which says whether its `keepOldIn` path is free.
+ */
 async function laterCopies(
   survey: Survey,
   { keepOldIn, lookalikes, sort = '_id' }: RepairOptions,
 ): Promise<Row[]> {
   const duplicates = new Duplicates(survey);
-  for await (const rows of survey.rows({ projection: { _id: 0 } }))
-    for (const row of rows) if (survey.selectsRow(row)) duplicates.add(row);
+  for await (const rows of survey.rows({ projection: { _id: 0 } })) {
+    for (const row of rows) {
+      if (survey.selectsRow(row)) duplicates.add(row);
+    }
+  }
 
-  // The old value must not overwrite anything, there or on the way there.
-  const segments = keepOldIn.split('.');
-  const isFree = segments.map((_, index) => ({
-    $in: [
-      { $type: `$${segments.slice(0, index + 1).join('.')}` },
-      ['missing', 'null', ...(index < segments.length - 1 ? ['object'] : [])],
-    ],
-  }));
   const suspects: Suspect[] = [];
-  for await (const one of duplicates.suspects({ order: `$${sort}`, canKeep: { $and: isFree } }))
-    suspects.push(one);
+  const projection = { order: `$${sort}`, canKeep: isPathFree(keepOldIn) };
+  for await (const suspect of duplicates.suspects(projection)) suspects.push(suspect);
 
+  // Documents that lack the `sort` path come last, and `_id` breaks ties.
   const compare = bsonOrder(survey.sequence);
   const orderOf = ({ row: { stored } }: Suspect): unknown[] => [
     stored.order == null,
     stored.order,
     stored._id,
   ];
-  const [values, numbers] = [new Set<string>(), new Set<string | undefined>()];
-  return suspects
-    .sort((a, b) => compare(orderOf(a), orderOf(b)))
-    .flatMap(({ row, value, number }) => {
-      const isCopy = values.has(value) || (lookalikes && number && numbers.has(number));
-      values.add(value);
-      numbers.add(number);
-      return isCopy && !row.isShared ? row : [];
-    });
+  suspects.sort((a, b) => compare(orderOf(a), orderOf(b)));
+
+  const seenValues = new Set<string>();
+  const seenNumbers = new Set<string | undefined>();
+  const copies: Row[] = [];
+  for (const { row, valueKey, numberKey } of suspects) {
+    const isLookalike = lookalikes && numberKey && seenNumbers.has(numberKey);
+    const isCopy = seenValues.has(valueKey) || isLookalike;
+    if (isCopy && !row.isShared) copies.push(row);
+    seenValues.add(valueKey);
+    seenNumbers.add(numberKey);
+  }
+  return copies;
 }
 
+/**
+ * Builds an expression for whether a write to this path would overwrite nothing. The path must be
+ * missing or null, and each of its parents must be missing, null or an object.
+ */
+function isPathFree(path: string): Data {
+  const segments = path.split('.');
+  const conditions = segments.map((_, index) => {
+    const prefix = segments.slice(0, index + 1).join('.');
+    const isParent = index < segments.length - 1;
+    const freeTypes = isParent ? ['missing', 'null', 'object'] : ['missing', 'null'];
+    return { $in: [{ $type: `$${prefix}` }, freeTypes] };
+  });
+  return { $and: conditions };
+}
+
+/**
+ * Renumbers the rows whose value hasn't changed since the scan, and returns how many those were.
+ */
 function renumber(sequence: Sequence, rows: readonly Row[], keepOldIn: string): Promise<number> {
   const byId = new Map(rows.map((row) => [scopeJson(row.stored._id), row]));
   const rowOf = (data: Data): Row => byId.get(scopeJson(data._id))!;
@@ -167,7 +211,7 @@ function renumber(sequence: Sequence, rows: readonly Row[], keepOldIn: string): 
     rows.map(({ stored }) => stored),
     async (documents) => documentsToFill(sequence, documents.filter(isUnchanged)),
     {
-      isWhole: false,
+      hasDocuments: false,
       filter: { [keepOldIn]: null },
       keepOldIn,
       dateOf: (data) => dateFor(rowOf(data)),
@@ -176,7 +220,11 @@ function renumber(sequence: Sequence, rows: readonly Row[], keepOldIn: string): 
   );
 }
 
-/** The document's own date if it lies in the period; else the date that its value shows, or the period's first day. */
+/**
+ * Picks the date for a duplicate's new value, so that it stays in its period. It returns undefined
+ * if the document's own date will do. Otherwise it returns the date that the old value shows, or
+ * else the period's first day.
+ */
 function dateFor({ source: sequence, stored, period, reading }: Row): Date | undefined {
   const { definition } = sequence;
   if (!period || (stored.date && periodAt(sequence, stored.date) === period)) return undefined;
@@ -187,7 +235,6 @@ function dateFor({ source: sequence, stored, period, reading }: Row): Date | und
     DD: day = first.day,
   } = reading?.dates ?? {};
   const shown = momentOn({ year, month, day }, definition.timeZone);
-  return !Number.isNaN(shown.getTime()) && periodAt(sequence, shown) === period
-    ? shown
-    : momentOn(first, definition.timeZone);
+  const isInPeriod = !Number.isNaN(shown.getTime()) && periodAt(sequence, shown) === period;
+  return isInPeriod ? shown : momentOn(first, definition.timeZone);
 }

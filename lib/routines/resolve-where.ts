@@ -1,3 +1,4 @@
+/** Finds the one counter that a call such as `next` or `restart` is about. */
 import type { CounterTransaction } from '../counter/command';
 import { sequenceError } from '../errors';
 import type { WriteContext } from '../model/context';
@@ -12,7 +13,10 @@ import { momentOn } from '../values/calendar';
 import { firstDayOf, isPeriodOf } from '../values/period';
 import { filterFrom, WHERE_RULES, type PeriodWhere } from './arguments';
 
-/** The counter that a `where` picks, and the caller's session, explicit or ambient. */
+/**
+ * Returns the counter that `where` picks, with the caller's session, whether that is passed or
+ * ambient.
+ */
 export async function resolveWhere(
   declared: Sequence,
   where: PeriodWhere = {},
@@ -24,10 +28,14 @@ export async function resolveWhere(
   const transaction = transactionOf(declared, context);
   const pick: PickId = (own) =>
     idAt(own, scope, period === undefined ? date : momentIn(own, period));
-  return { ...(await findTarget(declared, scope, pick, context)), context, transaction };
+  const target = await findTarget(declared, scope, pick, context);
+  return { ...target, context, transaction };
 }
 
-/** Now, if that is in the period, and else a time on its first day. */
+/**
+ * Returns a time in the named period: now if possible, and otherwise a time on its first day. It
+ * throws if the sequence has no such period.
+ */
 function momentIn(own: Sequence, period: string | null): Date {
   const sequence = isPeriodOf(own.definition.reset, period) ? own : (own.series ?? own);
   const { yearStart, timeZone } = sequence.definition;

@@ -1,3 +1,10 @@
+/**
+ * `seed()` raises each counter to the highest number that its documents hold, and never lowers one.
+ *
+ * Automatic seeding does this for a single counter when it is first used. This does it for all
+ * counters in one scan, including those that already exist. `backfill`, `split`, `repair` and
+ * `importCounters` begin with it too.
+ */
 import { runCommand } from '../counter/command';
 import type { CounterValue } from '../counter/counter';
 import { raiseCounters } from '../counter/raise';
@@ -16,7 +23,12 @@ import { filterFrom, type Where } from './arguments';
 import { counterValues } from './list';
 import { addSample, SAMPLE_SIZE, Survey } from './survey';
 
-/** The options of `seed`. */
+/**
+ * The options of `seed`.
+ *
+ * @example
+ * const { raised } = await invoices.seed({ scope: { tenant: 'north' }, dryRun: true });
+ */
 export interface SeedOptions {
   /** Seed only the scopes that have these values. It may name only some of the scope paths. */
   scope?: Where['scope'];
@@ -28,18 +40,19 @@ export interface SeedOptions {
 
 /** What `seed` found and did. */
 export interface SeedResult {
-  /** Counters that stored values belong to. */
+  /** How many counters the stored values belong to. */
   counters: number;
-  /** Those of them that were moved or created. */
+  /** How many of those counters were raised or created. */
   raised: number;
   /** The highest number of any counter, or null if none is stored. */
   highest: number | bigint | null;
-  /** Values that could not be read as numbers of this sequence. */
+  /** How many values could not be read as numbers of this sequence. */
   skipped: number;
   /** The `_id`s of some documents with such values. */
   skippedSamples: unknown[];
 }
 
+/** Seeds the counters of the scopes that the options select, or of all scopes. */
 export async function seed(sequence: Sequence, options: SeedOptions = {}): Promise<SeedResult> {
   const filter = filterFrom(sequence, options, {
     scope: anObject,
@@ -67,7 +80,10 @@ interface SeedingOptions extends Pick<SeedOptions, 'dryRun'> {
   readonly isForBackfill?: boolean;
 }
 
-/** The seeding that another routine begins with. That routine reports invalid settings itself. */
+/**
+ * Seeds at the start of another routine. It doesn't throw for invalid settings, because that
+ * routine reports them itself.
+ */
 export async function seedFirst(survey: Survey, options: SeedingOptions = {}): Promise<void> {
   if (!survey.sequence.definition.steps.cycle) await seedAll(survey, options);
 }
@@ -78,7 +94,8 @@ async function seedAll(
 ): Promise<Omit<SeedResult, 'skippedSamples'>> {
   const { sequence } = survey;
   const summaries = new Summaries();
-  let [skipped, hasInferred] = [0, false];
+  let skipped = 0;
+  let hasInferred = false;
   for await (const rows of survey.rows({ highestOnly: true })) {
     for (const row of rows) {
       summaries.add(row);
@@ -86,6 +103,7 @@ async function seedAll(
       if (isUnreadable(row)) skipped += Number(row.stored.count ?? 1);
       if (!options.isForBackfill) continue;
       warnIfUnreadable(row);
+      // Asking for the summary creates it, and so the counter is created too.
       if (isBlank(row.stored.value)) summaries.of(row.scope.counterIn(row.period));
     }
   }
@@ -93,23 +111,31 @@ async function seedAll(
   let highest: bigint | undefined;
   for (const [{ owner }, summary] of summaries) {
     refuseIfStoredAsText(owner.sequence ?? sequence, summary);
-    if (summary.highest !== undefined)
+    if (summary.highest !== undefined) {
       highest = furthest(sequence.definition.steps, summary.highest, highest);
+    }
   }
+  const counts = await raiseAll(survey, summaries, options);
   return {
-    ...(await raiseAll(survey, summaries, options)),
+    ...counts,
     highest: highest === undefined ? null : reportedNumber(sequence.definition, highest),
     skipped,
   };
 }
 
-/** A value that shows its scope may fit the counters of several: in another case, or cut at another place. */
+/**
+ * Reads the documents that lack a scope path again, and adds each value to every counter that it
+ * fits. A value can fit several scopes: 'A17' may be 17 in the scope 'a', or 7 in the scope 'A1'.
+ */
 async function addOtherFits(survey: Survey, summaries: Summaries): Promise<void> {
   const { sequence } = survey;
   const counters = new Set<KnownCounter>(summaries.keys());
   // A scope that has no documents may be gone, so its `settings` are not asked for.
-  for await (const found of survey.counters(() => !sequence.definition.settings))
-    for (const { id } of found) if (id.owner.sequence) counters.add(id);
+  for await (const found of survey.counters(() => !sequence.definition.settings)) {
+    for (const { id } of found) {
+      if (id.owner.sequence) counters.add(id);
+    }
+  }
   const assumed = new ShownScopes(new Set([...counters].map(({ owner }) => owner)));
   const lacking = sequence.scope.map(({ path }) => ({ [path]: null }));
   const match = sequence.containers.length === 0 ? { $or: lacking } : {};
@@ -118,7 +144,10 @@ async function addOtherFits(survey: Survey, summaries: Summaries): Promise<void>
   }
 }
 
-/** If every scope was read, the last write also mends the damaged counters that have no values. */
+/**
+ * Raises the counters a batch at a time. If every scope was read, the last write also mends the
+ * damaged counters that have no stored values.
+ */
 async function raiseAll(
   survey: Survey,
   summaries: Summaries,
@@ -129,7 +158,9 @@ async function raiseAll(
   const wanted = [...summaries.keys()].filter(({ owner }) => owner.sequence);
   const batches = toBatches(wanted, () => 0);
   const result = { counters: 0, raised: 0 };
-  for (const [index, batch] of (batches.length > 0 ? batches : [[]]).entries()) {
+  // The last write is needed even if there is nothing to raise.
+  if (batches.length === 0) batches.push([]);
+  for (const [index, batch] of batches.entries()) {
     signal?.throwIfAborted();
     const lasts = batch.map((id) => ({
       sequence: id.owner.sequence,
@@ -140,15 +171,17 @@ async function raiseAll(
       ),
     }));
     const values = await counterValues(sequence, lasts, { isReadOnly: true });
-    const isLast = index >= batches.length - 1;
+    const isLast = index === batches.length - 1;
+    const toMend = mendsRest && isLast ? sequence : undefined;
     result.counters += values.length;
     result.raised += dryRun
       ? await countBehind(sequence, values)
-      : await raiseCounters(values, mendsRest && isLast ? sequence : undefined);
+      : await raiseCounters(values, toMend);
   }
   return result;
 }
 
+/** Counts the counters that a real run would raise or create. */
 async function countBehind(sequence: Sequence, values: readonly CounterValue[]): Promise<number> {
   const counters = values.map(({ counter }) => counter);
   const stored = await runCommand(sequence, undefined, (command) =>
@@ -160,6 +193,7 @@ async function countBehind(sequence: Sequence, values: readonly CounterValue[]):
   }).length;
 }
 
+/** Scans again for the `_id`s of some unreadable values. The seeding scan doesn't read `_id`s. */
 async function someUnreadable(survey: Survey): Promise<unknown[]> {
   const ids: unknown[] = [];
   for await (const rows of survey.rows()) {

@@ -1,3 +1,7 @@
+/**
+ * Groups unreadable values by their pattern, so that `audit` can show which old formats a
+ * collection has. For example, 'C-0012' and 'C-0345' both have the shape 'C-9999'.
+ */
 import { types } from 'node:util';
 import { bsonTypeOf } from '../support/data';
 import { getOrCreate } from '../support/maps';
@@ -5,11 +9,14 @@ import { SAMPLE_SIZE } from './survey';
 
 /** A pattern among unreadable values. */
 export interface Shape {
-  /** The value with each digit as 9, such as `'C-9999'`. For what is no text or number, its type: `'<objectId>'`. */
+  /**
+   * The value with each digit replaced by 9, such as `'C-9999'`. A value that is neither text nor a
+   * number is shown by its type, such as `'<objectId>'`.
+   */
   shape: string;
-  /** How many values have it. */
+  /** How many values have this shape. */
   count: number;
-  /** One of them. */
+  /** One of those values. */
   example: unknown;
 }
 
@@ -23,9 +30,11 @@ export class Shapes {
 
   add(example: unknown): void {
     const shape = shapeOf(example);
-    getOrCreate(this.#byShape, shape, () => ({ shape, count: 0, example })).count++;
-    if (this.#byShape.size > MAX_SHAPES)
-      this.#byShape = new Map(this.commonest(MAX_SHAPES / 2).map((one) => [one.shape, one]));
+    const entry = getOrCreate(this.#byShape, shape, () => ({ shape, count: 0, example }));
+    entry.count++;
+    if (this.#byShape.size <= MAX_SHAPES) return;
+    const survivors = this.commonest(MAX_SHAPES / 2);
+    this.#byShape = new Map(survivors.map((survivor) => [survivor.shape, survivor]));
   }
 
   commonest(count = SAMPLE_SIZE): Shape[] {

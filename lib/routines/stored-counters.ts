@@ -8,7 +8,10 @@ import { show } from '../support/rules';
 import { isPeriodOf, PERIOD_EXAMPLES } from '../values/period';
 import type { Filter } from './arguments';
 
-/** At least the counters of the filter's scopes. Where it names one whole scope, no others are read. */
+/**
+ * Streams at least the counters of the filter's scopes. If the filter gives every scope path, only
+ * that scope's counters are read.
+ */
 export function storedCountersIn(
   sequence: Sequence,
   { scope, session }: Filter,
@@ -33,8 +36,9 @@ export async function requireKnownPeriod(sequence: Sequence, filter?: Filter): P
   const settingsMayGiveIt = settings !== undefined && periodField !== undefined;
   if (isInCalendar(period) && (settingsMayGiveIt || isPeriodOf(reset, period))) return;
   // An earlier `reset` may have left such a counter.
-  for await (const { key } of storedCountersIn(sequence, filter))
+  for await (const { key } of storedCountersIn(sequence, filter)) {
     if (periodOfKey(key) === period) return;
+  }
   const fix = reset ? `Use one such as '${PERIOD_EXAMPLES[reset]}'` : 'Leave it out';
   throw sequenceError(
     'INVALID_ARGUMENT',
@@ -43,7 +47,7 @@ export async function requireKnownPeriod(sequence: Sequence, filter?: Filter): P
   );
 }
 
-/** False for a day such as '2026-02-31'. */
+/** Whether the period exists in the calendar, which a day such as '2026-02-31' doesn't. */
 function isInCalendar(period: string | null): boolean {
   return period === null || new Date(period).toISOString().startsWith(period);
 }

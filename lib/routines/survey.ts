@@ -1,4 +1,10 @@
-/** The stored values and counters that a routine's filter selects. */
+/**
+ * Reads the stored values and the counters that a routine's filter selects.
+ *
+ * Rows and counters go through the same `Scopes`, so a routine can match them by identity. A scope
+ * whose settings are not valid is noted and left out, so that one bad tenant doesn't stop the work
+ * for all others.
+ */
 import { parseKey } from '../counter/key';
 import type { StoredCounter } from '../counter/store';
 import { periodAt } from '../model/dates';
@@ -21,21 +27,24 @@ import { storedCountersIn } from './stored-counters';
 /** How many `_id`s or other examples a report gives of each kind of finding. */
 export const SAMPLE_SIZE = 10;
 
+/** Adds an example to a report, unless it has enough of them. */
 export function addSample<T>(samples: T[], found: T): void {
   if (samples.length < SAMPLE_SIZE) samples.push(found);
 }
 
+/** A stored counter, with the object that stands for it in the scan. */
 export interface FoundCounter {
   readonly id: KnownCounter;
   readonly stored: StoredCounter;
 }
 
-/** `match` narrows the filter's documents. */
+/** The options of `rows`. `match` narrows the filter's documents further. */
 type RowOptions = Partial<ScanOptions> & Pick<Selection, 'match' | 'projection'>;
 
+/** The scan of one sequence under one filter. It can be read more than once. */
 export class Survey {
   readonly scopes: Scopes;
-  /** The scopes whose documents are left out. */
+  /** The scopes whose settings are not valid. Their documents are left out. */
   readonly invalid: { scope: Scope; error: InvalidSettings }[] = [];
   readonly #filter: Filter;
   /** The period of the filter's date, under each scope's settings. */
@@ -54,12 +63,12 @@ export class Survey {
     });
   }
 
-  /** Selects at least the documents of its scopes. */
+  /** Builds a query filter for at least the documents of the selected scopes. */
   matchIn(source: Sequence): Data {
     return inScopes(source, [scopeIn(source, this.sequence, this.#filter.scope)]);
   }
 
-  /** The rows of its scopes, in all periods. */
+  /** Streams the rows of the selected scopes, in all periods. `selectsRow` applies the period. */
   async *rows({ match = {}, projection, ...options }: RowOptions = {}): AsyncGenerator<
     Iterable<Row>
   > {
@@ -68,6 +77,8 @@ export class Survey {
       const own = [this.matchIn(source), source === this.sequence ? match : {}];
       const guarded = options.highestOnly ? undefined : guardedBy(source);
       if (!guarded) return [{ match: { $and: own }, projection }];
+      // The application's partial index covers only some documents. The others are read apart and
+      // marked, because they may repeat a value.
       const mayRepeat = { ...projection, mayRepeat: literal(true) };
       return [
         { match: { $and: [...own, guarded] }, projection },
@@ -93,15 +104,23 @@ export class Survey {
     return !date || period === getOrCreate(this.#periods, counted, () => periodAt(counted, date));
   }
 
+  /**
+   * Whether the filter selects the row's period. A date is compared with the period that the row
+   * counts for, and a named period with the one that issued it.
+   */
   selectsRow(row: Row): boolean {
     return this.selects(row.scope, this.#filter.date ? row.period : row.issuedIn);
   }
 
-  /** A batch at a time. A counter's scope has a sequence if it is selected, and rows had it or `alsoIf` says so. */
+  /**
+   * Streams the stored counters in batches. A counter's scope has its `sequence` only if the filter
+   * selects it, and either a row had that scope or `alsoIf` returns true for the counter.
+   */
   async *counters(alsoIf: (stored: StoredCounter) => boolean): AsyncGenerator<FoundCounter[]> {
     const paths = this.sequence.definition.scope;
     for await (const batch of inBatches(storedCountersIn(this.sequence, this.#filter))) {
       this.signal?.throwIfAborted();
+      // A counter from an earlier `scope` option has other paths, and is left out.
       const current = batch
         .map((stored) => ({ stored, ...nameIn(this.sequence, stored) }))
         .filter(({ scope }) => areSamePaths(Object.keys(scope), paths));
@@ -113,6 +132,7 @@ export class Survey {
     }
   }
 
+  /** Whether no scope was left out, by the filter or for invalid settings. */
   hasReadAllScopes(): boolean {
     return this.#filter.scope.every((value) => value === undefined) && this.invalid.length === 0;
   }
@@ -122,6 +142,7 @@ export class Survey {
   }
 }
 
+/** Reads a counter's scope and period back from its key. */
 export function nameIn(
   { connection }: Sequence,
   { key }: StoredCounter,
