@@ -13,7 +13,7 @@ import { getOrCreate } from '../support/maps';
 import { isPast, origin } from '../values/steps';
 import { isBlank, namedScope, reportedNumber } from '../values/values';
 import type { Filter } from './arguments';
-import { Census, expectsDocuments, Ledger } from './census';
+import { expectsDocuments, NumbersByCounter, type CounterNumbers } from './numbers-by-counter';
 import { countDue } from './due';
 import { Duplicates } from './duplicates';
 import { indexesOf, type IndexState } from './index-state';
@@ -84,19 +84,19 @@ export async function audit(sequence: Sequence, filter?: Filter): Promise<AuditR
   await requireKnownPeriod(sequence, filter);
   const indexes = await indexesOf(sequence);
   const result = emptyResult(indexes.state);
-  const survey = new Survey(sequence, filter);
-  const census = new Census(survey);
-  const duplicates = new Duplicates(survey);
+  const filteredScan = new Survey(sequence, filter);
+  const numbersByCounter = new NumbersByCounter(filteredScan);
+  const duplicates = new Duplicates(filteredScan);
   const shapes = new Shapes();
   const keysWithoutDefault = scopeKeysOf(sequence).filter(
     (_, index) => constantDefaultOf(sequence.scope[index]) === undefined,
   );
 
-  if (definition.gapless) await census.noteCounters();
-  for await (const rows of survey.rows()) {
+  if (definition.gapless) await numbersByCounter.noteCounters();
+  for await (const rows of filteredScan.rows()) {
     for (const row of rows) {
-      census.add(row);
-      if (!survey.selectsRow(row)) continue;
+      numbersByCounter.add(row);
+      if (!filteredScan.selectsRow(row)) continue;
       duplicates.add(row);
       if (row.isShared) continue;
       countRow(result, row, shapes);
@@ -107,24 +107,24 @@ export async function audit(sequence: Sequence, filter?: Filter): Promise<AuditR
   }
 
   // A gapless counter has gaps even if all of its documents are gone.
-  const counters = await census.finish(
+  const counters = await numbersByCounter.finish(
     (stored) => Boolean(definition.gapless) && expectsDocuments(sequence, stored),
   );
-  for (const ledger of counters) {
-    countGaps(result, sequence, census, ledger);
-    countIfBehind(result, sequence, ledger);
+  for (const counter of counters) {
+    countGaps(result, sequence, numbersByCounter, counter);
+    countIfBehind(result, sequence, counter);
   }
   await countCopies(result, sequence, duplicates);
 
   result.due = result.unnumbered;
   if (result.unnumbered > 0 && definition.when) {
-    const match = survey.matchIn(sequence);
+    const match = filteredScan.matchIn(sequence);
     const options = { session: filter?.session };
-    result.due = await countDue(sequence, match, options, (slot) => isSelected(survey, slot));
+    result.due = await countDue(sequence, match, options, (slot) => isSelected(filteredScan, slot));
   }
   result.shapes = shapes.commonest();
-  result.invalidSettings = survey.invalid.length;
-  result.samples.invalidSettings = survey.invalid
+  result.invalidSettings = filteredScan.invalid.length;
+  result.samples.invalidSettings = filteredScan.invalid
     .slice(0, SAMPLE_SIZE)
     .map(({ scope, error }) => ({ scope: namedScope(definition, scope), message: error.message }));
   return result;
@@ -165,20 +165,29 @@ function countRow(result: AuditResult, { stored, number }: Row, shapes: Shapes):
   if (finding === 'unreadable') shapes.add(stored.value);
 }
 
-function countGaps(result: AuditResult, sequence: Sequence, census: Census, ledger: Ledger): void {
+function countGaps(
+  result: AuditResult,
+  sequence: Sequence,
+  numbersByCounter: NumbersByCounter,
+  counter: CounterNumbers,
+): void {
   const { steps, gapless } = sequence.definition;
   const [start, end] = gapless
-    ? [census.startOf(ledger), census.endOf(ledger)]
-    : census.rangeOf(ledger);
+    ? [numbersByCounter.startOf(counter), numbersByCounter.endOf(counter)]
+    : numbersByCounter.rangeOf(counter);
   let missing = 0;
-  for (const [from, to] of census.missing(ledger, start, end)) {
+  for (const [from, to] of numbersByCounter.missingRuns(counter, start, end)) {
     missing += Number((to - from) / steps.step) + 1;
   }
   result.gaps += missing;
-  if (missing > 0) addSample(result.samples.gaps, { ...nameOf(sequence, ledger.id), missing });
+  if (missing > 0) addSample(result.samples.gaps, { ...nameOf(sequence, counter.id), missing });
 }
 
-function countIfBehind(result: AuditResult, sequence: Sequence, { id, exact, last }: Ledger): void {
+function countIfBehind(
+  result: AuditResult,
+  sequence: Sequence,
+  { id, exact, last }: CounterNumbers,
+): void {
   const { definition } = sequence;
   const { steps, autoSeed } = definition;
   if (exact === undefined || steps.cycle) return;
@@ -236,12 +245,12 @@ async function countCopies(
 }
 
 /** Whether the slot would get its number from a counter that the filter selects. */
-function isSelected(survey: Survey, slot: Slot): boolean {
-  const scope = survey.scopes.find(
-    scopeFrom(survey.sequence, (readPath) => valueOfReadPath(slot, readPath)),
+function isSelected(filteredScan: Survey, slot: Slot): boolean {
+  const scope = filteredScan.scopes.find(
+    scopeFrom(filteredScan.sequence, (readPath) => valueOfReadPath(slot, readPath)),
   );
   const counted = scope?.canonical.sequence;
   if (!counted) return false;
   const date = counted.date && valueOfReadPath(slot, counted.date);
-  return survey.selects(scope, periodOfStored(counted, date));
+  return filteredScan.selects(scope, periodOfStored(counted, date));
 }

@@ -12,7 +12,7 @@ import type { ValidScopes } from './batches';
  * Fills `numberField` and `periodField` in the documents that have a readable value and lack them.
  * It returns whether it got to the end.
  */
-export async function backfillHelpers(
+export async function backfillCompanions(
   sequence: Sequence,
   within: Data,
   valid: ValidScopes,

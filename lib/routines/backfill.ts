@@ -19,7 +19,7 @@ import { limited, runWorkers } from '../support/batches';
 import type { Data } from '../support/data';
 import { aBoolean, aFunction, anObject, anything, aSignal, between, oneOf } from '../support/rules';
 import { checkArguments } from './arguments';
-import { backfillHelpers } from './backfill-companions';
+import { backfillCompanions } from './backfill-companions';
 import { requireWritable } from './backfill-limits';
 import { idHint, pagesById, sortedPages } from './backfill-pages';
 import { numberBatch, ValidScopes } from './batches';
@@ -193,7 +193,7 @@ export async function backfill(
     // Earlier calls that ran out of time have left the companion paths to this last one, so it
     // ignores `from`. Only a range with a `to`, which is one part of a split, is limited.
     const range = { $and: [chosen, ...(to === undefined ? [] : bounds)] };
-    const done = dryRun || (await backfillHelpers(sequence, range, valid, shouldStop));
+    const done = dryRun || (await backfillCompanions(sequence, range, valid, shouldStop));
     if (done && valid.error) throw valid.error;
     return { numbered, done, resumeFrom: done ? null : (from ?? null) };
   } finally {

@@ -45,8 +45,8 @@ export class Duplicates {
   /** The unique index compares text by the schema's collation. */
   readonly #ignoresCase: boolean;
 
-  constructor(private readonly survey: Survey) {
-    const { strength = 3, caseLevel } = collationOf(survey.sequence) ?? {};
+  constructor(private readonly filteredScan: Survey) {
+    const { strength = 3, caseLevel } = collationOf(filteredScan.sequence) ?? {};
     this.#ignoresCase = strength < 3 && !caseLevel;
   }
 
@@ -61,9 +61,9 @@ export class Duplicates {
    */
   async *suspects(projection?: Data): AsyncGenerator<Suspect> {
     if (this.#repeats.count() === 0) return;
-    for await (const rows of this.survey.rows({ projection })) {
+    for await (const rows of this.filteredScan.rows({ projection })) {
       for (const row of rows) {
-        if (isBlank(row.stored.value) || !this.survey.selectsRow(row)) continue;
+        if (isBlank(row.stored.value) || !this.filteredScan.selectsRow(row)) continue;
         const value = this.#keyOfValue(row);
         const number = keyOfNumber(row);
         const isRepeated = this.#repeats.has(value) || (number && this.#repeats.has(number));

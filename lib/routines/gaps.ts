@@ -5,7 +5,7 @@ import { aWholeNumber } from '../support/rules';
 import { reportedNumber } from '../values/values';
 import { filterFrom, PERIOD_RULES, type PeriodWhere } from './arguments';
 import { bsonOrder } from './bson-order';
-import { Census, expectsDocuments, Ledger } from './census';
+import { expectsDocuments, NumbersByCounter, type CounterNumbers } from './numbers-by-counter';
 import { nameOf, type CounterName } from './list';
 import { requireKnownPeriod } from './stored-counters';
 import { Survey } from './survey';
@@ -40,26 +40,30 @@ export async function* gaps(sequence: Sequence, options: GapsOptions = {}): Asyn
   await requireKnownPeriod(sequence, filter);
   const from = options.from === undefined ? undefined : BigInt(options.from);
   const { definition } = sequence;
-  const survey = new Survey(sequence, filter);
-  const census = new Census(survey);
-  await census.noteCounters();
-  for await (const rows of survey.rows({ projection: { _id: 0 } })) {
-    for (const row of rows) census.add(row);
+  const filteredScan = new Survey(sequence, filter);
+  const numbersByCounter = new NumbersByCounter(filteredScan);
+  await numbersByCounter.noteCounters();
+  for await (const rows of filteredScan.rows({ projection: { _id: 0 } })) {
+    for (const row of rows) numbersByCounter.add(row);
   }
-  const all = await census.finish(
+  const all = await numbersByCounter.finish(
     (stored) => from !== undefined || expectsDocuments(sequence, stored),
   );
-  const runsOf = (ledger: Ledger): Generator<Run> =>
-    census.missing(ledger, census.startOf(ledger, from), census.endOf(ledger));
+  const runsOf = (counter: CounterNumbers): Generator<Run> =>
+    numbersByCounter.missingRuns(
+      counter,
+      numbersByCounter.startOf(counter, from),
+      numbersByCounter.endOf(counter),
+    );
   const compare = bsonOrder(sequence);
   const withGaps = all
-    .filter((ledger) => !runsOf(ledger).next().done)
+    .filter((counter) => !runsOf(counter).next().done)
     .sort((a, b) => compare([...a.id.scope, a.id.period], [...b.id.scope, b.id.period]));
-  for (const ledger of withGaps) {
-    for (const run of runsOf(ledger)) {
+  for (const counter of withGaps) {
+    for (const run of runsOf(counter)) {
       const [first, last] = run.map((number) => reportedNumber(definition, number));
-      yield { ...nameOf(sequence, ledger.id), from: first, to: last };
+      yield { ...nameOf(sequence, counter.id), from: first, to: last };
     }
   }
-  survey.throwIfInvalid();
+  filteredScan.throwIfInvalid();
 }

@@ -18,7 +18,7 @@ import { wholeNumberIn } from '../values/values';
 import { checkArguments } from './arguments';
 import { importEntries } from './import-entries';
 import { oldCountersOf, type ImportEntriesOptions, type ImportOptions } from './import-sources';
-import { counterValues } from './list';
+import { resolveCounterValues } from './list';
 import { seedFirst } from './seed';
 import { Survey } from './survey';
 
@@ -46,14 +46,14 @@ export async function importCounters(
       'an old counter doesn\'t say which period of "reset" or "settings" it is for. Pass the counters themselves, as from: [{ scope, period, last }].',
     );
   }
-  const counters = await checkedOnce(sequence, source);
+  const counters = await readAndCheckAll(sequence, source);
 
   // The stored values are seeded first, because a counter that exists is never seeded
   // automatically.
   if (!options.dryRun) await seedFirst(new Survey(sequence));
   let imported = 0;
   for await (const batch of inBatches(counters)) {
-    const values = await counterValues(sequence, batch, { isReadOnly: options.dryRun });
+    const values = await resolveCounterValues(sequence, batch, { isReadOnly: options.dryRun });
     if (!options.dryRun) await raiseCounters(values);
     imported += values.length;
   }
@@ -64,7 +64,7 @@ export async function importCounters(
  * Reads all of the old tool's counters, and returns the furthest one of each scope. It checks them
  * all, so that a bad one stops the import before anything is written.
  */
-async function checkedOnce(
+async function readAndCheckAll(
   sequence: Sequence,
   { collection, counters }: ReturnType<typeof oldCountersOf>,
 ): Promise<Iterable<{ id: CounterId; last: bigint }>> {

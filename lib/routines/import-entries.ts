@@ -19,7 +19,7 @@ import { furthest, lastCovering } from '../values/steps';
 import { wholeNumberIn } from '../values/values';
 import { aPeriod, filterFrom } from './arguments';
 import type { ImportEntry } from './import-sources';
-import { counterValues } from './list';
+import { resolveCounterValues } from './list';
 import { requireKnownPeriod } from './stored-counters';
 
 // A JavaScript number beyond 2^53 is refused, because it has lost digits already.
@@ -73,21 +73,21 @@ export async function importEntries(
     let position = 0;
     for await (const entry of entries) {
       position++;
-      yield read(sequence, entry, position, context);
+      yield checkEntry(sequence, entry, position, context);
     }
   }
   let imported = 0;
   for await (const batch of inBatches(checked(), ({ id }) => scopeJson(id.scope).length)) {
-    const values = await counterValues(sequence, batch, context);
+    const values = await resolveCounterValues(sequence, batch, context);
     context = { isReadOnly: dryRun };
     imported += values.length;
-    if (!dryRun) await raiseCounters(await pastStored(sequence, values));
+    if (!dryRun) await raiseCounters(await raisedPastStored(sequence, values));
   }
   return imported;
 }
 
 /** Checks and casts one entry. A wrong entry is thrown as a `BadEntry` with its position. */
-async function read(
+async function checkEntry(
   sequence: Sequence,
   entry: ImportEntry,
   position: number,
@@ -128,7 +128,7 @@ async function read(
  * seeded automatically. A counter of an earlier `reset` is left as it is, since its stored values
  * can't be told from others.
  */
-async function pastStored(
+async function raisedPastStored(
   sequence: Sequence,
   values: readonly CounterValue[],
 ): Promise<CounterValue[]> {

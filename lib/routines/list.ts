@@ -82,7 +82,7 @@ export async function* list(sequence: Sequence, filter?: Filter): AsyncGenerator
  * Finds the counter for each item. Items that turn out to have one counter are merged, and the
  * furthest `last` wins. An item may bring a `sequence` that already has its scope's settings.
  */
-export async function counterValues(
+export async function resolveCounterValues(
   sequence: Sequence,
   lasts: readonly { id: CounterId; last: bigint; first?: bigint; sequence?: Sequence }[],
   context: WriteContext,

@@ -82,10 +82,10 @@ export async function repair(sequence: Sequence, options: RepairOptions): Promis
   const { keepOldIn, dryRun, onProgress, signal } = options;
   await requireRepairable(sequence, keepOldIn);
   await requireKnownPeriod(sequence, filter);
-  const survey = new Survey(sequence, filter, signal);
-  const copies = await laterCopies(survey, options);
+  const filteredScan = new Survey(sequence, filter, signal);
+  const copies = await findLaterCopies(filteredScan, options);
   requirePeriods(sequence, copies);
-  if (!dryRun) await seedFirst(survey);
+  if (!dryRun) await seedFirst(filteredScan);
 
   const result = { renumbered: 0, skipped: 0 };
   const total = copies.length;
@@ -98,7 +98,7 @@ export async function repair(sequence: Sequence, options: RepairOptions): Promis
     result.skipped += rows.length - renumbered;
     onProgress?.({ ...result, total });
   }
-  survey.throwIfInvalid();
+  filteredScan.throwIfInvalid();
   return result;
 }
 
@@ -146,14 +146,14 @@ function requirePeriods({ name, periodPath }: Sequence, copies: readonly Row[]):
  * Finds the rows to renumber, in the order of `sort`: those that have the value of an earlier row.
  * The `stored` of each also has `canKeep`, which says whether its `keepOldIn` path is free.
  */
-async function laterCopies(
-  survey: Survey,
+async function findLaterCopies(
+  filteredScan: Survey,
   { keepOldIn, lookalikes, sort = '_id' }: RepairOptions,
 ): Promise<Row[]> {
-  const duplicates = new Duplicates(survey);
-  for await (const rows of survey.rows({ projection: { _id: 0 } })) {
+  const duplicates = new Duplicates(filteredScan);
+  for await (const rows of filteredScan.rows({ projection: { _id: 0 } })) {
     for (const row of rows) {
-      if (survey.selectsRow(row)) duplicates.add(row);
+      if (filteredScan.selectsRow(row)) duplicates.add(row);
     }
   }
 
@@ -162,7 +162,7 @@ async function laterCopies(
   for await (const suspect of duplicates.suspects(projection)) suspects.push(suspect);
 
   // Documents that lack the `sort` path come last, and `_id` breaks ties.
-  const compare = bsonOrder(survey.sequence);
+  const compare = bsonOrder(filteredScan.sequence);
   const orderOf = ({ row: { stored } }: Suspect): unknown[] => [
     stored.order == null,
     stored.order,

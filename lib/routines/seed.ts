@@ -20,7 +20,7 @@ import { aBoolean, anObject, aSignal } from '../support/rules';
 import { furthest, isPast, lastCovering } from '../values/steps';
 import { isBlank, reportedNumber } from '../values/values';
 import { filterFrom, type Where } from './arguments';
-import { counterValues } from './list';
+import { resolveCounterValues } from './list';
 import { addSample, SAMPLE_SIZE, Survey } from './survey';
 
 /**
@@ -66,10 +66,13 @@ export async function seed(sequence: Sequence, options: SeedOptions = {}): Promi
       'values of a "cycle" repeat, so the highest says nothing. Use restart({ at }).',
     );
   }
-  const survey = new Survey(sequence, filter, options.signal);
-  const result = await seedAll(survey, options);
-  survey.throwIfInvalid();
-  return { ...result, skippedSamples: result.skipped > 0 ? await someUnreadable(survey) : [] };
+  const filteredScan = new Survey(sequence, filter, options.signal);
+  const result = await seedAll(filteredScan, options);
+  filteredScan.throwIfInvalid();
+  return {
+    ...result,
+    skippedSamples: result.skipped > 0 ? await sampleUnreadableIds(filteredScan) : [],
+  };
 }
 
 interface SeedingOptions extends Pick<SeedOptions, 'dryRun'> {
@@ -84,19 +87,19 @@ interface SeedingOptions extends Pick<SeedOptions, 'dryRun'> {
  * Seeds at the start of another routine. It doesn't throw for invalid settings, because that
  * routine reports them itself.
  */
-export async function seedFirst(survey: Survey, options: SeedingOptions = {}): Promise<void> {
-  if (!survey.sequence.definition.steps.cycle) await seedAll(survey, options);
+export async function seedFirst(filteredScan: Survey, options: SeedingOptions = {}): Promise<void> {
+  if (!filteredScan.sequence.definition.steps.cycle) await seedAll(filteredScan, options);
 }
 
 async function seedAll(
-  survey: Survey,
+  filteredScan: Survey,
   options: SeedingOptions,
 ): Promise<Omit<SeedResult, 'skippedSamples'>> {
-  const { sequence } = survey;
+  const { sequence } = filteredScan;
   const summaries = new Summaries();
   let skipped = 0;
   let hasInferred = false;
-  for await (const rows of survey.rows({ highestOnly: true })) {
+  for await (const rows of filteredScan.rows({ highestOnly: true })) {
     for (const row of rows) {
       summaries.add(row);
       hasInferred ||= row.isInferred;
@@ -107,7 +110,7 @@ async function seedAll(
       if (isBlank(row.stored.value)) summaries.of(row.scope.counterIn(row.period));
     }
   }
-  if (hasInferred) await addOtherFits(survey, summaries);
+  if (hasInferred) await addOtherFits(filteredScan, summaries);
   let highest: bigint | undefined;
   for (const [{ owner }, summary] of summaries) {
     refuseIfStoredAsText(owner.sequence ?? sequence, summary);
@@ -115,7 +118,7 @@ async function seedAll(
       highest = furthest(sequence.definition.steps, summary.highest, highest);
     }
   }
-  const counts = await raiseAll(survey, summaries, options);
+  const counts = await raiseAll(filteredScan, summaries, options);
   return {
     ...counts,
     highest: highest === undefined ? null : reportedNumber(sequence.definition, highest),
@@ -127,11 +130,11 @@ async function seedAll(
  * Reads the documents that lack a scope path again, and adds each value to every counter that it
  * fits. A value can fit several scopes: 'A17' may be 17 in the scope 'a', or 7 in the scope 'A1'.
  */
-async function addOtherFits(survey: Survey, summaries: Summaries): Promise<void> {
-  const { sequence } = survey;
+async function addOtherFits(filteredScan: Survey, summaries: Summaries): Promise<void> {
+  const { sequence } = filteredScan;
   const counters = new Set<KnownCounter>(summaries.keys());
   // A scope that has no documents may be gone, so its `settings` are not asked for.
-  for await (const found of survey.counters(() => !sequence.definition.settings)) {
+  for await (const found of filteredScan.counters(() => !sequence.definition.settings)) {
     for (const { id } of found) {
       if (id.owner.sequence) counters.add(id);
     }
@@ -139,7 +142,7 @@ async function addOtherFits(survey: Survey, summaries: Summaries): Promise<void>
   const assumed = new ShownScopes(new Set([...counters].map(({ owner }) => owner)));
   const lacking = sequence.scope.map(({ path }) => ({ [path]: null }));
   const match = sequence.containers.length === 0 ? { $or: lacking } : {};
-  for await (const rows of survey.rows({ match, assumed })) {
+  for await (const rows of filteredScan.rows({ match, assumed })) {
     for (const row of rows) if (counters.has(row.scope.counterIn(row.period))) summaries.add(row);
   }
 }
@@ -149,12 +152,12 @@ async function addOtherFits(survey: Survey, summaries: Summaries): Promise<void>
  * damaged counters that have no stored values.
  */
 async function raiseAll(
-  survey: Survey,
+  filteredScan: Survey,
   summaries: Summaries,
   { dryRun }: SeedingOptions,
 ): Promise<Pick<SeedResult, 'counters' | 'raised'>> {
-  const { sequence, signal } = survey;
-  const mendsRest = survey.hasReadAllScopes();
+  const { sequence, signal } = filteredScan;
+  const mendsRest = filteredScan.hasReadAllScopes();
   const wanted = [...summaries.keys()].filter(({ owner }) => owner.sequence);
   const batches = toBatches(wanted, () => 0);
   const result = { counters: 0, raised: 0 };
@@ -170,7 +173,7 @@ async function raiseAll(
         summaries.of(id).highest,
       ),
     }));
-    const values = await counterValues(sequence, lasts, { isReadOnly: true });
+    const values = await resolveCounterValues(sequence, lasts, { isReadOnly: true });
     const isLast = index === batches.length - 1;
     const toMend = mendsRest && isLast ? sequence : undefined;
     result.counters += values.length;
@@ -194,9 +197,9 @@ async function countBehind(sequence: Sequence, values: readonly CounterValue[]):
 }
 
 /** Scans again for the `_id`s of some unreadable values. The seeding scan doesn't read `_id`s. */
-async function someUnreadable(survey: Survey): Promise<unknown[]> {
+async function sampleUnreadableIds(filteredScan: Survey): Promise<unknown[]> {
   const ids: unknown[] = [];
-  for await (const rows of survey.rows()) {
+  for await (const rows of filteredScan.rows()) {
     for (const row of rows) if (isUnreadable(row)) addSample(ids, row.stored._id);
     if (ids.length === SAMPLE_SIZE) break;
   }

@@ -116,7 +116,7 @@ export async function summarize(
     const wanted = await scopes.resolve(group.map(({ id }) => id.scope));
     const assumed = new ShownScopes(new Set(wanted));
     const summaries = new Summaries();
-    for await (const batch of inQueries(group)) {
+    for await (const batch of batchesForQueries(group)) {
       const select = (source: Sequence): Selection[] =>
         selectionsFor(batch.flatMap((counter) => asStoredBy(source, counter) ?? []));
       // Ranges of text are in binary order, whatever collation the collection has.
@@ -152,7 +152,9 @@ function withOneVariantEach(counters: readonly WantedCounter[]): Iterable<Wanted
 }
 
 /** Splits the counters into batches that are small enough for one query each. */
-async function* inQueries(counters: readonly WantedCounter[]): AsyncGenerator<WantedCounter[]> {
+async function* batchesForQueries(
+  counters: readonly WantedCounter[],
+): AsyncGenerator<WantedCounter[]> {
   const alike = groupBy(counters, (counter) => JSON.stringify(rangesOf(counter)));
   for await (const groups of inBatches(alike.values(), undefined, RANGE_SETS_IN_A_QUERY)) {
     // Each branch of the query repeats the scopes.

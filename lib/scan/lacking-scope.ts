@@ -42,7 +42,11 @@ export function isShown({ definition }: Sequence, index: number): boolean {
 /**
  * Whether a document that lacks the scope path at `index` can count for one of the `wanted` values.
  */
-export function takesLacking(source: Sequence, index: number, wanted: readonly unknown[]): boolean {
+export function acceptsLackingPath(
+  source: Sequence,
+  index: number,
+  wanted: readonly unknown[],
+): boolean {
   const constant = constantDefaultOf(source.scope[index]);
   // Each scope's settings may show the path.
   const mayShow = isShown(source, index) || hasSettings(source);

@@ -83,7 +83,7 @@ export function isUnreadable({ number, stored }: Row): boolean {
 }
 
 /** Reads one model's documents, for the scopes that have the settings of `series`. */
-export class Reader {
+export class RowReader {
   /** Where each of the model's scope paths stands in the series' scope. */
   readonly #order: readonly number[];
   readonly #hasFormat: boolean;

@@ -12,7 +12,7 @@ import { adaptedTo, sharersOf } from '../model/series';
 import { isSameValue } from '../values/scope';
 import { batchesFrom, highestStages, storedStages, type CursorOptions } from './cursor';
 import type { ShownScopes } from './lacking-scope';
-import { Reader, scopeKeysOf, type Row, type Stored } from './rows';
+import { RowReader, scopeKeysOf, type Row, type Stored } from './rows';
 import type { KnownScope, Scopes } from './scopes';
 import type { Selection } from './selections';
 
@@ -61,7 +61,7 @@ function isPlain({ definition, numberPath }: Sequence): boolean {
 
 /** Turns the documents of one model into rows. */
 class ModelScan {
-  readonly #readers = new Map<Sequence, Reader | undefined>();
+  readonly #readers = new Map<Sequence, RowReader | undefined>();
 
   constructor(
     private readonly scopes: Scopes,
@@ -136,11 +136,11 @@ class ModelScan {
   }
 
   /** Returns the reader for a scope's sequence, or undefined if the scope is not to be read. */
-  #readerFor(counted: Sequence | undefined): Reader | undefined {
+  #readerFor(counted: Sequence | undefined): RowReader | undefined {
     if (!counted) return undefined;
     if (this.#readers.has(counted)) return this.#readers.get(counted);
     const source = this.sharer ? adaptedTo(counted, this.sharer) : counted;
-    const reader = source && new Reader(source, counted);
+    const reader = source && new RowReader(source, counted);
     this.#readers.set(counted, reader);
     return reader;
   }

@@ -91,9 +91,9 @@ export class Scopes {
   /** Each scope, under the key of its stored values and under that of its cast values. */
   readonly #known = new Map<unknown, KnownScope>();
   /** The canonical scopes so far. Under a collation, each new spelling is compared with these. */
-  readonly #firsts: KnownScope[] = [];
+  readonly #canonicalScopes: KnownScope[] = [];
   /** The scopes that the filter selects and whose settings have not been loaded yet. */
-  readonly #unasked = new Set<KnownScope>();
+  readonly #awaitingSettings = new Set<KnownScope>();
 
   constructor(
     readonly sequence: Sequence,
@@ -118,8 +118,8 @@ export class Scopes {
     if (fresh.length > 0) await this.#classify(fresh);
     const toLoad: KnownScope[] = [];
     scopes.forEach((scope, index) => {
-      if (!needsSettings(index) || !this.#unasked.has(scope.canonical)) return;
-      this.#unasked.delete(scope.canonical);
+      if (!needsSettings(index) || !this.#awaitingSettings.has(scope.canonical)) return;
+      this.#awaitingSettings.delete(scope.canonical);
       toLoad.push(scope);
     });
     await mapConcurrently(toLoad, 16, async ({ canonical }) => {
@@ -151,10 +151,10 @@ export class Scopes {
     const hasCollation = Boolean(collationOf(sequence));
     // These are the new scopes for which no earlier spelling has been found.
     let distinct = fresh;
-    const earlier = hasCollation ? [...this.#firsts] : [];
+    const earlier = hasCollation ? [...this.#canonicalScopes] : [];
     while (hasCollation && distinct.length > 0) {
       const compared = [...earlier.splice(0, COMPARED_AT_ONCE), ...distinct];
-      const firsts = await firstsAmong(
+      const firsts = await firstEqualPositions(
         sequence,
         compared.map(({ values }) => values),
       );
@@ -170,13 +170,13 @@ export class Scopes {
     // The filter is compared as the first scope, so each scope that equals it gets the position 0.
     const filteredPaths = (values: Scope): Scope =>
       values.filter((_, at) => filter[at] !== undefined);
-    const positions = await firstsAmong(
+    const positions = await firstEqualPositions(
       sequence,
       [filter, ...distinct.map(({ values }) => values)].map(filteredPaths),
     );
     distinct.forEach((scope, index) => {
-      if (hasCollation) this.#firsts.push(scope);
-      if (positions[index + 1] === 0) this.#unasked.add(scope);
+      if (hasCollation) this.#canonicalScopes.push(scope);
+      if (positions[index + 1] === 0) this.#awaitingSettings.add(scope);
     });
   }
 }
@@ -185,7 +185,10 @@ export class Scopes {
  * Returns, for each scope, the position of the first scope that equals it. Under a collation this
  * sends a command, because only the server can compare text in that way.
  */
-async function firstsAmong(sequence: Sequence, scopes: readonly Scope[]): Promise<number[]> {
+async function firstEqualPositions(
+  sequence: Sequence,
+  scopes: readonly Scope[],
+): Promise<number[]> {
   const seen = new Map<string, number>();
   const firsts = scopes.map((scope, index) => getOrCreate(seen, scopeJson(scope), () => index));
   const collation = collationOf(sequence);

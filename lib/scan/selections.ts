@@ -23,7 +23,7 @@ import { pad } from '../values/calendar';
 import { rangesOfPeriod } from '../values/period-ranges';
 import { scopeText, type CounterId } from '../values/scope';
 import { repeatsBetweenPeriods, scopeTexts } from '../values/values';
-import { isShown, takesLacking } from './lacking-scope';
+import { isShown, acceptsLackingPath } from './lacking-scope';
 import type { Scope } from './scopes';
 
 /** Some documents of one model. */
@@ -61,7 +61,7 @@ export function inScopes(source: Sequence, scopes: readonly Scope[], withLacking
     if (isInMap(readPath)) return;
     const wanted = scopes.map((scope) => scope[index]);
     const values = wanted.flatMap((value) => spellingsOf(source, readPath, value));
-    if (withLacking && takesLacking(source, index, wanted)) values.push(null);
+    if (withLacking && acceptsLackingPath(source, index, wanted)) values.push(null);
     if (wanted.includes(undefined)) return;
     // `$in` would run a regex as a pattern, and it can't find an array element that lacks a path.
     const defeatsIn = (value: unknown): boolean =>
@@ -115,14 +115,14 @@ export function selectionsFor(counters: readonly WantedCounter[]): Selection[] {
     const scopes = counters.map((counter) => counter.id.scope);
     return [{ match: inScopes(source, scopes) }];
   }
-  const top = counters.length === 1 ? furthestNumber(source, id) : undefined;
+  const top = counters.length === 1 ? furthestNumberFilter(source, id) : undefined;
   if (!top) return [{ match: { $or: branchesFor(counters) } }];
   // The highest plain number is read from the end of the index. A second selection covers what that
   // misses: the other bounds, and the documents that lack a scope path.
   const inScope = inScopes(source, [id.scope]);
   const [topBound, ...otherBounds] = boundsOf(counters[0]);
   const lacking = source.scope.filter(
-    (_, index) => id.scope[index] !== null && takesLacking(source, index, [id.scope[index]]),
+    (_, index) => id.scope[index] !== null && acceptsLackingPath(source, index, [id.scope[index]]),
   );
   const numbersOfLacking = lacking.map(({ path }) => ({
     ...inScope,
@@ -217,7 +217,7 @@ function periodConditions(period: string): Data[] {
  * For a sequence of plain numbers, builds a filter of which only the furthest match needs to be
  * read. It returns undefined for any other sequence.
  */
-function furthestNumber(source: Sequence, id: CounterId): Data | undefined {
+function furthestNumberFilter(source: Sequence, id: CounterId): Data | undefined {
   const { template, formatter, reset } = source.definition;
   if (template || formatter || source.numberPath || source.containers.length > 0) return undefined;
   const inScope = inScopes(source, [id.scope], false);

@@ -24,7 +24,7 @@ import { Survey } from './survey';
  * The numbers that one counter's documents hold, and what the stored counter says. Under a
  * collation, several stored counters may count as one.
  */
-export class Ledger {
+export class CounterNumbers {
   /** The positions of the stored numbers that lie on the sequence's steps. */
   readonly present = new NumberSet();
   /** Whether the report covers this counter. */
@@ -66,17 +66,17 @@ export function expectsDocuments(sequence: Sequence, stored: StoredCounter): boo
   return isUsed && sequence.containers.length === 0;
 }
 
-/** Holds a `Ledger` for each counter that a scan meets. */
-export class Census {
+/** Holds a `CounterNumbers` for each counter that a scan meets. */
+export class NumbersByCounter {
   /** The positions of all of a scope's numbers, in any period. It is filled only with `settings`. */
   readonly #byScope = new Map<KnownScope, NumberSet>();
   /** The scopes that have a counter from another `reset` than their current one. */
   readonly #changedScopes = new Set<KnownScope>();
-  readonly #ledgers = new Map<KnownCounter, Ledger>();
+  readonly #byCounter = new Map<KnownCounter, CounterNumbers>();
   readonly #steps: Steps;
 
-  constructor(private readonly survey: Survey) {
-    this.#steps = survey.sequence.definition.steps;
+  constructor(private readonly filteredScan: Survey) {
+    this.#steps = filteredScan.sequence.definition.steps;
   }
 
   /**
@@ -84,11 +84,11 @@ export class Census {
    * stored behind the cursor, so `endOf` must not expect it.
    */
   async noteCounters(): Promise<void> {
-    for await (const found of this.survey.counters(() => false)) {
+    for await (const found of this.filteredScan.counters(() => false)) {
       for (const { id, stored } of found) {
-        const ledger = this.#ledgerOf(id);
+        const counter = this.#numbersOf(id);
         if (stored.last !== undefined) {
-          ledger.lastBefore = furthest(this.#steps, stored.last, ledger.lastBefore);
+          counter.lastBefore = furthest(this.#steps, stored.last, counter.lastBefore);
         }
       }
     }
@@ -97,19 +97,19 @@ export class Census {
   add(row: Row): void {
     const { number, scope } = row;
     if (number === undefined) return;
-    const ledger = this.#ledgerOf(scope.counterIn(row.issuedIn));
-    const { steps } = ledger;
-    ledger.isSelected ||= this.survey.selectsRow(row);
+    const counter = this.#numbersOf(scope.counterIn(row.issuedIn));
+    const { steps } = counter;
+    counter.isSelected ||= this.filteredScan.selectsRow(row);
     if (!row.isLoose && scope === row.storedScope) {
-      ledger.exact = furthest(steps, number, ledger.exact);
+      counter.exact = furthest(steps, number, counter.exact);
     }
     if ((number - steps.start) % steps.step !== 0n) return;
     const position = positionOf(steps, number);
-    ledger.present.add(position);
-    if (!this.survey.sequence.definition.settings) return;
+    counter.present.add(position);
+    if (!this.filteredScan.sequence.definition.settings) return;
     getOrCreate(this.#byScope, scope.canonical, () => new NumberSet()).add(position);
     if (row.issuedIn === row.period) return;
-    const heir = this.#ledgerOf(scope.counterIn(row.period));
+    const heir = this.#numbersOf(scope.counterIn(row.period));
     heir.inherited ??= new NumberSet();
     heir.inherited.add(position);
   }
@@ -118,29 +118,29 @@ export class Census {
    * Reads the counters again, and returns the selected ones that have documents. A counter without
    * documents is included if `alsoIf` returns true for it.
    */
-  async finish(alsoIf: (stored: StoredCounter) => boolean): Promise<Ledger[]> {
-    const { survey } = this;
+  async finish(alsoIf: (stored: StoredCounter) => boolean): Promise<CounterNumbers[]> {
+    const { filteredScan } = this;
     const steps = this.#steps;
-    for await (const found of survey.counters(alsoIf)) {
+    for await (const found of filteredScan.counters(alsoIf)) {
       for (const { id, stored } of found) {
         const { owner, period } = id;
         if (!owner.sequence) continue;
-        const ledger = this.#ledgerOf(id);
+        const counter = this.#numbersOf(id);
         const isCurrent = isPeriodOf(owner.sequence.definition.reset, period);
         if (!isCurrent) this.#changedScopes.add(owner);
-        ledger.isSelected ||= isCurrent && alsoIf(stored) && survey.selects(owner, period);
-        if (!ledger.isSelected) continue;
-        ledger.first = earliest(steps, [ledger.first, stored.first]);
-        ledger.last = furthest(steps, lastOf(owner.sequence, stored), ledger.last);
-        ledger.issuedUpTo = stored.issuedUpTo;
-        if (stored.skipped.length > 0) ledger.skipped = stored.skipped;
+        counter.isSelected ||= isCurrent && alsoIf(stored) && filteredScan.selects(owner, period);
+        if (!counter.isSelected) continue;
+        counter.first = earliest(steps, [counter.first, stored.first]);
+        counter.last = furthest(steps, lastOf(owner.sequence, stored), counter.last);
+        counter.issuedUpTo = stored.issuedUpTo;
+        if (stored.skipped.length > 0) counter.skipped = stored.skipped;
       }
     }
-    return [...this.#ledgers.values()].filter(({ isSelected }) => isSelected);
+    return [...this.#byCounter.values()].filter(({ isSelected }) => isSelected);
   }
 
   /** The lowest and the highest stored number, if there is any. */
-  rangeOf({ present, steps }: Ledger): (bigint | undefined)[] {
+  rangeOf({ present, steps }: CounterNumbers): (bigint | undefined)[] {
     return present.range()?.map((position) => numberAt(steps, position)) ?? [];
   }
 
@@ -148,11 +148,11 @@ export class Census {
    * Returns the first number that should be stored, or the caller's `from`. If the counter took
    * over from one of another `reset`, it begins where that one left off, even if `from` is earlier.
    */
-  startOf(ledger: Ledger, from?: bigint): bigint | undefined {
-    const { steps } = ledger;
-    const [lowest] = this.rangeOf(ledger);
-    if (from === undefined) return earliest(steps, [lowest, ledger.first]);
-    const position = ledger.inherited?.range()?.[1];
+  startOf(counter: CounterNumbers, from?: bigint): bigint | undefined {
+    const { steps } = counter;
+    const [lowest] = this.rangeOf(counter);
+    if (from === undefined) return earliest(steps, [lowest, counter.first]);
+    const position = counter.inherited?.range()?.[1];
     if (position === undefined) return from;
     return furthest(steps, from, earliest(steps, [lowest, numberAt(steps, position + 1n)]));
   }
@@ -161,9 +161,9 @@ export class Census {
    * Returns the last number that should be stored. That is the counter's last number, or its last
    * before the scan if it has moved since.
    */
-  endOf(ledger: Ledger): bigint | undefined {
-    const { first, last, lastBefore } = ledger;
-    const [, highest] = this.rangeOf(ledger);
+  endOf(counter: CounterNumbers): bigint | undefined {
+    const { first, last, lastBefore } = counter;
+    const [, highest] = this.rangeOf(counter);
     if (last === undefined) return highest;
     if (last === lastBefore) return furthest(this.#steps, last, highest);
     if (lastBefore !== undefined) return lastBefore;
@@ -174,11 +174,11 @@ export class Census {
   /**
    * Yields the runs of numbers from `start` to `end` that none of the counter's documents holds.
    */
-  *missing(ledger: Ledger, start?: bigint, end?: bigint): Generator<Run> {
+  *missingRuns(counter: CounterNumbers, start?: bigint, end?: bigint): Generator<Run> {
     if (start === undefined || end === undefined) return;
-    const { steps } = ledger;
-    for (const hole of ledger.present.holesIn(positionsIn(steps, start, end))) {
-      for (const [from, to] of this.#withoutOtherCalendars(ledger, hole)) {
+    const { steps } = counter;
+    for (const hole of counter.present.holesIn(positionsIn(steps, start, end))) {
+      for (const [from, to] of this.#withoutOtherResets(counter, hole)) {
         yield [numberAt(steps, from), numberAt(steps, to)];
       }
     }
@@ -192,10 +192,10 @@ export class Census {
    * For the yearly counter, 1 to 3 lie before its `first`, and outside a counter's own range any
    * document of the scope fills a hole.
    */
-  #withoutOtherCalendars(ledger: Ledger, hole: Run): Run[] {
-    if (!this.survey.sequence.definition.settings) return [hole];
-    const { steps } = ledger;
-    const { id, inherited, skipped = [], first = steps.start, issuedUpTo, last } = ledger;
+  #withoutOtherResets(counter: CounterNumbers, hole: Run): Run[] {
+    if (!this.filteredScan.sequence.definition.settings) return [hole];
+    const { steps } = counter;
+    const { id, inherited, skipped = [], first = steps.start, issuedUpTo, last } = counter;
     let runs = inherited ? [...inherited.holesIn(hole)] : [hole];
     for (const [from, to] of skipped) {
       runs = runs.flatMap((run) => partsOutside(run, positionsIn(steps, from, to)));
@@ -210,7 +210,7 @@ export class Census {
     });
   }
 
-  #ledgerOf(id: KnownCounter): Ledger {
-    return getOrCreate(this.#ledgers, id, () => new Ledger(id, this.#steps));
+  #numbersOf(id: KnownCounter): CounterNumbers {
+    return getOrCreate(this.#byCounter, id, () => new CounterNumbers(id, this.#steps));
   }
 }
