@@ -65,7 +65,10 @@ export interface BackfillOptions {
   readPreference?: 'primary' | 'primaryPreferred' | 'secondary' | 'secondaryPreferred' | 'nearest';
   /** Count what would be numbered, and write nothing. */
   dryRun?: boolean;
-  /** Called at the start and after each batch. `total` counts the documents to number, without drafts. */
+  /**
+   * Called at the start and after each batch. `total` counts the documents to number, without
+   * drafts.
+   */
   onProgress?: (progress: { numbered: number; total: number }) => void;
   /** Stops after the batches in flight, with `done: false`. */
   signal?: AbortSignal;

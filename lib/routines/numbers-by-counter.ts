@@ -68,7 +68,7 @@ export function expectsDocuments(sequence: Sequence, stored: StoredCounter): boo
 
 /** Holds a `CounterNumbers` for each counter that a scan meets. */
 export class NumbersByCounter {
-  /** The positions of all of a scope's numbers, in any period. It is filled only with `settings`. */
+  /** The positions of all of a scope's numbers, in any period. Only `settings` needs them. */
   readonly #byScope = new Map<KnownScope, NumberSet>();
   /** The scopes that have a counter from another `reset` than their current one. */
   readonly #changedScopes = new Set<KnownScope>();

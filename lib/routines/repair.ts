@@ -45,7 +45,10 @@ export interface RepairOptions extends Omit<PeriodWhere, 'session'> {
   sort?: string;
   /** Count what would be renumbered, and write nothing. */
   dryRun?: boolean;
-  /** Called after each batch. `total` counts the documents that were found to need a new number. */
+  /**
+   * Called at the start and after each batch, if there is anything to repair. `total` counts the
+   * documents that were found to need a new number.
+   */
   onProgress?: (progress: RepairResult & { total: number }) => void;
   /** Stops after the batch in flight, and rejects with the signal's reason. It is safe to run again. */
   signal?: AbortSignal;
