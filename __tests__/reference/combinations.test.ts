@@ -6,6 +6,7 @@ import { collection, COUNTERS, db } from '../support/database';
 import { seeded, warningsOf } from '../support/values';
 import { ReferenceModel, Refusal } from './model';
 import { ALL_PAIRS, anyOptions, modelsFor, namesIn, pairsOf, sequencesFor } from './options';
+import { pathOf } from './rule';
 import { anyProgram, STEPS } from './steps';
 
 const { autoIncrement, sequenceOf } = jest.requireActual(
@@ -13,6 +14,8 @@ const { autoIncrement, sequenceOf } = jest.requireActual(
 );
 
 let programs = 0;
+/** The outcomes of rule.ts that the programs have met. */
+const outcomes = new Set();
 
 async function worldFor(options) {
   const [id, { connection }] = [++programs, db];
@@ -25,7 +28,7 @@ async function worldFor(options) {
     void (await (options.gapless === true
       ? connection.transaction((session) => send({ session }))
       : send({})));
-  return { options, model, models, counters, sequenceOf, write, nextId: () => ++lastId };
+  return { options, model, models, counters, sequenceOf, write, outcomes, nextId: () => ++lastId };
 }
 
 const numbersOf = ({ _id, no, seq, period, ref, lines }) => ({
@@ -36,6 +39,28 @@ const numbersOf = ({ _id, no, seq, period, ref, lines }) => ({
   ),
   lines: (lines ?? []).map((line) => ({ ...numbersOf(line), _id: undefined })),
 });
+
+/** The stored places that are due and have no number. This asks only `when`, and not the model. */
+function overdueIn(stored, { model }) {
+  return stored.flatMap((data) => {
+    const { kind } = model.documents.find(({ _id }) => _id === data._id) ?? { kind: 'Item' };
+    return model
+      .places([{ ...data, kind }])
+      .filter(({ sequence, holder }) => sequence.when?.(holder) && !holder[sequence.field])
+      .map(({ sequence }) => `${pathOf(sequence)} of ${data._id}`);
+  });
+}
+
+/** Only a native write, `updates: false` or the backfill of another sequence may leave a draft due. */
+function expectNoNewOverdue(world, step, stored) {
+  const earlier = world.overdue ?? [];
+  world.overdue = overdueIn(stored, world);
+  if (step.step === 'insertNatively' || step.method === 'backfill') return;
+  if (world.options.withoutUpdates) return;
+  expect({ overdue: world.overdue.filter((place) => !earlier.includes(place)) }).toEqual({
+    overdue: [],
+  });
+}
 
 async function runStep(world, step) {
   const { model, models } = world;
@@ -66,7 +91,10 @@ async function runStep(world, step) {
   }
   if (actual.error && !expected.error) throw actual.error;
   expect(actual).toMatchObject(expected);
+  expectNoNewOverdue(world, step, stored);
   expect(stored.map(numbersOf)).toEqual(model.documents.map(numbersOf));
+  const scopeOf = (data) => model.scopeOf(model.sequencesOf('Item')[0], data);
+  expect(stored.map(scopeOf)).toEqual(model.documents.map(scopeOf));
 }
 
 async function runProgram(options, program) {
@@ -102,6 +130,17 @@ test(
     );
     await warningsOf(() => fc.assert(property, { ...seeded(100), includeErrorInReport: true }));
     expect(ALL_PAIRS.filter((pair) => !met.has(pair))).toEqual([]);
+    expect([...outcomes]).toEqual(
+      expect.arrayContaining([
+        'stays',
+        'is carried',
+        'draws',
+        'changes',
+        'EXPLICIT_VALUE',
+        'SCOPE_CHANGED',
+        'UNSUPPORTED',
+      ]),
+    );
   },
   600_000 * Number(process.env.RUNS ?? 1),
 );

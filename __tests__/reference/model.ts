@@ -46,6 +46,17 @@ export class ReferenceModel {
     return `${this.scopeKey(sequence, document)}|${seriesOf(sequence, this.settingsOf(sequence, document), document.at)}`;
   }
 
+  /** A number belongs to the period in which it was issued, whatever the date has become. */
+  keyOfNumber({ sequence, document, holder }) {
+    return this.keyOf(sequence, { ...document, at: holder.issued[sequence.field].at });
+  }
+
+  /** Whether a number was issued under the settings that this document's scope has now. */
+  hasSettingsOf(issued, sequence, document) {
+    const settings = this.settingsOf(sequence, document);
+    return issued.format === formatOf(sequence, settings) && issued.reset === settings.reset;
+  }
+
   /** Each place for a number: a document or one of its lines, with its sequence. */
   places(documents = this.documents) {
     return documents.flatMap((document) =>
@@ -62,8 +73,7 @@ export class ReferenceModel {
   /** The places whose numbers are of this counter. */
   numberedIn(key) {
     return this.places().filter(
-      ({ sequence, document, holder }) =>
-        holder.issued?.[sequence.field] && this.keyOf(sequence, document) === key,
+      (place) => place.holder.issued?.[place.sequence.field] && this.keyOfNumber(place) === key,
     );
   }
 
@@ -90,6 +100,12 @@ export class ReferenceModel {
     counter.last = Math.max(counter.last, position);
     this.top = Math.max(this.top, counter.last);
     return counter;
+  }
+
+  /** Moves a number's own counter past it. */
+  raisePast({ sequence, document, holder }) {
+    const { at, position } = holder.issued[sequence.field];
+    return this.raise(sequence, { ...document, at }, position);
   }
 
   // Numbers
@@ -136,7 +152,12 @@ export class ReferenceModel {
     Object.assign(holder, this.outputsAt(sequence, document, position));
     holder.issued = {
       ...holder.issued,
-      [sequence.field]: { position, format: formatOf(sequence, settings), reset: settings.reset },
+      [sequence.field]: {
+        position,
+        at: document.at,
+        format: formatOf(sequence, settings),
+        reset: settings.reset,
+      },
     };
   }
 
@@ -189,54 +210,44 @@ export class ReferenceModel {
     );
   }
 
-  /**
-   * The manual's table. `given` is what a write gives a place: 'nothing', 'another value', 'a move',
-   * 'an unset in place', 'an unset' or 'another numberField'. `after`: its holder after that write.
-   */
-  outcomeOf({ sequence, holder }, given, after, { explicit = sequence.explicit, isBlind }) {
-    const [rejects, keeps] = [explicit === 'reject', explicit === 'keep'];
-    if (given === 'another value') {
-      if (rejects) return 'EXPLICIT_VALUE';
-      if (keeps) return 'changes';
-      return holder.issued?.no || sequence.when ? 'stays' : 'draws';
+  /** Carries out what rule.ts has decided, up to the drawing. `position` is that of the write's own value. */
+  apply(verdicts, { position, isSave }) {
+    for (const { place, outcome } of verdicts) {
+      if (['draws', 'goes', 'changes'].includes(outcome)) this.clear(place);
+      if (outcome === 'changes') this.put(place, position);
+      if (outcome === 'changes') this.raisePast(place);
+      if (outcome === 'is carried' && isSave) this.loseBlock(place.sequence, this.raisePast(place));
     }
-    if (given === 'nothing' || (!holder.issued?.no && !isBlind)) return 'stays';
-    if (given === 'another numberField')
-      return explicit === 'overwrite' ? 'stays' : 'EXPLICIT_VALUE';
-    if (given === 'an unset') {
-      if (keeps && sequence.when)
-        return isBlind ? 'UNSUPPORTED' : sequence.when(after) ? 'stays' : 'goes';
-      return keeps ? 'goes' : rejects && !sequence.when ? 'EXPLICIT_VALUE' : 'stays';
-    }
-    if (sequence.gapless && explicit === 'overwrite') return 'stays';
-    if (isBlind) return 'UNSUPPORTED';
-    if (given === 'an unset in place') return 'stays';
-    return sequence.gapless && rejects ? 'EXPLICIT_VALUE' : 'draws';
   }
 
-  /** `position`: that of the value which the write brings. */
-  apply(outcome, place, position) {
-    if (outcome === 'stays') return;
-    this.clear(place);
-    if (outcome === 'draws') this.numberDue([place]);
-    if (outcome !== 'changes') return;
-    this.raise(place.sequence, place.document, position);
-    this.put(place, position);
+  /** Numbers the places of these documents that a write reaches, and those in `alsoDue`. */
+  numberReached(documents, isReached, alsoDue) {
+    const isListed = ({ sequence, holder }) =>
+      alsoDue.some((place) => place.sequence === sequence && place.holder === holder);
+    this.numberDue(this.places(documents).filter((place) => isReached(place) || isListed(place)));
   }
 
   /** A stored document is saved. Without `when`, only new lines get numbers. */
-  save(document, { newLine = undefined, hasLines = true } = {}) {
+  save(document, { newLine = undefined, hasLines = true, alsoDue = [] } = {}) {
     const isReached = ({ sequence, holder }) =>
       holder === newLine || (sequence.when && (hasLines || !sequence.inLines));
-    this.numberDue(this.places([document]).filter(isReached));
+    this.numberReached([document], isReached, alsoDue);
   }
 
   /** An update query has matched these. `editsLines`: it names a path inside a line. */
-  update(documents, { newLine = undefined, editsLines = false } = {}) {
+  update(documents, { newLine = undefined, editsLines = false, alsoDue = [] } = {}) {
     const isReached = ({ sequence, holder }) =>
       sequence.updates &&
       (sequence.inLines ? holder === newLine || (editsLines && sequence.when) : sequence.when);
-    this.numberDue(this.places(documents).filter(isReached));
+    this.numberReached(documents, isReached, alsoDue);
+  }
+
+  /** Whether a date has changed since its document got a number. */
+  hasEditedDates() {
+    return this.places().some(({ sequence, document, holder }) => {
+      const issued = holder.issued?.[sequence.field];
+      return issued && Number(issued.at) !== Number(document.at);
+    });
   }
 
   /** The counters go on if only the format changes. Otherwise they are seeded again. */
@@ -280,23 +291,17 @@ export class ReferenceModel {
   /** Whether going back to the start would go over a value that the scope would write again. */
   refusesRestart(sequence, where) {
     return this.numberedIn(this.keyOf(sequence, where)).some(
-      ({ sequence: own, document, holder }) => {
-        const [issued, settings] = [holder.issued[own.field], this.settingsOf(own, document)];
-        return issued.format === formatOf(own, settings) && issued.reset === settings.reset;
-      },
+      ({ sequence: own, document, holder }) =>
+        this.hasSettingsOf(holder.issued[own.field], own, document),
     );
   }
 
-  seed({ name }) {
-    for (const { sequence, document, holder } of this.places())
-      if (sequence.name === name && holder.issued?.[sequence.field])
-        this.raise(sequence, document, holder.issued[sequence.field].position);
+  seed(sequence) {
+    const { name, field } = sequence;
+    for (const place of this.places())
+      if (place.sequence.name === name && place.holder.issued?.[field]) this.raisePast(place);
     for (const [key, counter] of this.counters)
-      if (key.startsWith(`["${name}"`))
-        this.loseBlock(
-          this.sequencesOf('Item').find((one) => one.name === name),
-          counter,
-        );
+      if (key.startsWith(`["${name}"`)) this.loseBlock(sequence, counter);
   }
 
   /** The places of a handle's field in the base model's collection, whichever discriminator has them. */
@@ -326,7 +331,9 @@ export class ReferenceModel {
     const own = this.placesOf(sequence).filter((place) => place.sequence.name === sequence.name);
     const series = this.places().filter((place) => place.sequence.name === sequence.name);
     const keys = new Set([
-      ...series.map((place) => this.keyOf(place.sequence, place.document)),
+      ...series
+        .filter(({ holder }) => holder.issued?.[sequence.field])
+        .map((place) => this.keyOfNumber(place)),
       ...[...this.counters.keys()].filter((key) => key.startsWith(`["${sequence.name}"`)),
     ]);
     // A gapless series counts from its counter's first number, which lies between 1 and the lowest stored.
@@ -354,14 +361,8 @@ export class ReferenceModel {
     return (
       this.earlier.size > 0 ||
       places.some(({ sequence, document, holder }) => {
-        const [issued, settings] = [
-          holder.issued?.[sequence.field],
-          this.settingsOf(sequence, document),
-        ];
-        return (
-          issued &&
-          (issued.reset !== settings.reset || issued.format !== formatOf(sequence, settings))
-        );
+        const issued = holder.issued?.[sequence.field];
+        return issued && !this.hasSettingsOf(issued, sequence, document);
       })
     );
   }

@@ -103,7 +103,7 @@ export function sequencesFor(options) {
     ignoresCase: options.collation,
     format: formatFor(options, 'INV'),
     isText: Boolean(options.format || settings),
-    when: options.when && (({ status }) => status !== 'draft'),
+    when: options.when && (({ status, approval }) => status !== 'draft' && approval !== 'pending'),
     updates,
     explicit,
   };
@@ -158,13 +158,14 @@ export async function modelsFor(options, { connection, plugin, settingsOf, id })
   };
   const schemaOf = (sequences, schemaOptions = {}) => {
     const org = { type: String, ...(options.scopeDefault && { default: 'main' }) };
-    const lines = { type: [new Schema({ status: String })], default: undefined };
+    const lines = { type: [new Schema({ status: String, approval: String })], default: undefined };
     const paths = {
       _id: Number,
       key: String,
       title: String,
       note: String,
       status: String,
+      approval: String,
       at: Date,
       org,
     };

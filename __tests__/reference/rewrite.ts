@@ -1,129 +1,230 @@
-// The step that writes a blank, another value or an unset into a stored document or its first line.
+// The step that sends a request to a stored document. It may give the number of the document or of
+// its first line, the scope, the date and the status, with `explicit` and `renumber`.
+import fc from 'fast-check';
 import { Types } from 'mongoose';
 import { BLIND_PATHS, EDIT_PATHS, REPLACE_PATHS, SAVE_PATHS } from '../support/edit-paths';
 import { Refusal } from './model';
+import { isErrorCode, outcomeOf, pathOf } from './rule';
 
-export const GIFTS = [
-  'null',
-  "''",
-  'the stored value',
-  'another value',
-  'another value',
-  'another numberField',
-  'an unset',
-  'an unset and the scope',
-  'an unset and another scope',
-  'an unset and a date',
-];
-
-export const REWRITE_PATHS = {
+const REWRITE_PATHS = {
   ...EDIT_PATHS,
-  /** `change` is of the first line. */
   async 'the whole array'(Model, _id, change, options) {
     const { lines } = await Model.collection.findOne({ _id });
-    for (const [path, value] of Object.entries(change))
-      lines[0][path.replace('lines.0.', '')] = value;
-    return Model.updateOne({ _id }, { lines }, options);
+    const ofDocument = {};
+    for (const [path, value] of Object.entries(change)) {
+      if (path.startsWith('lines.0.')) lines[0][path.replace('lines.0.', '')] = value;
+      else ofDocument[path] = value;
+    }
+    return EDIT_PATHS.updateOne(Model, _id, { ...ofDocument, lines }, options);
   },
 };
 
-/** The paths to write, and what the manual calls that. Nothing where the gift doesn't apply. */
-function changeFor({ model, options }, place, { gives, at }, position, isBlind) {
-  const { sequence, document, holder } = place;
-  const isNumbered = Boolean(holder.issued?.no);
-  const unset = { no: undefined };
-  // Other numbers would move with the document, and might be taken there.
-  const canMove = isNumbered && !options.subdocuments && !options.secondSequence;
-  const beside = (inputs, isInput) => {
-    const isOther =
-      model.keyOf(sequence, { ...document, ...inputs }) !== model.keyOf(sequence, document);
-    return [
-      { ...unset, ...inputs },
-      !isInput ? 'an unset' : isOther ? 'a move' : 'an unset in place',
-    ];
+const leftOut = (count) => Array(count).fill('nothing');
+
+/** The parts of a request. `anyDate` draws the dates that documents have. */
+export const requestParts = (anyDate) => ({
+  path: fc.constantFrom(...Object.keys(REWRITE_PATHS)),
+  inLine: fc.constantFrom(false, false, true),
+  number: fc.constantFrom(
+    ...leftOut(2),
+    ...['null', "''", 'an unset', 'an unset', 'the stored value', 'the stored value'],
+    ...['another value', 'another value', 'another numberField'],
+  ),
+  scope: fc.constantFrom(
+    ...leftOut(5),
+    ...['the same', 'in capitals', 'an unset', 'bolt', 'bolt', 'core', 'acme', 'main'],
+  ),
+  date: fc.oneof(fc.constant('nothing'), fc.constantFrom(...leftOut(2), null), anyDate),
+  status: fc.constantFrom(...leftOut(4), 'issued', 'draft'),
+  renumber: fc.constantFrom(
+    ...[undefined, undefined, undefined, true, true, false, false],
+    ...['the first field', 'the last field', 'a list of one', 'a list of all'],
+  ),
+});
+
+function renumberOption(renumber, sequences) {
+  const fields = sequences.map(pathOf);
+  const named = {
+    'the first field': fields[0],
+    'the last field': fields.at(-1),
+    'a list of one': [fields[0]],
+    'a list of all': fields,
   };
-  const { no, seq, period } = model.outputsAt(sequence, document, position);
-  const helpers = isBlind
-    ? { seq, period }
-    : { seq: typeof sequence.format === 'function' ? seq : undefined };
-  const defined = Object.entries(helpers).filter(([, value]) => value !== undefined);
+  return named[renumber] ?? renumber;
+}
+
+/** The scope and the date that the request names. Undefined unsets a path. */
+function inputsFor({ scope, date }, { org }) {
+  const spelt = { 'the same': org, 'in capitals': org && org.toUpperCase(), 'an unset': undefined };
   return {
-    null: [{ no: null }, 'nothing'],
-    "''": [{ no: '' }, 'nothing'],
-    'the stored value': isNumbered && !isBlind && [{ no: holder.no }, 'nothing'],
-    'another value': [{ no, ...Object.fromEntries(defined) }, 'another value'],
-    'another numberField': isNumbered && seq !== undefined && [{ seq }, 'another numberField'],
-    'an unset': [unset, 'an unset'],
-    'an unset and the scope':
-      canMove && document.org && beside({ org: document.org }, sequence.scope),
-    'an unset and another scope': canMove && beside({ org: 'bolt' }, sequence.scope),
-    // After a change of settings, only the text tells which period a number is of.
-    'an unset and a date': canMove && !sequence.settings && beside({ at }, true),
-  }[gives];
+    ...(scope !== 'nothing' && { org: scope in spelt ? spelt[scope] : scope }),
+    ...(date !== 'nothing' && { at: date }),
+  };
+}
+
+const defined = (data) =>
+  Object.fromEntries(Object.entries(data).filter(([, value]) => value !== undefined));
+
+/** What the request gives the field, its `numberField` and its `periodField`. */
+function valuesFor(model, { sequence, holder }, target, gift, { position, isBlind, isWhole }) {
+  const { no, seq, period } = model.outputsAt(sequence, target, position);
+  // The plugin reads the other two from the text where it can.
+  const needsSeq = isBlind || typeof sequence.format === 'function';
+  const needsPeriod = isBlind || period !== holder.period;
+  const stored = { no: holder.no, ...(isWhole && { seq: holder.seq, period: holder.period }) };
+  return {
+    nothing: {},
+    null: { no: null },
+    "''": { no: '' },
+    'an unset': { no: undefined },
+    'the stored value': defined(stored),
+    'another value': defined({ no, ...(needsSeq && { seq }), ...(needsPeriod && { period }) }),
+    'another numberField': defined({ seq }),
+  }[gift];
 }
 
 export function rewrite(world, step) {
-  const { model, models, options } = world;
+  const { model, options } = world;
   const { nth, path, explicit } = step;
+  world.lastRequest = undefined;
   const document = model.documents[nth % model.documents.length];
-  const inLine = step.inLine || path === 'the whole array';
-  const [isBlind, isSave] = [path in BLIND_PATHS, path in SAVE_PATHS || path === 'overwrite'];
-  const isWhole = path in REPLACE_PATHS || path === 'the whole array';
-  const place =
-    document &&
-    model.places([document]).find(({ sequence }) => Boolean(sequence.inLines) === inLine);
-  if (!place) return;
-  const isLeftAlone = options.withoutUpdates && !isSave && !(path in REPLACE_PATHS);
-  if (inLine && (isBlind || isLeftAlone || path === 'a pipeline')) return;
+  if (!document) return;
 
-  const { sequence, holder } = place;
+  const isReplacement = path in REPLACE_PATHS;
+  const isSave = path in SAVE_PATHS || path === 'overwrite';
+  const kindOfCall = {
+    isSave,
+    isReplacement,
+    isUpdate: !isSave && !isReplacement,
+    isBlind: path in BLIND_PATHS,
+    isWhole: isReplacement || path === 'the whole array',
+  };
+  const places = model.places([document]);
+  const isLeftAlone = options.withoutUpdates && kindOfCall.isUpdate;
+  const reachesLines = !kindOfCall.isBlind && !isLeftAlone && path !== 'a pipeline';
+  const line = reachesLines && places.find(({ sequence }) => sequence.inLines);
+  if (path === 'the whole array' && !line) return;
+  const place = ((step.inLine || path === 'the whole array') && line) || places[0];
+
+  const inputs = inputsFor(step, document);
+  const target = { ...document, ...inputs, at: inputs.at ?? document.at };
   const position = model.top + 30;
-  const [change, gift] = changeFor(world, place, step, position, isBlind) || [];
-  if (!change) return;
-  const inputs = Object.fromEntries(
-    Object.entries(change).filter(([key]) => key === 'org' || key === 'at'),
-  );
-  // Writing a document whole can't unset its number.
-  const given = isWhole && 'no' in change && change.no === undefined ? 'nothing' : gift;
-  const lacksPeriod = isBlind && sequence.periodField && !('period' in change);
-  const outcome = model.outcomeOf(place, given, holder, { explicit, isBlind });
-  const isRefused = /^[A-Z]/.test(outcome) || (outcome === 'changes' && lacksPeriod);
-  // A number that stays while its document moves may be taken there.
-  if (gift === 'a move' && outcome === 'stays') return;
+  const values = valuesFor(model, place, target, step.number, { position, ...kindOfCall });
+  if (step.status !== 'nothing') values.status = step.status;
+  const renumber = renumberOption(step.renumber, model.sequencesOf(document.kind));
+  world.lastRequest = { path, place, values, inputs, position, explicit, renumber, ...kindOfCall };
+  return send(world, world.lastRequest);
+}
 
-  const paths = Object.entries(change).map(([key, value]) => [
-    inLine ? `lines.0.${key}` : key,
-    value,
-  ]);
-  const note = inLine ? {} : { note: `rewrite ${world.nextId()}` };
+/** The client got no answer, and sends the same request again. */
+export function repeat(world) {
+  return world.lastRequest && send(world, world.lastRequest);
+}
+
+/** Each place of the document, with its outcome and with what the request leaves of it. */
+function verdictsFor(model, request) {
+  const { document, holder: written } = request.place;
+  const { org, at } = document;
+  // A replacement gives the scope and the date even where it only repeats them.
+  const inputs = { ...(request.isReplacement && { org, at }), ...request.inputs };
+  return model.places([document]).map((place) => {
+    const values = place.holder === written ? request.values : {};
+    const after = {
+      sequence: place.sequence,
+      document: { ...document, ...inputs, at: inputs.at ?? at },
+      holder: { ...place.holder, status: values.status ?? place.holder.status },
+    };
+    const outcome = outcomeOf(model, place, after, values, { ...request, inputs });
+    const lacksPeriod = request.isBlind && place.sequence.periodField && !values.period;
+    return {
+      place,
+      after,
+      outcome: outcome === 'changes' && lacksPeriod ? 'UNSUPPORTED' : outcome,
+    };
+  });
+}
+
+/** Whether the write leads to a state that the reference model doesn't describe. */
+function leavesTheModel(model, { place, after, outcome }, request) {
+  const { sequence, document, holder } = place;
+  const issued = holder.issued?.[sequence.field];
+  // The clock would give the period.
+  if (request.inputs.at === null) return !issued || outcome !== 'stays';
+  // `period` is the scope of `ref`, and here the plugin changes it, not the caller.
+  const isScopeOfRef = model.sequencesOf(document.kind).some(({ scope }) => scope === 'period');
+  if (isScopeOfRef && document.ref && holder === document && sequence.field === 'no') {
+    const { period } = model.outputsAt(sequence, after.document, 1);
+    const isRewritten = outcome === 'draws' || outcome === 'changes';
+    const becomesDraft = outcome === 'draws' && sequence.when?.(after.holder) === false;
+    if (outcome === 'goes' || becomesDraft || (isRewritten && period !== holder.period))
+      return true;
+  }
+  if (!issued) return false;
+  // After a change of settings, only the text tells which period a number is of.
+  const namesSeries = Object.keys(request.inputs).length > 0 || request.renumber;
+  if (namesSeries && !model.hasSettingsOf(issued, sequence, document)) return true;
+  if (outcome !== 'is carried') return false;
+  if (!model.hasSettingsOf(issued, sequence, after.document)) return true;
+  // The number may be taken in the other scope.
+  const key = model.keyOfNumber({ sequence, document: after.document, holder });
+  return model.positionsIn(key).includes(issued.position);
+}
+
+function send(world, request) {
+  const { model, models } = world;
+  const { path, values, inputs, explicit, renumber, isSave, isWhole } = request;
+  const { document, sequence: written, holder } = request.place;
+  const Model = models[document.kind];
+  const verdicts = verdictsFor(model, request);
+  if (verdicts.some(({ outcome }) => outcome === 'unspecified')) return;
+  const codes = verdicts.map(({ outcome }) => outcome).filter(isErrorCode);
+  if (codes.length === 0 && verdicts.some((one) => leavesTheModel(model, one, request))) return;
+
+  const prefix = written.inLines ? 'lines.0.' : '';
+  const change = {
+    ...Object.fromEntries(Object.entries(values).map(([key, value]) => [prefix + key, value])),
+    ...inputs,
+    note: `rewrite ${world.nextId()}`,
+  };
+  const carried = verdicts.filter(({ outcome }) => outcome === 'is carried');
+  // The manual asks for seed() after an update query has taken a number along.
+  const toSeed = new Set(isSave ? [] : carried.map(({ place }) => place.sequence));
+  const byId = { _id: document._id };
+
   return {
-    call: async () => {
+    async call() {
       // A lean insert stores lines without an _id, and then only its number tells a line from a new one.
-      if (inLine && isWhole && step.gives !== 'the stored value')
-        await models[document.kind].collection.updateOne(
-          { _id: document._id, 'lines.0._id': null },
+      const isToldByNumber = values.no && values.no === holder.no && !renumber;
+      if (written.inLines && isWhole && !isToldByNumber)
+        await Model.collection.updateOne(
+          { ...byId, 'lines.0._id': null },
           { $set: { 'lines.0._id': new Types.ObjectId() } },
         );
       await world.write((session) =>
-        REWRITE_PATHS[path](
-          models[document.kind],
-          document._id,
-          { ...Object.fromEntries(paths), ...note },
-          { ...session, explicit },
-        ),
+        REWRITE_PATHS[path](Model, document._id, change, { ...session, explicit, renumber }),
       );
+      for (const sequence of toSeed) await world.sequenceOf(Model, pathOf(sequence)).seed();
+      // Later steps need a date.
+      if (inputs.at === null) await Model.collection.updateOne(byId, { $set: { at: document.at } });
     },
     expects() {
-      if (isRefused) throw new Refusal(outcome === 'changes' ? 'UNSUPPORTED' : outcome);
-      Object.assign(document, inputs);
-      model.apply(outcome, place, position);
+      for (const { outcome } of verdicts) world.outcomes.add(outcome);
+      if (codes.length > 0) throw new Refusal(codes.join('|'));
+      Object.assign(document, inputs, { at: inputs.at ?? document.at });
+      holder.status = values.status ?? holder.status;
+      model.apply(verdicts, request);
       // Lines that are written whole are numbered as new ones are.
       // But overwrite() is a save, which leaves an old line as it is.
       const isWritten = (one) => path !== 'overwrite' || model.observed(one) !== undefined;
-      const lines = model.places([document]).filter((one) => one.sequence.inLines);
-      if (isWhole) model.numberDue(lines.filter(isWritten));
-      if (isSave) model.save(document);
-      else model.update([document], { editsLines: inLine && !isWhole });
+      const drawing = verdicts.filter(
+        ({ place, outcome }) =>
+          outcome === 'draws' || (isWhole && place.sequence.inLines && isWritten(place)),
+      );
+      const alsoDue = drawing.map(({ place }) => place);
+      const editsLines = written.inLines && !isWhole && Object.keys(values).length > 0;
+      if (isSave) model.save(document, { alsoDue });
+      else model.update([document], { editsLines, alsoDue });
+      for (const sequence of toSeed) model.seed(sequence);
     },
   };
 }

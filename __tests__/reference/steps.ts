@@ -6,7 +6,9 @@ import { all } from '../support/values';
 import { periodOf } from './calendar';
 import { Refusal } from './model';
 import { tenantSettings } from './options';
-import { GIFTS, rewrite, REWRITE_PATHS } from './rewrite';
+import { repeat, requestParts, rewrite } from './rewrite';
+import { pathOf } from './rule';
+import { staleCopies, WRITERS } from './stale-copies';
 
 // In Tokyo, the first is in 2026 and the third in April.
 const DATES = ['2025-12-31T20:00Z', '2026-03-10', '2026-03-31T20:00Z', '2026-07-01'];
@@ -14,6 +16,7 @@ const at = fc.constantFrom(...DATES.map((date) => new Date(date)));
 const org = fc.constantFrom('acme', 'acme', 'acme', 'Acme', 'main', undefined, null);
 const status = fc.constantFrom('issued', 'draft');
 const kind = fc.constantFrom('Item', 'Item', 'Kind', 'Other');
+const writer = fc.constantFrom(...Object.keys(WRITERS));
 const nth = fc.nat(20);
 const step = (name, fields = {}) =>
   fc.record({ step: fc.constant(name), ...fields }, { noNullPrototype: true });
@@ -56,16 +59,16 @@ const anyStep = fc.oneof(
     }),
   },
   {
-    weight: 8,
-    arbitrary: step('rewrite', {
-      nth,
-      at,
-      explicit,
-      inLine: fc.constantFrom(false, false, true),
-      gives: fc.constantFrom(...GIFTS),
-      path: fc.constantFrom(...Object.keys(REWRITE_PATHS)),
-    }),
+    weight: 16,
+    arbitrary: step('rewrite', { nth, explicit, isRepeated: fc.boolean(), ...requestParts(at) }),
   },
+  step('staleCopies', {
+    org,
+    at,
+    writers: fc.tuple(writer, writer),
+    approvesFirst: fc.boolean(),
+    inLine: fc.boolean(),
+  }),
   { weight: 2, arbitrary: step('delete', { nth }) },
   { weight: 3, arbitrary: step('changeSettings', { org, nth }) },
   step('insertNatively', { org, at, status }),
@@ -93,7 +96,9 @@ const anyStep = fc.oneof(
   },
 );
 
-export const anyProgram = fc.array(anyStep, { minLength: 1, maxLength: 24, size: 'max' });
+export const anyProgram = fc
+  .array(anyStep, { minLength: 1, maxLength: 30, size: 'max' })
+  .map((steps) => steps.flatMap((one) => (one.isRepeated ? [one, { step: 'repeat' }] : [one])));
 
 const defined = (data) =>
   Object.fromEntries(Object.entries(data).filter(([, value]) => value !== undefined));
@@ -104,6 +109,8 @@ const plainOf = ({ _id, org, at, status }) => defined({ _id, org, at, status });
 
 export const STEPS = {
   rewrite,
+  repeat,
+  staleCopies,
 
   insert(world, { path, kind: wanted, rows, explicit }) {
     const { model, models, options } = world;
@@ -252,7 +259,8 @@ export const STEPS = {
   },
 
   changeSettings({ model, options }, { org, nth }) {
-    if (!options.settings) return;
+    // A new calendar would place some numbers by their text, and others by the edited date.
+    if (!options.settings || model.hasEditedDates()) return;
     const choices = tenantSettings(options);
     const tenant = model.scopeOf(model.sequencesOf('Item')[0], { org });
     return {
@@ -349,8 +357,6 @@ export const STEPS = {
     }[method];
   },
 };
-
-const pathOf = ({ field, inLines }) => (inLines ? `lines.${field}` : field);
 
 function handleOf({ model, models, sequenceOf }, inLines) {
   const sequences = model.sequencesOf('Item');
