@@ -2,7 +2,7 @@
 import fc from 'fast-check';
 import { KINDS, modelPairs } from './differential/models';
 import { IDS, programs } from './differential/programs';
-import { runStep } from './differential/run-step';
+import { runStep, tryStep } from './differential/run-step';
 import { collection, COUNTERS } from '../support/database';
 import { seeded } from '../support/values';
 
@@ -54,8 +54,31 @@ function fieldsIn(documents, sequences) {
   );
 }
 
-/** Numbers are present, never changed, and never given twice. */
-function checkNumbers({ sequences, variant, given }, step, before, after) {
+/** Whether two versions of a document are in different scopes. */
+function changesScope({ scope }, variant, was, now) {
+  const spelt = ({ org }) => (variant === 'schema collation' ? org?.toLowerCase() : org) ?? null;
+  return scope === 'org' && spelt(was) !== spelt(now);
+}
+
+const hasSeveralOperations = (step) => step.operations?.length > 1;
+
+/** SCOPE_CHANGED is right only if the step, without the plugin, changes a numbered document's scope. */
+async function checkScopeRefusal({ sequences, variant }, step, before, Plain) {
+  expect(step.renumber).toBeUndefined();
+  // An expression counts as another value, and a later operation may undo an earlier one.
+  if (/"org":\{"\$(toLower|ifNull)/.test(JSON.stringify(step)) || hasSeveralOperations(step))
+    return;
+  const tried = await tryStep(Plain, step);
+  if (!tried) return;
+  // The two collections have their documents in the same order, but with other generated ids.
+  const moved = before.filter(
+    (was, index) => was.no && changesScope(sequences[0], variant, was, tried[index]),
+  );
+  expect(moved).not.toEqual([]);
+}
+
+/** Numbers are present and never given twice. A number and its scope change only with `renumber`. */
+function checkNumbers({ sequences, variant, given, met }, step, before, after) {
   const old = new Map(fieldsIn(before, sequences).map((field) => [field.id, field]));
   const isBulk = step.call === 'bulkWrite';
   const isQuery = isBulk || 'filter' in step;
@@ -64,13 +87,23 @@ function checkNumbers({ sequences, variant, given }, step, before, after) {
   const mayBeReborn = isBulk && step.operations.length > 1 && /delete|replace/.test(text);
   for (const { id, series, value, document, sequence } of fieldsIn(after, sequences)) {
     const was = old.get(id);
-    if (was?.value !== undefined && (value === was.value || !mayBeReborn)) {
+    const wasNumbered = was?.value !== undefined;
+    const isMoved = wasNumbered && changesScope(sequence, variant, was.document, document);
+    // Within a batch, a document may go to another scope and come back.
+    const mayBeRenumbered =
+      step.renumber && sequence.scope === 'org' && (isMoved || hasSeveralOperations(step));
+    if (isMoved) met.add(step.renumber ? 'renumbered' : 'carried');
+    if (wasNumbered && (value === was.value || !(mayBeReborn || mayBeRenumbered))) {
       expect({ id, value }).toEqual({ id, value: was.value });
+      // The server compares under a collection's collation, which the plugin doesn't see.
+      const compared = variant === 'collection collation' ? 'schema collation' : variant;
+      if (changesScope(sequence, compared, was.document, document))
+        expect({ id, renumber: step.renumber }).toEqual({ id, renumber: false });
     } else if (value === undefined) {
       const isDraft = sequence.when && !sequence.when(document);
       // The documented limit: with `updates: false`, an update query numbers no draft.
-      const isByUpdate = isQuery && sequence.updates === false && (isBulk || was);
-      const wasLeftOut = was && (!sequence.when || sequence.when(was.document));
+      const isByUpdate = isQuery && sequence.updates === false && (isBulk || (was && !wasNumbered));
+      const wasLeftOut = was && !wasNumbered && (!sequence.when || sequence.when(was.document));
       expect({ id, isNumbered: Boolean(isDraft || isByUpdate || wasLeftOut) }).toEqual({
         id,
         isNumbered: true,
@@ -89,11 +122,12 @@ test(
   async () => {
     const pairOf = await modelPairs();
     let [steps, refusals] = [0, 0];
+    const met = new Set();
     const property = fc.asyncProperty(programs(Object.keys(KINDS)), async (program) => {
       const { kind, variant } = program;
       const models = await pairOf(kind, variant);
       const [Numbered, Plain] = models;
-      const state = { sequences: KINDS[kind], variant, given: [] };
+      const state = { sequences: KINDS[kind], variant, given: [], met };
       const inTransaction = program.inTransaction || kind === 'gapless';
       const read = (Model) => Model.collection.find().toArray();
       const quickly = { writeConcern: { w: 1 } };
@@ -104,9 +138,17 @@ test(
 
       let before = [];
       for (const step of [{ call: 'insertMany', documents: program.stored }, ...program.steps]) {
-        const outcome = await runStep(Numbered, step, inTransaction);
+        const [{ field }] = KINDS[kind];
+        const renumber = { 'a field': field, 'a list': [field] }[step.renumber] ?? step.renumber;
+        const outcome = await runStep(Numbered, step, inTransaction, { renumber });
         const after = await read(Numbered);
         steps++;
+        if (outcome.error?.code === 'SCOPE_CHANGED') {
+          met.add('refused');
+          expect(after).toEqual(before);
+          await checkScopeRefusal(state, step, before, Plain);
+          continue;
+        }
         if (outcome.error?.name === 'SequenceError') {
           refusals++;
           expect([outcome.error.code, after]).toEqual(['UNSUPPORTED', before]);
@@ -133,6 +175,7 @@ test(
     });
     await fc.assert(property, { ...SETTINGS, includeErrorInReport: true });
     expect(refusals / steps).toBeLessThan(0.1);
+    expect([...met].sort()).toEqual(['carried', 'refused', 'renumbered']);
   },
   SETTINGS.numRuns * 1000,
 );

@@ -85,6 +85,7 @@ const operation = oneof(
 const edit = oneof(
   { weight: 3, arbitrary: record({ set: body }) },
   record({ set: fc.constant({ state: 'issued' }) }),
+  record({ set: record({ org }) }),
   record({ overwrite: body }),
   record({ push: line }),
   record({ reverse: fc.constant(true) }),
@@ -126,6 +127,12 @@ const step = oneof(
   },
 );
 
+// 'a field' and 'a list' stand for the field of the model's first sequence.
+const renumber = pick(undefined, undefined, true, false, 'a field', 'a list');
+const stepWithOptions = fc
+  .tuple(step, record({ renumber }))
+  .map(([one, options]) => ({ ...one, ...options }));
+
 export function programs(kinds) {
   return record({
     kind: pick(...kinds),
@@ -140,6 +147,6 @@ export function programs(kinds) {
     ),
     inTransaction: pick(false, false, true),
     stored: list(document, 3),
-    steps: list(step, 3, 1),
+    steps: list(stepWithOptions, 3, 1),
   });
 }

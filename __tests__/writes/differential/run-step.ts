@@ -40,11 +40,11 @@ function call(Model, step, options) {
 }
 
 /** Runs one step of a program, and gives `{ result }` or `{ error }`. */
-export async function runStep(Model, step, inTransaction) {
+export async function runStep(Model, step, inTransaction, options = {}) {
   const session = inTransaction ? await Model.startSession() : undefined;
   session?.startTransaction({ writeConcern: { w: 1 } });
   try {
-    const result = await call(Model, copyTree(step), session ? { session } : {});
+    const result = await call(Model, copyTree(step), { ...options, ...(session && { session }) });
     await session?.commitTransaction();
     return { result };
   } catch (error) {
@@ -52,5 +52,19 @@ export async function runStep(Model, step, inTransaction) {
     return { error };
   } finally {
     await session?.endSession();
+  }
+}
+
+/** The documents that a step would leave, or undefined if it would fail. Nothing is stored. */
+export async function tryStep(Model, step) {
+  const session = await Model.startSession();
+  session.startTransaction();
+  try {
+    await call(Model, copyTree(step), { session });
+    return await Model.collection.find({}, { session }).toArray();
+  } catch {
+    return undefined;
+  } finally {
+    await session.endSession();
   }
 }
