@@ -148,6 +148,9 @@ function verdictsFor(model, request) {
 function leavesTheModel(model, { place, after, outcome }, request) {
   const { sequence, document, holder } = place;
   const issued = holder.issued?.[sequence.field];
+  // A write counts an unset path for its default, but the index and the routines take it for null.
+  const unsetsScope = 'org' in request.inputs && request.inputs.org === undefined;
+  if (sequence.scopeDefault && unsetsScope) return true;
   // The clock would give the period.
   if (request.inputs.at === null) return !issued || outcome !== 'stays';
   // `period` is the scope of `ref`, and here the plugin changes it, not the caller.
