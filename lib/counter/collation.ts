@@ -17,7 +17,7 @@ import { runCommand, type Command } from './command';
 import { counterOf, perClient, type Counter } from './counter';
 import { nameKey } from './key';
 import { raiseCounters } from './raise';
-import { startsOf } from './seeding';
+import { scanForSeeding } from './seeding';
 import { findCounters, lastOf } from './store';
 
 /** By counter: the first spelling of its scope. */
@@ -131,7 +131,7 @@ async function raisePastOtherSpellings(
     }
     return highest === undefined
       ? highest
-      : furthest(steps, (await startsOf([counter], command, false))[0], highest);
+      : furthest(steps, (await scanForSeeding([counter], command, false))[0], highest);
   });
   if (last !== undefined) await raiseCounters([{ counter, last }]);
 }

@@ -10,7 +10,7 @@ import { asLong, firstAfter, hasIssuedNothing, type StoredCounter } from './stor
 export interface CounterState extends CounterValue {
   readonly stored?: StoredCounter;
   /** Where `last` includes numbers that are being drawn: the value before them. */
-  readonly base?: bigint;
+  readonly lastBefore?: bigint;
 }
 
 /** Whether a counter can be drawn from without being seeded first. */
@@ -54,12 +54,12 @@ export async function compareAndSet(
 }
 
 /** Where a counter is opened or restarted, and not only drawn from, it records which numbers are not its own. */
-export function updateTo({ counter, stored, last, base }: CounterState): Data {
+export function updateTo({ counter, stored, last, lastBefore }: CounterState): Data {
   const { sequence } = counter;
   const { steps } = sequence.definition;
   const $set = { last: asLong(sequence, last), ...sequence.mark };
-  if (base !== undefined && isReady(counter, stored)) return { $set };
-  const [start, paused] = [base ?? last, stored?.issuedUpTo];
+  if (lastBefore !== undefined && isReady(counter, stored)) return { $set };
+  const [start, paused] = [lastBefore ?? last, stored?.issuedUpTo];
   const resumed = paused === undefined ? {} : { $unset: { issuedUpTo: 1 } };
   if (hasIssuedNothing(sequence, stored))
     return { $set: { ...$set, ...firstAfter(sequence, start) }, ...resumed };

@@ -9,7 +9,7 @@ import { isReady } from './compare-and-set';
 import { perClient } from './counter';
 import { incrementIfReady } from './increment-if-ready';
 import { increments, publish } from './monitoring';
-import { CounterQueue, WORTH_A_BATCH, type PendingIncrement } from './queue';
+import { CounterQueue, MIN_COUNTERS_IN_BATCH, type PendingIncrement } from './queue';
 import { seedAndIncrement } from './seed-and-increment';
 import { readCounters, type StoredCounter } from './store';
 
@@ -39,7 +39,7 @@ export function increment(
   transaction?: CounterTransaction,
 ): Promise<bigint>[] {
   const started = performance.now();
-  const together = jobs.length < WORTH_A_BATCH ? undefined : advanceAll(jobs, transaction);
+  const together = jobs.length < MIN_COUNTERS_IN_BATCH ? undefined : incrementTogether(jobs, transaction);
   return jobs.map((job, index) => {
     const base = together
       ? together[index].then((drawn) => drawn ?? incrementOne(job, transaction))
@@ -67,7 +67,7 @@ function incrementOne(job: PendingIncrement, transaction?: CounterTransaction): 
 }
 
 /** Undefined for each job that must go alone: its counter has moved or is damaged, or the seeding of the batch was refused. */
-function advanceAll(
+function incrementTogether(
   jobs: readonly PendingIncrement[],
   transaction?: CounterTransaction,
 ): Promise<bigint | undefined>[] {

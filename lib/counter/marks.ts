@@ -31,7 +31,7 @@ import { Command } from './command';
 import { isReady, compareAndSet, type CounterState } from './compare-and-set';
 import { sizeOfKey, stepsOf, type Counter, type CounterValue } from './counter';
 import { keysUnder } from './key';
-import { keysFrom, periodOfKey, scopeKeyOf, Span } from './overlaps';
+import { keyRangeOfScope, periodOfKey, scopeKeyOf, PeriodSpan } from './overlaps';
 import {
   asLong,
   findCounters,
@@ -124,7 +124,7 @@ export async function claim(
 }
 
 /** Seeding marks what it has raised, so that the first save needs no scan. */
-export async function markRaised(values: readonly CounterValue[], command: Command): Promise<void> {
+export async function markAfterRaising(values: readonly CounterValue[], command: Command): Promise<void> {
   const markable = values.filter(({ counter }) => counter.sequence.mark);
   if (markable.length === 0) return;
   const stored = await readCounters(
@@ -203,9 +203,9 @@ async function readNeighbours(
   const neighbours: Neighbours[] = [];
   for await (const batch of inBatches(counters, sizeOfKey, SCOPES_IN_A_QUERY)) {
     const $or = batch.map((counter) => ({
-      _id: keysFrom(scopeKeyOf(counter.key)),
+      _id: keyRangeOfScope(scopeKeyOf(counter.key)),
       $or: [
-        { _id: new Span(counter).keys() },
+        { _id: new PeriodSpan(counter).keys() },
         { settings: { $exists: true, $ne: markOf(counter) } },
         { unmarkedAt: { $gt: inFlightSince() } },
       ],
@@ -221,7 +221,7 @@ async function readNeighbours(
 }
 
 function neighboursOf(counter: Counter, inScope: readonly StoredCounter[]): Neighbours {
-  const span = new Span(counter);
+  const span = new PeriodSpan(counter);
   const is = (standing: Standing, among = inScope): StoredCounter[] =>
     among.filter((other) => other.key !== counter.key && standingOf(other, counter) === standing);
   const within = inScope.filter(({ key }) => span.holds(periodOfKey(key)));

@@ -10,7 +10,7 @@ export function scopeKeyOf(key: string): string {
 }
 
 /** One range with all of a scope's keys. '}' is the character after '|'. */
-export function keysFrom(scopeKey: string): Data {
+export function keyRangeOfScope(scopeKey: string): Data {
   return { $gte: scopeKey, $lt: `${scopeKey}}` };
 }
 
@@ -19,7 +19,7 @@ export function periodOfKey(key: string): string | null {
 }
 
 /** The days that one counter covers: those of its period, or all days if it has none. */
-export class Span {
+export class PeriodSpan {
   readonly #period: string | null;
   readonly #yearStart: string;
   readonly #scopeKey: string;
@@ -32,7 +32,7 @@ export class Span {
 
   /** Selects at least the counters that it holds. */
   keys(): Data {
-    if (this.#period === null) return keysFrom(this.#scopeKey);
+    if (this.#period === null) return keyRangeOfScope(this.#scopeKey);
     const prefix =
       this.#scopeKey.endsWith('}') && this.#scopeKey.includes('|')
         ? `${this.#scopeKey}|`

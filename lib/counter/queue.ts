@@ -7,7 +7,7 @@ import { after, fits } from '../values/steps';
 import { combine, exhausted, sizeOfKey, type Counter, type CounterRequest } from './counter';
 
 /** For fewer counters than this, a `take` for each is faster than a read and a bulk write. */
-export const WORTH_A_BATCH = 8;
+export const MIN_COUNTERS_IN_BATCH = 8;
 
 /**
  * While that many counters are in flight, new requests gather for up to this long. Otherwise batches
@@ -38,15 +38,15 @@ interface Waiter {
 }
 
 /** The requests that wait for one counter. */
-interface Line {
+interface WaitingLine {
   waiters: Waiter[];
   caller: AsyncResource;
   /** After a request that didn't fit before `end`: how many of the waiters to try next. */
   limit?: number;
 }
 
-interface Turn extends PendingIncrement {
-  readonly line: Line;
+interface LineIncrement extends PendingIncrement {
+  readonly line: WaitingLine;
   readonly served: readonly Waiter[];
 }
 
@@ -57,9 +57,9 @@ interface Turn extends PendingIncrement {
  */
 export class CounterQueue {
   /** A counter is listed only while it is busy. */
-  readonly #lines = new Map<string, Line>();
+  readonly #lines = new Map<string, WaitingLine>();
   /** The lines with no increment in flight. */
-  #ready: Line[] = [];
+  #ready: WaitingLine[] = [];
   #stopLingering?: () => void;
 
   constructor(private readonly increment: Increment) {}
@@ -85,14 +85,14 @@ export class CounterQueue {
     );
   }
 
-  async #schedule(line: Line): Promise<void> {
+  async #schedule(line: WaitingLine): Promise<void> {
     const waiting = this.#ready.push(line);
     if (waiting === FULL_BATCH) this.#stopLingering?.();
     if (waiting > 1) return;
     if (this.#isCrowded())
       await waitUpTo(LINGER_MS, new Promise<void>((stop) => (this.#stopLingering = stop)));
     else await nextTurn();
-    const turns = this.#ready.map(turnOf);
+    const turns = this.#ready.map(nextIncrementOf);
     this.#ready = [];
     for (const batch of turns.length === 1 ? [turns] : batchesOf(turns)) {
       const bases = this.increment(batch);
@@ -103,10 +103,10 @@ export class CounterQueue {
   }
 
   #isCrowded(): boolean {
-    return this.#lines.size - this.#ready.length >= WORTH_A_BATCH;
+    return this.#lines.size - this.#ready.length >= MIN_COUNTERS_IN_BATCH;
   }
 
-  async #settle({ line, served, request, deadline }: Turn, drawn: Promise<bigint>): Promise<void> {
+  async #settle({ line, served, request, deadline }: LineIncrement, drawn: Promise<bigint>): Promise<void> {
     const { sequence, queueKey } = request.counter;
     const { steps, timeoutMS } = sequence.definition;
     try {
@@ -135,7 +135,7 @@ export class CounterQueue {
 
 /** The answer says how many values are left. Those who want more fail now, and as many as fit go next. */
 function shareOutRest(
-  line: Line,
+  line: WaitingLine,
   served: readonly Waiter[],
   { counter, atLeast }: CounterRequest,
   base: bigint,
@@ -159,7 +159,7 @@ function shareOutRest(
 }
 
 /** Takes the next increment's waiters out of the line. */
-function turnOf(line: Line): Turn {
+function nextIncrementOf(line: WaitingLine): LineIncrement {
   const served = line.waiters.splice(0, line.limit ?? Infinity);
   const request = combine(served.map((waiter) => waiter.request));
   // The wait for an answer that served nobody doesn't count.
@@ -170,7 +170,7 @@ function turnOf(line: Line): Turn {
   return { line, served, caller: line.caller, deadline, request };
 }
 
-function batchesOf(turns: readonly Turn[]): Turn[][] {
+function batchesOf(turns: readonly LineIncrement[]): LineIncrement[][] {
   return [
     ...groupBy(turns, ({ request }) => declaredOf(request.counter.sequence)).values(),
   ].flatMap((group) => toBatches(group, ({ request }) => sizeOfKey(request.counter)));

@@ -8,7 +8,7 @@ import { beforeAll, lastOfNewCounter, origin } from '../values/steps';
 import { runCommand, type Command } from './command';
 import { sizeOfKey, stepsOf, type CounterValue } from './counter';
 import { countersNamed } from './key';
-import { markRaised } from './marks';
+import { markAfterRaising } from './marks';
 import { announceSet, asLong, firstAfter } from './store';
 
 /** The counters are of one sequence. Gives how many it moved or created. */
@@ -64,7 +64,7 @@ async function raise(
     ...command.writeOptions(),
     ordered: false,
   });
-  await markRaised(values, command);
+  await markAfterRaising(values, command);
   return result.modifiedCount + result.upsertedCount;
 }
 

@@ -4,7 +4,7 @@ import { runCommand, type Command, type CounterTransaction } from './command';
 import { isReady, compareAndSet, type CounterState } from './compare-and-set';
 import { stepsOf, type Counter, type CounterRequest } from './counter';
 import { claim } from './marks';
-import { startsOf } from './seeding';
+import { scanForSeeding } from './seeding';
 import { lastOf, readCounters, type StoredCounters } from './store';
 
 /**
@@ -29,7 +29,7 @@ export async function seedAndIncrement(
     states.map((state, index) => {
       const [base, { count }] = [bases[index], requests[index]];
       const steps = stepsOf(state.counter);
-      return fits(steps, base, count) ? { ...state, base, last: after(steps, base, count) } : state;
+      return fits(steps, base, count) ? { ...state, lastBefore, last: after(steps, base, count) } : state;
     }),
     command,
   );
@@ -50,7 +50,7 @@ async function statesOf(
   });
   const cold = states.filter(({ counter, stored }) => !isReady(counter, stored));
   if (cold.length === 0) return states as CounterState[];
-  const starts = await startsOf(
+  const starts = await scanForSeeding(
     cold.map(({ counter }) => counter),
     command,
     willWrite,

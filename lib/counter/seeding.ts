@@ -16,7 +16,7 @@ const catchUpsOf = perClient(
 );
 
 /** What counters of one sequence must hold to be past the stored values. With `storesIfLate`, a scan that outlasts the command still creates them. */
-export function startsOf(
+export function scanForSeeding(
   counters: readonly Counter[],
   command: Command,
   storesIfLate: boolean,
@@ -72,7 +72,7 @@ async function seedAgain(counters: readonly Counter[]): Promise<void> {
   for (const [sequence, group] of groupBy(counters, (counter) => declaredOf(counter.sequence))) {
     for (const batch of toBatches(group, sizeOfKey)) {
       const lasts = await runCommand(sequence, undefined, (command) =>
-        startsOf(batch, command, true),
+        scanForSeeding(batch, command, true),
       );
       await raiseCounters(batch.map((counter, index) => ({ counter, last: lasts[index] })));
     }

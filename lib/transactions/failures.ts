@@ -13,7 +13,7 @@ export function hasExpired(error: unknown, attemptMS: number): boolean {
   );
 }
 
-export function expired({ name }: Sequence, cause: unknown): SequenceError {
+export function expiredTwice({ name }: Sequence, cause: unknown): SequenceError {
   return sequenceError(
     'TIMEOUT',
     name,
@@ -24,7 +24,7 @@ export function expired({ name }: Sequence, cause: unknown): SequenceError {
 
 export function keptFailing(sequence: Sequence, cause: unknown): SequenceError {
   const { name, definition } = sequence;
-  if (hasExpired(cause, definition.timeoutMS)) return expired(sequence, cause);
+  if (hasExpired(cause, definition.timeoutMS)) return expiredTwice(sequence, cause);
   const why =
     codeOf(cause) === WRITE_CONFLICT
       ? 'Another transaction holds a document or a unique key that it writes. End that one, and try again.'
@@ -38,7 +38,7 @@ export function keptFailing(sequence: Sequence, cause: unknown): SequenceError {
 }
 
 /** The server's own error doesn't say that it was the plugin which opened a transaction. */
-export function explained({ name, definition }: Sequence, error: unknown): unknown {
+export function explainUnsupportedCollection({ name, definition }: Sequence, error: unknown): unknown {
   const { message = '' } = fieldsOf(error);
   const isOfCollection =
     /time-?series|capped/i.test(message) &&

@@ -10,7 +10,7 @@ export interface Lock {
   release(hasMoved: boolean): void;
 }
 
-interface Line {
+interface LockQueue {
   readonly waiting: Set<() => void>;
   movedAt: number;
 }
@@ -22,7 +22,7 @@ const LONGEST_STREAK_MS = 1000;
 export const locksOf = perClient(() => new Locks());
 
 class Locks {
-  readonly #lines = new Map<string, Line>();
+  readonly #lines = new Map<string, LockQueue>();
   /** For each counter, the latest run of holders that had no pause between them. */
   readonly #streaks = new RecentMap<string, { began: number; ended: number }>(10_000);
 
@@ -48,13 +48,13 @@ class Locks {
     return this.#hold(counter.queueKey, this.#open(counter.queueKey, since));
   }
 
-  #open(queueKey: string, movedAt: number): Line {
-    const line: Line = { waiting: new Set(), movedAt };
+  #open(queueKey: string, movedAt: number): LockQueue {
+    const line: LockQueue = { waiting: new Set(), movedAt };
     this.#lines.set(queueKey, line);
     return line;
   }
 
-  #hold(queueKey: string, line: Line): Lock {
+  #hold(queueKey: string, line: LockQueue): Lock {
     const began = this.#streakOf(queueKey)?.began ?? performance.now();
     const release = (hasMoved: boolean): void => {
       const [wake] = line.waiting;
@@ -81,7 +81,7 @@ class Locks {
 }
 
 /** A long line is no fault, so only one that stands still fails those in it. Says whether its turn came. */
-function waitIn(line: Line, since: number, limitMS: number): Promise<boolean> {
+function waitIn(line: LockQueue, since: number, limitMS: number): Promise<boolean> {
   return new Promise((resolve) => {
     let timer: NodeJS.Timeout | undefined;
     const end = (hasTurn: boolean): void => {

@@ -15,7 +15,7 @@ import {
   startSession,
   type Durability,
 } from './commit';
-import { expired, explained, hasExpired, keptFailing } from './failures';
+import { expiredTwice, explainUnsupportedCollection, hasExpired, keptFailing } from './failures';
 import { holdCounters } from './hold-counters';
 import { locksOf, type Lock } from './locks';
 import { createCollections, requireReplicaSet } from './required';
@@ -26,8 +26,8 @@ export interface TransactionSetup {
   readonly durability?: Durability;
   /** When the wait for this transaction began. Default: now. */
   readonly since?: number;
-  /** Fail with `Held` after this long, instead of waiting for `timeoutMS`. */
-  readonly giveUpAfterMS?: Partial<Record<Held['what'], number>>;
+  /** Fail with `HeldByAnother` after this long, instead of waiting for `timeoutMS`. */
+  readonly giveUpAfterMS?: Partial<Record<HeldByAnother['what'], number>>;
   /** The work is the application's. It runs as in `connection.transaction()`, and is never stopped to wait for a lock. */
   readonly isCallers?: boolean;
   /** For work inside a transaction on another client, which holds locks already. */
@@ -37,7 +37,7 @@ export interface TransactionSetup {
 }
 
 /** Another transaction holds something that this one needs. */
-export class Held extends Error {
+export class HeldByAnother extends Error {
   constructor(readonly what: 'counter' | 'document') {
     super(`another transaction holds a ${what}`);
   }
@@ -114,7 +114,7 @@ export class Transaction {
         }
       }
     } catch (error) {
-      hasMoved = codeOf(error) !== 'TIMEOUT' && !(error instanceof Held);
+      hasMoved = codeOf(error) !== 'TIMEOUT' && !(error instanceof HeldByAnother);
       throw error;
     } finally {
       this.#unlock(hasMoved);
@@ -151,7 +151,7 @@ export class Transaction {
         this.#unlock(true);
         patienceMS *= 2;
       } else {
-        throw early === undefined ? timedOut(sequence) : new Held('counter');
+        throw early === undefined ? timedOut(sequence) : new HeldByAnother('counter');
       }
     }
   }
@@ -222,11 +222,11 @@ export class Transaction {
   /** Throws if the error is final, or if no time is left. */
   async #waitToRetry(error: unknown, attemptMS: number): Promise<void> {
     const { sequence, setup } = this;
-    if (!isTransient(error) || this.mayHaveCommitted) throw explained(sequence, error);
+    if (!isTransient(error) || this.mayHaveCommitted) throw explainUnsupportedCollection(sequence, error);
     if (this.#failures++ === 0) this.#since += attemptMS;
     // A failover ends a transaction in the same way, but hardly twice in a row.
     this.#expiries = hasExpired(error, attemptMS) ? this.#expiries + 1 : 0;
-    if (this.#expiries === 2) throw expired(sequence, error);
+    if (this.#expiries === 2) throw expiredTwice(sequence, error);
 
     const isConflict = codeOf(error) === WRITE_CONFLICT;
     const what = isConflict
@@ -235,7 +235,7 @@ export class Transaction {
         : 'document'
       : undefined;
     const waitedMS = performance.now() - this.#since;
-    if (what && waitedMS >= (setup.giveUpAfterMS?.[what] ?? Infinity)) throw new Held(what);
+    if (what && waitedMS >= (setup.giveUpAfterMS?.[what] ?? Infinity)) throw new HeldByAnother(what);
     if (waitedMS >= sequence.definition.timeoutMS)
       throw what === 'counter' ? timedOut(sequence, error) : keptFailing(sequence, error);
 

@@ -5,7 +5,7 @@ import { halvesOf } from '../../support/batches';
 import { Attempt } from '../../transactions/attempt';
 import type { Durability } from '../../transactions/commit';
 import { holdUntilAbort } from '../../transactions/hold-counters';
-import { Held, Transaction } from '../../transactions/transaction';
+import { HeldByAnother, Transaction } from '../../transactions/transaction';
 import type { Insert } from './insert-queue';
 
 /** A trial always aborts, so it need not wait for a majority. */
@@ -40,6 +40,6 @@ function isHeld(parts: readonly (readonly Insert[])[]): Promise<boolean> {
   };
   return new Transaction(parts[0][0].sequence, setup).run(tryHolding).then(
     () => false,
-    (error) => error instanceof Held,
+    (error) => error instanceof HeldByAnother,
   );
 }

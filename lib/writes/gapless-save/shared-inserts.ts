@@ -20,7 +20,7 @@ import { bulkResultOf, codeOf, fieldsOf, withoutBulkResult } from '../../support
 import { getOrCreate, hiddenField } from '../../support/maps';
 import { waitUpTo } from '../../support/timers';
 import { locksOf } from '../../transactions/locks';
-import { Held, Transaction, type TransactionSetup } from '../../transactions/transaction';
+import { HeldByAnother, Transaction, type TransactionSetup } from '../../transactions/transaction';
 import { heldAmong } from './held-counters';
 import { InsertQueue, type Insert, type WaitingInsert } from './insert-queue';
 import { likelyDuplicates } from './likely-duplicates';
@@ -136,8 +136,8 @@ export class SharedInserts {
   async #partsAfter(group: Group, failure: Failure): Promise<Group[] | undefined> {
     const { inserts, patience } = group;
     const { error, mayHaveCommitted } = failure;
-    if (error instanceof Held && error.what === 'counter') return this.#withoutHeld(inserts);
-    if (error instanceof Held && inserts.length === 1) {
+    if (error instanceof HeldByAnother && error.what === 'counter') return this.#withoutHeld(inserts);
+    if (error instanceof HeldByAnother && inserts.length === 1) {
       this.#leaveAlone(waitingFromNow(inserts[0]));
       return [];
     }
