@@ -1,73 +1,83 @@
-/** `cache`: each process reserves a block of values at a time. */
+/**
+ * The `cache` option: each process reserves a block of numbers with one increment, and then issues
+ * them from memory. With `cache: 100`, the first save moves the counter from 0 to 100 and gets 1.
+ * The next 99 saves send no command to the counter. What a process never issues becomes a gap.
+ */
 import { codeOf } from '../support/driver';
 import { RecentMap } from '../support/maps';
-import { after, fits, furthest, isPast, roomAfter } from '../values/steps';
+import { after, fits, furthest, isPast, roomAfter, type Steps } from '../values/steps';
 import { perClient, type Counter, type CounterRequest } from './counter';
 import { queueOf } from './increment';
 import { CounterQueue } from './queue';
 import { peekCounters } from './seed-and-increment';
 import { setListenersOf } from './store';
 
-/** A routine uses what is left of the block, and reserves nothing ahead. */
+/**
+ * Draws from this process's block, and reserves a new one if that is not enough. A routine, such as
+ * `backfill`, uses what is left of the block but reserves nothing ahead.
+ */
 export async function drawCached(request: CounterRequest, isRoutine?: boolean): Promise<bigint> {
   const { sequence } = request.counter;
   const { blocks, refills } = cacheOf(sequence);
   if (isRoutine) return blocks.take(request) ?? queueOf(sequence).add(request);
-  return (
-    (refills.isBusy(request.counter) ? undefined : blocks.take(request)) ?? refills.add(request)
-  );
+  // A request must not overtake those that wait for a new block.
+  if (refills.isBusy(request.counter)) return refills.add(request);
+  return blocks.take(request) ?? refills.add(request);
 }
 
+/** Gives, for each counter, the value before the next number that this process would issue. */
 export async function peekCached(counters: readonly Counter[]): Promise<bigint[]> {
   const { blocks } = cacheOf(counters[0].sequence);
-  const held = counters.map((counter) => blocks.peek(counter));
-  const stored = held.includes(undefined) ? await peekCounters(counters) : [];
-  return held.map((last, index) => last ?? stored[index]);
+  const cached = counters.map((counter) => blocks.peek(counter));
+  const stored = cached.includes(undefined) ? await peekCounters(counters) : [];
+  return cached.map((last, index) => last ?? stored[index]);
 }
 
 const cacheOf = perClient((sequence) => {
-  const [blocks, queue] = [new BlockCache(), queueOf(sequence)];
+  const blocks = new BlockCache();
+  const queue = queueOf(sequence);
   setListenersOf(sequence).add((counters) => blocks.drop(counters));
-  const refills = new CounterQueue((jobs) =>
-    jobs.map(({ request, caller }) =>
-      caller.runInAsyncScope(() => blocks.draw(request, (sized) => queue.add(sized))),
-    ),
+  const reserve = (request: CounterRequest): Promise<bigint> => queue.add(request);
+  // This second queue gathers the requests that found no block, so that they share one new block.
+  const refills = new CounterQueue((batch) =>
+    batch.map(({ request, caller }) => caller.runInAsyncScope(() => blocks.draw(request, reserve))),
   );
   return { blocks, refills };
 });
 
-/** Values that this process has reserved: `left` of them follow `last`. */
+/** Numbers that this process has reserved and not yet issued: the `left` numbers after `last`. */
 interface Block {
   readonly last: bigint;
   readonly left: number;
 }
 
-/** The blocks of sequences with a `cache`. */
+/** Holds a block for each counter that was used recently. */
 export class BlockCache {
   readonly #blocks = new RecentMap<string, Block>(10_000);
 
-  /** The value before the next one that this process holds, if it holds any. */
+  /** Gives the value before the next number of the block, or undefined if there is no block. */
   peek(counter: Counter): bigint | undefined {
     return this.#blocks.get(counter.queueKey)?.last;
   }
 
-  /** Serves the request from this process's block, if that is enough. */
+  /**
+   * Serves the request from the block and gives its `lastBefore`, or undefined if the block is too
+   * small.
+   */
   take({ counter, count, atLeast }: CounterRequest): bigint | undefined {
     const { steps } = counter.sequence.definition;
     const block = this.#blocks.get(counter.queueKey);
     if (!block) return undefined;
-    const distance =
-      atLeast !== undefined && isPast(steps, atLeast, block.last) ? atLeast - block.last : 0n;
-    const skipped = Number(distance / steps.step) + (distance % steps.step === 0n ? 0 : 1);
+    const skipped = numbersToSkip(steps, block, atLeast);
     if (skipped + count > block.left) return undefined;
-    return this.#use(
-      counter,
-      { last: after(steps, block.last, skipped), left: block.left - skipped },
-      count,
-    );
+    const rest = { last: after(steps, block.last, skipped), left: block.left - skipped };
+    return this.#issueFrom(counter, rest, count);
   }
 
-  /** `increment`, with a block reserved ahead. One call at a time for each counter. */
+  /**
+   * Serves the request from the block, and first reserves a new one with `increment` if it must.
+   * Only one call may run at a time for each counter.
+   */
   async draw(
     request: CounterRequest,
     increment: (request: CounterRequest) => Promise<bigint>,
@@ -78,34 +88,41 @@ export class BlockCache {
     if (cached !== undefined) return cached;
 
     let size = Math.max(cache, count);
-    let base: bigint | undefined;
-    while (base === undefined) {
+    let lastBefore: bigint | undefined;
+    while (lastBefore === undefined) {
       try {
-        base = await increment({ ...request, count: size });
+        lastBefore = await increment({ ...request, count: size });
       } catch (error) {
         if (codeOf(error) !== 'EXHAUSTED') throw error;
-        // Near the end, the last block is what remains.
-        const last = furthest(steps, (await peekCounters([counter]))[0], atLeast);
+        // A whole block doesn't fit before `end`, so the last block is whatever remains.
+        const [storedLast] = await peekCounters([counter]);
+        const last = furthest(steps, storedLast, atLeast);
+        // From this answer, the queue sees that the request doesn't fit either.
         if (!fits(steps, last, count)) return last;
         size = Number(roomAfter(steps, last));
       }
     }
 
-    // The rest of the old block is used only if the new one continues it, and no kept value is in it.
+    // The rest of the old block is used only if the new one follows it directly, and if no kept
+    // value may lie in it.
     const old = this.#blocks.get(counter.queueKey);
-    const continues = old && atLeast === undefined && after(steps, old.last, old.left) === base;
-    const block = continues
+    const continuesOld =
+      old && atLeast === undefined && after(steps, old.last, old.left) === lastBefore;
+    const block = continuesOld
       ? { last: old.last, left: old.left + size }
-      : { last: base, left: size };
-    return this.#use(counter, block, count);
+      : { last: lastBefore, left: size };
+    return this.#issueFrom(counter, block, count);
   }
 
-  /** Gives up the blocks of these counters, after they were set to something else. */
+  /** Gives up the blocks of counters that were set or removed. */
   drop(counters: readonly Counter[]): void {
     for (const { queueKey } of counters) this.#blocks.delete(queueKey);
   }
 
-  #use(counter: Counter, { last, left }: Block, count: number): bigint {
+  /**
+   * Takes `count` numbers off the front of a block, keeps the rest, and gives their `lastBefore`.
+   */
+  #issueFrom(counter: Counter, { last, left }: Block, count: number): bigint {
     const rest = {
       last: after(counter.sequence.definition.steps, last, count),
       left: left - count,
@@ -114,4 +131,14 @@ export class BlockCache {
     else this.#blocks.delete(counter.queueKey);
     return last;
   }
+}
+
+/**
+ * Tells how many of a block's numbers must go unused, so that the next one is past a kept value.
+ */
+function numbersToSkip(steps: Steps, block: Block, keptValue: bigint | undefined): number {
+  if (keptValue === undefined || !isPast(steps, keptValue, block.last)) return 0;
+  const distance = keptValue - block.last;
+  const wholeSteps = Number(distance / steps.step);
+  return distance % steps.step === 0n ? wholeSteps : wholeSteps + 1;
 }

@@ -1,4 +1,7 @@
-/** Every command on a counter runs here, which gives it its time limit, retries and write concern. */
+/**
+ * Every command on a counter goes through `runCommand`, which gives it its time limit, its retries
+ * and its write concern.
+ */
 import type { ClientSession, Connection, mongo } from 'mongoose';
 import { sequenceError, type SequenceError } from '../errors';
 import type { Sequence } from '../model/sequence';
@@ -14,10 +17,13 @@ import {
 } from '../support/driver';
 import { sleep, withTimeLimit } from '../support/timers';
 
-const TRIES = 4;
+const MAX_TRIES = 4;
 const BACKOFF_MS = 25;
 
-/** MongoDB 7.0. Before it a server may have no journal, and then refuses to wait for one. */
+/**
+ * The wire version of MongoDB 7.0. An older server may have no journal, and then refuses a write
+ * that asks to wait for one.
+ */
 const ALWAYS_JOURNALS_WIRE_VERSION = 21;
 
 /** The server's codes for a shutdown, an election or an unreachable node. */
@@ -27,13 +33,16 @@ const FAILOVER_CODES = new Set([
 
 /** A transaction that counter commands join. */
 export interface CounterTransaction {
-  /** Its session. It throws once the transaction has ended. */
+  /** Gives the transaction's session, or throws if the transaction has ended. */
   sessionFor(sequence: Sequence): ClientSession;
-  /** A session runs one command at a time. */
+  /** Runs `work` after the earlier work has ended, because a session runs one command at a time. */
   inTurn<T>(sequence: Sequence, work: () => Promise<T>): Promise<T>;
 }
 
-/** One try of some work on a sequence's counters. */
+/**
+ * What one try of some work needs to send its commands: the collection of counters, and the options
+ * for a read or a write. Ask for the options anew for each command, since they hold the time left.
+ */
 export class Command {
   readonly collection: Collection;
 
@@ -46,7 +55,10 @@ export class Command {
     this.collection = countersOf(sequence);
   }
 
-  /** As `maxTimeMS`, this also ends a wait for a counter that a transaction holds. */
+  /**
+   * Gives the milliseconds until the deadline, or throws if there are none. It is sent as
+   * `maxTimeMS`, which also ends the server's wait for a counter that a transaction holds.
+   */
   timeLeft(): number {
     const left = Math.ceil(this.deadline - performance.now());
     if (left <= 0) throw timedOut(this.sequence);
@@ -61,10 +73,13 @@ export class Command {
   }
 
   /**
-   * A value that is acknowledged and then lost would be issued again. A failover loses what less
-   * than a majority holds. A crash loses what is not in the journal, and from MongoDB 8.0 a
-   * standalone server doesn't wait for that under `w: 'majority'`, even with `j`. Inside a
-   * transaction the write concern is the commit's, and naming one is an error.
+   * Gives the options for a write that must never be lost. If the server acknowledged an increment
+   * and then lost it, the same numbers would be issued again.
+   *
+   * - A failover loses what less than a majority holds, so a write waits for `w: 'majority'`.
+   * - A crash loses what is not in the journal. From MongoDB 8.0, a standalone server doesn't wait
+   *   for the journal under `w: 'majority'`, even with `j`. So it gets `w: 1` with the journal.
+   * - Inside a transaction the commit has the write concern, and naming one here is an error.
    */
   writeOptions(): mongo.CommandOperationOptions {
     const maxTimeMS = this.timeLeft();
@@ -75,7 +90,10 @@ export class Command {
   }
 }
 
-/** Runs `work` within `timeoutMS`. The server's clock doesn't cover waiting for a connection, so a timer does. */
+/**
+ * Runs `work`, and fails if it has not ended by `deadline`. After a failover, `work` may run again.
+ * `maxTimeMS` doesn't cover the wait for a connection, so there is a timer too.
+ */
 export function runCommand<T>(
   sequence: Sequence,
   transaction: CounterTransaction | undefined,
@@ -88,7 +106,10 @@ export function runCommand<T>(
   return withTimeLimit(deadline - performance.now(), () => timedOut(sequence), running);
 }
 
-/** Each try draws anew, so a lost reply costs a gap and never a duplicate. A transaction is retried whole, by its owner. */
+/**
+ * Runs `work` again after a failover. Each try draws new numbers, so a lost reply costs a gap and
+ * never a duplicate. Nothing is retried inside a transaction, because its owner retries all of it.
+ */
 async function withRetries<T>(
   sequence: Sequence,
   transaction: CounterTransaction | undefined,
@@ -103,13 +124,16 @@ async function withRetries<T>(
       const error = withoutBulkResult(sequence.connection, thrown);
       if (codeOf(error) === MAX_TIME_EXPIRED) throw timedOut(sequence, error);
       if (isTooLarge(error)) throw scopeTooLarge(sequence, error);
-      if (transaction || tries === TRIES || !isFailover(sequence, error)) throw error;
+      if (transaction || tries === MAX_TRIES || !isFailover(sequence, error)) throw error;
       await sleep(BACKOFF_MS * tries);
     }
   }
 }
 
-/** The driver retries only some of the writes in flight when a primary dies, and labels no others. */
+/**
+ * When a primary dies, the driver retries only some of the writes in flight, and gives the others
+ * no error label. So a failover is recognised by the error's class or code.
+ */
 function isFailover({ connection }: Sequence, error: unknown): boolean {
   return (
     error instanceof connection.base.mongo.MongoNetworkError ||
@@ -117,25 +141,26 @@ function isFailover({ connection }: Sequence, error: unknown): boolean {
   );
 }
 
+/** Asks what kind of server this is, for when the driver doesn't know yet. */
 async function askServer(sequence: Sequence): Promise<Server> {
   const { connection, definition } = sequence;
-  // Mongoose holds a collection's calls back until it is connected, but not a database's.
+  // This read only waits for the connection. Mongoose buffers the calls on a collection until it
+  // is connected, but not those on a database, such as the `hello` below.
   await countersOf(sequence).findOne(
     { _id: null },
     { maxTimeMS: definition.timeoutMS, readPreference: 'primary' },
   );
   const { setName, msg, maxWireVersion } = await connection.getClient().db().command({ hello: 1 });
-  return {
-    kind: setName ? 'replica set' : msg === 'isdbgrid' ? 'sharded' : 'standalone',
-    maxWireVersion,
-  };
+  if (setName) return { kind: 'replica set', maxWireVersion };
+  return { kind: msg === 'isdbgrid' ? 'sharded' : 'standalone', maxWireVersion };
 }
 
-/** The `Counter` model's native collection. */
+/** Gives the driver's collection that holds the sequence's counters. */
 export function countersOf({ connection, definition }: Sequence): Collection {
   return nativeCollection(connection, definition.counterCollection);
 }
 
+/** Makes the error for a counter that gave no answer within `timeoutMS`. */
 export function timedOut(
   { name, definition, connection }: Sequence,
   cause?: unknown,

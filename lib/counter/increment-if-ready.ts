@@ -1,4 +1,7 @@
-/** The fast way to draw: one guarded update of a counter that exists. */
+/**
+ * The fast way to draw: one `findOneAndUpdate` with `$inc`. Its filter matches only a counter that
+ * is safe to increment. If it misses, `seedAndIncrement` finds out why.
+ */
 import type { mongo } from 'mongoose';
 import type { Sequence } from '../model/sequence';
 import type { Data } from '../support/data';
@@ -7,25 +10,35 @@ import type { Command } from './command';
 import type { CounterRequest } from './counter';
 import { asLong, EXACT_TYPES } from './store';
 
-/** An update, and what the counter must hold for it, besides an int64. */
-interface Move {
-  readonly holds: Data;
+/** An update of a counter, and the conditions under which it is right. */
+interface GuardedUpdate {
+  /** The conditions on `last`, besides that it is an int64. */
+  readonly lastMustBe: Data;
   readonly update: Data;
-  /** More for the filter. */
-  readonly also?: Data;
+  /** Further conditions, for the top level of the filter. */
+  readonly extraFilter?: Data;
 }
 
-/** Gives the value before the first one taken. Undefined if the counter is new, damaged, out of date or at its end. */
+/** The server's operators for "before", "further" and so on, in each direction of counting. */
+const COUNTING_UP = { before: '$lt', upTo: '$lte', from: '$gte', further: '$max' };
+const COUNTING_DOWN = { before: '$gt', upTo: '$gte', from: '$lte', further: '$min' };
+
+/**
+ * Draws the request's numbers, and gives the value before the first. It gives undefined, and
+ * changes nothing, if the counter is new, is damaged, lacks the right mark or has no room before
+ * `end`.
+ */
 export async function incrementIfReady(
   request: CounterRequest,
   command: Command,
 ): Promise<bigint | undefined> {
   const { sequence, key } = request.counter;
 
-  for (const { holds, update, also } of movesFor(request)) {
-    const filter: Data = { _id: key, last: { $type: 'long', ...holds } };
+  for (const { lastMustBe, update, extraFilter } of updatesFor(request)) {
+    const filter: Data = { _id: key, last: { $type: 'long', ...lastMustBe } };
+    // Every save comes here, and `Object.assign` is faster than a spread with more keys after it.
     const before = await command.collection.findOneAndUpdate(
-      Object.assign(filter, sequence.mark, also),
+      Object.assign(filter, sequence.mark, extraFilter),
       update,
       Object.assign(command.writeOptions(), EXACT_TYPES),
     );
@@ -35,51 +48,89 @@ export async function incrementIfReady(
   return undefined;
 }
 
-/** The updates to try, in order. At most one fits a given counter. */
-function movesFor({ counter: { sequence }, count, atLeast }: CounterRequest): Move[] {
+/** Gives the updates to try, in order. At most one of them matches a given counter. */
+function updatesFor({ counter: { sequence }, count, atLeast }: CounterRequest): GuardedUpdate[] {
   const { steps } = sequence.definition;
   const long = (value: bigint): mongo.Long => asLong(sequence, value);
-  const [before, upTo, from, raise] =
-    steps.step > 0n ? ['$lt', '$lte', '$gte', '$max'] : ['$gt', '$gte', '$lte', '$min'];
-  if (count === 0) return [{ holds: {}, update: { [raise]: { last: long(atLeast!) } } }];
+  const { before, upTo, from, further } = steps.step > 0n ? COUNTING_UP : COUNTING_DOWN;
+  // A request for no numbers always has a kept value to move past.
+  if (count === 0) return [{ lastMustBe: {}, update: { [further]: { last: long(atLeast!) } } }];
 
   const distance = BigInt(count) * steps.step;
-  const limit = steps.end - distance;
-  if (!within(INT64, distance) || !within(INT64, limit)) return [];
-  const step: Move = { holds: { [upTo]: long(limit) }, update: { $inc: { last: long(distance) } } };
-  if (atLeast === undefined) return steps.cycle ? [step, ...wrapsFor(sequence, count)] : [step];
+  const lastWithRoom = steps.end - distance;
+  if (!within(INT64, distance) || !within(INT64, lastWithRoom)) return [];
+  const increment: GuardedUpdate = {
+    lastMustBe: { [upTo]: long(lastWithRoom) },
+    update: { $inc: { last: long(distance) } },
+  };
+  if (atLeast === undefined) {
+    return steps.cycle ? [increment, ...wrappingUpdates(sequence, count)] : [increment];
+  }
 
-  // `$max` can't stand beside `$inc`, and sent first it would move a counter that then has no room.
-  if (isPast(steps, atLeast, limit)) return [];
-  return [
-    { holds: { [before]: long(atLeast) }, update: { $set: { last: long(atLeast + distance) } } },
-    { ...step, holds: { ...step.holds, [from]: long(atLeast) } },
-  ];
+  // The counter must pass a kept value and then draw. One update can't have both `$max` and `$inc`
+  // on `last`, and a `$max` sent first could move a counter that then has no room. So there is one
+  // update for a counter that is behind the kept value, and one for a counter that is not.
+  if (isPast(steps, atLeast, lastWithRoom)) return [];
+  const ifBehind: GuardedUpdate = {
+    lastMustBe: { [before]: long(atLeast) },
+    update: { $set: { last: long(atLeast + distance) } },
+  };
+  const ifNotBehind: GuardedUpdate = {
+    lastMustBe: { ...increment.lastMustBe, [from]: long(atLeast) },
+    update: increment.update,
+  };
+  return [ifBehind, ifNotBehind];
 }
 
-/** A swap could lose for ever beside a busy process, so a cycle wraps with `$inc` too. */
-function wrapsFor(sequence: Sequence, count: number): Move[] {
+/**
+ * Gives the updates for a draw that passes the end of a cycle. They use `$inc` too, because a
+ * compare-and-set could lose for ever against a busy process.
+ *
+ * Say that the cycle is 1 to 10, and three numbers are drawn. A counter that holds 8, 9 or 10 must
+ * then end at 1, 2 or 3, so the update is `$inc: -7` for a `last` from 8 to 10.
+ *
+ * A position is a number's place in the cycle. `start` has position 0, and a new counter has -1.
+ */
+function wrappingUpdates(sequence: Sequence, count: number): GuardedUpdate[] {
   const { steps } = sequence.definition;
   const { start, step } = steps;
-  const length = roomAfter(steps, origin(steps));
-  const rest = ((BigInt(count) - 1n) % length) + 1n;
-  const valueAt = (index: bigint): bigint => start + index * step;
-  const stride = step > 0n ? step : -step;
-  const remainder = ((start % stride) + stride) % stride;
-  if (!within(INT64, length * step)) return [];
-  const onSteps = {
-    $or: [remainder, remainder - stride].map((one) => ({
-      last: { $mod: [asLong(sequence, stride), asLong(sequence, one)] },
-    })),
-  };
-  const move = (first: bigint, last: bigint, by: bigint): Move => {
-    const [low, high] = (step > 0n ? [first, last] : [last, first]).map(valueAt);
+  const cycleLength = roomAfter(steps, origin(steps));
+  // Whole laps bring the counter back to where it was, so only the rest moves it.
+  const advance = ((BigInt(count) - 1n) % cycleLength) + 1n;
+  if (!within(INT64, cycleLength * step)) return [];
+
+  const extraFilter = filterIfOnStep(sequence);
+  const valueAt = (position: bigint): bigint => start + position * step;
+  const moveBy = (positions: bigint, range: { from: bigint; to: bigint }): GuardedUpdate => {
+    const lowest = valueAt(step > 0n ? range.from : range.to);
+    const highest = valueAt(step > 0n ? range.to : range.from);
     return {
-      holds: { $gte: asLong(sequence, low), $lte: asLong(sequence, high) },
-      update: { $inc: { last: asLong(sequence, by * step) } },
-      also: onSteps,
+      lastMustBe: { $gte: asLong(sequence, lowest), $lte: asLong(sequence, highest) },
+      update: { $inc: { last: asLong(sequence, positions * step) } },
+      extraFilter,
     };
   };
-  const wrap = move(length - rest, length - 1n, rest - length);
-  return count > length ? [move(-1n, length - rest - 1n, rest), wrap] : [wrap];
+  const firstThatWraps = cycleLength - advance;
+  const backward = moveBy(advance - cycleLength, { from: firstThatWraps, to: cycleLength - 1n });
+  if (count <= cycleLength) return [backward];
+  // A draw of more than a lap may also end further on in the cycle than it began.
+  const forward = moveBy(advance, { from: -1n, to: firstThatWraps - 1n });
+  return [forward, backward];
+}
+
+/**
+ * Matches a `last` that is a whole number of steps from `start`. From any other, `$inc` would miss
+ * `start`.
+ */
+function filterIfOnStep(sequence: Sequence): Data {
+  const { start, step } = sequence.definition.steps;
+  const stepSize = step > 0n ? step : -step;
+  const remainder = ((start % stepSize) + stepSize) % stepSize;
+  // The server's `$mod` gives a negative number a negative remainder.
+  const remainders = [remainder, remainder - stepSize];
+  return {
+    $or: remainders.map((expected) => ({
+      last: { $mod: [asLong(sequence, stepSize), asLong(sequence, expected)] },
+    })),
+  };
 }

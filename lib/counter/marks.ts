@@ -1,33 +1,45 @@
 /**
- * Of a scope's counters that can write the same text, only one is marked, and only a marked one is
- * drawn from. A claim marks a counter in three steps:
+ * Keeps numbers unique when a scope's `settings` change its calendar: its `reset`, `yearStart` or
+ * `timeZone`. A sequence without `settings` never comes here.
  *
- * 1. Give it a random token, which nobody draws by. If it has a token of these settings already,
- *    join that: claims on one counter would otherwise undo each other for ever.
- * 2. Read the scope's other counters. If a rival is marked, unmark it and read again.
- * 3. Start past them, and write the real mark if the token is still there.
+ * Say that a tenant's format is `{YYYY}-{MM}-{seq}`, and it changes from a yearly to a monthly
+ * reset. The counters `2026` and `2026-03` can now both write `2026-03-7`, and a process that has
+ * read the old settings may still draw from the first.
  *
- * A worked race. A tenant changes from a yearly to a monthly reset. One process still has the old
- * settings and claims `2026`, while another claims `2026-03`:
+ * So a counter stores a mark in its field `settings`: a text that names the calendar under which it
+ * was seeded. An increment matches only a counter that has the mark it expects. Of the counters
+ * that can write the same text, only one is marked. Getting the mark is called a claim, which has
+ * three steps:
  *
- *     old: token on 2026
- *     new: token on 2026-03
- *     new: reads 2026, sees a token, and removes it
- *     old: reads 2026-03, sees a token, and removes it
- *     both: step 3 misses, and they begin again after a random pause
+ * 1. Put a random token on the counter, in place of the mark. Nobody can draw by a token. If the
+ *    counter has a token of the same calendar already, join that claim. Otherwise two claims on one
+ *    counter would undo each other for ever.
+ * 2. Read the scope's other counters. Take away the marks and tokens of other calendars, and then
+ *    read again.
+ * 3. Move the counter past the others and write the real mark, but only if the token is still there.
+ *    The caller does this step, with `compareAndSet`.
  *
- * Each sets its token before it reads, so at least one sees the other. A fixed token would not do:
- * a stalled claim could then finish after the settings had changed and changed back.
+ * Here is a race. A process with the old settings claims `2026`, while another claims `2026-03`:
+ *
+ *     old:  puts a token on 2026
+ *     new:  puts a token on 2026-03
+ *     new:  reads 2026, sees a token, and removes it
+ *     old:  reads 2026-03, sees a token, and removes it
+ *     both: miss in step 3, and begin again after a random pause
+ *
+ * Each writes its token before it reads, so at least one sees the other. The token must be random.
+ * With a fixed one, a stalled claim could finish after the settings had changed and changed back.
  */
 import { randomUUID } from 'node:crypto';
-import { declaredOf } from '../model/sequence';
+import { declaredOf, type Sequence } from '../model/sequence';
 import { countStored } from '../scan/count';
 import { lastsCoveringStored } from '../scan/highest';
+import type { Collection } from '../seams/types';
 import { groupBy, inBatches } from '../support/batches';
 import type { Data } from '../support/data';
 import { isPeriodOf } from '../values/period';
 import { beforeAll, earliest, furthest, lastOfNewCounter } from '../values/steps';
-import { Command } from './command';
+import type { Command } from './command';
 import { isReady, compareAndSet, type CounterState } from './compare-and-set';
 import { sizeOfKey, stepsOf, type Counter, type CounterValue } from './counter';
 import { keysUnder } from './key';
@@ -41,39 +53,49 @@ import {
   type StoredCounter,
 } from './store';
 
-/** A counter's `settings` is its mark, or during a claim its mark, this, and a UUID. */
-const TOKEN = ' ?';
+/** A token is the mark, then this separator, and then a UUID. It is stored in place of the mark. */
+const TOKEN_SEPARATOR = ' ?';
+/** '@' is the character after '?', so the mark with this after it sorts after all its tokens. */
 const AFTER_TOKENS = ' @';
 
-/** No write takes this long from drawing a number to storing it, and no two clocks differ by as much. */
+/**
+ * How long a number may be in flight: drawn, but not yet stored in its document. No write takes
+ * this long, and no two clocks differ by as much.
+ */
 const IN_FLIGHT_MS = 60 * 60_000;
 
-/** The server's work grows with the square of a query's branches. */
+/** A query is kept small, because the server's work grows with the square of its `$or` branches. */
 const SCOPES_IN_A_QUERY = 100;
 
-/** Unmarks a counter that another calendar takes over from. What it passes until it is marked again is no gap. */
+/**
+ * The update that pauses a counter when another calendar takes over. It removes the mark, and
+ * records how far the counter had come. The numbers that it passes until it is marked again are
+ * then known to be no gaps.
+ */
 const PAUSE = [
   { $set: { issuedUpTo: { $ifNull: ['$issuedUpTo', '$last'] } } },
   { $unset: 'settings' },
 ];
 
 /**
- * What a stored counter is to one that is claimed. A token counts as its mark.
+ * How a stored counter relates to the one that is being claimed. A token counts as its mark.
  *
- * - `same calendar`, `other calendar`: it is marked, and may be drawn from.
- * - `just paused`: a change of calendar has unmarked it, and its last numbers may not be stored yet.
- * - `idle`: nobody draws from it.
+ * - `same calendar`: it has the same mark, and may be drawn from.
+ * - `other calendar`: it has another mark, and a process with those settings may draw from it.
+ * - `just paused`: it has lost its mark so recently that its last numbers may still be in flight.
+ * - `idle`: nobody draws from it, and none of its numbers is in flight.
  */
 type Standing = 'same calendar' | 'other calendar' | 'just paused' | 'idle';
 
 function standingOf({ settings, unmarkedAt }: StoredCounter, claimed: Counter): Standing {
-  if (settings !== undefined)
-    return String(settings).split(TOKEN)[0] === markOf(claimed)
-      ? 'same calendar'
-      : 'other calendar';
+  if (settings !== undefined) {
+    const [mark] = String(settings).split(TOKEN_SEPARATOR);
+    return mark === markOf(claimed) ? 'same calendar' : 'other calendar';
+  }
   return unmarkedAt && unmarkedAt > inFlightSince() ? 'just paused' : 'idle';
 }
 
+/** Only the counters of a sequence with `settings` are claimed, and those always have a mark. */
 function markOf({ sequence }: Counter): string {
   return sequence.mark!.settings;
 }
@@ -82,201 +104,284 @@ function inFlightSince(): Date {
   return new Date(Date.now() - IN_FLIGHT_MS);
 }
 
-/** The stored counters that matter to one claim. */
+/** The stored counters of the same scope that matter to the claim of one counter. */
 interface Neighbours {
+  /** The claimed counter itself, if it is stored. */
   readonly own?: StoredCounter;
-  /** Those whose whole period lies in the claimed one's, itself too. It starts past them. */
-  readonly within: readonly StoredCounter[];
-  /** Those of another calendar that may have written its texts among others. */
-  readonly wider: readonly StoredCounter[];
-  /** Those that must lose their mark, each with the update that takes it. */
-  readonly rivals: readonly { key: string; update: Data | Data[] }[];
+  /**
+   * The counters whose whole period lies in the claimed period, `own` among them. The claim starts
+   * past them all.
+   */
+  readonly contained: readonly StoredCounter[];
+  /**
+   * The counters of another calendar that cover days both inside and outside the claimed period.
+   * Only some of their numbers matter. See `lastsFromOverlapping`.
+   */
+  readonly overlapping: readonly StoredCounter[];
+  /** The writes that unmark the counters which must not be drawn from any longer. */
+  readonly unmarking: readonly CounterWrite[];
 }
 
-/** Steps 1 and 2, for many counters at once. The swap of `advance` is step 3. `lastIn` reads a neighbour. */
+/** One operation of a bulk write on counters. */
+type CounterWrite = Parameters<Collection['bulkWrite']>[0][number];
+
+/** Gives a stored counter's last number. */
+type ReadLast = (stored: StoredCounter) => bigint;
+
+/**
+ * Does steps 1 and 2 for many counters at once. It gives the states that the caller passes to
+ * `compareAndSet` for step 3: each `last` is past the neighbours, and each `stored` has the token.
+ *
+ * Without `willWrite`, it only works out where the counters would start. By default, a damaged
+ * neighbour fails the claim.
+ */
 export async function claim(
   states: readonly CounterState[],
   command: Command,
   willWrite: boolean,
-  lastIn = (stored: StoredCounter): bigint => lastOf(command.sequence, stored),
+  readLast: ReadLast = (stored) => lastOf(command.sequence, stored),
 ): Promise<CounterState[]> {
   const { steps } = command.sequence.definition;
   const counters = states.map(({ counter }) => counter);
-  const tokens = willWrite ? await takeTokens(states, command) : [];
+  const tokens = willWrite ? await writeTokens(states, command) : [];
+
   let neighbours = await readNeighbours(counters, command);
-  const unmarking = neighbours
-    .flatMap(({ rivals }) => rivals)
-    .map(({ key, update }) => ({ updateOne: { filter: { _id: key }, update } }));
-  if (willWrite && unmarking.length > 0) {
-    await command.collection.bulkWrite(unmarking, command.writeOptions());
+  const allUnmarking = neighbours.flatMap(({ unmarking }) => unmarking);
+  if (willWrite && allUnmarking.length > 0) {
+    await command.collection.bulkWrite(allUnmarking, command.writeOptions());
+    // Until they lost their marks, others could still draw from them.
     neighbours = await readNeighbours(counters, command);
   }
-  const widerLasts = await pastWider(counters, neighbours, command, lastIn);
+
+  const fromOverlapping = await lastsFromOverlapping(counters, neighbours, command, readLast);
   return states.map(({ counter, last }, index) => {
-    const { own, within } = neighbours[index];
-    const lasts = [...within.map(lastIn), ...(widerLasts.get(counter) ?? [])];
+    const { own, contained } = neighbours[index];
+    const lastsToPass = [...contained.map(readLast), ...(fromOverlapping.get(counter) ?? [])];
     return {
       counter,
       stored: own && { ...own, settings: tokens[index] },
-      last: lasts.reduce<bigint>((highest, other) => furthest(steps, highest, other), last),
+      last: lastsToPass.reduce<bigint>((highest, other) => furthest(steps, highest, other), last),
     };
   });
 }
 
-/** Seeding marks what it has raised, so that the first save needs no scan. */
-export async function markAfterRaising(values: readonly CounterValue[], command: Command): Promise<void> {
+/**
+ * Marks the counters that seeding or an import has raised, so that their first save needs no scan.
+ */
+export async function markAfterRaising(
+  values: readonly CounterValue[],
+  command: Command,
+): Promise<void> {
   const markable = values.filter(({ counter }) => counter.sequence.mark);
   if (markable.length === 0) return;
-  const stored = await readCounters(
-    markable.map(({ counter }) => counter),
-    command,
-  );
-  const open = markable.filter(({ counter }) => !isReady(counter, stored.get(counter.key)));
-  const isCurrent = ({ counter: { sequence, id } }: CounterValue): boolean =>
-    isPeriodOf(sequence.definition.reset, id.period);
-  // One of an earlier `reset` gets no mark. It only takes the others' away, so that they start past it.
-  const $or = open
-    .filter((value) => !isCurrent(value))
-    .flatMap(({ counter }) => keysUnder(scopeKeyOf(counter.key)));
-  if ($or.length > 0) {
+  const counters = markable.map(({ counter }) => counter);
+  const stored = await readCounters(counters, command);
+  const unmarked = markable.filter(({ counter }) => !isReady(counter, stored.get(counter.key)));
+
+  // A counter of an earlier `reset` gets no mark. It only pauses the scope's other counters, so
+  // that their next claim starts past it.
+  const outdated = unmarked.filter((value) => !hasCurrentReset(value));
+  if (outdated.length > 0) {
+    const $or = outdated.flatMap(({ counter }) => keysUnder(scopeKeyOf(counter.key)));
     const marked = { $or, settings: { $exists: true } };
     await command.collection.updateMany(marked, PAUSE, command.writeOptions());
   }
-  const current = open.filter(isCurrent);
-  // Seeding mends damaged counters last, so one must not stop it here.
-  const lastIn = ({ last }: StoredCounter): bigint =>
-    last ?? beforeAll(command.sequence.definition.steps);
-  if (current.length > 0) await compareAndSet(await claim(current, command, true, lastIn), command);
+
+  const current = unmarked.filter(hasCurrentReset);
+  if (current.length === 0) return;
+  // Seeding mends damaged counters last, so a damaged neighbour must not stop it here.
+  const readLast: ReadLast = ({ last }) => last ?? beforeAll(command.sequence.definition.steps);
+  const claimed = await claim(current, command, true, readLast);
+  await compareAndSet(claimed, command);
 }
 
-/** Step 1. Gives each counter's token, or its real mark if another claim has finished. */
-async function takeTokens(states: readonly CounterState[], command: Command): Promise<unknown[]> {
+/** Tells whether the counter's period is of the kind that the scope's `reset` gives today. */
+function hasCurrentReset({ counter: { sequence, id } }: CounterValue): boolean {
+  return isPeriodOf(sequence.definition.reset, id.period);
+}
+
+/**
+ * Does step 1. It gives what step 3 must find in each counter's `settings`: this claim's token, the
+ * token of a claim that it has joined, or the real mark if such a claim has finished.
+ */
+async function writeTokens(states: readonly CounterState[], command: Command): Promise<unknown[]> {
   const { sequence } = command;
   const counters = states.map(({ counter }) => counter);
   const uuid = randomUUID();
-  const tokens = counters.map((counter) => markOf(counter) + TOKEN + uuid);
-  const taking = states.flatMap(({ counter, last }, index) => {
-    const [_id, mark, settings] = [counter.key, markOf(counter), tokens[index]];
-    const joinable = [
-      { settings: mark },
-      { settings: { $gt: mark + TOKEN, $lt: mark + AFTER_TOKENS } },
-    ];
-    const replace = { $set: { settings }, $unset: { unmarkedAt: 1 } };
-    const lastIfNew = lastOfNewCounter(stepsOf(counter), last);
-    const $setOnInsert = {
-      last: asLong(sequence, lastIfNew),
-      ...firstAfter(sequence, lastIfNew),
-      settings,
-    };
-    return [
-      { updateOne: { filter: { _id, $nor: joinable }, update: replace } },
-      { updateOne: { filter: { _id }, update: { $setOnInsert }, upsert: true } },
-    ];
-  });
-  // Two transactions don't see each other's new counters. Writing one document makes them conflict.
-  const scopeKeys = sequence.definition.gapless ? counters.map(({ key }) => scopeKeyOf(key)) : [];
-  const shared = [...new Set(scopeKeys)].map((key) => `%claim|${key}`);
-  const conflicting = [
-    ...shared.map((_id) => ({
-      updateOne: { filter: { _id }, update: { $set: { last: 0 } }, upsert: true },
-    })),
-    ...(shared.length > 0 ? [{ deleteMany: { filter: { _id: { $in: shared } } } }] : []),
-  ];
+  const tokens = counters.map((counter) => markOf(counter) + TOKEN_SEPARATOR + uuid);
+  const writes = states.flatMap((state, index) => tokenWrites(sequence, state, tokens[index]));
+  const conflictIds = sequence.definition.gapless ? conflictIdsOf(counters) : [];
   const { modifiedCount, upsertedCount } = await command.collection.bulkWrite(
-    [...taking, ...conflicting],
+    [...writes, ...conflictWrites(conflictIds)],
     command.writeOptions(),
   );
-  if (modifiedCount + upsertedCount - shared.length === counters.length) return tokens;
+  const tokensWritten = modifiedCount + upsertedCount - conflictIds.length;
+  if (tokensWritten === counters.length) return tokens;
+
+  // Some counters had a token or a mark of this calendar already, so the claim joins those.
   const stored = await readCounters(counters, command);
-  // One that has lost its mark meanwhile gets a token that it doesn't have, so its claim begins again.
   return counters.map((counter, index) => {
     const found = stored.get(counter.key);
-    return found && standingOf(found, counter) === 'same calendar' ? found.settings : tokens[index];
+    if (found && standingOf(found, counter) === 'same calendar') return found.settings;
+    // This counter has lost its mark meanwhile. Step 3 won't find the token, so the claim begins
+    // again.
+    return tokens[index];
   });
 }
 
-/** Step 2's read. */
+/**
+ * Gives the writes that put a token on a counter, unless it has a mark or a token of this calendar.
+ */
+function tokenWrites(
+  sequence: Sequence,
+  { counter, last }: CounterState,
+  token: string,
+): CounterWrite[] {
+  const _id = counter.key;
+  const mark = markOf(counter);
+  const hasMark = { settings: mark };
+  const hasToken = { settings: { $gt: mark + TOKEN_SEPARATOR, $lt: mark + AFTER_TOKENS } };
+  const setToken = { $set: { settings: token }, $unset: { unmarkedAt: 1 } };
+  const lastIfNew = lastOfNewCounter(stepsOf(counter), last);
+  const $setOnInsert = {
+    last: asLong(sequence, lastIfNew),
+    ...firstAfter(sequence, lastIfNew),
+    settings: token,
+  };
+  return [
+    { updateOne: { filter: { _id, $nor: [hasMark, hasToken] }, update: setToken } },
+    { updateOne: { filter: { _id }, update: { $setOnInsert }, upsert: true } },
+  ];
+}
+
+/**
+ * Gapless counters are claimed inside transactions, which don't see each other's tokens. Two claims
+ * in one scope could then both succeed. So each also creates and deletes a document that is named
+ * for the scope, which makes the two transactions conflict. This gives those documents' ids.
+ */
+function conflictIdsOf(counters: readonly Counter[]): string[] {
+  const scopeKeys = new Set(counters.map(({ key }) => scopeKeyOf(key)));
+  return [...scopeKeys].map((scopeKey) => `%claim|${scopeKey}`);
+}
+
+function conflictWrites(ids: readonly string[]): CounterWrite[] {
+  if (ids.length === 0) return [];
+  const creating = ids.map((_id) => ({
+    updateOne: { filter: { _id }, update: { $set: { last: 0 } }, upsert: true },
+  }));
+  return [...creating, { deleteMany: { filter: { _id: { $in: ids } } } }];
+}
+
+/** Does the read of step 2, and gives each counter's neighbours. */
 async function readNeighbours(
   counters: readonly Counter[],
   command: Command,
 ): Promise<Neighbours[]> {
   const neighbours: Neighbours[] = [];
   for await (const batch of inBatches(counters, sizeOfKey, SCOPES_IN_A_QUERY)) {
-    const $or = batch.map((counter) => ({
-      _id: keyRangeOfScope(scopeKeyOf(counter.key)),
-      $or: [
-        { _id: new PeriodSpan(counter).keys() },
-        { settings: { $exists: true, $ne: markOf(counter) } },
-        { unmarkedAt: { $gt: inFlightSince() } },
-      ],
-    }));
+    const filter = { $or: batch.map(filterForNeighbours) };
     const options = { ...command.readOptions(), batchSize: 10_000 };
     const found: StoredCounter[] = [];
-    for await (const stored of findCounters(command.sequence, { $or }, options)) found.push(stored);
+    for await (const stored of findCounters(command.sequence, filter, options)) found.push(stored);
     const byScope = groupBy(found, ({ key }) => scopeKeyOf(key));
-    for (const counter of batch)
-      neighbours.push(neighboursOf(counter, byScope.get(scopeKeyOf(counter.key)) ?? []));
+    for (const counter of batch) {
+      const inScope = byScope.get(scopeKeyOf(counter.key)) ?? [];
+      neighbours.push(neighboursOf(counter, inScope));
+    }
   }
   return neighbours;
 }
 
-function neighboursOf(counter: Counter, inScope: readonly StoredCounter[]): Neighbours {
-  const span = new PeriodSpan(counter);
-  const is = (standing: Standing, among = inScope): StoredCounter[] =>
-    among.filter((other) => other.key !== counter.key && standingOf(other, counter) === standing);
-  const within = inScope.filter(({ key }) => span.holds(periodOfKey(key)));
-  const pause = [...PAUSE, { $set: { unmarkedAt: new Date() } }];
+/**
+ * Selects the scope's counters that lie in this one's period, have another mark or were just
+ * paused.
+ */
+function filterForNeighbours(counter: Counter): Data {
   return {
-    own: inScope.find(({ key }) => key === counter.key),
-    within,
-    wider: [...is('other calendar'), ...is('just paused')].filter(
-      (other) => !within.includes(other) && span.mayOverlap(periodOfKey(other.key)),
-    ),
-    rivals: [
-      ...is('other calendar').map(({ key }) => ({ key, update: pause })),
-      // 1.2 has a counter for each period, also where they run together.
-      ...is('same calendar', within).map(({ key }) => ({
-        key,
-        update: { $unset: { settings: 1 } },
-      })),
+    _id: keyRangeOfScope(scopeKeyOf(counter.key)),
+    $or: [
+      { _id: new PeriodSpan(counter).keyRange() },
+      { settings: { $exists: true, $ne: markOf(counter) } },
+      { unmarkedAt: { $gt: inFlightSince() } },
     ],
   };
 }
 
+function neighboursOf(counter: Counter, inScope: readonly StoredCounter[]): Neighbours {
+  const span = new PeriodSpan(counter);
+  const othersThatAre = (standing: Standing, among: readonly StoredCounter[]): StoredCounter[] =>
+    among.filter((other) => other.key !== counter.key && standingOf(other, counter) === standing);
+
+  const contained = inScope.filter(({ key }) => span.contains(periodOfKey(key)));
+  const ofOtherCalendar = othersThatAre('other calendar', inScope);
+  const justPaused = othersThatAre('just paused', inScope);
+  const overlapping = [...ofOtherCalendar, ...justPaused].filter(
+    (other) => !contained.includes(other) && span.mayOverlap(periodOfKey(other.key)),
+  );
+
+  const pause = [...PAUSE, { $set: { unmarkedAt: new Date() } }];
+  const pausing = ofOtherCalendar.map(({ key }) => ({
+    updateOne: { filter: { _id: key }, update: pause },
+  }));
+  // Where several periods now share one counter, version 1.2 had a counter for each, with this same
+  // mark. They are parts of this counter's series, so they only lose the mark.
+  const absorbing = othersThatAre('same calendar', contained).map(({ key }) => ({
+    updateOne: { filter: { _id: key }, update: { $unset: { settings: 1 } } },
+  }));
+  return {
+    own: inScope.find(({ key }) => key === counter.key),
+    contained,
+    overlapping,
+    unmarking: [...pausing, ...absorbing],
+  };
+}
+
 /**
- * What each counter must start past, because of its wider neighbours. The stored values show which
- * of their numbers are of this period. So a neighbour's own `last` counts only if it has issued more
- * numbers than are stored: one may be on its way. A gapless number is stored with its counter.
+ * Gives the values that each counter must start past because of its overlapping neighbours.
+ *
+ * Say that `2026-03` is claimed, and the yearly counter `2026` has issued 500 numbers. Most of them
+ * may be from January and February, and only the documents show which are from March. If 500 are
+ * stored, a scan of March is enough. If only 499 are, one may be in flight with a date in March, so
+ * the claim starts past 500.
+ *
+ * A gapless number is stored together with its counter. It is never in flight, so the scan is
+ * enough.
  */
-async function pastWider(
+async function lastsFromOverlapping(
   counters: readonly Counter[],
   neighbours: readonly Neighbours[],
   command: Command,
-  lastIn: (stored: StoredCounter) => bigint,
+  readLast: ReadLast,
 ): Promise<Map<Counter, bigint[]>> {
   const sequence = declaredOf(command.sequence);
   const { steps, gapless } = sequence.definition;
-  const pairs = counters.flatMap((counter, index) =>
-    neighbours[index].wider.map((other) => ({
-      counter,
-      last: lastIn(other),
+  const overlaps = counters.flatMap((claimed, index) =>
+    neighbours[index].overlapping.map((other) => ({
+      claimed,
+      last: readLast(other),
       first: other.first,
-      id: { scope: counter.id.scope, period: periodOfKey(other.key) },
+      id: { scope: claimed.id.scope, period: periodOfKey(other.key) },
     })),
   );
-  if (pairs.length === 0) return new Map();
-  const ids = pairs.map(({ id }) => id);
-  const counts = gapless ? [] : await countStored(sequence, ids, { maxTimeMS: command.timeLeft() });
-  // What was on its way during the first scan is stored by now.
-  const affected = [...new Set(pairs.map(({ counter }) => counter))];
-  const starts = await lastsCoveringStored(affected);
-  const lasts = new Map(affected.map((counter, index) => [counter, [starts[index]]]));
-  for (const [index, count] of counts.entries()) {
-    const { counter, last, first } = pairs[index];
-    // The scope's `start` may have changed, so this takes the most that it can have issued.
-    const start = earliest(steps, [stepsOf(counter).start, first, steps.start]) ?? steps.start;
-    const issued = (last - start + steps.step) / steps.step;
-    if (BigInt(count) < issued) lasts.get(counter)!.push(last);
+  if (overlaps.length === 0) return new Map();
+
+  const ids = overlaps.map(({ id }) => id);
+  const storedCounts = gapless
+    ? []
+    : await countStored(sequence, ids, { maxTimeMS: command.timeLeft() });
+  // Seeding has scanned already. But a number that was in flight then may be stored and counted by
+  // now, so the scan is repeated after the count.
+  const affected = [...new Set(overlaps.map(({ claimed }) => claimed))];
+  const scanned = await lastsCoveringStored(affected);
+  const lasts = new Map(affected.map((counter, index) => [counter, [scanned[index]]]));
+
+  for (const [index, storedCount] of storedCounts.entries()) {
+    const { claimed, last, first } = overlaps[index];
+    // The scope's `start` may have changed, so this assumes the earliest that it can have been.
+    const start = earliest(steps, [stepsOf(claimed).start, first, steps.start]) ?? steps.start;
+    const mostIssued = (last - start + steps.step) / steps.step;
+    const mayBeInFlight = BigInt(storedCount) < mostIssued;
+    if (mayBeInFlight) lasts.get(claimed)?.push(last);
   }
   return lasts;
 }

@@ -1,19 +1,31 @@
-/** Which of a scope's counters can write the same text. */
+/**
+ * Finds which of a scope's counters cover the same days, and so can write the same text.
+ *
+ * A scope has such counters after its `settings` have changed `reset`. For example, the counters of
+ * `2026`, `2026-03` and `2026-03-31` all cover 31 March. `marks.ts` keeps them from repeating each
+ * other's numbers. Periods are compared as text, since their names sort by date.
+ */
 import type { Data } from '../support/data';
 import { pad } from '../values/calendar';
 import { firstDayOf } from '../values/period';
 import type { Counter } from './counter';
 
-/** What all the counter keys of a scope begin with. Without a scope, a key has `{}` only if it has a period too. */
+/**
+ * Gives what all the keys of one scope begin with: the key without its period. A sequence with no
+ * scope has `{}` only in keys that have a period, so that goes too.
+ */
 export function scopeKeyOf(key: string): string {
   return key.replace(/\|[\d-]+$/, '').replace(/\|\{\}$/, '');
 }
 
-/** One range with all of a scope's keys. '}' is the character after '|'. */
+/**
+ * Gives one range of `_id` that has all of a scope's keys in it. '}' is the character after '|'.
+ */
 export function keyRangeOfScope(scopeKey: string): Data {
   return { $gte: scopeKey, $lt: `${scopeKey}}` };
 }
 
+/** Gives the period at the end of a key, or null if the key has none. */
 export function periodOfKey(key: string): string | null {
   return /\}\|([\d-]+)$/.exec(key)?.[1] ?? null;
 }
@@ -30,43 +42,51 @@ export class PeriodSpan {
     this.#scopeKey = scopeKeyOf(key);
   }
 
-  /** Selects at least the counters that it holds. */
-  keys(): Data {
+  /** Gives a range of `_id` with all the counters whose periods it contains, and perhaps others. */
+  keyRange(): Data {
     if (this.#period === null) return keyRangeOfScope(this.#scopeKey);
-    const prefix =
-      this.#scopeKey.endsWith('}') && this.#scopeKey.includes('|')
-        ? `${this.#scopeKey}|`
-        : `${this.#scopeKey}|{}|`;
-    return { $gte: prefix + this.#period, $lt: prefix + this.#end(this.#period) };
+    const hasScope = this.#scopeKey.endsWith('}') && this.#scopeKey.includes('|');
+    const prefix = hasScope ? `${this.#scopeKey}|` : `${this.#scopeKey}|{}|`;
+    return { $gte: prefix + this.#period, $lt: prefix + this.#endOf(this.#period) };
   }
 
-  /** Whether all of that period lies in it. */
-  holds(period: string | null): boolean {
-    if (this.#period === null || period === null) return this.#period === null;
-    const first = this.#first(period);
+  /** Tells whether every day of that period lies in this span. */
+  contains(period: string | null): boolean {
+    if (this.#period === null) return true;
+    if (period === null) return false;
+    const firstDay = this.#firstDayOf(period);
+    // A period with a longer name has fewer days.
     return (
       period.length >= this.#period.length &&
-      first >= this.#first(this.#period) &&
-      first < this.#end(this.#period)
+      firstDay >= this.#firstDayOf(this.#period) &&
+      firstDay < this.#endOf(this.#period)
     );
   }
 
-  /** Whether that period, counted by any calendar, may share a day with it. */
+  /** Tells whether that period may share a day with this span, on whatever day its year begins. */
   mayOverlap(period: string | null): boolean {
     if (this.#period === null || period === null) return true;
-    const [shorter, longer] = [period, this.#period].sort((a, b) => b.length - a.length);
-    // A fiscal year reaches into the next.
-    if (longer.length > 4) return shorter.startsWith(longer);
-    const distance = Number(shorter.slice(0, 4)) - Number(longer);
-    return distance === 0 || distance === 1 || (distance === -1 && shorter.length === 4);
+    const [finer, coarser] = [period, this.#period].sort((a, b) => b.length - a.length);
+    if (coarser.length > YEAR_LENGTH) return finer.startsWith(coarser);
+    // A fiscal year reaches into the next calendar year. If both are years, either may do so.
+    const yearsLater = Number(finer.slice(0, YEAR_LENGTH)) - Number(coarser);
+    return yearsLater === 0 || yearsLater === 1 || (yearsLater === -1 && isYear(finer));
   }
 
-  #first(period: string): string {
+  #firstDayOf(period: string): string {
     return Object.values(firstDayOf(period, this.#yearStart)).join('-');
   }
 
-  /** '~' sorts after all that a period can go on with. */
-  #end(period: string): string {
-    return period.length === 4 ? `${pad(Number(period) + 1, 4)}-${this.#yearStart}` : `${period}~`;
+  /** Gives a text that sorts after every day of the period, and after no later day. */
+  #endOf(period: string): string {
+    if (isYear(period)) return `${pad(Number(period) + 1, YEAR_LENGTH)}-${this.#yearStart}`;
+    // '~' sorts after the digits and the hyphen.
+    return `${period}~`;
   }
+}
+
+const YEAR_LENGTH = 4;
+
+function isYear(period: string): boolean {
+  return period.length === YEAR_LENGTH;
 }

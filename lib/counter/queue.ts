@@ -1,177 +1,252 @@
+/**
+ * Lets concurrent requests for a counter share one increment.
+ *
+ * A counter is one document, so the server applies its updates one after another, and each must be
+ * made durable. With an increment for each save, a busy counter would hold back the application.
+ *
+ * So the queue has at most one increment in flight for each counter. Requests that arrive in the
+ * same turn of the event loop, or while an increment is in flight, wait in a line and share the
+ * next one. Say that a counter holds 10, and four saves each want one number:
+ *
+ *     a and b arrive    The queue sends `$inc: 2`.
+ *     c and d arrive    They wait, because an increment is in flight.
+ *     the answer is 10  a gets 11, and b gets 12. The queue sends `$inc: 2` for c and d.
+ *     the answer is 12  c gets 13, and d gets 14. Nobody waits, so the line is closed.
+ *
+ * A request never joins the increment in flight. The server may have applied that one already, and
+ * another process may have drawn since. By waiting, a request that is made after another has
+ * finished always gets later numbers, in whichever process.
+ *
+ * The increments of different counters that are due at the same time are handed over as one batch.
+ */
 import { AsyncResource } from 'node:async_hooks';
 import { declaredOf } from '../model/sequence';
 import { groupBy, toBatches } from '../support/batches';
 import { codeOf } from '../support/driver';
 import { nextTurn, waitUpTo } from '../support/timers';
-import { after, fits } from '../values/steps';
+import { after, fits, type Steps } from '../values/steps';
 import { combine, exhausted, sizeOfKey, type Counter, type CounterRequest } from './counter';
 
-/** For fewer counters than this, a `take` for each is faster than a read and a bulk write. */
+/** For fewer counters than this, one increment each is faster than a read and a bulk write. */
 export const MIN_COUNTERS_IN_BATCH = 8;
 
 /**
- * While that many counters are in flight, new requests gather for up to this long. Otherwise batches
- * shrink until each counter goes alone, and a slow server gets the most commands.
+ * While many counters are in flight, new requests gather for up to this long. Without the wait,
+ * batches shrink until each counter goes alone, and a slow server gets the most commands.
  */
-const LINGER_MS = 200;
+const GATHER_MS = 200;
 
-/** Once this many counters have gathered, they go at once. So the server has work while the last batch is made durable. */
+/**
+ * Once this many counters have gathered, they are sent at once. So the server has work to do while
+ * it makes the previous batch durable.
+ */
 const FULL_BATCH = 32;
 
-/** One increment, for all the requests that were waiting for its counter. */
+/** One increment that is about to be sent, for all the requests that waited for its counter. */
 export interface PendingIncrement {
+  /** The waiting requests, combined into one. */
   readonly request: CounterRequest;
-  /** By `performance.now()`. */
+  /** When it times out, by `performance.now()`. */
   readonly deadline: number;
-  /** So that tracing shows the increment under a request that waits for it. */
+  /**
+   * The async context to send it in, so that tracing shows it under a request that waits for it.
+   */
   readonly caller: AsyncResource;
 }
 
-/** Gives each job's base: the value before the first one taken. If it doesn't fit after that, it takes none. */
-type Increment = (jobs: readonly PendingIncrement[]) => Promise<bigint>[];
+/** Sends increments, each for another counter, and gives each one's `lastBefore`. */
+type SendIncrements = (increments: readonly PendingIncrement[]) => Promise<bigint>[];
 
+/** One call of `add` that has no answer yet. */
 interface Waiter {
   readonly request: CounterRequest;
   readonly deadline: number;
-  resolve(base: bigint): void;
+  resolve(lastBefore: bigint): void;
   reject(error: unknown): void;
 }
 
-/** The requests that wait for one counter. */
+/** The requests that wait for the next increment of one counter. */
 interface WaitingLine {
   waiters: Waiter[];
   caller: AsyncResource;
-  /** After a request that didn't fit before `end`: how many of the waiters to try next. */
+  /**
+   * How many waiters the next increment may serve. It is set only near `end`, by `requeueNearEnd`.
+   */
   limit?: number;
 }
 
+/** An increment, with the waiters that were taken out of the line for it. */
 interface LineIncrement extends PendingIncrement {
   readonly line: WaitingLine;
   readonly served: readonly Waiter[];
 }
 
-/**
- * Requests for a counter that arrive together, or while its increment is in flight, share the next
- * increment. They never join the one in flight, so a request made after another has finished gets
- * higher numbers, in whichever process.
- */
+/** Every save passes through here, so the code avoids needless promises, closures and copies. */
 export class CounterQueue {
-  /** A counter is listed only while it is busy. */
+  /** The lines by `queueKey`. A counter has one only while requests wait or are in flight. */
   readonly #lines = new Map<string, WaitingLine>();
-  /** The lines with no increment in flight. */
-  #ready: WaitingLine[] = [];
-  #stopLingering?: () => void;
+  /** The lines that have waiters and no increment in flight. They are sent next. */
+  #linesToSend: WaitingLine[] = [];
+  /** Ends the wait of `GATHER_MS` early. It does nothing if that wait is over. */
+  #stopGathering?: () => void;
 
-  constructor(private readonly increment: Increment) {}
+  constructor(private readonly sendIncrements: SendIncrements) {}
 
+  /** Tells whether any request for this counter is waiting or in flight. */
   isBusy({ queueKey }: Counter): boolean {
     return this.#lines.has(queueKey);
   }
 
-  /** Takes values from a counter, and gives the value before the first. */
+  /** Draws numbers from a counter, and gives the value before the first of them. */
   add(request: CounterRequest): Promise<bigint> {
     const { queueKey, sequence } = request.counter;
     let line = this.#lines.get(queueKey);
     if (!line) {
       line = { waiters: [], caller: new AsyncResource('nextval') };
       this.#lines.set(queueKey, line);
-      void this.#schedule(line);
+      void this.#sendSoon(line);
     } else if (line.waiters.length === 0) {
+      // An increment is in flight, and this is the first request for the next one.
       line.caller = new AsyncResource('nextval');
     }
     const deadline = performance.now() + sequence.definition.timeoutMS;
-    return new Promise((resolve, reject) =>
-      line.waiters.push({ request, deadline, resolve, reject }),
-    );
+    return new Promise((resolve, reject) => {
+      line.waiters.push({ request, deadline, resolve, reject });
+    });
   }
 
-  async #schedule(line: WaitingLine): Promise<void> {
-    const waiting = this.#ready.push(line);
-    if (waiting === FULL_BATCH) this.#stopLingering?.();
-    if (waiting > 1) return;
-    if (this.#isCrowded())
-      await waitUpTo(LINGER_MS, new Promise<void>((stop) => (this.#stopLingering = stop)));
-    else await nextTurn();
-    const turns = this.#ready.map(nextIncrementOf);
-    this.#ready = [];
-    for (const batch of turns.length === 1 ? [turns] : batchesOf(turns)) {
-      const bases = this.increment(batch);
+  /** Lists a line for sending. The first line in the list waits for others, and then sends all. */
+  async #sendSoon(line: WaitingLine): Promise<void> {
+    this.#linesToSend.push(line);
+    if (this.#linesToSend.length === FULL_BATCH) this.#stopGathering?.();
+    const isFirst = this.#linesToSend.length === 1;
+    if (!isFirst) return;
 
-      for (let index = 0; index < batch.length; index++)
-        void this.#settle(batch[index], bases[index]);
+    if (this.#hasManyInFlight()) {
+      const stopped = new Promise<void>((stop) => {
+        this.#stopGathering = stop;
+      });
+      await waitUpTo(GATHER_MS, stopped);
+    } else {
+      await nextTurn();
     }
+    this.#sendListedLines();
   }
 
-  #isCrowded(): boolean {
-    return this.#lines.size - this.#ready.length >= MIN_COUNTERS_IN_BATCH;
-  }
-
-  async #settle({ line, served, request, deadline }: LineIncrement, drawn: Promise<bigint>): Promise<void> {
-    const { sequence, queueKey } = request.counter;
-    const { steps, timeoutMS } = sequence.definition;
-    try {
-      let base = await drawn;
-      if (fits(steps, base, request.count)) {
-        for (const waiter of served) {
-          waiter.resolve(base);
-          if (served.length > 1) base = after(steps, base, waiter.request.count);
-        }
-      } else {
-        shareOutRest(line, served, request, base);
+  #sendListedLines(): void {
+    const increments = this.#linesToSend.map(nextIncrementOf);
+    this.#linesToSend = [];
+    const batches = increments.length === 1 ? [increments] : batchesOf(increments);
+    for (const batch of batches) {
+      const answers = this.sendIncrements(batch);
+      for (let index = 0; index < batch.length; index++) {
+        void this.#answerWaiters(batch[index], answers[index]);
       }
-    } catch (error) {
-      // The increment had the deadline of the first. Those who came much later still have time.
-      const retryAfter =
-        codeOf(error) === 'TIMEOUT' ? performance.now() + timeoutMS / 10 : Infinity;
-      const hasTime = (waiter: Waiter): boolean => waiter.deadline > Math.max(retryAfter, deadline);
-      for (const waiter of served) if (!hasTime(waiter)) waiter.reject(error);
-      line.waiters = [...served.filter(hasTime), ...line.waiters];
     }
-    if (line.waiters.length > 0) void this.#schedule(line);
+  }
+
+  #hasManyInFlight(): boolean {
+    const inFlight = this.#lines.size - this.#linesToSend.length;
+    return inFlight >= MIN_COUNTERS_IN_BATCH;
+  }
+
+  /** Passes an increment's outcome on to its waiters, and then sends or closes their line. */
+  async #answerWaiters(increment: LineIncrement, answer: Promise<bigint>): Promise<void> {
+    const { line, request } = increment;
+    const { sequence, queueKey } = request.counter;
+    const { steps } = sequence.definition;
+    try {
+      const lastBefore = await answer;
+      if (fits(steps, lastBefore, request.count)) shareOut(increment.served, steps, lastBefore);
+      else requeueNearEnd(increment, lastBefore);
+    } catch (error) {
+      rejectOrRequeue(increment, error);
+    }
+    if (line.waiters.length > 0) void this.#sendSoon(line);
     else this.#lines.delete(queueKey);
-    if (!this.#isCrowded()) this.#stopLingering?.();
+    if (!this.#hasManyInFlight()) this.#stopGathering?.();
   }
 }
 
-/** The answer says how many values are left. Those who want more fail now, and as many as fit go next. */
-function shareOutRest(
-  line: WaitingLine,
-  served: readonly Waiter[],
-  { counter, atLeast }: CounterRequest,
-  base: bigint,
-): void {
-  const { steps } = counter.sequence.definition;
-  // One waiter's kept value has raised `base`, so it says nothing of the others.
-  const isRaised = served.length > 1 && atLeast !== undefined;
-  const open: Waiter[] = [];
-  let [wanted, fitting] = [0, 0];
+/** Gives each waiter its part of the numbers that were drawn, in the order of their arrival. */
+function shareOut(served: readonly Waiter[], steps: Steps, lastBefore: bigint): void {
+  let last = lastBefore;
+  for (const waiter of served) {
+    waiter.resolve(last);
+    // A lone save is the usual case, and it can do without this arithmetic.
+    if (served.length > 1) last = after(steps, last, waiter.request.count);
+  }
+}
+
+/**
+ * Handles a combined request that did not fit before `end`, and so drew nothing. Some of its parts
+ * may still fit, and the answer tells how many numbers are left. A waiter that wants more than that
+ * fails now. The others go back into the line, and the next increment serves as many as fit.
+ *
+ * Say that three numbers are left, and a, b and c want 2, 5 and 2. Then b fails, and the next
+ * increment serves a alone. The one after that finds that c doesn't fit either.
+ */
+function requeueNearEnd({ line, served, request }: LineIncrement, lastBefore: bigint): void {
+  const { steps } = request.counter.sequence.definition;
+  if (served.length > 1 && request.atLeast !== undefined) {
+    // The answer may be one waiter's kept value, which says nothing of the room that the others
+    // have. So nobody fails yet, and half of them try next.
+    line.waiters = [...served, ...line.waiters];
+    line.limit = Math.floor(served.length / 2);
+    return;
+  }
+
+  const requeued: Waiter[] = [];
+  let totalWanted = 0;
+  let waitersThatFit = 0;
   for (const waiter of served) {
     const { count } = waiter.request;
-    if (!isRaised && !fits(steps, base, count)) {
+    if (!fits(steps, lastBefore, count)) {
       waiter.reject(exhausted(waiter.request));
       continue;
     }
-    open.push(waiter);
-    if (fits(steps, base, (wanted += count))) fitting++;
+    requeued.push(waiter);
+    totalWanted += count;
+    if (fits(steps, lastBefore, totalWanted)) waitersThatFit++;
   }
-  line.waiters = [...open, ...line.waiters];
-  line.limit = isRaised ? open.length >> 1 : fitting || undefined;
+  line.waiters = [...requeued, ...line.waiters];
+  line.limit = waitersThatFit > 0 ? waitersThatFit : undefined;
 }
 
-/** Takes the next increment's waiters out of the line. */
+/**
+ * Fails the waiters of an increment that has failed. A timeout is the exception: the increment had
+ * the deadline of its first waiter, so those who came much later still have time. If they have more
+ * than a tenth of `timeoutMS` left, they go back to the front of the line.
+ */
+function rejectOrRequeue({ line, served, request, deadline }: LineIncrement, error: unknown): void {
+  const { timeoutMS } = request.counter.sequence.definition;
+  const isTimeout = codeOf(error) === 'TIMEOUT';
+  const cutoff = isTimeout ? Math.max(performance.now() + timeoutMS / 10, deadline) : Infinity;
+  const requeued: Waiter[] = [];
+  for (const waiter of served) {
+    if (waiter.deadline > cutoff) requeued.push(waiter);
+    else waiter.reject(error);
+  }
+  line.waiters = [...requeued, ...line.waiters];
+}
+
+/** Takes the waiters for the next increment out of the line, and combines their requests. */
 function nextIncrementOf(line: WaitingLine): LineIncrement {
   const served = line.waiters.splice(0, line.limit ?? Infinity);
   const request = combine(served.map((waiter) => waiter.request));
-  // The wait for an answer that served nobody doesn't count.
+  // Near `end`, the previous increment served nobody. The time that it took is not held against
+  // them.
   const deadline = line.limit
     ? performance.now() + request.counter.sequence.definition.timeoutMS
-    : served.reduce((first, waiter) => Math.min(first, waiter.deadline), Infinity);
+    : served.reduce((earliest, waiter) => Math.min(earliest, waiter.deadline), Infinity);
   line.limit = undefined;
   return { line, served, caller: line.caller, deadline, request };
 }
 
-function batchesOf(turns: readonly LineIncrement[]): LineIncrement[][] {
-  return [
-    ...groupBy(turns, ({ request }) => declaredOf(request.counter.sequence)).values(),
-  ].flatMap((group) => toBatches(group, ({ request }) => sizeOfKey(request.counter)));
+/** Splits increments into batches that are each of one sequence, and fit into one command. */
+function batchesOf(increments: readonly LineIncrement[]): LineIncrement[][] {
+  const bySequence = groupBy(increments, ({ request }) => declaredOf(request.counter.sequence));
+  return [...bySequence.values()].flatMap((group) =>
+    toBatches(group, ({ request }) => sizeOfKey(request.counter)),
+  );
 }

@@ -1,4 +1,8 @@
-/** Moves counters on, for seeding and imports. It never moves one back. */
+/**
+ * Raises counters, for seeding and imports. To raise a counter is to move it forward to a value
+ * unless it is further already. It never moves back, so this is safe while others draw from it.
+ * For a sequence that counts down, forward means lower.
+ */
 import type { mongo } from 'mongoose';
 import { declaredOf, type Sequence } from '../model/sequence';
 import { literal, untidyNumberExpression, wholeNumberExpression } from '../scan/expressions';
@@ -11,56 +15,41 @@ import { countersNamed } from './key';
 import { markAfterRaising } from './marks';
 import { announceSet, asLong, firstAfter } from './store';
 
-/** The counters are of one sequence. Gives how many it moved or created. */
+/**
+ * Raises counters of one sequence to these values, and creates those that are missing. It gives how
+ * many it moved or created.
+ *
+ * With `mendsRestOf`, it also mends that sequence's other damaged counters, which hold no whole
+ * number. They go back to their start.
+ */
 export async function raiseCounters(
   values: readonly CounterValue[],
   mendsRestOf?: Sequence,
 ): Promise<number> {
+  // A command has each key twice: in the update that mends, and in the one that raises.
   const batches = toBatches(values, ({ counter }) => 2 * sizeOfKey(counter));
   const sequence = values[0]?.counter.sequence ?? mendsRestOf;
   if (batches.length === 0 && mendsRestOf) batches.push([]);
   let raised = 0;
   for (const batch of batches) {
     const mendsRest = mendsRestOf !== undefined && batch === batches.at(-1);
-    raised += await runCommand(sequence, undefined, (command) => raise(batch, mendsRest, command));
-    announceSet(
-      sequence,
-      batch.map(({ counter }) => counter),
+    raised += await runCommand(sequence, undefined, (command) =>
+      raiseBatch(batch, mendsRest, command),
     );
+    const counters = batch.map(({ counter }) => counter);
+    announceSet(sequence, counters);
   }
   return raised;
 }
 
-/** With `mendsRest`, the sequence's other counters that hold no whole number go back to their start. */
-async function raise(
+async function raiseBatch(
   values: readonly CounterValue[],
   mendsRest: boolean,
   command: Command,
 ): Promise<number> {
-  const sequence = declaredOf(command.sequence);
-  const { steps } = sequence.definition;
-  const operator = steps.step > 0n ? '$max' : '$min';
-  const keys = values.map(({ counter }) => counter.key);
-  const lasts = values.map(({ counter, last }) =>
-    asLong(sequence, lastOfNewCounter(stepsOf(counter), last)),
-  );
-  // `$max` would leave text as it is, since text sorts after all numbers. A key that isn't listed has the index -1.
-  const atLeast = {
-    $arrayElemAt: [
-      literal([...lasts, asLong(sequence, origin(steps))]),
-      { $indexOfArray: [literal(keys), '$_id'] },
-    ],
-  };
-  const held = wholeNumberExpression('$last', untidyNumberExpression('$last'));
-  const mend = {
-    filter: {
-      ...(mendsRest ? countersNamed(sequence.name) : { _id: { $in: keys } }),
-      last: { $not: { $type: ['long', 'int'] } },
-    },
-    update: [{ $set: { last: { $toLong: { [operator]: [held, atLeast] } } } }],
-  };
-  const moves = values.flatMap(movesTo);
-  const result = await command.collection.bulkWrite([{ updateMany: mend }, ...moves], {
+  const mending = mendingOperation(declaredOf(command.sequence), values, mendsRest);
+  const raising = values.flatMap(raisingOperations);
+  const result = await command.collection.bulkWrite([mending, ...raising], {
     ...command.writeOptions(),
     ordered: false,
   });
@@ -68,25 +57,61 @@ async function raise(
   return result.modifiedCount + result.upsertedCount;
 }
 
-/** The writes that raise one counter, or create it. */
-function movesTo({ counter, last, first }: CounterValue): mongo.AnyBulkWriteOperation[] {
+/**
+ * Gives the write that turns a `last` of any other type into an int64. It takes the number that it
+ * can read there or the counter's new value, whichever is further. A plain `$max` would leave text
+ * as it is, since text sorts after all numbers.
+ */
+function mendingOperation(
+  sequence: Sequence,
+  values: readonly CounterValue[],
+  mendsRest: boolean,
+): mongo.AnyBulkWriteOperation {
+  const { steps } = sequence.definition;
+  const further = steps.step > 0n ? '$max' : '$min';
+  const keys = values.map(({ counter }) => counter.key);
+  const lasts = values.map(({ counter, last }) =>
+    asLong(sequence, lastOfNewCounter(stepsOf(counter), last)),
+  );
+  // A key that isn't listed has the index -1, which picks the last element: the sequence's start.
+  const newLast = {
+    $arrayElemAt: [
+      literal([...lasts, asLong(sequence, origin(steps))]),
+      { $indexOfArray: [literal(keys), '$_id'] },
+    ],
+  };
+  const storedLast = wholeNumberExpression('$last', untidyNumberExpression('$last'));
+  const counters: Data = mendsRest ? countersNamed(sequence.name) : { _id: { $in: keys } };
+  return {
+    updateMany: {
+      filter: { ...counters, last: { $not: { $type: ['long', 'int'] } } },
+      update: [{ $set: { last: { $toLong: { [further]: [storedLast, newLast] } } } }],
+    },
+  };
+}
+
+/** Gives the writes that raise one counter, or create it. */
+function raisingOperations({ counter, last, first }: CounterValue): mongo.AnyBulkWriteOperation[] {
   const { sequence, key } = counter;
   const steps = stepsOf(counter);
-  const [raiseTo, lowerTo] = steps.step > 0n ? ['$max', '$min'] : ['$min', '$max'];
+  const further = steps.step > 0n ? '$max' : '$min';
+  const earlier = steps.step > 0n ? '$min' : '$max';
   const filter: Data = { _id: key };
-  const updateOne = (update: Data, upsert: boolean): mongo.AnyBulkWriteOperation => ({
-    updateOne: { filter, update, upsert },
-  });
   const lastIfNew = lastOfNewCounter(steps, last);
-  const raising = { [raiseTo]: { last: asLong(sequence, last) } };
-  const opening =
+  const raiseLast = { [further]: { last: asLong(sequence, last) } };
+  const recordFirst =
     first === undefined
       ? { $setOnInsert: firstAfter(sequence, lastIfNew) }
-      : { [lowerTo]: { first: asLong(sequence, first) } };
-  if (lastIfNew === last) return [updateOne({ ...raising, ...opening }, true)];
+      : { [earlier]: { first: asLong(sequence, first) } };
+  if (lastIfNew === last) {
+    return [{ updateOne: { filter, update: { ...raiseLast, ...recordFirst }, upsert: true } }];
+  }
 
-  // Only a new counter goes on to `start`. One that exists keeps counting from where it is.
-  const $setOnInsert = { ...opening.$setOnInsert, last: asLong(sequence, lastIfNew) };
-  const create = updateOne({ ...opening, $setOnInsert }, true);
-  return last === beforeAll(steps) ? [create] : [create, updateOne(raising, false)];
+  // `last` lies before `start`. A new counter begins at `start`, but one that exists keeps counting
+  // from where it is. So the two cases need a write each.
+  const $setOnInsert = { ...recordFirst.$setOnInsert, last: asLong(sequence, lastIfNew) };
+  const create = { updateOne: { filter, update: { ...recordFirst, $setOnInsert }, upsert: true } };
+  const raisesNothing = last === beforeAll(steps);
+  if (raisesNothing) return [create];
+  return [create, { updateOne: { filter, update: raiseLast, upsert: false } }];
 }

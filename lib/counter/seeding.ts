@@ -1,21 +1,42 @@
-/** Automatic seeding: of a counter that is new, and of one that turns out to be behind its data. */
+/**
+ * Seeds counters automatically: it scans the documents, and moves a counter past the numbers that
+ * they have. That happens when a counter is new, and when a duplicate key shows that one is behind.
+ */
 import { declaredOf } from '../model/sequence';
 import { lastsCoveringStored } from '../scan/highest';
 import { groupBy, toBatches } from '../support/batches';
 import { RecentMap } from '../support/maps';
 import { withTimeLimit } from '../support/timers';
 import { runCommand, timedOut, type Command } from './command';
-import { perClient, sizeOfKey, type Counter } from './counter';
+import { perClient, sizeOfKey, type Counter, type CounterValue } from './counter';
 import { raiseCounters } from './raise';
 
-/** A scan may outlast those who wait for it, and beginning again would never get further. So later requests join it. */
-const scansOf = perClient(() => new Map<string, Promise<bigint>>());
+/**
+ * The scans that are running, by `queueKey`. On a large collection a scan may take longer than
+ * `timeoutMS`. If each request began its own, none would ever finish, so later requests join it.
+ */
+const runningScansOf = perClient(() => new Map<string, Promise<bigint>>());
 
-const catchUpsOf = perClient(
-  () => new RecentMap<string, { done: Promise<void>; endedAt: number }>(10_000),
-);
+/** A seeding that a duplicate key has caused. */
+interface CatchUp {
+  readonly done: Promise<void>;
+  /**
+   * When it ended, by `performance.now()`. It is Infinity while it runs, so that every collision
+   * joins it, and -Infinity after a failure, so that none does.
+   */
+  endedAt: number;
+}
 
-/** What counters of one sequence must hold to be past the stored values. With `storesIfLate`, a scan that outlasts the command still creates them. */
+/** The latest catch-up of each counter, by `queueKey`. */
+const catchUpsOf = perClient(() => new RecentMap<string, CatchUp>(10_000));
+
+/**
+ * Scans the documents, and gives the `last` that each counter needs to be past their numbers. The
+ * counters are of one sequence.
+ *
+ * If the command times out, the scan goes on. With `storesIfLate` it then writes the counters
+ * itself, so that the next request needs no scan.
+ */
 export function scanForSeeding(
   counters: readonly Counter[],
   command: Command,
@@ -23,49 +44,61 @@ export function scanForSeeding(
 ): Promise<bigint[]> {
   const { sequence } = command;
   const timeLeft = command.timeLeft();
-  const running = scansOf(sequence);
-  const fresh = counters.filter((counter) => !running.has(counter.queueKey));
-  let isLate = false;
-  if (fresh.length > 0) {
-    const scan = lastsCoveringStored(fresh);
-    fresh.forEach((counter, index) =>
-      running.set(
-        counter.queueKey,
-        scan.then((lasts) => lasts[index]),
-      ),
-    );
+  const running = runningScansOf(sequence);
+  const unscanned = counters.filter((counter) => !running.has(counter.queueKey));
+  if (unscanned.length > 0) {
+    const scan = lastsCoveringStored(unscanned);
+    for (const [index, counter] of unscanned.entries()) {
+      const last = scan.then((lasts) => lasts[index]);
+      running.set(counter.queueKey, last);
+    }
   }
-  const all = Promise.all(counters.map((counter) => running.get(counter.queueKey)!))
+
+  let isLate = false;
+  const scanned = Promise.all(counters.map((counter) => running.get(counter.queueKey)!))
     .then(async (lasts) => {
-      if (isLate && storesIfLate)
-        await raiseCounters(counters.map((counter, index) => ({ counter, last: lasts[index] })));
+      if (isLate && storesIfLate) await raiseCounters(withLasts(counters, lasts));
       return lasts;
     })
-    .finally(() => fresh.forEach((counter) => running.delete(counter.queueKey)));
-  return withTimeLimit(timeLeft, () => ((isLate = true), timedOut(sequence)), all);
+    .finally(() => {
+      for (const counter of unscanned) running.delete(counter.queueKey);
+    });
+  const onTimeout = (): Error => {
+    isLate = true;
+    return timedOut(sequence);
+  };
+  return withTimeLimit(timeLeft, onTimeout, scanned);
 }
 
-/** Seeds the counters of numbers that were stored already, once for all who collided. `drawnAt` is by `performance.now()`. */
+/**
+ * Seeds counters again after they have issued numbers that were stored already. Many writes may
+ * collide at once, and they share one seeding. `drawnAt` is by `performance.now()`.
+ */
 export async function catchUp(
   collisions: readonly { counter: Counter; drawnAt: number }[],
 ): Promise<void> {
-  const latest = catchUpsOf(collisions[0].counter.sequence);
-  const waits = new Set<Promise<void>>();
-  const open = new Map<string, Counter>();
+  const catchUps = catchUpsOf(collisions[0].counter.sequence);
+  const joined = new Set<Promise<void>>();
+  const toSeed = new Map<string, Counter>();
   for (const { counter, drawnAt } of collisions) {
-    // A seeding that ended after the number was drawn has dealt with it.
-    const earlier = latest.get(counter.queueKey);
-    if (earlier && earlier.endedAt > drawnAt) waits.add(earlier.done);
-    else open.set(counter.queueKey, counter);
+    // A seeding that ends after the number was drawn deals with this collision too.
+    const latest = catchUps.get(counter.queueKey);
+    if (latest && latest.endedAt > drawnAt) joined.add(latest.done);
+    else toSeed.set(counter.queueKey, counter);
   }
-  const seeding = { done: seedAgain([...open.values()]), endedAt: Infinity };
-  for (const queueKey of open.keys()) latest.set(queueKey, seeding);
+
+  const seeding: CatchUp = { done: seedAgain([...toSeed.values()]), endedAt: Infinity };
+  for (const queueKey of toSeed.keys()) catchUps.set(queueKey, seeding);
   const ended = seeding.done.then(
-    () => (seeding.endedAt = performance.now()),
-    () => (seeding.endedAt = -Infinity),
+    () => {
+      seeding.endedAt = performance.now();
+    },
+    () => {
+      seeding.endedAt = -Infinity;
+    },
   );
   // If seeding fails too, the duplicate key is still the error to show.
-  await Promise.allSettled([ended, ...waits]);
+  await Promise.allSettled([ended, ...joined]);
 }
 
 async function seedAgain(counters: readonly Counter[]): Promise<void> {
@@ -74,7 +107,11 @@ async function seedAgain(counters: readonly Counter[]): Promise<void> {
       const lasts = await runCommand(sequence, undefined, (command) =>
         scanForSeeding(batch, command, true),
       );
-      await raiseCounters(batch.map((counter, index) => ({ counter, last: lasts[index] })));
+      await raiseCounters(withLasts(batch, lasts));
     }
   }
+}
+
+function withLasts(counters: readonly Counter[], lasts: readonly bigint[]): CounterValue[] {
+  return counters.map((counter, index) => ({ counter, last: lasts[index] }));
 }
