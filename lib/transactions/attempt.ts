@@ -1,3 +1,10 @@
+/**
+ * Follows each attempt of a transaction, whether the plugin or the application has opened it.
+ *
+ * An abort rolls a gapless counter back, but a document in memory still has the number that it
+ * drew. If a retry stored that number, the counter would issue it again. So a number is tied to the
+ * attempt that drew it, and the attempt knows whether it has committed.
+ */
 import type { ClientSession } from 'mongoose';
 import type { CounterTransaction } from '../counter/command';
 import type { Counter, CounterRequest } from '../counter/counter';
@@ -11,52 +18,83 @@ import { codeOf, isTransient, WRITE_CONFLICT } from '../support/driver';
 import { hiddenField } from '../support/maps';
 import { createCollections, transactionRequired } from './required';
 
+/**
+ * The attempts, by the driver's object for each. A session is a key too, for its latest attempt.
+ */
 const attempts = hiddenField<object, Attempt>();
 
-/** One attempt of a transaction. A retry is another attempt, often on the same session. */
-export class Attempt implements CounterTransaction {
-  readonly #queue = new CounterQueue((jobs) => increment(jobs, this));
-  readonly #oneAtATime = limited(1);
-  /** `open` stays so after an abort. `unconfirmed`: the primary committed, but no majority answered. */
-  outcome: 'open' | 'committed' | 'unconfirmed' | 'unknown' = 'open';
-  /** Another transaction holds one of its counters. */
-  hasCounterConflict = false;
-  /** Set where the plugin opened the transaction for a write. */
-  own?: { needs(counter: Counter): void; onAbort(undo: () => void): void };
+/**
+ * What is known of an attempt's commit.
+ *
+ * - `open`: nothing is committed. The attempt is still running, or it was aborted.
+ * - `committed`: the commit has succeeded.
+ * - `unconfirmed`: the primary has committed, but the write concern was not met.
+ * - `unknown`: a commit was sent, and no answer has said what became of it.
+ */
+type Outcome = 'open' | 'committed' | 'unconfirmed' | 'unknown';
 
-  /** The attempt that this session is in, if it is in a transaction. */
+/** What an attempt needs from the `Transaction` that runs it. */
+interface OwnTransaction {
+  needs(counter: Counter): void;
+  onAbort(undo: () => void): void;
+}
+
+/** One try of a transaction. A retry is another attempt, often on the same session. */
+export class Attempt implements CounterTransaction {
+  /** An attempt has a queue of its own, since its increments must be rolled back with it. */
+  readonly #queue = new CounterQueue((batch) => increment(batch, this));
+  readonly #oneAtATime = limited(1);
+  outcome: Outcome = 'open';
+  /** Whether a command has failed because another transaction holds a counter. */
+  hasCounterConflict = false;
+  /**
+   * The transaction, if the plugin opened it for its own work and not for the application's
+   * callback.
+   */
+  own?: OwnTransaction;
+
+  /** Gives the attempt that a session is in now, or undefined if it is in no transaction. */
   static of(session: ClientSession | null | undefined): Attempt | undefined {
     if (!session?.inTransaction()) return undefined;
     return attempts.get(attemptIdentity(session)) ?? new Attempt(session);
   }
 
-  /** The attempt that a write began in. Meanwhile its session may have aborted and begun again. */
+  /**
+   * Gives the attempt that a write began in. It is remembered, because the write's session may
+   * abort and begin another while the write is still running.
+   */
   static in(context: WriteContext): Attempt | undefined {
     const { session } = context;
-    return (
-      session && remembered(context, session, () => ({ attempt: Attempt.of(session) })).attempt
-    );
+    if (!session) return undefined;
+    return remembered(context, session, () => ({ attempt: Attempt.of(session) })).attempt;
   }
 
   private constructor(private readonly session: ClientSession) {
-    if (!attempts.get(session)) watchCommits(session, (commit) => Attempt.#record(session, commit));
-    for (const owner of [session, attemptIdentity(session)]) attempts.set(owner, this);
+    const isWatched = attempts.get(session) !== undefined;
+    if (!isWatched) watchCommits(session, (commit) => Attempt.#recordOutcome(session, commit));
+    attempts.set(session, this);
+    attempts.set(attemptIdentity(session), this);
   }
 
-  static #record(session: ClientSession, commit: Promise<void>): void {
+  /** Follows a commit that has just been sent on this session. */
+  static #recordOutcome(session: ClientSession, commit: Promise<void>): void {
     const attempt = attempts.get(attemptIdentity(session));
     if (!attempt || attempt.outcome === 'committed') return;
     if (attempt.outcome === 'open') attempt.outcome = 'unknown';
     commit.then(
-      () => (attempt.outcome = 'committed'),
+      () => {
+        attempt.outcome = 'committed';
+      },
       (error) => {
-        // The driver refuses to commit after an abort.
-        if (isTransient(error) || error?.name === 'MongoTransactionError') attempt.outcome = 'open';
+        // A MongoTransactionError is the driver's refusal to commit after an abort.
+        const wasAborted = isTransient(error) || error?.name === 'MongoTransactionError';
+        if (wasAborted) attempt.outcome = 'open';
         else if (error?.name === 'MongoWriteConcernError') attempt.outcome = 'unconfirmed';
       },
     );
   }
 
+  /** Draws numbers inside this attempt, and gives the value before the first. */
   draw(request: CounterRequest): Promise<bigint> {
     this.own?.needs(request.counter);
     return this.#queue.add(request);
@@ -75,13 +113,16 @@ export class Attempt implements CounterTransaction {
         return work();
       });
     } catch (error) {
-      this.hasCounterConflict ||= codeOf(error) === WRITE_CONFLICT;
+      if (codeOf(error) === WRITE_CONFLICT) this.hasCounterConflict = true;
       throw error;
     }
   }
 }
 
-/** The transaction that a sequence's counters are used in. Only gapless ones join any. */
+/**
+ * Gives the attempt that a write uses this sequence's counters in. Only gapless counters join a
+ * transaction.
+ */
 export function transactionOf(
   { definition }: Sequence,
   context: WriteContext,

@@ -1,4 +1,6 @@
-/** How the plugin's transactions begin and end, each step within a time limit. */
+/**
+ * Starts the session of a transaction, commits, and ends the session. Each step has a time limit.
+ */
 import type { ClientSession, mongo } from 'mongoose';
 import { timedOut } from '../counter/command';
 import { sequenceError, type SequenceError } from '../errors';
@@ -8,14 +10,24 @@ import { withoutUndefined } from '../support/data';
 import { codeOf, fieldsOf, MAX_TIME_EXPIRED, NO_SUCH_TRANSACTION } from '../support/driver';
 import { sleep, waitUpTo, withTimeLimit } from '../support/timers';
 
-/** What a transaction is started with, and whether one commit is enough. */
+const RETRY_MS = 10;
+const ABORT_TRIES = 4;
+
+/** How a transaction is made durable. */
 export interface Durability {
+  /** The options to start it with, which have the write concern of its commit. */
   readonly options: mongo.TransactionOptions;
-  /** A number or a tag can be weaker than a majority. The driver sends a second commit with `w: 'majority'`. */
+  /**
+   * Whether the commit is sent twice. A caller's `w: 2` or tag can be weaker than a majority, and
+   * one commit can't ask for both. The driver sends any repeated commit with `w: 'majority'`.
+   */
   readonly commitsTwice: boolean;
 }
 
-/** At least as durable as a majority, and as the write or else the connection asks. */
+/**
+ * Chooses how to commit. The commit always waits for a majority, so that a failover can't take a
+ * number back. It also meets the write concern that is `asked`, or else that of the connection.
+ */
 export function durabilityFor(
   { connection, definition }: Sequence,
   asked: object = {},
@@ -26,28 +38,34 @@ export function durabilityFor(
   };
   const { w, j, journal = j, wtimeout, wtimeoutMS = wtimeout } = concern;
   const commitsTwice = w !== undefined && ![0, 1, 'majority'].includes(w);
-  const writeConcern: mongo.WriteConcernSettings = {
-    w: commitsTwice ? w : 'majority',
-    ...(journal && { journal }),
-    ...((wtimeoutMS ?? commitsTwice) && { wtimeoutMS: wtimeoutMS ?? definition.timeoutMS }),
-  };
+  const writeConcern: mongo.WriteConcernSettings = { w: commitsTwice ? w : 'majority' };
+  if (journal) writeConcern.journal = journal;
+  // The caller's own limit comes first. If that is 0, the caller wants none.
+  const hasTimeLimit = Boolean(wtimeoutMS ?? commitsTwice);
+  if (hasTimeLimit) writeConcern.wtimeoutMS = wtimeoutMS ?? definition.timeoutMS;
   return { options: { writeConcern }, commitsTwice };
 }
 
+/** Starts a session. If Mongoose has not connected yet, it waits for that for up to `limitMS`. */
 export async function startSession(sequence: Sequence, limitMS: number): Promise<ClientSession> {
   const { connection } = sequence;
-  // After a network error, Mongoose would hold the call back until the driver's next heartbeat.
+  // This asks the driver directly. After a network error, Mongoose would buffer the call until the
+  // driver's next heartbeat.
   if (connection.db) return connection.getClient().startSession();
   const starting = connection.startSession().catch((error) => {
     throw gaveUpBuffering(error) ? timedOut(sequence, error) : error;
   });
   return withTimeLimit(limitMS, () => timedOut(sequence), starting).catch((error) => {
+    // The session may still arrive, and then nobody else would end it.
     starting.then((session) => session.endSession()).catch(() => undefined);
     throw error;
   });
 }
 
-/** Tries again while the result is unknown, but no longer than `limitMS`. */
+/**
+ * Commits the transaction. It tries again while the outcome is unknown, but for no longer than
+ * `limitMS`.
+ */
 export async function commit(
   sequence: Sequence,
   session: ClientSession,
@@ -55,36 +73,39 @@ export async function commit(
   limitMS: number,
 ): Promise<void> {
   const deadline = performance.now() + limitMS;
-  const unknown = (cause?: unknown): SequenceError =>
+  const outcomeUnknown = (cause?: unknown): SequenceError =>
     sequenceError(
       'TIMEOUT',
       sequence.name,
       `the commit was not confirmed within ${sequence.definition.timeoutMS} ms, so its outcome is unknown: the write may be stored. Check that a majority of the database is up. Saving the same document again stores it once.`,
       cause,
     );
-  for (let left = commitsTwice ? 2 : 1; left > 0;) {
+  let commitsLeft = commitsTwice ? 2 : 1;
+  while (commitsLeft > 0) {
     try {
-      await withTimeLimit(deadline - performance.now(), unknown, session.commitTransaction());
-      left--;
+      const leftMS = deadline - performance.now();
+      await withTimeLimit(leftMS, outcomeUnknown, session.commitTransaction());
+      commitsLeft--;
     } catch (error) {
-      // A retry would drop the caller's own concern, and report less than was asked as success.
-      const isFinal = commitsTwice && fieldsOf(error).name === 'MongoWriteConcernError';
-      if (codeOf(error) === MAX_TIME_EXPIRED) throw unknown(error);
-      if (isFinal || !fieldsOf(error).hasErrorLabel?.('UnknownTransactionCommitResult'))
-        throw error;
-      if (performance.now() + RETRY_MS >= deadline) throw unknown(error);
+      if (codeOf(error) === MAX_TIME_EXPIRED) throw outcomeUnknown(error);
+      // A retry would ask only for a majority. It could then report success although the caller's
+      // own write concern was not met.
+      const missedOwnConcern = commitsTwice && fieldsOf(error).name === 'MongoWriteConcernError';
+      if (missedOwnConcern) throw error;
+      const mayRetry = fieldsOf(error).hasErrorLabel?.('UnknownTransactionCommitResult');
+      if (!mayRetry) throw error;
+      if (performance.now() + RETRY_MS >= deadline) throw outcomeUnknown(error);
       await sleep(RETRY_MS);
     }
   }
 }
 
-const RETRY_MS = 10;
-
 /** Ends the session, and aborts the transaction if it is still open. */
 export async function endSession(sequence: Sequence, session: ClientSession): Promise<void> {
   if (!session.inTransaction()) return session.endSession();
   const end = async (): Promise<void> => {
-    // The driver's abort also changes the session's state, so that no late command of this attempt is sent.
+    // The driver's abort also changes the session's state, so that no late command of this attempt
+    // is sent.
     await session.abortTransaction().catch(() => undefined);
     await session.endSession();
   };
@@ -92,10 +113,11 @@ export async function endSession(sequence: Sequence, session: ClientSession): Pr
 }
 
 /**
- * Ends the session after a commit that has failed. The driver sends no abort then, even if the commit
- * never arrived, and the counter would stay held until the transaction expires.
+ * Ends the session after a commit that has failed. The driver sends no abort then, even if the
+ * commit never arrived, and the counter would stay held until the transaction expires.
  *
- * Says whether the server has refused the commit, and then confirmed that the transaction is aborted.
+ * It gives true only if nothing can have been stored: the server has refused the commit, and has
+ * then confirmed that the transaction is aborted.
  */
 export async function endAfterFailedCommit(
   sequence: Sequence,
@@ -113,13 +135,16 @@ export async function endAfterFailedCommit(
   return isAborted && lastAnswer instanceof sequence.connection.base.mongo.MongoServerError;
 }
 
+/** The caller is waiting for its error, so ending a session gets only a little time. */
 function timeToTidyUp({ definition }: Sequence): number {
   return Math.min(1000, definition.timeoutMS / 10);
 }
 
-const ABORT_TRIES = 4;
-
-/** The commit's lost connections clear the pool, which may fail this too. Any answer of the server is final. */
+/**
+ * Sends an abort without the driver's help, and tells whether the transaction is now aborted. A
+ * commit that lost its connection has cleared the pool, which may fail this command too, so it is
+ * retried. Any answer from the server is final.
+ */
 async function abortAfterCommit(
   { connection }: Sequence,
   session: ClientSession,

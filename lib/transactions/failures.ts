@@ -6,13 +6,17 @@ import { codeOf, fieldsOf, NO_SUCH_TRANSACTION, WRITE_CONFLICT } from '../suppor
 const LIFETIME_EXCEEDED = 290;
 const NOT_SUPPORTED_IN_TRANSACTION = 263;
 
-/** The server's limit on a transaction is given in whole seconds. */
+/**
+ * Tells whether the server may have ended an attempt for taking too long. Its limit is given in
+ * whole seconds, so a shorter attempt has ended for another reason.
+ */
 export function hasExpired(error: unknown, attemptMS: number): boolean {
   return (
     attemptMS >= 1000 && [NO_SUCH_TRANSACTION, LIFETIME_EXCEEDED].includes(Number(codeOf(error)))
   );
 }
 
+/** Makes the error for a transaction that takes longer than the server allows. */
 export function expiredTwice({ name }: Sequence, cause: unknown): SequenceError {
   return sequenceError(
     'TIMEOUT',
@@ -22,6 +26,7 @@ export function expiredTwice({ name }: Sequence, cause: unknown): SequenceError 
   );
 }
 
+/** Makes the error for a transaction that was retried until `timeoutMS` had passed. */
 export function keptFailing(sequence: Sequence, cause: unknown): SequenceError {
   const { name, definition } = sequence;
   if (hasExpired(cause, definition.timeoutMS)) return expiredTwice(sequence, cause);
@@ -37,13 +42,19 @@ export function keptFailing(sequence: Sequence, cause: unknown): SequenceError {
   );
 }
 
-/** The server's own error doesn't say that it was the plugin which opened a transaction. */
-export function explainUnsupportedCollection({ name, definition }: Sequence, error: unknown): unknown {
+/**
+ * Replaces the server's refusal of a transaction on a time-series or capped collection, which
+ * doesn't say that it was the plugin that opened one. Any other error is returned as it is.
+ */
+export function explainUnsupportedCollection(
+  { name, definition }: Sequence,
+  error: unknown,
+): unknown {
   const { message = '' } = fieldsOf(error);
-  const isOfCollection =
+  const isAboutCollection =
     /time-?series|capped/i.test(message) &&
     (codeOf(error) === NOT_SUPPORTED_IN_TRANSACTION || /transaction/i.test(message));
-  if (!definition.gapless || !isOfCollection || error instanceof SequenceError) return error;
+  if (!definition.gapless || !isAboutCollection || error instanceof SequenceError) return error;
   return sequenceError(
     'UNSUPPORTED',
     name,

@@ -1,30 +1,36 @@
-/** Takes hold of stored counters in a transaction, without moving them. */
-
+/**
+ * Makes a transaction hold counters on the server, without moving them. A transaction holds each
+ * document that it has written until it ends, and any other transaction that writes one is aborted.
+ */
 import { runCommand, type CounterTransaction } from '../counter/command';
 import type { Counter } from '../counter/counter';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
 
-/** A write that changes nothing takes no lock, so this changes something. */
-const TOUCH = { $set: { claimed: true } };
-const TIDY_UP = { $unset: { claimed: true } };
+/** A write that changes nothing holds nothing, so this sets a field that has no other meaning. */
+const SET_FIELD = { $set: { claimed: true } };
+const UNSET_FIELD = { $unset: { claimed: true } };
 
+/** Holds the stored gapless counters among these, and leaves their documents as they were. */
 export function holdCounters(
   counters: readonly Counter[],
   transaction: CounterTransaction,
 ): Promise<void> {
-  return update(counters, [TOUCH, TIDY_UP], transaction);
+  return updateGaplessCounters(counters, [SET_FIELD, UNSET_FIELD], transaction);
 }
 
-/** Half the work, for a transaction that will not commit. */
+/**
+ * Holds counters for a transaction that will not commit. The abort undoes the write, which saves a
+ * second one.
+ */
 export function holdUntilAbort(
   counters: readonly Counter[],
   transaction: CounterTransaction,
 ): Promise<void> {
-  return update(counters, [TOUCH], transaction);
+  return updateGaplessCounters(counters, [SET_FIELD], transaction);
 }
 
-async function update(
+async function updateGaplessCounters(
   counters: readonly Counter[],
   updates: readonly Data[],
   transaction: CounterTransaction,

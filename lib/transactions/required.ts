@@ -1,4 +1,7 @@
-/** What a gapless number needs before it can be drawn. */
+/**
+ * Makes sure of what a gapless number needs before it is drawn: a server that has transactions, an
+ * open transaction, and collections that exist.
+ */
 import { perClient } from '../counter/counter';
 import { SequenceError, sequenceError, type SequenceErrorCode } from '../errors';
 import type { WriteContext } from '../model/context';
@@ -6,6 +9,7 @@ import type { Sequence } from '../model/sequence';
 import { knownServer } from '../seams/servers';
 import { getOrCreate, RecentMap } from '../support/maps';
 
+/** Makes the error for a gapless draw outside any transaction. */
 export function transactionRequired(name: string): SequenceError {
   return sequenceError(
     'TRANSACTION_REQUIRED',
@@ -15,20 +19,28 @@ export function transactionRequired(name: string): SequenceError {
   );
 }
 
-/** Tells a bulk write or a query that has not written yet to run again in a transaction of the plugin's own. */
+/**
+ * Stops a bulk write or a query that has written nothing yet. `withTransactionIfNeeded` catches it,
+ * and runs the write again in a transaction of the plugin's own.
+ */
 export class TransactionNeeded extends SequenceError {
   constructor(readonly sequence: Sequence) {
     super('TRANSACTION_REQUIRED', transactionRequired(sequence.name).message);
   }
 }
 
+/**
+ * Throws unless a gapless number can be drawn now. `hasOne` tells whether the write is in a
+ * transaction.
+ */
 export function requireTransaction(sequence: Sequence, hasOne: boolean): void {
   const isAutomatic = sequence.definition.gapless === 'auto';
   requireReplicaSet(sequence, hasOne || isAutomatic ? 'UNSUPPORTED' : 'TRANSACTION_REQUIRED');
-  if (!hasOne)
-    throw isAutomatic ? new TransactionNeeded(sequence) : transactionRequired(sequence.name);
+  if (hasOne) return;
+  throw isAutomatic ? new TransactionNeeded(sequence) : transactionRequired(sequence.name);
 }
 
+/** Throws if the server is known to be a standalone, which has no transactions. */
 export function requireReplicaSet(
   { name, connection }: Sequence,
   code: SequenceErrorCode = 'UNSUPPORTED',
@@ -41,24 +53,33 @@ export function requireReplicaSet(
   );
 }
 
-const createdOf = perClient(() => new RecentMap<string, Promise<unknown>>(10_000));
+const creationsOf = perClient(() => new RecentMap<string, Promise<unknown>>(10_000));
 
-/** A transaction that spans shards can create no collection. */
+/**
+ * On a sharded cluster, creates the model's collection and that of the counters, once in each
+ * process. A transaction that spans shards can't create them itself.
+ */
 export function createCollections(sequence: Sequence): Promise<unknown> | undefined {
   const { connection, definition, model } = sequence;
   if (knownServer(connection)?.kind !== 'sharded') return undefined;
   const names = [connection.name, definition.counterCollection, model.collection.collectionName];
-  // If this fails, as where a collection exists, the transaction has the error that matters.
-  const create = (): Promise<unknown> =>
-    Promise.allSettled([
+  const create = (): Promise<unknown> => {
+    const creating: Promise<unknown>[] = [
       connection.createCollection(definition.counterCollection),
-      model.collection.conn === connection && model.createCollection(),
-    ]);
-  return getOrCreate(createdOf(sequence), JSON.stringify(names), create);
+    ];
+    if (model.collection.conn === connection) creating.push(model.createCollection());
+    // A failure usually means that the collection exists. If it matters, the transaction fails too.
+    return Promise.allSettled(creating);
+  };
+  return getOrCreate(creationsOf(sequence), JSON.stringify(names), create);
 }
 
-/** Makes a query run in a transaction, since it will draw after it has written. */
+/**
+ * Makes a query start again in a transaction, if the sequence is gapless and none is open. A query
+ * that will draw after it has written calls this first, because by then it would be too late.
+ */
 export function restartInTransactionIfGapless(sequence: Sequence, { session }: WriteContext): void {
-  if (sequence.definition.gapless && !session?.inTransaction())
+  if (sequence.definition.gapless && !session?.inTransaction()) {
     throw new TransactionNeeded(sequence);
+  }
 }

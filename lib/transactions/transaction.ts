@@ -1,4 +1,22 @@
-/** The one runner of the transactions that the plugin opens: for a write, a routine or `transaction()`. */
+/**
+ * Runs every transaction that the plugin opens: for a write, for a routine, or for `transaction()`.
+ * It locks the counters (see `locks.ts`), runs the work, commits, and retries for up to
+ * `timeoutMS`.
+ *
+ * A write may learn which counters it needs only as it goes. If it waited for one in the middle,
+ * while it holds documents and other counters, two writes could wait for each other for ever. So an
+ * attempt never waits for a lock. If a counter is busy, the attempt aborts. The transaction then
+ * locks all the counters that it knows of, in the order of their keys, and begins again.
+ *
+ * Say that one write needs the counters a and then b, and another needs b and then a:
+ *
+ *     first:  locks a, finds b busy, and aborts
+ *     second: locks b, finds a busy, and aborts
+ *     both:   release their lock, and queue for a and then b. One runs, and then the other.
+ *
+ * In this folder, a lock is in the memory of this process. To hold a counter or a document is to
+ * have written it in a transaction that is still open on the server.
+ */
 import type { ClientSession } from 'mongoose';
 import { timedOut } from '../counter/command';
 import type { Counter } from '../counter/counter';
@@ -20,25 +38,38 @@ import { holdCounters } from './hold-counters';
 import { locksOf, type Lock } from './locks';
 import { createCollections, requireReplicaSet } from './required';
 
+/** What another transaction can hold on the server: a counter, or a document or its unique key. */
+type Obstacle = 'counter' | 'document';
+
 export interface TransactionSetup {
-  /** The counters that are known beforehand. */
+  /** The counters that are known before the work begins. They are locked first. */
   readonly counters?: readonly Counter[];
+  /** How to commit. By default, a majority must confirm the commit. */
   readonly durability?: Durability;
-  /** When the wait for this transaction began. Default: now. */
+  /** When the wait for this transaction began, by `performance.now()`. The default is now. */
   readonly since?: number;
-  /** Fail with `HeldByAnother` after this long, instead of waiting for `timeoutMS`. */
-  readonly giveUpAfterMS?: Partial<Record<HeldByAnother['what'], number>>;
-  /** The work is the application's. It runs as in `connection.transaction()`, and is never stopped to wait for a lock. */
+  /**
+   * How long to wait for each obstacle before failing with `HeldByAnother`. Without it, the wait
+   * ends in a timeout.
+   */
+  readonly giveUpAfterMS?: Partial<Record<Obstacle, number>>;
+  /**
+   * Whether the work is the application's own callback. That runs as in `connection.transaction()`,
+   * and is never stopped to wait for a lock.
+   */
   readonly isCallers?: boolean;
-  /** For work inside a transaction on another client, which holds locks already. */
+  /**
+   * Set for work inside a transaction on another client. That one has locks already, so waiting for
+   * more could deadlock.
+   */
   readonly skipsLocks?: boolean;
-  /** A session whose later reads must see the result. */
+  /** A session of the caller's, whose later reads must see what this transaction has written. */
   readonly follows?: ClientSession;
 }
 
-/** Another transaction holds something that this one needs. */
+/** Says that another transaction has held something for longer than `giveUpAfterMS`. */
 export class HeldByAnother extends Error {
-  constructor(readonly what: 'counter' | 'document') {
+  constructor(readonly what: Obstacle) {
     super(`another transaction holds a ${what}`);
   }
 }
@@ -46,146 +77,183 @@ export class HeldByAnother extends Error {
 /** Ends an attempt that has found out that it must wait for a lock. */
 class LockNeeded extends Error {}
 
-/** Well under the pause that a busy process makes in `locks.ts`. */
-const POLL_MS = 4;
-const LONGEST_BACKOFF_MS = 200;
-const FIRST_PATIENCE_MS = 50;
+/** One way to wait for a counter's lock. */
+interface LockWait {
+  /**
+   * The wait ends once the lock's queue has stood still for `limitMS`, not counting the time before
+   * `since`.
+   */
+  readonly since: number;
+  readonly limitMS: number;
+  /**
+   * Makes the error to throw then. Without it, the transaction releases its locks and starts over.
+   */
+  readonly failure?: () => Error;
+}
 
 /**
- * A write learns its counters only as it goes, and waiting for one while holding documents could
- * deadlock. So if a counter is busy it aborts, locks all that it knows in key order, and begins again.
- *
- * Say that one write needs the counters a and then b, and another needs b and then a:
- *
- *     first:  locks a, finds b busy, and aborts
- *     second: locks b, finds a busy, and aborts
- *     both:   let go, and queue for a and then b. One runs, and then the other.
+ * How often to ask for a counter that another process holds. It is well under that process's pause
+ * in `locks.ts`.
  */
+const POLL_MS = 4;
+const LONGEST_POLL_MS = 10;
+const LONGEST_BACKOFF_MS = 200;
+/** How long a transaction at first waits for a lock while it has others. */
+const FIRST_PATIENCE_MS = 50;
+
+/** The plugin's own work reads the newest data, whatever the connection's defaults are. */
+const OWN_READ_OPTIONS = { readConcern: { level: 'local' }, readPreference: 'primary' } as const;
+
+/** One transaction, through all its attempts. Call `run` once. */
 export class Transaction {
+  /** Every counter that it is known to need, by `queueKey`. */
   readonly #counters = new Map<string, Counter>();
+  /** The locks that it has, by `queueKey`. */
   readonly #locks = new Map<string, Lock>();
   readonly #onAbort: (() => void)[] = [];
-  /** Since when it has made no progress. The time of its own work is left out once. */
-  #since: number;
+  /**
+   * The time from which `timeoutMS` is counted. It moves forward while the queue for a lock moves,
+   * and by the length of the first attempt that fails, because neither is time spent stuck.
+   */
+  #stuckSince: number;
   #failures = 0;
-  #expiries = 0;
+  #expiriesInARow = 0;
   #attempt?: Attempt;
-  /** Take hold of the counters before the work. */
-  #holdsFirst = false;
-  /** After a failure: whether it had begun to commit, so that the work may be stored. */
+  /** Whether an attempt holds its counters on the server before it does any work. */
+  #holdsCountersFirst = false;
+  /**
+   * After `run` has failed, this tells whether a commit was sent, so that the work may be stored.
+   */
   mayHaveCommitted = false;
 
   constructor(
     private readonly sequence: Sequence,
     private readonly setup: TransactionSetup = {},
   ) {
-    this.#since = setup.since ?? performance.now();
+    this.#stuckSince = setup.since ?? performance.now();
     for (const counter of setup.counters ?? []) this.#counters.set(counter.queueKey, counter);
   }
 
-  /** Called before each draw. */
+  /**
+   * An attempt calls this before each draw. It locks the counter if that is free. Otherwise it
+   * throws, which aborts the attempt, and `run` waits for the lock before the next one.
+   */
   needs(counter: Counter): void {
     const { queueKey } = counter;
     if (this.#locks.has(queueKey)) return;
-    const isBlocked = this.#locks.size < this.#counters.size;
+    const isAlreadyAborting = this.#locks.size < this.#counters.size;
     this.#counters.set(queueKey, counter);
-    const lock = !isBlocked && locksOf(this.sequence).takeIfFree(counter, performance.now());
+    if (isAlreadyAborting) throw new LockNeeded();
+    const lock = locksOf(this.sequence).takeIfFree(counter, performance.now());
     if (!lock) throw new LockNeeded();
     this.#locks.set(queueKey, lock);
   }
 
+  /** Registers a function to call if the current attempt fails. */
   onAbort(undo: () => void): void {
     this.#onAbort.push(undo);
   }
 
-  /** `work` may run several times. */
+  /** Runs `work` in a transaction, and commits. `work` runs once for each attempt. */
   async run<T>(work: (session: ClientSession) => Promise<T>): Promise<T> {
-    let hasMoved = true;
+    let wasStuck = false;
     try {
       for (;;) {
         await this.#lockAll();
-        const started = performance.now();
+        const startedAt = performance.now();
         try {
-          return await this.#runOnce(work);
+          return await this.#runAttempt(work);
         } catch (error) {
           for (const undo of this.#onAbort.splice(0)) undo();
-          if (!(error instanceof LockNeeded))
-            await this.#waitToRetry(error, performance.now() - started);
+          if (error instanceof LockNeeded) continue;
+          await this.#waitToRetry(error, performance.now() - startedAt);
         }
       }
     } catch (error) {
-      hasMoved = codeOf(error) !== 'TIMEOUT' && !(error instanceof HeldByAnother);
+      wasStuck = codeOf(error) === 'TIMEOUT' || error instanceof HeldByAnother;
       throw error;
     } finally {
-      this.#unlock(hasMoved);
+      this.#unlockAll({ hasMoved: !wasStuck });
     }
   }
 
   /**
-   * Others must not wait for a counter that this one holds while it waits for a stuck one. So then it
-   * lets go of all, and waits for that one first. Each time it is more patient, or busy counters
-   * would starve it.
+   * Locks all the counters that are known so far, in the order of their keys.
+   *
+   * Say that it has locked a, and b is stuck behind a long transaction. If it simply waited for b,
+   * those who need only a would be stuck too. So it waits briefly, releases a, and starts over with
+   * b first. Its patience doubles each time, or counters that are merely busy would starve it.
    */
   async #lockAll(): Promise<void> {
     if (this.setup.skipsLocks || this.#locks.size === this.#counters.size) return;
-    const { sequence } = this;
-    const locks = locksOf(sequence);
-    const early = this.setup.giveUpAfterMS?.counter;
-    const began = performance.now();
-    const order = [...this.#counters.keys()].sort();
-    this.#unlock(false);
-    for (let patienceMS = FIRST_PATIENCE_MS; this.#locks.size < order.length;) {
-      const key = order[this.#locks.size];
-      const counter = this.#counters.get(key)!;
-      const holdsOthers = this.#locks.size > 0 && early === undefined;
-      let [since, limitMS] = [this.#since, sequence.definition.timeoutMS];
-      if (early !== undefined) [since, limitMS] = [began, early];
-      else if (holdsOthers) [since, limitMS] = [performance.now(), patienceMS];
+    const locks = locksOf(this.sequence);
+    const beganAt = performance.now();
+    let order = [...this.#counters.values()].sort(byQueueKey);
+    let patienceMS = FIRST_PATIENCE_MS;
+    // The previous attempt took its locks in the order of its draws.
+    this.#unlockAll({ hasMoved: false });
+
+    while (this.#locks.size < order.length) {
+      const counter = order[this.#locks.size];
+      const wait = this.#chooseWait(beganAt, patienceMS);
       const lock =
-        locks.takeIfFree(counter, this.#since) ?? (await locks.take(counter, since, limitMS));
+        locks.takeIfFree(counter, this.#stuckSince) ??
+        (await locks.take(counter, wait.since, wait.limitMS));
       if (lock) {
-        this.#locks.set(key, lock);
-        if (this.#failures === 0) this.#since = Math.max(this.#since, lock.movedAt);
-      } else if (holdsOthers) {
-        order.unshift(...order.splice(this.#locks.size, 1));
-        this.#unlock(true);
-        patienceMS *= 2;
-      } else {
-        throw early === undefined ? timedOut(sequence) : new HeldByAnother('counter');
+        this.#keepLock(counter, lock);
+        continue;
       }
+      if (wait.failure) throw wait.failure();
+      order = [counter, ...order.filter((other) => other !== counter)];
+      this.#unlockAll({ hasMoved: true });
+      patienceMS *= 2;
     }
   }
 
-  #unlock(hasMoved: boolean): void {
+  /** Chooses how to wait for the next lock. */
+  #chooseWait(beganAt: number, patienceMS: number): LockWait {
+    const giveUpAfterMS = this.setup.giveUpAfterMS?.counter;
+    if (giveUpAfterMS !== undefined) return waitThenGiveUp(beganAt, giveUpAfterMS);
+    const hasOtherLocks = this.#locks.size > 0;
+    if (hasOtherLocks) return waitThenStartOver(patienceMS);
+    return waitThenTimeOut(this.sequence, this.#stuckSince);
+  }
+
+  #keepLock(counter: Counter, lock: Lock): void {
+    this.#locks.set(counter.queueKey, lock);
+    // After a failure the clock keeps running, or a busy queue would let it retry for ever.
+    if (this.#failures === 0) this.#stuckSince = Math.max(this.#stuckSince, lock.movedAt);
+  }
+
+  /** `Lock.release` explains `hasMoved`. */
+  #unlockAll({ hasMoved }: { hasMoved: boolean }): void {
     for (const lock of this.#locks.values()) lock.release(hasMoved);
     this.#locks.clear();
   }
 
-  async #runOnce<T>(work: (session: ClientSession) => Promise<T>): Promise<T> {
+  /** Runs the work and the commit once, on a session of their own. */
+  async #runAttempt<T>(work: (session: ClientSession) => Promise<T>): Promise<T> {
     const { sequence, setup } = this;
     const { timeoutMS } = sequence.definition;
-    // Even after a long wait, a commit gets time enough to succeed.
-    const limitMS = Math.max(this.#since + timeoutMS - performance.now(), timeoutMS / 4);
+    // Even after a long wait, a commit gets enough time to succeed.
+    const limitMS = Math.max(this.#stuckSince + timeoutMS - performance.now(), timeoutMS / 4);
     const session = await startSession(sequence, limitMS);
     let failedCommit: { error: unknown } | undefined;
     try {
       requireReplicaSet(sequence);
       await createCollections(sequence);
       const durability = setup.durability ?? durabilityFor(sequence);
-      const reading = setup.isCallers
-        ? {}
-        : ({ readConcern: { level: 'local' }, readPreference: 'primary' } as const);
-      session.startTransaction({ maxCommitTimeMS: timeoutMS, ...reading, ...durability.options });
-      const attempt = (this.#attempt = Attempt.of(session)!);
-      if (!setup.isCallers) attempt.own = this;
-      if (this.#holdsFirst) await holdCounters([...this.#counters.values()], attempt);
+      const attempt = this.#startAttempt(session, durability);
+      if (this.#holdsCountersFirst) await holdCounters([...this.#counters.values()], attempt);
 
       const workAndCommit = async (): Promise<T> => {
         const result = await work(session);
-        // The application may end its own. Any other was aborted by the driver, as its client closed.
+        // The application may commit or abort inside its callback. If the plugin's own work has no
+        // transaction left, the driver aborted it as its client closed, and the commit must fail.
         if (setup.isCallers && !session.inTransaction()) return result;
         await commit(sequence, session, durability, limitMS).catch((error) => {
-          // Mongoose resets the documents of work that fails, which is right only after an abort.
+          // If this function throws, Mongoose resets the documents that it saved. That is right
+          // only after a certain abort, so any other error is thrown later, outside of it.
           if (isTransient(error)) throw error;
           failedCommit = { error };
         });
@@ -203,14 +271,28 @@ export class Transaction {
     }
   }
 
+  #startAttempt(session: ClientSession, durability: Durability): Attempt {
+    const { isCallers } = this.setup;
+    session.startTransaction({
+      maxCommitTimeMS: this.sequence.definition.timeoutMS,
+      ...(isCallers ? {} : OWN_READ_OPTIONS),
+      ...durability.options,
+    });
+    const attempt = Attempt.of(session)!;
+    this.#attempt = attempt;
+    if (!isCallers) attempt.own = this;
+    return attempt;
+  }
+
   async #endSession(session: ClientSession, commitError: unknown): Promise<void> {
     const { sequence, setup } = this;
     const attempt = this.#attempt;
     if (commitError && attempt?.outcome === 'unknown') {
       const isAborted = await endAfterFailedCommit(sequence, session, commitError);
-      if (!isAborted) return;
-      attempt.outcome = 'open';
-      this.mayHaveCommitted = false;
+      if (isAborted) {
+        attempt.outcome = 'open';
+        this.mayHaveCommitted = false;
+      }
       return;
     }
     const ending = endSession(sequence, session);
@@ -219,34 +301,79 @@ export class Transaction {
     else await ending;
   }
 
-  /** Throws if the error is final, or if no time is left. */
+  /**
+   * Prepares the next attempt, and pauses before it. It throws if the error is final, or if no time
+   * is left.
+   */
   async #waitToRetry(error: unknown, attemptMS: number): Promise<void> {
-    const { sequence, setup } = this;
-    if (!isTransient(error) || this.mayHaveCommitted) throw explainUnsupportedCollection(sequence, error);
-    if (this.#failures++ === 0) this.#since += attemptMS;
-    // A failover ends a transaction in the same way, but hardly twice in a row.
-    this.#expiries = hasExpired(error, attemptMS) ? this.#expiries + 1 : 0;
-    if (this.#expiries === 2) throw expiredTwice(sequence, error);
+    const isFinal = !isTransient(error) || this.mayHaveCommitted;
+    if (isFinal) throw explainUnsupportedCollection(this.sequence, error);
+    this.#countFailure(error, attemptMS);
 
-    const isConflict = codeOf(error) === WRITE_CONFLICT;
-    const what = isConflict
-      ? this.#attempt?.hasCounterConflict
-        ? 'counter'
-        : 'document'
-      : undefined;
-    const waitedMS = performance.now() - this.#since;
-    if (what && waitedMS >= (setup.giveUpAfterMS?.[what] ?? Infinity)) throw new HeldByAnother(what);
-    if (waitedMS >= sequence.definition.timeoutMS)
-      throw what === 'counter' ? timedOut(sequence, error) : keptFailing(sequence, error);
+    const obstacle = this.#obstacleOf(error);
+    const waitedMS = performance.now() - this.#stuckSince;
+    this.#throwIfOutOfTime(error, obstacle, waitedMS);
 
-    // The server has no queue for what a transaction holds. So the next attempt asks for the counters first, and often.
-    this.#holdsFirst ||= what === 'counter';
-    // Others may use a counter while this one waits for a document, or for another of its counters.
-    if (what === 'document' || (what && this.#locks.size > 1)) this.#unlock(what === 'document');
-    const longestMS =
-      what === 'counter'
-        ? Math.min(POLL_MS + waitedMS / 20, 2.5 * POLL_MS)
+    // Others may use a counter while this transaction waits for a document, or for another counter.
+    if (obstacle === 'document') this.#unlockAll({ hasMoved: true });
+    if (obstacle === 'counter') {
+      if (this.#locks.size > 1) this.#unlockAll({ hasMoved: false });
+      // The server has no queue for a held counter, so this must ask often. Asking for the counters
+      // before the work makes each failed try cheap.
+      this.#holdsCountersFirst = true;
+    }
+    const averageMS =
+      obstacle === 'counter'
+        ? Math.min(POLL_MS + waitedMS / 20, LONGEST_POLL_MS)
         : Math.min(2 ** this.#failures, LONGEST_BACKOFF_MS);
-    await sleep(longestMS * (0.5 + Math.random()));
+    await sleep(averageMS * (0.5 + Math.random()));
   }
+
+  /** Counts a failed attempt, and throws if the work takes longer than the server allows. */
+  #countFailure(error: unknown, attemptMS: number): void {
+    // The first attempt's time is not counted, so that even slow work is retried.
+    if (this.#failures === 0) this.#stuckSince += attemptMS;
+    this.#failures++;
+    // A failover ends a transaction with the same error, but hardly twice in a row.
+    this.#expiriesInARow = hasExpired(error, attemptMS) ? this.#expiriesInARow + 1 : 0;
+    if (this.#expiriesInARow === 2) throw expiredTwice(this.sequence, error);
+  }
+
+  /** Tells what another transaction holds, if that is why the attempt has failed. */
+  #obstacleOf(error: unknown): Obstacle | undefined {
+    if (codeOf(error) !== WRITE_CONFLICT) return undefined;
+    return this.#attempt?.hasCounterConflict ? 'counter' : 'document';
+  }
+
+  #throwIfOutOfTime(error: unknown, obstacle: Obstacle | undefined, waitedMS: number): void {
+    const { sequence, setup } = this;
+    if (obstacle && waitedMS >= (setup.giveUpAfterMS?.[obstacle] ?? Infinity)) {
+      throw new HeldByAnother(obstacle);
+    }
+    if (waitedMS >= sequence.definition.timeoutMS) {
+      throw obstacle === 'counter' ? timedOut(sequence, error) : keptFailing(sequence, error);
+    }
+  }
+}
+
+/** This is the usual wait. The transaction has no lock yet, so its waiting holds up nobody. */
+function waitThenTimeOut(sequence: Sequence, since: number): LockWait {
+  return { since, limitMS: sequence.definition.timeoutMS, failure: () => timedOut(sequence) };
+}
+
+/** This wait is for a transaction that has other locks, which it must not keep for long. */
+function waitThenStartOver(patienceMS: number): LockWait {
+  return { since: performance.now(), limitMS: patienceMS };
+}
+
+/**
+ * This wait is for a caller that would rather hear that the counter is held. See
+ * `shared-inserts.ts`.
+ */
+function waitThenGiveUp(since: number, limitMS: number): LockWait {
+  return { since, limitMS, failure: () => new HeldByAnother('counter') };
+}
+
+function byQueueKey(a: Counter, b: Counter): number {
+  return a.queueKey < b.queueKey ? -1 : 1;
 }

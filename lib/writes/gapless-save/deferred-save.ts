@@ -1,4 +1,12 @@
-/** With `gapless: 'auto'` and no transaction of the caller's, a save is numbered after all its hooks, as it is sent. */
+/**
+ * Numbers a save under `gapless: 'auto'`, when the caller has no transaction of its own.
+ *
+ * The number must be drawn in the same transaction that stores the document. If that began in the
+ * pre-save hook, it would hold the counter while all later hooks run. So the hook only decides what
+ * to number. The numbers are drawn after all the hooks, when Mongoose calls the driver.
+ *
+ * New documents share transactions, in `shared-inserts.ts`. An update gets one of its own.
+ */
 import type { mongo } from 'mongoose';
 import { AsyncResource } from 'node:async_hooks';
 import type { Counter } from '../../counter/counter';
@@ -24,96 +32,143 @@ import {
 } from '../save-steps/save-update';
 import { SharedInserts } from './shared-inserts';
 
+/**
+ * Takes the place of the driver's calls for one save. Each numbers the write and sends it, in a
+ * transaction.
+ */
 export interface SaveSender {
   insertOne(call: DriverCall, data: Data): Promise<unknown>;
   updateOne(call: DriverCall, filter: Data, update: Data): Promise<mongo.UpdateResult>;
 }
 
-/** Aborts the transaction of an update that matched nothing, so that its number goes back. */
+/**
+ * Aborts the transaction of an update that matched nothing, so that the counter gets its number
+ * back.
+ */
 class MatchedNothing extends Error {
   constructor(readonly result: mongo.UpdateResult) {
     super();
   }
 }
 
+/**
+ * Puts off the numbering of a save until it is sent, and gives what must send it. It gives
+ * undefined if the save needs no transaction of the plugin's own, and can be numbered at once.
+ */
 export function deferSave(
-  resolved: readonly Slot[],
-  edit: SaveUpdate,
+  undecided: readonly Slot[],
+  saveUpdate: SaveUpdate,
   context: WriteContext,
 ): Promise<SaveSender> | undefined {
-  const isAutomatic = ({ sequence }: Slot): boolean => sequence.definition.gapless === 'auto';
-  if (context.session?.inTransaction() || !resolved.some(isAutomatic)) return undefined;
-  // By the time of sending, Mongoose has marked the document as saved, and `when` may depend on that.
-  const slots = resolved.map((slot): Slot => ({ ...slot, action: decideAndClear(slot, context) }));
-  const drawing = slots.filter((slot) => isAutomatic(slot) && slot.action === 'generate');
-  // A draft may become due once another sequence has its number.
-  const mayDraw =
-    drawing[0] ??
-    slots.find(
-      (slot) =>
-        isAutomatic(slot) &&
-        slot.action === 'skip' &&
-        slots.some(
-          (other) => other.action === 'generate' && other.sequence.stage < slot.sequence.stage,
-        ),
-    );
-  return mayDraw && prepare(mayDraw.sequence, slots, drawing, edit, context);
+  if (context.session?.inTransaction() || !undecided.some(isGaplessAuto)) return undefined;
+  // The decisions are made now. By the time of sending, Mongoose has marked the document as saved,
+  // and a `when` function may depend on that.
+  const slots = undecided.map((slot): Slot => ({ ...slot, action: decideAndClear(slot, context) }));
+  const drawing = slots.filter((slot) => isGaplessAuto(slot) && slot.action === 'generate');
+  const mayDraw = drawing[0] ?? slots.find((slot) => mayBeIssuedAfterAnother(slot, slots));
+  if (!mayDraw) return undefined;
+  return prepareSender(mayDraw.sequence, slots, drawing, saveUpdate, context);
 }
 
-/** Whatever can be wrong with this one document fails here, before it joins others. */
-async function prepare(
+function isGaplessAuto({ sequence }: Slot): boolean {
+  return sequence.definition.gapless === 'auto';
+}
+
+/**
+ * A draft may yet be issued in this save, if its `when` reads a number that another sequence draws
+ * first.
+ */
+function mayBeIssuedAfterAnother(slot: Slot, slots: readonly Slot[]): boolean {
+  if (!isGaplessAuto(slot) || slot.action !== 'skip') return false;
+  return slots.some(
+    (other) => other.action === 'generate' && other.sequence.stage < slot.sequence.stage,
+  );
+}
+
+/**
+ * Finds the save's counters. So whatever is wrong with this one document fails here, before it
+ * joins others.
+ */
+async function prepareSender(
   sequence: Sequence,
   slots: readonly Slot[],
   drawing: readonly Slot[],
-  edit: SaveUpdate,
+  saveUpdate: SaveUpdate,
   context: WriteContext,
 ): Promise<SaveSender> {
   requireReplicaSet(sequence);
-  const known = drawing.filter(
-    (slot) =>
-      slot.position.length === 0 &&
-      !slots.some((other) => dependsOn(slot.sequence, other.sequence)),
-  );
   const counters: Counter[] = [];
-  for (const slot of known)
-    counters.push((await requestFor(slot, 'generate', context, Date.now())).counter);
-
-  const owner = edit.root.document!;
-  // Mongoose sends no insert without an _id, and no update without a change.
-  if (owner.isNew && slots.some((slot) => slot.sequence.path === '_id')) dataOf(owner)._id ??= null;
-  const changes = new ModifiedPaths();
-  for (const slot of slots) {
-    if (
-      slot.state === 'unnumbered' &&
-      slot.action === 'generate' &&
-      mustMarkModified(slot, changes)
-    )
-      slot.document?.markModified(slot.sequence.leaf.join('.'));
+  for (const slot of drawing.filter((candidate) => isCounterKnownNow(candidate, slots))) {
+    const request = await requestFor(slot, 'generate', context, Date.now());
+    counters.push(request.counter);
   }
+  ensureMongooseSends(slots, saveUpdate);
+  return createSender(sequence, slots, counters, saveUpdate);
+}
 
-  const sentWith = (root: TopDocument): Slot[] => slots.map((slot) => ({ ...slot, root }));
+/**
+ * The counter is left to be found later for a slot in a subdocument, or one that reads another
+ * sequence's number.
+ */
+function isCounterKnownNow(slot: Slot, slots: readonly Slot[]): boolean {
+  return (
+    slot.position.length === 0 && !slots.some((other) => dependsOn(slot.sequence, other.sequence))
+  );
+}
+
+/**
+ * Mongoose sends no insert without an `_id`, and no update without a change. The numbers are not
+ * there yet, so this gives it a placeholder for the `_id`, and marks the other paths as modified.
+ */
+function ensureMongooseSends(slots: readonly Slot[], saveUpdate: SaveUpdate): void {
+  const document = saveUpdate.root.document!;
+  if (document.isNew && slots.some((slot) => slot.sequence.path === '_id')) {
+    dataOf(document)._id ??= null;
+  }
+  const modifiedPaths = new ModifiedPaths();
+  for (const slot of slots) {
+    const getsFirstNumber = slot.state === 'unnumbered' && slot.action === 'generate';
+    if (getsFirstNumber && mustMarkModified(slot, modifiedPaths)) {
+      slot.document?.markModified(slot.sequence.leaf.join('.'));
+    }
+  }
+}
+
+function createSender(
+  sequence: Sequence,
+  slots: readonly Slot[],
+  counters: readonly Counter[],
+  saveUpdate: SaveUpdate,
+): SaveSender {
+  const slotsIn = (root: TopDocument): Slot[] => slots.map((slot) => ({ ...slot, root }));
   return {
     insertOne(call, data) {
+      // A shared transaction runs outside this save's async context, so the context goes with it.
       const caller = new AsyncResource('mongoose-nextval.save');
-      const sent = sentWith({ ...sentRoot(edit.root, data), caller });
-      if (Object.values(call.options).every((option) => option === undefined || option === null))
-        return SharedInserts.of(call.collection).add({ sequence, slots: sent, counters, data });
-      const write = async (own: DriverCall): Promise<unknown> =>
-        sendNumbered(await numberSlots(sent, own), () =>
-          own.collection.insertOne(data, own.options),
-        );
+      const sentSlots = slotsIn({ ...sentRoot(saveUpdate.root, data), caller });
+      // An option, such as a write concern, would apply to the other saves of a shared transaction
+      // too.
+      if (hasNoOptions(call)) {
+        const insert = { sequence, slots: sentSlots, counters, data };
+        return SharedInserts.of(call.collection).add(insert);
+      }
+      const write = async (callInTransaction: DriverCall): Promise<unknown> => {
+        const { collection, options } = callInTransaction;
+        const assignments = await numberSlots(sentSlots, callInTransaction);
+        return sendNumbered(assignments, () => collection.insertOne(data, options));
+      };
       return inOwnTransaction(sequence, call, write, counters);
     },
+
     updateOne(call, filter, update) {
-      const sent = sentWith({ ...edit.root, isSent: true });
-      const write = async (own: DriverCall): Promise<mongo.UpdateResult> => {
-        const result = await sendNumbered(await numberSlots(sent, own), () =>
-          own.collection.updateOne(
-            guardAgainstRaces(filter, edit.root, sent),
-            edit.update(update),
-            own.options,
-          ),
-        );
+      const sentSlots = slotsIn({ ...saveUpdate.root, isSent: true });
+      const write = async (callInTransaction: DriverCall): Promise<mongo.UpdateResult> => {
+        const { collection, options } = callInTransaction;
+        const assignments = await numberSlots(sentSlots, callInTransaction);
+        const result = await sendNumbered(assignments, () => {
+          const guardedFilter = guardAgainstRaces(filter, saveUpdate.root, sentSlots);
+          return collection.updateOne(guardedFilter, saveUpdate.update(update), options);
+        });
         if (result.matchedCount === 0) throw new MatchedNothing(result);
         return result;
       };
@@ -122,4 +177,8 @@ async function prepare(
       );
     },
   };
+}
+
+function hasNoOptions({ options }: DriverCall): boolean {
+  return Object.values(options).every((option) => option === undefined || option === null);
 }

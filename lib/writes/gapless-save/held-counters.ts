@@ -1,5 +1,14 @@
-/** The server doesn't say which counter another transaction holds. Holding half of them at a time finds it. */
-
+/**
+ * Finds which of a group's counters another transaction holds. The server's error doesn't say.
+ *
+ * A trial is a transaction that only tries to hold some counters, and then aborts. Trials of half
+ * the counters at a time find the held one. Say that c is held, among a, b, c and d:
+ *
+ *     [a b c d]   fails, so at least one is held.
+ *     [a b]       succeeds, so it is c or d.
+ *     [c]         fails, so c is held.
+ *     [d]         succeeds, so c is the only one.
+ */
 import type { ClientSession } from 'mongoose';
 import { halvesOf } from '../../support/batches';
 import { Attempt } from '../../transactions/attempt';
@@ -11,34 +20,51 @@ import type { Insert } from './insert-queue';
 /** A trial always aborts, so it need not wait for a majority. */
 const TRIAL: Durability = { options: { writeConcern: { w: 1 } }, commitsTwice: false };
 
-/** Each part has the inserts of one counter. Gives those whose counter is held. It can't see one that is not stored yet. */
-export async function heldAmong<Part extends readonly Insert[]>(
-  parts: readonly Part[],
-): Promise<Part[]> {
-  if (!(await isHeld(parts))) return [];
-  const untried: Part[][] = [];
-  let suspects = [...parts];
+/**
+ * Takes lists of inserts, one list for each counter, and gives the lists whose counter is held. A
+ * trial can't hold a counter that is not stored yet, so it never finds such a one.
+ */
+export async function heldAmong<Inserts extends readonly Insert[]>(
+  byCounter: readonly Inserts[],
+): Promise<Inserts[]> {
+  if (!(await isAnyHeld(byCounter))) return [];
+
+  // Narrow the suspects down to one. A half that is dropped without a trial may have another.
+  const untriedHalves: Inserts[][] = [];
+  let suspects = [...byCounter];
   while (suspects.length > 1) {
-    const [first, second] = halvesOf(suspects);
-    const isInFirst = await isHeld(first);
-    if (isInFirst) untried.push(second);
-    suspects = isInFirst ? first : second;
+    const [firstHalf, secondHalf] = halvesOf(suspects);
+    if (await isAnyHeld(firstHalf)) {
+      untriedHalves.push(secondHalf);
+      suspects = firstHalf;
+    } else {
+      suspects = secondHalf;
+    }
   }
-  // Usually no other is held, and one trial shows that.
-  if (untried.length > 1 && !(await isHeld(untried.flat()))) return suspects;
-  for (const half of untried) suspects.push(...(await heldAmong(half)));
-  return suspects;
+
+  const held = suspects;
+  // Usually no other counter is held, and one trial of all the rest shows that.
+  if (untriedHalves.length > 1 && !(await isAnyHeld(untriedHalves.flat()))) return held;
+  for (const half of untriedHalves) {
+    const heldInHalf = await heldAmong(half);
+    held.push(...heldInHalf);
+  }
+  return held;
 }
 
-/** Any other failure says nothing of the counters. The inserts meet it again, and get it as their own. */
-function isHeld(parts: readonly (readonly Insert[])[]): Promise<boolean> {
-  const counters = parts.flatMap(([insert]) => insert.counters);
+/**
+ * Runs one trial. If it fails for any other reason, that says nothing about the counters. The
+ * inserts will meet the same failure themselves, and report it.
+ */
+function isAnyHeld(byCounter: readonly (readonly Insert[])[]): Promise<boolean> {
+  const { sequence } = byCounter[0][0];
+  const counters = byCounter.flatMap(([insert]) => insert.counters);
   const setup = { counters, durability: TRIAL, giveUpAfterMS: { counter: 0 } };
-  const tryHolding = async (session: ClientSession): Promise<void> => {
+  const holdAndAbort = async (session: ClientSession): Promise<void> => {
     await holdUntilAbort(counters, Attempt.of(session)!);
     throw new Error('a trial never commits');
   };
-  return new Transaction(parts[0][0].sequence, setup).run(tryHolding).then(
+  return new Transaction(sequence, setup).run(holdAndAbort).then(
     () => false,
     (error) => error instanceof HeldByAnother,
   );

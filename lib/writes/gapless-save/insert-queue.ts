@@ -1,3 +1,8 @@
+/**
+ * Gathers inserts into groups, and hands out one group at a time. The inserts that arrive while a
+ * group is being served form the next one. So a lone save is not delayed, and groups grow with
+ * load.
+ */
 import type { Counter } from '../../counter/counter';
 import type { Sequence } from '../../model/sequence';
 import type { Slot } from '../../numbering/slot';
@@ -5,30 +10,36 @@ import { BATCH_BYTES, BATCH_SIZE } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { nextTurn } from '../../support/timers';
 
-/** One save's insert. */
+/** The insert that one save sends. */
 export interface Insert {
   /** The sequence that needs the transaction. */
   readonly sequence: Sequence;
   readonly slots: readonly Slot[];
-  /** Those that are known beforehand. */
+  /** The counters that it is known to need before it is numbered. */
   readonly counters: readonly Counter[];
-  /** What is sent. Numbering `slots` fills it in. */
+  /** The document to send. Numbering the slots puts the numbers into it. */
   readonly data: Data;
 }
 
+/** An insert whose save is waiting for the outcome. */
 export interface WaitingInsert extends Insert {
-  /** When it came, when its queue last moved, or when it was found to need something held. */
+  /**
+   * The time from which its `timeoutMS` is counted. That is when it arrived, when its queue last
+   * moved, or when it turned out to need something that another transaction holds.
+   */
   since: number;
   resolve(result: unknown): void;
   reject(error: unknown): void;
 }
 
-/** Hands out inserts a group at a time. Those that come meanwhile form the next group. */
 export class InsertQueue {
   readonly #waiting: WaitingInsert[] = [];
   #isDraining = false;
 
-  /** `serve` never fails, and says whether it got anywhere. */
+  /**
+   * `serve` handles one group, and must never reject. It tells whether the queue has moved, which
+   * it has not after a timeout. `onIdle` is called whenever the last group has been served.
+   */
   constructor(
     private readonly serve: (group: WaitingInsert[]) => Promise<boolean>,
     private readonly onIdle?: () => void,
@@ -42,18 +53,25 @@ export class InsertQueue {
   async #drain(): Promise<void> {
     this.#isDraining = true;
     do {
+      // Saves that were started together arrive before the next turn of the event loop.
       await nextTurn();
-      if (await this.serve(this.#takeGroup()))
+      const hasMoved = await this.serve(this.#takeGroup());
+      // A long queue is no fault, so the time limits begin again whenever it moves.
+      if (hasMoved) {
         for (const insert of this.#waiting) insert.since = performance.now();
+      }
     } while (this.#waiting.length > 0);
     this.#isDraining = false;
     this.onIdle?.();
   }
 
+  /** Takes as many inserts from the front of the queue as one command can carry. */
   #takeGroup(): WaitingInsert[] {
     const waiting = this.#waiting;
     // A lone document needs no measuring.
-    let [count, bytes] = [waiting.length === 1 ? 1 : 0, 0];
+    if (waiting.length === 1) return waiting.splice(0, 1);
+    let count = 0;
+    let bytes = 0;
     while (count < Math.min(waiting.length, BATCH_SIZE) && bytes < BATCH_BYTES) {
       bytes += sizeOf(waiting[count]);
       if (bytes === Infinity && count > 0) break;
@@ -63,7 +81,10 @@ export class InsertQueue {
   }
 }
 
-/** What can't be serialised goes alone, and gets the driver's own error. */
+/**
+ * Gives Infinity for a document that can't be serialised. It is then sent alone, and gets the
+ * driver's own error.
+ */
 function sizeOf({ sequence, data }: Insert): number {
   try {
     return sequence.connection.base.mongo.BSON.calculateObjectSize(data);

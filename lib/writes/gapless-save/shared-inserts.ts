@@ -1,11 +1,21 @@
 /**
- * With `gapless: 'auto'`, new documents that are saved at the same time share one transaction. If it
- * fails, the group is split until each failure has met only the saves that it is about.
+ * Under `gapless: 'auto'`, lets new documents that are saved at the same time share one
+ * transaction.
+ *
+ * A transaction holds its counter until it commits, so with one for each save, the saves of a
+ * counter would run one after another. Instead, a group of saves is numbered, inserted and
+ * committed together.
+ *
+ * But each save must still end as it would have alone. One bad document must not fail the others,
+ * and one tenant's held counter must not delay them. So a group that fails is split and tried
+ * again, until each failure reaches only the saves that it is about. The abort has given the
+ * numbers back, so this leaves no gaps.
  *
  * Say that a, b, c and d are saved, b has a duplicate key, and d's tenant is in a long transaction:
  *
- *     [a b c d]   a counter is held. Trials find d's, and d goes to that counter's own queue.
- *     [a b c]     the server refuses b.
+ *     [a b c d]   fails, because a counter is held. Trials (see `held-counters.ts`) show that it is
+ *                 d's. So d moves to a queue for that counter, and waits there.
+ *     [a b c]     fails, because the server refuses b.
  *     [a]         is stored.
  *     [b]         fails with its own error.
  *     [c]         is stored.
@@ -25,25 +35,39 @@ import { heldAmong } from './held-counters';
 import { InsertQueue, type Insert, type WaitingInsert } from './insert-queue';
 import { likelyDuplicates } from './likely-duplicates';
 
-/** How long a group waits for what another transaction holds, in ms. Where nothing is given, it is `timeoutMS`. */
+/**
+ * How long a group waits for a counter or a document that another transaction holds, in
+ * milliseconds. Where no time is given, it waits until `timeoutMS`. A group waits long only for
+ * what all of its inserts need.
+ */
 const PATIENCE = {
+  /** For a group with many counters, or one that has met a held counter already. */
   none: { counter: 0, document: 0 },
+  /** For a group with few counters. Another process may need one for a moment only. */
   brief: { counter: 50, document: 0 },
+  /** For a group from the queue of one held counter. */
   'for its counter': { document: 0 },
+  /** For a single insert whose `_id` or unique key is held. */
   full: {},
 } satisfies Record<string, TransactionSetup['giveUpAfterMS']>;
+
+type Patience = keyof typeof PATIENCE;
 
 /** Among this many counters one is often held, so such a group doesn't wait at all. */
 const MANY_COUNTERS = 8;
 
-/** The inserts of one transaction. */
+/** The inserts that are tried in one transaction. */
 interface Group {
   readonly inserts: readonly WaitingInsert[];
-  readonly patience: keyof typeof PATIENCE;
-  /** For one insert that the server has refused: those that came after it. Its own error tells how to sort them. */
+  readonly patience: Patience;
+  /**
+   * Set on the group of one insert that the server has refused. These are the inserts that came
+   * after it. They wait until it has been tried alone, because its error helps to group them.
+   */
   readonly followers?: readonly WaitingInsert[];
 }
 
+/** Why a group's transaction has failed. */
 interface Failure {
   readonly error: unknown;
   readonly mayHaveCommitted: boolean;
@@ -51,10 +75,15 @@ interface Failure {
 
 const byCollection = hiddenField<Collection, SharedInserts>();
 
+/** The waiting inserts of one collection. */
 export class SharedInserts {
-  readonly #shared = new InsertQueue((inserts) => this.#serveShared(inserts));
-  /** A queue for each counter that was found to be held. Its saves no longer hold up the rest. */
-  readonly #apart = new Map<string, InsertQueue>();
+  /** An insert goes here, unless its counter has a queue of its own. */
+  readonly #mainQueue = new InsertQueue((inserts) => this.#serveMainQueue(inserts));
+  /**
+   * A queue for each counter that was found to be held, by `countersKeyOf`. It is removed once it
+   * is empty.
+   */
+  readonly #counterQueues = new Map<string, InsertQueue>();
 
   static of(collection: Collection): SharedInserts {
     return getOrCreate(byCollection, collection, () => new SharedInserts(collection));
@@ -62,174 +91,234 @@ export class SharedInserts {
 
   private constructor(private readonly collection: Collection) {}
 
-  /** Gives what `insertOne` would, once the transaction has committed. */
+  /**
+   * Numbers and stores a document. It gives what `insertOne` would, once the transaction has
+   * committed.
+   */
   add({ sequence, slots, counters, data }: Insert): Promise<unknown> {
     return new Promise((resolve, reject) => {
       const insert = { sequence, slots, counters, data, since: performance.now(), resolve, reject };
-      (this.#apart.get(countersKeyOf(insert)) ?? this.#shared).add(insert);
+      const queue = this.#counterQueues.get(countersKeyOf(insert)) ?? this.#mainQueue;
+      queue.add(insert);
     });
   }
 
-  async #serveShared(all: readonly WaitingInsert[]): Promise<boolean> {
-    const { sequence } = all[0];
+  /** Serves one group of the main queue, and tells whether the queue has moved. */
+  async #serveMainQueue(arrived: readonly WaitingInsert[]): Promise<boolean> {
+    const { sequence } = arrived[0];
+    // If a transaction of this process has locked a counter, no trial is needed to know that.
     const locks = locksOf(sequence);
-    const isLocked = ({ counters }: Insert): boolean => counters.some((one) => locks.isHeld(one));
-    const inserts = all.filter((insert) => !isLocked(insert));
-    this.#setApart(all.filter(isLocked));
-    const patience = new Set(inserts.map(countersKeyOf)).size < MANY_COUNTERS ? 'brief' : 'none';
+    const needsLockedCounter = ({ counters }: Insert): boolean =>
+      counters.some((counter) => locks.isHeld(counter));
+    const inserts = arrived.filter((insert) => !needsLockedCounter(insert));
+    this.#moveToCounterQueues(arrived.filter(needsLockedCounter));
+
+    const counterCount = new Set(inserts.map(countersKeyOf)).size;
+    const patience = counterCount < MANY_COUNTERS ? 'brief' : 'none';
     let hasMoved = false;
-    const settling = this.#settle({ inserts, patience }).then((moved) => (hasMoved = moved));
-    // A group that is stuck must not keep the next from its own outcome.
-    await waitUpTo(sequence.definition.timeoutMS / 4, settling);
+    const storing = this.#storeOrSplit({ inserts, patience }).then((endedInTime) => {
+      hasMoved = endedInTime;
+    });
+    // If this group is stuck, the next one starts beside it, so that it gets its own outcome in
+    // time.
+    await waitUpTo(sequence.definition.timeoutMS / 4, storing);
     return hasMoved;
   }
 
   /**
-   * Each insert ends in one of four ways: it is resolved, rejected, set apart, or left to wait alone.
-   * The last two come here again. Says whether it got anywhere, which a timeout does not.
+   * Stores a group, and splits it into smaller groups for as long as it fails. It gives false if
+   * any of them timed out.
+   *
+   * Each insert is resolved, is rejected, moves to its counter's queue, or is left to wait alone.
+   * In the last two cases it comes here again later, in another group.
    */
-  async #settle(first: Group): Promise<boolean> {
-    let hasMoved = true;
-    const open = [first];
-    for (let group = open.shift(); group; group = open.shift()) {
+  async #storeOrSplit(whole: Group): Promise<boolean> {
+    let hasTimedOut = false;
+    let toTry = [whole];
+    while (toTry.length > 0) {
+      const [group, ...later] = toTry;
       const failure = group.inserts.length > 0 ? await this.#commit(group) : undefined;
-      const parts = failure && (await this.#partsAfter(group, failure));
-      if (!failure)
-        for (const { resolve, data } of group.inserts)
-          resolve({ acknowledged: true, insertedId: data._id });
-      else if (!parts) this.#reject(group, failure);
-      hasMoved &&= codeOf(failure?.error) !== 'TIMEOUT';
-      open.unshift(...(parts ?? []), ...(await this.#followersOf(group, failure)));
+      let parts: Group[] = [];
+      if (failure) {
+        const split = await this.#splitAfter(group, failure);
+        if (split) parts = split;
+        else this.#reject(group, failure);
+        if (codeOf(failure.error) === 'TIMEOUT') hasTimedOut = true;
+      } else {
+        resolveAll(group.inserts);
+      }
+      const followers = await this.#groupFollowers(group, failure);
+      // The parts go first, so that inserts are numbered in the order of their arrival where
+      // possible.
+      toTry = [...parts, ...followers, ...later];
     }
-    return hasMoved;
+    return !hasTimedOut;
   }
 
+  /** Stores a group in one transaction. It gives the failure if there is one, and never rejects. */
   async #commit({ inserts, patience }: Group): Promise<Failure | undefined> {
     const transaction = new Transaction(inserts[0].sequence, {
       counters: inserts.flatMap(({ counters }) => counters),
       giveUpAfterMS: PATIENCE[patience],
-      since: waitsForCounters(patience) ? earliestOf(inserts) : performance.now(),
+      since: waitsForCounters(patience) ? earliestSince(inserts) : performance.now(),
     });
     return transaction
-      .run((session) => this.#insert(inserts, session))
+      .run((session) => this.#numberAndInsert(inserts, session))
       .then(
         () => undefined,
         (error) => ({ error, mayHaveCommitted: transaction.mayHaveCommitted }),
       );
   }
 
-  async #insert(inserts: readonly WaitingInsert[], session: ClientSession): Promise<void> {
-    const assignments = await numberSlots(
-      inserts.flatMap(({ slots }) => slots),
-      { session },
-    );
+  async #numberAndInsert(inserts: readonly WaitingInsert[], session: ClientSession): Promise<void> {
+    const allSlots = inserts.flatMap(({ slots }) => slots);
+    const assignments = await numberSlots(allSlots, { session });
     const documents = inserts.map(({ data }) => data);
-    await (inserts.length === 1
-      ? sendNumbered(assignments, () => this.collection.insertOne(documents[0], { session }))
-      : sendNumbered(assignments, () => this.collection.insertMany(documents, { session }), {
-          roots: inserts.map(({ slots }) => slots[0].root),
-          isOrdered: true,
-        }));
+    if (inserts.length === 1) {
+      // `insertOne` fails with the error that a plain save would get, and not with a bulk error.
+      await sendNumbered(assignments, () => this.collection.insertOne(documents[0], { session }));
+      return;
+    }
+    await sendNumbered(assignments, () => this.collection.insertMany(documents, { session }), {
+      roots: inserts.map(({ slots }) => slots[0].root),
+      isOrdered: true,
+    });
   }
 
-  /** The groups to try next. Undefined if the error is each insert's own. */
-  async #partsAfter(group: Group, failure: Failure): Promise<Group[] | undefined> {
+  /**
+   * Gives the groups to try in place of one that has failed, or undefined if all its inserts get
+   * the error.
+   */
+  async #splitAfter(group: Group, failure: Failure): Promise<Group[] | undefined> {
     const { inserts, patience } = group;
     const { error, mayHaveCommitted } = failure;
-    if (error instanceof HeldByAnother && error.what === 'counter') return this.#withoutHeld(inserts);
-    if (error instanceof HeldByAnother && inserts.length === 1) {
-      this.#leaveAlone(waitingFromNow(inserts[0]));
-      return [];
+    if (error instanceof HeldByAnother) {
+      if (error.what === 'counter') return this.#splitOffHeldCounters(inserts);
+      if (inserts.length === 1) {
+        this.#waitAlone(waitingFromNow(inserts[0]));
+        return [];
+      }
     }
-    if (inserts.length === 1 || mayHaveCommitted || isAboutServer(inserts[0].sequence, error))
-      return undefined;
-    const refused = bulkResultOf(error)?.getWriteErrors()[0]?.index;
+    // A group that may be stored must not be sent again.
+    const isFinal =
+      inserts.length === 1 || mayHaveCommitted || wouldFailAnyGroup(inserts[0].sequence, error);
+    if (isFinal) return undefined;
+
+    const refusedAt = bulkResultOf(error)?.getWriteErrors()[0]?.index;
     // The server doesn't say which document is held or too large, so halving finds it.
-    if (refused === undefined)
-      return halvesOf(inserts).map((half) => ({ inserts: half, patience }));
+    if (refusedAt === undefined) return inHalves(inserts, patience);
     return [
-      { inserts: inserts.slice(0, refused), patience },
-      { inserts: [inserts[refused]], patience, followers: inserts.slice(refused + 1) },
+      { inserts: inserts.slice(0, refusedAt), patience },
+      { inserts: [inserts[refusedAt]], patience, followers: inserts.slice(refusedAt + 1) },
     ];
   }
 
-  async #withoutHeld(inserts: readonly WaitingInsert[]): Promise<Group[]> {
+  /**
+   * Moves the inserts whose counter is held to that counter's queue, and gives the rest as groups.
+   */
+  async #splitOffHeldCounters(inserts: readonly WaitingInsert[]): Promise<Group[]> {
     const byCounter = [...groupBy(inserts, countersKeyOf).values()];
     const held = new Set(byCounter.length === 1 ? byCounter : await heldAmong(byCounter));
-    this.#setApart([...held].flat().map(waitingFromNow));
-    // Trials can't see a counter that is still to be stored, but halving finds that too.
-    const parts = held.size > 0 ? [byCounter.filter((one) => !held.has(one))] : halvesOf(byCounter);
+    this.#moveToCounterQueues([...held].flat().map(waitingFromNow));
+    const free = byCounter.filter((ofCounter) => !held.has(ofCounter));
+    // If trials found nothing, the held counter may be one that is not stored yet. Halving finds
+    // that too.
+    const parts = held.size > 0 ? [free] : halvesOf(free);
     return parts.map((part) => ({ inserts: part.flat(), patience: 'none' }));
   }
 
-  async #followersOf({ followers, patience }: Group, failure?: Failure): Promise<Group[]> {
+  /**
+   * Groups the inserts that came after a refused one. Those that will probably be refused for the
+   * same reason go last, one at a time. If there is no such guess, the inserts go in two halves.
+   */
+  async #groupFollowers({ followers, patience }: Group, failure?: Failure): Promise<Group[]> {
     if (!followers) return [];
     const suspects = await likelyDuplicates(this.collection, followers, failure?.error);
-    if (suspects.size === 0) return halvesOf(followers).map((inserts) => ({ inserts, patience }));
+    if (suspects.size === 0) return inHalves(followers, patience);
     const others = followers.filter((insert) => !suspects.has(insert));
-    return [
-      { inserts: others, patience },
-      ...[...suspects].map((one) => ({ inserts: [one], patience })),
-    ];
+    const singles = [...suspects].map((suspect) => ({ inserts: [suspect], patience }));
+    return [{ inserts: others, patience }, ...singles];
   }
 
-  /** A wait for a counter has the time limit of the first insert. Those that came much later go on waiting. */
+  /**
+   * Fails the inserts of a group. A timeout in the wait for a counter is the exception: the group
+   * had the time limit of its first insert. One that came later, and has more than a tenth of
+   * `timeoutMS` left, goes on waiting.
+   */
   #reject({ inserts, patience }: Group, { error, mayHaveCommitted }: Failure): void {
     const { connection, definition } = inserts[0].sequence;
-    const wasWaiting =
+    const timedOutWaiting =
       codeOf(error) === 'TIMEOUT' && waitsForCounters(patience) && !mayHaveCommitted;
-    const lateSince = Math.max(earliestOf(inserts), performance.now() - 0.9 * definition.timeoutMS);
+    const cutoff = Math.max(earliestSince(inserts), performance.now() - 0.9 * definition.timeoutMS);
     for (const insert of inserts) {
-      if (wasWaiting && insert.since > lateSince) this.#setApart([insert]);
+      if (timedOutWaiting && insert.since > cutoff) this.#moveToCounterQueues([insert]);
       else insert.reject(withoutBulkResult(connection, error));
     }
   }
 
-  #setApart(inserts: readonly WaitingInsert[]): void {
+  /** Lets each insert wait in the queue of its own counter, where it holds up no other scope. */
+  #moveToCounterQueues(inserts: readonly WaitingInsert[]): void {
     const serve = (waiting: WaitingInsert[]): Promise<boolean> =>
-      this.#settle({ inserts: waiting, patience: 'for its counter' });
+      this.#storeOrSplit({ inserts: waiting, patience: 'for its counter' });
     for (const insert of inserts) {
       const key = countersKeyOf(insert);
-      const create = (): InsertQueue => new InsertQueue(serve, () => this.#apart.delete(key));
-      getOrCreate(this.#apart, key, create).add(insert);
+      const create = (): InsertQueue =>
+        new InsertQueue(serve, () => this.#counterQueues.delete(key));
+      getOrCreate(this.#counterQueues, key, create).add(insert);
     }
   }
 
-  /** Nobody waits behind an insert that waits for a document. */
-  #leaveAlone(insert: WaitingInsert): void {
-    void this.#settle({ inserts: [insert], patience: 'full' });
+  /** Lets an insert wait for a held document outside any queue, so that nobody waits behind it. */
+  #waitAlone(insert: WaitingInsert): void {
+    void this.#storeOrSplit({ inserts: [insert], patience: 'full' });
   }
 }
 
-/** The time that it took to split a group and store the others is no wait for what is held. */
+function resolveAll(inserts: readonly WaitingInsert[]): void {
+  for (const { resolve, data } of inserts) resolve({ acknowledged: true, insertedId: data._id });
+}
+
+function inHalves(inserts: readonly WaitingInsert[], patience: Patience): Group[] {
+  return halvesOf(inserts).map((half) => ({ inserts: half, patience }));
+}
+
+/**
+ * Restarts an insert's time limit. The time spent on splitting its group was no wait for what is
+ * held.
+ */
 function waitingFromNow(insert: WaitingInsert): WaitingInsert {
   return { ...insert, since: performance.now() };
 }
 
-function waitsForCounters(patience: Group['patience']): boolean {
+/** Tells whether a group waits for a held counter until it times out. */
+function waitsForCounters(patience: Patience): boolean {
   return !('counter' in PATIENCE[patience]);
 }
 
-function earliestOf(inserts: readonly WaitingInsert[]): number {
+function earliestSince(inserts: readonly WaitingInsert[]): number {
   return Math.min(...inserts.map(({ since }) => since));
 }
 
+/** Gives a text that is the same for inserts that need the same counters. Most need only one. */
 function countersKeyOf({ counters }: Insert): string {
-  return counters.length === 1
-    ? counters[0].queueKey
-    : String(counters.map(({ queueKey }) => queueKey));
+  if (counters.length === 1) return counters[0].queueKey;
+  return counters.map(({ queueKey }) => queueKey).join(',');
 }
 
-/** Whether any group would have failed in the same way. */
-function isAboutServer({ connection }: Sequence, error: unknown): boolean {
+/**
+ * A timeout or an unreachable server is not the fault of any one insert, so splitting would not
+ * help.
+ */
+function wouldFailAnyGroup({ connection }: Sequence, error: unknown): boolean {
   const { MongoNetworkError, MongoSystemError, MongoNotConnectedError } = connection.base.mongo;
-  const isUnreachable = (one: unknown): boolean =>
+  const isUnreachable = (cause: unknown): boolean =>
     [MongoNetworkError, MongoSystemError, MongoNotConnectedError].some(
-      (kind) => one instanceof kind,
+      (errorClass) => cause instanceof errorClass,
     );
   return (
     codeOf(error) === 'TIMEOUT' ||
     isUnreachable(error) ||
+    // A bulk error carries the original one here.
     isUnreachable(fieldsOf(error).errorResponse)
   );
 }
