@@ -1,4 +1,15 @@
-/** One scope's own options. They come from outside, such as a tenant's record, so they are validated. */
+/**
+ * Applies the `settings` option, with which each scope has its own format, reset or start.
+ *
+ * A variant is a copy of the declared sequence with one scope's settings applied. The rest of the
+ * library uses it like any other sequence. Settings come from outside, such as from a tenant's
+ * record, so they are validated first.
+ *
+ * One case needs more. Say that the plugin resets each year, and a tenant's format is `A-{seq}`.
+ * That format shows no year, so starting again would repeat `A-1`. The tenant's count must run on
+ * across the years. Its variant therefore has a `series`: a second copy, with periods that are long
+ * enough for the format to tell them apart, or with none. The counters belong to that copy.
+ */
 import { problemIn, sequenceError, SequenceError } from '../errors';
 import { remembered, type WriteContext } from '../model/context';
 import { hasSettings, type Sequence } from '../model/sequence';
@@ -17,6 +28,7 @@ import { showThrown } from '../values/user-functions';
 import { isBlank, namedScope, repeatsBetweenPeriods, trim } from '../values/values';
 import { warnOnce } from '../warnings';
 
+/** The options that a scope's settings may have, and the rule for each. */
 const RULES = {
   format: aShortFormat,
   reset: oneOf('year', 'month', 'day', 'never'),
@@ -25,33 +37,49 @@ const RULES = {
   start: { ...OPTION_TABLE.start, expected: "a whole number, such as 5001 or '5001'" },
 };
 
-/** Scopes with equal settings share one sequence, so that they are drawn and read together. */
+/**
+ * The variants of each declared sequence, by their settings. Scopes with equal settings share one
+ * variant, so that their counters are incremented and their documents are scanned together.
+ */
 const variants = hiddenField<Sequence, RecentMap<string, Sequence>>();
 
+/**
+ * Whether a variant has a `reset` that the plugin's own format can't show, and no format of its
+ * own.
+ */
 const hidesReset = hiddenField<Sequence, boolean>();
 
 const HIDDEN_RESET =
   'the inherited format can\'t show this "reset", so the count would not start again in each period. Give a "format" too.';
 
-/** The sequence as it is for this scope. It asks `settings` once for each scope of a write. */
+/**
+ * Gives the variant for a scope, or the sequence itself if it has no `settings`. A write calls the
+ * `settings` function once for each of its scopes.
+ */
 export async function sequenceFor(
   sequence: Sequence,
   scope: readonly unknown[],
   context: WriteContext,
 ): Promise<Sequence> {
   if (!hasSettings(sequence)) return sequence;
-  const known = remembered(context, sequence, () => new Map<string, Promise<Sequence>>());
-  // `settings` may use the session, which runs one command at a time.
+  const byScope = remembered(context, sequence, () => new Map<string, Promise<Sequence>>());
+  // `settings` may use the session, which runs one command at a time. All the sequences of a write
+  // share this limit, and `RULES` only serves as the key to remember it by.
   const inTurn = remembered(context, RULES, () => limited(context.session ? 1 : 16));
-  const variant = await getOrCreate(known, scopeJson(scope), async () =>
-    variantOf(sequence, scope, await inTurn(() => ask(sequence, scope, context))),
-  );
-  if (hidesReset.get(variant))
+  const variant = await getOrCreate(byScope, scopeJson(scope), async () => {
+    const given = await inTurn(() => callSettings(sequence, scope, context));
+    return variantOf(sequence, scope, given);
+  });
+  if (hidesReset.get(variant)) {
     warnOnce('NEXTVAL_HIDDEN_RESET', sequence, inSettingsOf(sequence, scope, HIDDEN_RESET));
+  }
   return variant;
 }
 
-/** The sequence that a scope's counters belong to. */
+/**
+ * Gives the sequence that a scope's counters belong to: its variant's `series` if it has one, or
+ * else the variant.
+ */
 export async function countingSequenceFor(
   sequence: Sequence,
   scope: readonly unknown[],
@@ -61,7 +89,10 @@ export async function countingSequenceFor(
   return variant.series ?? variant;
 }
 
-/** One scope's bad settings must not stop a routine for the others. */
+/**
+ * Does what `countingSequenceFor` does, but returns the error for invalid settings. One scope's bad
+ * settings must not stop a routine for all the others.
+ */
 export function variantOrError(
   sequence: Sequence,
   scope: readonly unknown[],
@@ -72,21 +103,25 @@ export function variantOrError(
   );
 }
 
-function ask(
+/** Calls the application's `settings` function, and waits for up to `timeoutMS`. */
+function callSettings(
   { definition, name }: Sequence,
   scope: readonly unknown[],
   context: WriteContext,
 ): Promise<unknown> {
   const named = namedScope(definition, scope);
-  // Those behind a call that gave no answer would each wait as long again.
-  const failed = remembered(context, ask, (): { error?: Error } => ({}));
-  if (failed.error) throw failed.error;
-  const late = (): Error =>
-    (failed.error = sequenceError(
+  // After one call has timed out, the write's later calls fail at once. Otherwise each of them
+  // would wait just as long again.
+  const timeout = remembered(context, callSettings, (): { error?: Error } => ({}));
+  if (timeout.error) throw timeout.error;
+  const onTimeout = (): Error => {
+    timeout.error = sequenceError(
       'TIMEOUT',
       name,
       `"settings" gave no answer for ${show(named)} within ${definition.timeoutMS} ms. Make it faster, or raise "timeoutMS".`,
-    ));
+    );
+    return timeout.error;
+  };
   const answer = async (): Promise<unknown> => {
     try {
       return await definition.settings!(named, { session: context.session });
@@ -96,21 +131,28 @@ function ask(
       throw sequenceError('INVALID_OPTION', name, problem, error);
     }
   };
-  return withTimeLimit(definition.timeoutMS, late, answer());
+  return withTimeLimit(definition.timeoutMS, onTimeout, answer());
 }
 
-/** A failed query is no fault of the option, and the retry of a transaction must see its labels. */
+/**
+ * A failed query is no fault of the option, so its error is passed on as it is. A transaction also
+ * needs the error's labels to know that it can retry.
+ */
 function isDatabaseError(error: unknown): boolean {
   return String((error as Error | undefined)?.name).startsWith('Mongo');
 }
 
-/** For settings that are not saved yet. It also refuses what a write would only warn of. */
+/**
+ * Gives the variant for settings that are not saved yet. It also refuses what a write would only
+ * warn of.
+ */
 export function previewOf(sequence: Sequence, scope: readonly unknown[], given: unknown): Sequence {
   const variant = variantOf(sequence, scope, given);
   if (hidesReset.get(variant)) throw new InvalidSettings(sequence, scope, HIDDEN_RESET);
   return variant;
 }
 
+/** The error for settings that break a rule. Its message names the scope. */
 export class InvalidSettings extends SequenceError {
   constructor(sequence: Sequence, scope: readonly unknown[], problem: string) {
     super(
@@ -128,103 +170,147 @@ function inSettingsOf(
   return `in the settings of ${show(namedScope(definition, scope))}, ${problem}`;
 }
 
+/** Validates the settings that were given for a scope, and gives their variant. */
 function variantOf(sequence: Sequence, scope: readonly unknown[], given: unknown): Sequence {
-  const settings = tidy(given);
+  const settings = tidySettings(given);
   const problem = problemWithOptions(settings, RULES);
   if (problem) throw new InvalidSettings(sequence, scope, problem);
   try {
     const known = getOrCreate(variants, sequence, () => new RecentMap(10_000));
     const values = Object.keys(RULES).map((name) => (settings as Data)[name]);
-    return getOrCreate(known, scopeJson(values), () => withSettings(sequence, settings as Data));
+    return getOrCreate(known, scopeJson(values), () => createVariant(sequence, settings as Data));
   } catch (error) {
     if (!(error instanceof SequenceError)) throw error;
     throw new InvalidSettings(sequence, scope, problemIn(error));
   }
 }
 
-/** Settings often come as a subdocument, with its `_id` and with nulls, or from a form, where all is text. */
-function tidy(given: unknown): unknown {
+/**
+ * Turns what was given into plain options. Settings often come as a subdocument, with an `_id` and
+ * with nulls, or from a form, where every value is text.
+ */
+function tidySettings(given: unknown): unknown {
   const data =
     (given as Partial<AnyDocument> | null)?.toObject?.({ virtuals: false }) ?? given ?? {};
   if (!isPlainObject(data)) return data;
   const filled = Object.entries(data).filter(([key, value]) => key !== '_id' && !isBlank(value));
   const settings = Object.fromEntries(filled);
-  // Only plain digits count. In much of the world, '5.000' means five thousand.
-  if (typeof settings.start === 'string' && /^-?[0-9]{1,19}$/.test(trim(settings.start)))
+  // Only plain digits are read as a number. In much of the world, '5.000' means five thousand.
+  if (typeof settings.start === 'string' && /^-?[0-9]{1,19}$/.test(trim(settings.start))) {
     settings.start = BigInt(trim(settings.start));
+  }
   return settings;
 }
 
-function withSettings(declared: Sequence, settings: Data): Sequence {
-  const { format, alsoRead = [] } = declared.definition.options;
-  // A scope may have used the plugin's own format before it had one.
-  const earlier =
-    settings.format && settings.format !== format && aShortFormat.accepts(format)
-      ? [String(format)]
-      : [];
-  const changes = {
-    ...settings,
-    ...(settings.reset === 'never' && { reset: undefined }),
-    alsoRead: [alsoRead, earlier].flat(),
-  };
-  const definition = redefine(declared.definition, changes);
+/** The parts of a sequence that a scope's settings replace. */
+type VariantParts = Pick<Sequence, 'definition' | 'adapt'>;
+
+function createVariant(declared: Sequence, settings: Data): Sequence {
+  const definition = definitionWith(declared.definition, settings);
   const { reset, yearStart, timeZone } = definition;
-  const adapt = (sharer: Sequence): Sequence => adapted(sharer, settings, definition);
-  const calendar = reset ? `${reset} ${yearStart} ${timeZone}` : 'never';
-  const runsOn = runsPeriodsTogether(declared.definition, settings, definition);
-  const marked = (own: Pick<Sequence, 'definition' | 'adapt'>, mark: string): Sequence => ({
-    ...declared,
-    ...own,
-    declared,
-    mark: { settings: mark },
-    queuePrefix: `${declared.queuePrefix}${mark}\0`,
-  });
-  const longer = runsOn ? seriesOf(definition, settings) : undefined;
-  // 1.2 gives this mark to each shorter period's counter, and so takes this one for part of the series.
-  const series = longer && {
-    ...marked(
-      longer,
-      `${calendar} within ${longer.definition.reset ?? 'all'} ${longer.definition.yearStart}`,
-    ),
-    isSeries: true,
-  };
-  const variant = { ...marked({ definition, adapt }, calendar), series };
-  hidesReset.set(variant, runsOn && !settings.format);
+  // Marks are stored in the counters, so their text must not change.
+  const mark = reset ? `${reset} ${yearStart} ${timeZone}` : 'never';
+  const adapt = (sharer: Sequence): Sequence => adaptSharer(sharer, settings, definition);
+  const needsSeries = periodsWouldRepeatText(declared.definition, settings, definition);
+  const series = needsSeries ? createSeries(declared, definition, settings, mark) : undefined;
+  const variant = { ...markedCopy(declared, { definition, adapt }, mark), series };
+  hidesReset.set(variant, needsSeries && !settings.format);
   return variant;
 }
 
-/** Whether a scope has given half of a pair, so that two of its periods would write the same text. */
-function runsPeriodsTogether(declared: Definition, settings: Data, own: Definition): boolean {
-  const repeats = (definition: Definition): boolean =>
-    !definition.formatter && repeatsBetweenPeriods(definition);
-  return repeats(own) && !repeats(declared) && !(settings.format && settings.reset);
+function definitionWith(declared: Definition, settings: Data): Definition {
+  const { format, alsoRead = [] } = declared.options;
+  // A scope may have used the plugin's format before it had its own, so those values must stay
+  // readable.
+  const replacesFormat =
+    settings.format && settings.format !== format && aShortFormat.accepts(format);
+  const earlierFormats = replacesFormat ? [String(format)] : [];
+  const changes: Data = { ...settings };
+  if (settings.reset === 'never') changes.reset = undefined;
+  changes.alsoRead = [alsoRead, earlierFormats].flat();
+  return redefine(declared, changes);
 }
 
-/** The definition whose periods are the shortest that the format tells apart. */
-function seriesOf(own: Definition, { format }: Data): Pick<Sequence, 'definition' | 'adapt'> {
-  const tokens = own.template?.dateTokens ?? [];
-  const isFiscal = tokens.some((token) => DATE_TOKENS[token].kind !== 'calendar');
-  const yearStart = isFiscal ? own.yearStart : CALENDAR_YEAR;
-  // A month in which the fiscal year turns belongs to two years.
-  const fitsYears = own.reset === 'day' || (own.reset === 'month' && yearStart.endsWith('-01'));
-  const longer: Reset[] = [
-    ...(own.reset === 'day' ? ['month' as const] : []),
-    ...(fitsYears ? ['year' as const] : []),
-  ];
-  const reset = longer.find((one) => periodRule(tokens, one, yearStart));
-  const definition = redefine(own, { reset, yearStart: reset ? yearStart : own.yearStart });
+/**
+ * Copies the declared sequence, with other parts and a mark. Requests under different marks never
+ * share an increment.
+ */
+function markedCopy(declared: Sequence, parts: VariantParts, mark: string): Sequence {
+  return {
+    ...declared,
+    ...parts,
+    declared,
+    mark: { settings: mark },
+    queuePrefix: `${declared.queuePrefix}${mark}\0`,
+  };
+}
+
+/**
+ * Tells whether two of a scope's periods would write the same text, because it has given only one
+ * of `format` and `reset`, and that doesn't fit the other, which it inherits. Where the scope or
+ * the plugin has given both, the repeats are taken to be wanted.
+ */
+function periodsWouldRepeatText(declared: Definition, settings: Data, own: Definition): boolean {
+  const repeats = (definition: Definition): boolean =>
+    !definition.formatter && repeatsBetweenPeriods(definition);
+  const hasGivenBoth = Boolean(settings.format && settings.reset);
+  return repeats(own) && !repeats(declared) && !hasGivenBoth;
+}
+
+/**
+ * Makes a variant's `series`: the same sequence, with the shortest periods that its format tells
+ * apart.
+ */
+function createSeries(
+  declared: Sequence,
+  own: Definition,
+  { format }: Data,
+  variantMark: string,
+): Sequence {
+  const definition = withPeriodsThatFormatShows(own);
   const settings = {
-    // Only the scope's own: without one, each model that shares the series writes its own format.
+    // Only the scope's own format is passed on. Without one, each model that shares the series
+    // writes the format that it declares.
     format,
-    reset: reset ?? 'never',
+    reset: definition.reset ?? 'never',
     yearStart: definition.yearStart,
     timeZone: own.timeZone,
   };
-  return { definition, adapt: (sharer) => adapted(sharer, withoutUndefined(settings), definition) };
+  const adapt = (sharer: Sequence): Sequence =>
+    adaptSharer(sharer, withoutUndefined(settings), definition);
+  // Version 1.2 gives this same mark to the counter of each shorter period. So it takes this
+  // counter for a part of the series.
+  const mark = `${variantMark} within ${definition.reset ?? 'all'} ${definition.yearStart}`;
+  return { ...markedCopy(declared, { definition, adapt }, mark), isSeries: true };
 }
 
-/** A model that shares the series is read by this scope's periods. If the format doesn't fit it, its `numberField` does. */
-function adapted(
+/**
+ * Lengthens the periods until the format tells them apart. If it never does, the result has no
+ * `reset`.
+ */
+function withPeriodsThatFormatShows(own: Definition): Definition {
+  const tokens = own.template?.dateTokens ?? [];
+  const showsFiscalYear = tokens.some((token) => DATE_TOKENS[token].kind !== 'calendar');
+  const yearStart = showsFiscalYear ? own.yearStart : CALENDAR_YEAR;
+  const candidates = resetsThatContain(own.reset, yearStart);
+  const reset = candidates.find((candidate) => periodRule(tokens, candidate, yearStart));
+  return redefine(own, { reset, yearStart: reset ? yearStart : own.yearStart });
+}
+
+/** Gives the longer resets whose periods are made of whole periods of this one, shortest first. */
+function resetsThatContain(reset: Definition['reset'], yearStart: string): Reset[] {
+  if (reset === 'day') return ['month', 'year'];
+  // If the fiscal year begins in the middle of a month, that month belongs to two years.
+  if (reset === 'month' && yearStart.endsWith('-01')) return ['year'];
+  return [];
+}
+
+/**
+ * Applies a scope's settings to a sharer: another model's sequence that has the same name, and so
+ * the same counters. Its documents must be read by this scope's periods too. If the settings don't
+ * fit it, it takes only the periods, and its numbers are read from its `numberField`.
+ */
+function adaptSharer(
   sharer: Sequence,
   settings: Data,
   { reset, yearStart, timeZone }: Definition,
