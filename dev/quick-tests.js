@@ -26,6 +26,7 @@ const SLOW = [
   // These write much data, or wait for time limits.
   'counter/failures.test.ts',
   'counter/under-load.test.ts',
+  'writes/gapless-save/shared-saves.test.ts',
   'writes/gapless-save/failures.test.ts',
   'transactions/callers-transactions.test.ts',
   'routines/backfill.test.ts',

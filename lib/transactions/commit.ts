@@ -94,7 +94,10 @@ export async function commit(
       if (missedOwnConcern) throw error;
       const mayRetry = fieldsOf(error).hasErrorLabel?.('UnknownTransactionCommitResult');
       if (!mayRetry) throw error;
-      if (performance.now() + RETRY_MS >= deadline) throw outcomeUnknown(error);
+      // A last try that is cut short would hide the server's refusal, which can settle the outcome.
+      const isRefusal = error instanceof sequence.connection.base.mongo.MongoServerError;
+      const timeForTry = RETRY_MS + (isRefusal ? limitMS / 10 : 0);
+      if (performance.now() + timeForTry >= deadline) throw outcomeUnknown(error);
       await sleep(RETRY_MS);
     }
   }

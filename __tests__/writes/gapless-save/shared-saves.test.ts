@@ -43,7 +43,7 @@ describe.each([462, 388])('a commit that the server refuses with code %i', (erro
   }
 
   test('leaves the unsaved document without a number', async () => {
-    const Item = await modelWith({ field: 'no', gapless: 'auto', timeoutMS: 2000 });
+    const Item = await modelWith({ field: 'no', gapless: 'auto', timeoutMS: 5000 });
     await Item.create({});
     const item = new Item({});
     await whileCommitsAreRefused(() => item.save());
@@ -54,7 +54,7 @@ describe.each([462, 388])('a commit that the server refuses with code %i', (erro
   });
 
   test('in transaction() makes the next save draw again', async () => {
-    const Item = await modelWith({ field: 'no', gapless: true, timeoutMS: 2000 });
+    const Item = await modelWith({ field: 'no', gapless: true, timeoutMS: 5000 });
     const save = (item) => sequenceOf(Item).transaction((session) => item.save({ session }));
     const item = new Item({});
     await whileCommitsAreRefused(() => save(item));
