@@ -127,7 +127,7 @@ function callSettings(
       return await definition.settings!(named, { session: context.session });
     } catch (error) {
       if (error instanceof SequenceError || isDatabaseError(error)) throw error;
-      const problem = `"settings" threw ${showThrown(error)} for ${show(named)}. Mend the function, or that scope's data.`;
+      const problem = `"settings" threw ${showThrown(error)} for ${show(named)}. Fix the function, or that scope's data.`;
       throw sequenceError('INVALID_OPTION', name, problem, error);
     }
   };
