@@ -34,8 +34,8 @@ export async function bulkWrite(call: DriverCall, operations: DriverOperation[])
   const given = operations.map((operation) => bulkOperationOf(call, operation));
   for (const entry of given)
     if (entry.kind === 'save')
-      await refuseUnseenChanges(call, entry.edit.root.document!, entry.write.update as Data);
-  const { entries, plans, drafts } = await planUpdates(call, given);
+      await refuseUnseenChanges(call, entry.saveUpdate.root.document!, entry.write.update as Data);
+  const { operations: entries, plans, drafts } = await planUpdates(call, given);
   const prepared = entries.map((entry) => prepare(entry, plans));
 
   const slots = await slotsToNumber(
@@ -75,28 +75,28 @@ export async function bulkWrite(call: DriverCall, operations: DriverOperation[])
 }
 
 function prepare(entry: BulkOperation, plans: Map<BulkOperation, PendingUpdate>): Prepared {
-  const { operation } = entry;
+  const { original } = entry;
   switch (entry.kind) {
     case 'insert':
       return {
         slots: slotsOf(entry.root),
-        finish: () => ({ insertOne: { ...operation.insertOne, document: entry.root.data } }),
+        finish: () => ({ insertOne: { ...original.insertOne, document: entry.root.data } }),
       };
     case 'update': {
       const plan = plans.get(entry)!;
       return { ...plan, finish: () => operationFor(entry, plan.finish()) };
     }
     case 'save': {
-      const { write, edit } = entry;
+      const { write, saveUpdate } = entry;
       const finish: Prepared['finish'] = (guarded) =>
         operationFor(entry, {
           ...write,
-          filter: guardAgainstRaces(write.filter, edit.root, guarded.get(edit.root) ?? []),
-          update: edit.update(operation.updateOne!.update as Data),
+          filter: guardAgainstRaces(write.filter, saveUpdate.root, guarded.get(saveUpdate.root) ?? []),
+          update: saveUpdate.update(original.updateOne!.update as Data),
         });
-      return { slots: slotsOf(edit.root), finish };
+      return { slots: slotsOf(saveUpdate.root), finish };
     }
     default:
-      return { slots: [], finish: () => operation };
+      return { slots: [], finish: () => original };
   }
 }

@@ -33,7 +33,7 @@ import { planInsert, type PendingWrite } from './update-steps/insert-plan';
 import {
   onlyUnnumbered,
   planMatch,
-  raisePastKept,
+  raiseCountersPastKeptValues,
   refuseOtherPeriods,
   type MatchPlan,
 } from './update-steps/match-plan';
@@ -60,10 +60,10 @@ export async function update(
 async function updateMany(sender: QuerySender, checked: QueryWrite): Promise<unknown> {
   const { call } = sender;
   const write = await onlyUnnumbered(call, checked);
-  if (write.needs?.refusal) return write.upsert ? insert(sender, checked) : sender.send(write);
+  if (write.needs?.errorIfMatched) return write.upsert ? insert(sender, checked) : sender.send(write);
   await refuseWrongMatches(call, [write]);
   await refuseOtherPeriods(call, write);
-  await raisePastKept(call, write);
+  await raiseCountersPastKeptValues(call, write);
   const guarded = withoutRefused(write);
   if (!write.upsert && ifMayIssue(call.model, write).length === 0) return sender.send(guarded);
 
@@ -75,14 +75,14 @@ async function updateMany(sender: QuerySender, checked: QueryWrite): Promise<unk
 }
 
 async function updateOne(sender: QuerySender, write: QueryWrite): Promise<unknown> {
-  if (write.needs?.match) return updateAfterReading(sender, write);
+  if (write.needs?.mustReadMatch) return updateAfterReading(sender, write);
   const ifDraft = ifMayIssue(sender.call.model, write);
   const hasConditions = ifDraft.length > 0 || checksOf(write).length > 0;
   if (!hasConditions && !write.upsert) return sender.send(write);
   if (hasConditions && !isWorthTryingUnread(sender.call, write, ifDraft.length > 0))
     return updateAfterReading(sender, write);
 
-  const result = await sender.sendAsUpdate(missing(withoutRefused(write), ifDraft));
+  const result = await sender.sendAsUpdate(missingIf(withoutRefused(write), ifDraft));
   if (sender.hasMatched(result)) return result;
   return hasConditions ? updateAfterReading(sender, write, { result }) : insert(sender, write);
 }
@@ -132,14 +132,14 @@ async function updateMatch(
   const drafts = draftsOfMatch(call, write, match, trustsForecast);
 
   // Workers that claim jobs all read the same match. Unless it must be that one, each takes the next.
-  const { match: namesNumber, subdocumentDrafts = [] } = write.needs ?? {};
-  const dependsOnMatch = namesNumber || subdocumentDrafts.length + checksOf(plan.pinned).length > 0;
+  const { mustReadMatch: namesNumber, mayIssueSubdocumentsOf = [] } = write.needs ?? {};
+  const dependsOnMatch = namesNumber || mayIssueSubdocumentsOf.length + checksOf(plan.pinned).length > 0;
   const needsId = drafts.sequences.length > 0 && !sender.returnsId;
   const isPinned = dependsOnMatch || needsId || repeats > 0;
   const pending = isPinned ? plan : { slots: [], finish: () => write };
 
   const result = await numberAndSend(call, pending, (numbered) =>
-    sender.sendAsUpdate(missing(withoutRefused(numbered), drafts.missIf)),
+    sender.sendAsUpdate(missingIf(withoutRefused(numbered), drafts.missIf)),
   );
   if (!sender.hasMatched(result) || drafts.sequences.length === 0) return result;
   const _id = isPinned ? match._id : sender.documentIn(result)?._id;
@@ -147,7 +147,7 @@ async function updateMatch(
   return result;
 }
 
-function missing(write: QueryWrite, conditions: readonly Data[]): QueryWrite {
+function missingIf(write: QueryWrite, conditions: readonly Data[]): QueryWrite {
   return { ...write, filter: excluding(write.filter, conditions) };
 }
 

@@ -28,18 +28,18 @@ import { checksOf } from '../update-steps/server-checks';
 import type { BulkOperation } from './operations';
 import { WrittenDocuments, type Written } from './written-documents';
 
-/** `entries` are in the server's order. */
+/** `operations` are in the server's order. */
 export async function refuseScopeChangesInBatch(
   call: DriverCall,
-  entries: readonly BulkOperation[],
+  operations: readonly BulkOperation[],
 ): Promise<void> {
-  if (!entries.some(({ write }) => write && scopesGivenBy(write).length > 0)) return;
-  const written = new WrittenDocuments(entries);
+  if (!operations.some(({ write }) => write && scopesGivenBy(write).length > 0)) return;
+  const written = new WrittenDocuments(operations);
   const questions: Question[] = [];
-  for (const [index, { write }] of entries.entries()) {
+  for (const [index, { write }] of operations.entries()) {
     for (const given of write ? scopesGivenBy(write) : []) {
       const earlier = written.mayBeMatchedBy(write!).filter((one) => one.index < index);
-      const edits = earlier.flatMap(({ isNew, entry }) => (!isNew && entry.write) || []);
+      const edits = earlier.flatMap(({ isNew, operation }) => (!isNew && operation.write) || []);
       const isNumberedThere = (one: Written): boolean =>
         getsNumber(one, given.sequence) || mayNumber(call, edits, one.data as Data, given.sequence);
       if (earlier.some((one) => one.isNew && hasOtherScope(one, given) && isNumberedThere(one)))
@@ -79,9 +79,9 @@ function hasOtherScope({ data }: Written, { readPath, value }: GivenValue): bool
   return !isSameValue(countedValue(readPath, own), countedValue(readPath, value));
 }
 
-function getsNumber({ entry }: Written, { path }: Sequence): boolean {
-  if (entry.kind !== 'insert') return true;
-  return slotsOf(entry.root).some(
+function getsNumber({ operation }: Written, { path }: Sequence): boolean {
+  if (operation.kind !== 'insert') return true;
+  return slotsOf(operation.root).some(
     (slot) => slot.sequence.path === path && (!isBlank(valueIn(slot)) || isDue(slot)),
   );
 }
@@ -94,7 +94,7 @@ function mayNumber(
   sequence: Sequence,
 ): boolean {
   const mayBringValue = ({ needs }: QueryWrite): boolean =>
-    Boolean(needs?.match || needs?.changesUnread || needs?.overwritten.length);
+    Boolean(needs?.mustReadMatch || needs?.changesUnreadNumbers || needs?.droppedValuesOf.length);
   if (edits.some(mayBringValue)) return true;
   const { when, updates } = sequence.definition;
   if (!when || !updates || edits.length === 0) return false;

@@ -25,7 +25,7 @@ import { isUnacknowledged, type DriverCall } from '../common/call';
 import { predictWrite } from '../update-steps/insert-plan';
 import type { QueryWrite } from '../update-steps/query-write';
 import { findValues } from './look-up';
-import { mayChange, type BulkOperation } from './operations';
+import { mayChangeMatches, type BulkOperation } from './operations';
 
 /**
  * `at risk`: it matches, unless an earlier operation takes its match away. `likely insert`: it
@@ -61,7 +61,7 @@ class KeyTracker {
       // Only a collation makes the server find a value that nobody asked for.
       if (!keys.some((key) => this.wanted.has(key))) this.#isExact = false;
     }
-    this.#removers = new Set(earlier.filter((entry) => mayChange(entry, this.paths)));
+    this.#removers = new Set(earlier.filter((operation) => mayChangeMatches(operation, this.paths)));
     const others = [...this.#removers]
       .map(({ write }) => write!)
       .filter((write) => !this.#keyIn(write));
@@ -82,11 +82,11 @@ class KeyTracker {
   }
 
   /** Takes in what an operation does. `expectation` is its own, if it has one. */
-  follow(entry: BulkOperation, expectation?: Expectation): void {
-    const { kind, write } = entry;
-    const isRemover = this.#removers.delete(entry);
+  follow(operation: BulkOperation, expectation?: Expectation): void {
+    const { kind, write } = operation;
+    const isRemover = this.#removers.delete(operation);
     if (isRemover) this.#remove(write!, kind === 'delete');
-    if (kind === 'insert') this.#write(dataOf(entry.root.data), true);
+    if (kind === 'insert') this.#write(dataOf(operation.root.data), true);
     if (!write || kind === 'delete' || (!isRemover && (!write.upsert || expectation === 'match')))
       return;
     const after = predictWrite(write, documentFromFilter(write.filter));
@@ -144,10 +144,10 @@ class KeyTracker {
   }
 }
 
-/** For each upsert whose match has not been read. `entries` are in the server's order. */
+/** For each upsert whose match has not been read. `operations` are in the server's order. */
 export async function expectOutcomes(
   call: DriverCall,
-  entries: readonly BulkOperation[],
+  operations: readonly BulkOperation[],
   matches: Map<QueryWrite, Data | null>,
 ): Promise<Map<QueryWrite, Expectation>> {
   const trackers = new Map<string, KeyTracker>();
@@ -155,7 +155,7 @@ export async function expectOutcomes(
   const canLookUp = !isUnacknowledged(call) && !call.model.schema.get('collation');
   const numbersId = sequencesOfFamily(call.model).some(({ path }) => path === '_id');
   let last = 0;
-  entries.forEach(({ write }, index) => {
+  operations.forEach(({ write }, index) => {
     if (!write || matches.get(write) || !write.upsert) return;
     const equalities = canLookUp && !write.matching.collation && plainEqualitiesOf(write.filter);
     // An _id can't be filled in afterwards, should the match vanish.
@@ -168,13 +168,13 @@ export async function expectOutcomes(
     lookUps.set(write, () => tracker.expect(values));
     last = index;
   });
-  for (const tracker of trackers.values()) await tracker.read(call, entries.slice(0, last));
+  for (const tracker of trackers.values()) await tracker.read(call, operations.slice(0, last));
 
   const expectations = new Map<QueryWrite, Expectation>();
-  entries.forEach((entry, index) => {
-    const expectation = entry.write && lookUps.get(entry.write)?.();
-    if (expectation) expectations.set(entry.write!, expectation);
-    if (index < last) for (const tracker of trackers.values()) tracker.follow(entry, expectation);
+  operations.forEach((operation, index) => {
+    const expectation = operation.write && lookUps.get(operation.write)?.();
+    if (expectation) expectations.set(operation.write!, expectation);
+    if (index < last) for (const tracker of trackers.values()) tracker.follow(operation, expectation);
   });
   return expectations;
 }

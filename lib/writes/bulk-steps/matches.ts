@@ -19,15 +19,15 @@ import type { DriverCall } from '../common/call';
 import { predictWrite } from '../update-steps/insert-plan';
 import type { QueryWrite } from '../update-steps/query-write';
 import { findMatches, findMatchingIds } from './look-up';
-import { mayChange, type BulkOperation } from './operations';
+import { mayChangeMatches, type BulkOperation } from './operations';
 
 /** For each write whose numbers depend on its match: that document, or null. */
 export async function readMatches(
   call: DriverCall,
-  entries: readonly BulkOperation[],
+  operations: readonly BulkOperation[],
 ): Promise<Map<QueryWrite, Data | null>> {
-  const needing = entries.flatMap(({ kind, write }) =>
-    kind === 'update' && write.needs?.match ? write : [],
+  const needing = operations.flatMap(({ kind, write }) =>
+    kind === 'update' && write.needs?.mustReadMatch ? write : [],
   );
   const found = await findMatches(
     call,
@@ -36,15 +36,15 @@ export async function readMatches(
   return new Map(needing.map((write) => [write, found.get(write) ?? null]));
 }
 
-/** Those writes whose match an earlier operation may take away. `entries` are in the server's order. */
-export async function thoseLosingMatch(
+/** Those writes whose match an earlier operation may take away. `operations` are in the server's order. */
+export async function writesLosingMatch(
   call: DriverCall,
-  entries: readonly BulkOperation[],
+  operations: readonly BulkOperation[],
   matches: Map<QueryWrite, Data | null>,
 ): Promise<Set<QueryWrite>> {
   const losing = new Set<QueryWrite>();
   const readersByPaths = new Map<string, Map<string, number[]>>();
-  entries.forEach(({ write }, index) => {
+  operations.forEach(({ write }, index) => {
     const match = write && matches.get(write);
     if (!match) return;
     const paths = JSON.stringify([...new Set(pathsOf(write.filter))].sort());
@@ -56,9 +56,9 @@ export async function thoseLosingMatch(
     const paths = JSON.parse(json);
     const last = [...readers.values()].flat().reduce((a, b) => Math.max(a, b));
     const changers = new Map<QueryWrite, number>();
-    entries
+    operations
       .slice(0, last)
-      .forEach((entry, index) => mayChange(entry, paths) && changers.set(entry.write!, index));
+      .forEach((operation, index) => mayChangeMatches(operation, paths) && changers.set(operation.write!, index));
     const reached = await findMatchingIds(
       call,
       [...changers.keys()].filter((write) => !matches.get(write)),
@@ -67,7 +67,7 @@ export async function thoseLosingMatch(
     for (const [write, index] of changers) {
       const own = reached.get(write) ?? [matches.get(write)!._id];
       const later = own.flatMap((id) => readers.get(scopeJson(id)) ?? []);
-      for (const reader of later) if (reader > index) losing.add(entries[reader].write!);
+      for (const reader of later) if (reader > index) losing.add(operations[reader].write!);
     }
   }
   return losing;
@@ -105,17 +105,17 @@ const ANY = '';
  * Those writes of `matches` for which an earlier operation may make a match, or an earlier one than
  * was read. `draft`: that match has no number which an object around it could erase.
  */
-export function thoseGainingMatch(
-  entries: readonly BulkOperation[],
+export function writesGainingMatch(
+  operations: readonly BulkOperation[],
   matches: Map<QueryWrite, Data | null>,
 ): Map<QueryWrite, 'draft' | 'any'> {
   const paths = [...new Set([...matches.keys()].flatMap(({ filter }) => pathsOf(filter)))];
   const [edits, inserts, drafts] = [1, 2, 3].map(() => new WrittenValues(paths));
   const gaining = new Map<QueryWrite, 'draft' | 'any'>();
-  for (const entry of matches.size > 0 ? entries : []) {
-    const { kind, write } = entry;
+  for (const operation of matches.size > 0 ? operations : []) {
+    const { kind, write } = operation;
     if (kind === 'insert')
-      (slotsOf(entry.root).every(isDraft) ? drafts : inserts).add(entry.root.data, false);
+      (slotsOf(operation.root).every(isDraft) ? drafts : inserts).add(operation.root.data, false);
     if (!write || kind === 'delete') continue;
     const match = matches.get(write);
     const isUnique = match && plainEqualitiesOf(write.filter)?.has('_id');
@@ -124,7 +124,7 @@ export function thoseGainingMatch(
       else if (!match && drafts.mayMatch(write)) gaining.set(write, 'draft');
     }
     const after = (): unknown => predictWrite(write, documentFromFilter(write.filter));
-    if (mayChange(entry, paths)) edits.add(after(), !write.replacement);
+    if (mayChangeMatches(operation, paths)) edits.add(after(), !write.replacement);
     else if (write.upsert && !match) inserts.add(after(), false);
   }
   return gaining;

@@ -15,7 +15,7 @@ import { findOneMatching } from '../update-steps/candidates';
 import type { MatchPlan } from '../update-steps/match-plan';
 import type { QueryWrite } from '../update-steps/query-write';
 import { wrongMatchesOf } from '../update-steps/server-checks';
-import { inServerOrder, mayChange, type BulkOperation } from './operations';
+import { inServerOrder, mayChangeMatches, type BulkOperation } from './operations';
 import type { PendingUpdate } from './update-plans';
 import { WrittenDocuments } from './written-documents';
 
@@ -23,16 +23,16 @@ import { WrittenDocuments } from './written-documents';
 export async function errorForMissedOperation(
   call: DriverCall,
   plans: Map<BulkOperation, PendingUpdate>,
-  entries: readonly BulkOperation[],
+  operations: readonly BulkOperation[],
   result: WriteResult,
 ): Promise<SequenceError | undefined> {
-  if (isUnacknowledged(call) || hasEachMatched(plans, entries, result)) return undefined;
-  const ordered = inServerOrder(call, entries);
+  if (isUnacknowledged(call) || hasEachMatched(plans, operations, result)) return undefined;
+  const ordered = inServerOrder(call, operations);
   const written = new WrittenDocuments(ordered);
-  const questions = ordered.flatMap((entry, index) => {
-    const { write } = entry;
-    if (entry.kind !== 'update' || !write || write.many) return [];
-    const { matchPlan } = plans.get(entry) ?? {};
+  const questions = ordered.flatMap((operation, index) => {
+    const { write } = operation;
+    if (operation.kind !== 'update' || !write || write.many) return [];
+    const { matchPlan } = plans.get(operation) ?? {};
     const checked = matchPlan?.pinned ?? write;
     const filters = [...wrongMatchesOf(checked), ...(matchPlan ? ifOvertaken(matchPlan) : [])];
     if (filters.length === 0 || mayGainMatchLater(written, write, index)) return [];
@@ -53,15 +53,15 @@ function mayGainMatchLater(written: WrittenDocuments, write: QueryWrite, index: 
   const paths = pathsOf(write.filter);
   return written
     .mayBeMatchedBy(write)
-    .some((later) => later.index > index && (later.isNew || mayChange(later.entry, paths)));
+    .some((later) => later.index > index && (later.isNew || mayChangeMatches(later.operation, paths)));
 }
 
 function hasEachMatched(
   plans: Map<BulkOperation, PendingUpdate>,
-  entries: readonly BulkOperation[],
+  operations: readonly BulkOperation[],
   { matchedCount = 0, upsertedCount = 0 }: WriteResult,
 ): boolean {
-  const writes = entries.flatMap(({ kind, write }) => (kind !== 'delete' && write) || []);
+  const writes = operations.flatMap(({ kind, write }) => (kind !== 'delete' && write) || []);
   // An upsert that the condition kept from its match has inserted instead.
   const expectedInserts = [...plans.values()].filter(({ outcome }) => outcome === 'insert').length;
   const accountedFor = matchedCount + Math.min(upsertedCount, expectedInserts);

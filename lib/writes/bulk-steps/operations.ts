@@ -19,55 +19,55 @@ export type DriverOperation = { insertOne?: { document: Data } } & {
 };
 
 /** One operation of a `bulkWrite`. */
-export type BulkOperation = { readonly operation: DriverOperation } & (
+export type BulkOperation = { readonly original: DriverOperation } & (
   | { readonly kind: 'insert'; readonly root: TopDocument; readonly write?: undefined }
   | { readonly kind: 'delete'; readonly write: QueryWrite }
-  /** `given`: as it was before it was screened. */
-  | { readonly kind: 'update'; readonly write: QueryWrite; readonly given: QueryWrite }
+  /** `unchecked`: as it was before it was screened. */
+  | { readonly kind: 'update'; readonly write: QueryWrite; readonly unchecked: QueryWrite }
   /** An update that `bulkSave` built. */
-  | { readonly kind: 'save'; readonly write: QueryWrite; readonly edit: SaveUpdate }
+  | { readonly kind: 'save'; readonly write: QueryWrite; readonly saveUpdate: SaveUpdate }
   /** The driver has the error for it. */
   | { readonly kind: 'invalid'; readonly write?: undefined }
 );
 
 const latestEdits = new WeakMap<object, SaveUpdate>();
 
-export function bulkOperationOf(call: DriverCall, operation: DriverOperation): BulkOperation {
-  const { insertOne, updateOne, updateMany, replaceOne, deleteOne, deleteMany } = operation;
+export function bulkOperationOf(call: DriverCall, original: DriverOperation): BulkOperation {
+  const { insertOne, updateOne, updateMany, replaceOne, deleteOne, deleteMany } = original;
   if (insertOne) {
     const { document } = insertOne;
     const data = copyTree(document);
     const model = isDocument(document) ? modelOf(document) : modelForData(call.model, data);
     return {
       kind: 'insert',
-      operation,
+      original,
       root: { model, data, document: sourceDocumentOf(insertOne) },
     };
   }
   const spec = updateOne ?? updateMany ?? replaceOne ?? deleteOne ?? deleteMany;
-  if (!spec?.filter) return { kind: 'invalid', operation };
+  if (!spec?.filter) return { kind: 'invalid', original };
   const write = writeOf(call, spec, Boolean(updateMany ?? deleteMany));
-  if (deleteOne ?? deleteMany) return { kind: 'delete', operation, write };
-  if (!(spec.update ?? spec.replacement)) return { kind: 'invalid', operation };
+  if (deleteOne ?? deleteMany) return { kind: 'delete', original, write };
+  if (!(spec.update ?? spec.replacement)) return { kind: 'invalid', original };
   const saved = sourceDocumentOf(spec);
   if (saved) {
-    const edit = new SaveUpdate(saved).continuing(latestEdits.get(spec));
-    latestEdits.set(spec, edit);
-    return { kind: 'save', operation, write, edit };
+    const saveUpdate = new SaveUpdate(saved).continuing(latestEdits.get(spec));
+    latestEdits.set(spec, saveUpdate);
+    return { kind: 'save', original, write, saveUpdate };
   }
   const matchesAreUnread = write.many || !plainEqualitiesOf(write.filter);
   return {
     kind: 'update',
-    operation,
-    given: write,
+    original,
+    unchecked: write,
     write: checkBeforeReading(call, write, { matchesAreUnread, isInBulk: true }),
   };
 }
 
-export function operationFor({ operation }: BulkOperation, write: QueryWrite): Data {
+export function operationFor({ original }: BulkOperation, write: QueryWrite): Data {
   const sent = toSend(write);
   const spec = {
-    ...(operation.updateOne ?? operation.updateMany ?? operation.replaceOne),
+    ...(original.updateOne ?? original.updateMany ?? original.replaceOne),
     replacement: undefined,
     ...sent,
     upsert: write.upsert,
@@ -78,15 +78,15 @@ export function operationFor({ operation }: BulkOperation, write: QueryWrite): D
 /** The driver sends an unordered batch's inserts first, and its deletes last. */
 export function inServerOrder(
   { options }: DriverCall,
-  entries: readonly BulkOperation[],
+  operations: readonly BulkOperation[],
 ): readonly BulkOperation[] {
   const rank = ({ kind }: BulkOperation): number =>
     kind === 'insert' ? 0 : kind === 'delete' ? 2 : 1;
-  return options.ordered === false ? entries.toSorted((a, b) => rank(a) - rank(b)) : entries;
+  return options.ordered === false ? operations.toSorted((a, b) => rank(a) - rank(b)) : operations;
 }
 
 /** Whether the operation can change which documents a filter on these paths matches. */
-export function mayChange({ kind, write }: BulkOperation, paths: readonly string[]): boolean {
+export function mayChangeMatches({ kind, write }: BulkOperation, paths: readonly string[]): boolean {
   if (!write || kind === 'delete') return kind === 'delete';
   const before = documentFromFilter(write.filter);
   const after = predictWrite(write, before);

@@ -9,11 +9,11 @@ import type { DriverCall } from '../common/call';
 import { DraftsOfMany, type Inserts } from '../drafts/drafts-of-many';
 import { findOneMatching } from '../update-steps/candidates';
 import { checkBeforeReading } from '../update-steps/check-before-reading';
-import { admitLateInsert, planInsert, type PendingWrite } from '../update-steps/insert-plan';
+import { requireLateInsertPossible, planInsert, type PendingWrite } from '../update-steps/insert-plan';
 import {
   onlyUnnumbered,
   planMatch,
-  raisePastKept,
+  raiseCountersPastKeptValues,
   refuseOtherPeriods,
   type MatchPlan,
 } from '../update-steps/match-plan';
@@ -21,7 +21,7 @@ import type { QueryWrite } from '../update-steps/query-write';
 import { refuseWrongMatches, withoutRefused } from '../update-steps/server-checks';
 import { refuseScopeChangesInBatch } from './earlier-writes';
 import { expectOutcomes, type Expectation } from './expectations';
-import { dependsOnEarlier, readMatches, thoseGainingMatch, thoseLosingMatch } from './matches';
+import { dependsOnEarlier, readMatches, writesGainingMatch, writesLosingMatch } from './matches';
 import { inServerOrder, type BulkOperation } from './operations';
 
 export interface PendingUpdate extends PendingWrite {
@@ -33,7 +33,7 @@ export interface PendingUpdate extends PendingWrite {
 
 export interface BatchPlan {
   /** The caller's operations, in the caller's order. */
-  readonly entries: BulkOperation[];
+  readonly operations: BulkOperation[];
   readonly plans: Map<BulkOperation, PendingUpdate>;
   readonly drafts: DraftsOfMany;
 }
@@ -54,87 +54,87 @@ export async function planUpdates(
   given: readonly BulkOperation[],
 ): Promise<BatchPlan> {
   const matched = await planMatches(call, inServerOrder(call, given));
-  const entries = given.map((entry) => matched.inDoubt.get(entry) ?? entry);
-  const updates = entries.filter((entry) => entry.kind === 'update');
-  await refuseWrongUpdates(call, entries, updates, matched);
-  const plans = await planEach(call, entries, updates, matched);
+  const operations = given.map((operation) => matched.inDoubt.get(operation) ?? operation);
+  const updates = operations.filter((operation) => operation.kind === 'update');
+  await refuseWrongUpdates(call, operations, updates, matched);
+  const plans = await planEach(call, operations, updates, matched);
   const writes = updates.map(({ write }) => write);
-  const drafts = await DraftsOfMany.find(call, writes, insertsIn(entries, plans));
-  for (const write of writes) await raisePastKept(call, write);
-  for (const [entry, plan] of plans) plans.set(entry, withConditions(plan, drafts));
-  return { entries, plans, drafts };
+  const drafts = await DraftsOfMany.find(call, writes, insertsIn(operations, plans));
+  for (const write of writes) await raiseCountersPastKeptValues(call, write);
+  for (const [operation, plan] of plans) plans.set(operation, withConditions(plan, drafts));
+  return { operations, plans, drafts };
 }
 
 /** Reads the matches that are needed, and plans each write whose match no earlier operation changes. */
 async function planMatches(call: DriverCall, ordered: readonly BulkOperation[]): Promise<Matched> {
   const matches = await readMatches(call, ordered);
-  const gaining = thoseGainingMatch(ordered, matches);
-  const losing = await thoseLosingMatch(call, ordered, matches);
+  const gaining = writesGainingMatch(ordered, matches);
+  const losing = await writesLosingMatch(call, ordered, matches);
   const plans = new Map<QueryWrite, MatchPlan>();
   const inDoubt = new Map<BulkOperation, Update>();
   const renumberedIds = new Set<string>();
   let mayHaveRenumberedAny = false;
-  for (const entry of ordered.filter((one) => one.kind === 'update')) {
-    const { write } = entry;
+  for (const operation of ordered.filter((one) => one.kind === 'update')) {
+    const { write } = operation;
     const match = matches.get(write);
     const isStale = match && (mayHaveRenumberedAny || renumberedIds.has(scopeJson(match._id)));
     if (isStale || gaining.has(write) || losing.has(write)) {
-      const blind = unread(call, entry);
+      const safeWrite = unread(call, operation);
       const isSettled =
-        !blind.needs?.match || (gaining.get(write) === 'draft' && onlySetsAround(blind));
+        !safeWrite.needs?.mustReadMatch || (gaining.get(write) === 'draft' && onlySetsAround(safeWrite));
       if (!isSettled && match) throw dependsOnEarlier(call);
       matches.delete(write);
-      if (!isSettled) matches.set(blind, null);
-      inDoubt.set(entry, { ...entry, write: blind });
+      if (!isSettled) matches.set(safeWrite, null);
+      inDoubt.set(operation, { ...operation, write: safeWrite });
     } else if (match) {
       const plan = await planMatch(call, write, match);
       plans.set(write, plan);
       if (plan.changed.length > 0) renumberedIds.add(scopeJson(match._id));
     }
-    mayHaveRenumberedAny ||= Boolean((inDoubt.get(entry) ?? entry).write.needs?.changesUnread);
+    mayHaveRenumberedAny ||= Boolean((inDoubt.get(operation) ?? operation).write.needs?.changesUnreadNumbers);
   }
   return { matches, plans, inDoubt };
 }
 
 async function refuseWrongUpdates(
   call: DriverCall,
-  entries: readonly BulkOperation[],
+  operations: readonly BulkOperation[],
   updates: readonly Update[],
   { plans }: Matched,
 ): Promise<void> {
   const writes = updates.map(({ write }) => plans.get(write)?.pinned ?? write);
   await refuseWrongMatches(call, writes);
-  await refuseScopeChangesInBatch(call, inServerOrder(call, entries));
+  await refuseScopeChangesInBatch(call, inServerOrder(call, operations));
   for (const write of writes) await refuseOtherPeriods(call, write);
 }
 
 async function planEach(
   call: DriverCall,
-  entries: readonly BulkOperation[],
+  operations: readonly BulkOperation[],
   updates: readonly Update[],
   { matches, plans: matchPlans, inDoubt }: Matched,
 ): Promise<Map<BulkOperation, PendingUpdate>> {
-  const expectations = await expectOutcomes(call, inServerOrder(call, entries), matches);
+  const expectations = await expectOutcomes(call, inServerOrder(call, operations), matches);
   const doubtful = new Set(inDoubt.values());
   const plans = new Map<BulkOperation, PendingUpdate>();
-  for (const entry of updates) {
-    const { write } = entry;
+  for (const operation of updates) {
+    const { write } = operation;
     const matchPlan = matchPlans.get(write);
     const expected = expectations.get(write);
     if (matchPlan)
-      plans.set(entry, { ...matchPlan, matchPlan, outcome: write.upsert ? 'match' : undefined });
+      plans.set(operation, { ...matchPlan, matchPlan, outcome: write.upsert ? 'match' : undefined });
     else if (matches.has(write))
-      plans.set(entry, await planMiss(call, write, doubtful.has(entry), expected));
+      plans.set(operation, await planMiss(call, write, doubtful.has(operation), expected));
     else if (await repeatsNumberOfMatch(call, write))
-      plans.set(entry, { slots: [], finish: () => ({ ...write, upsert: false }) });
-    else plans.set(entry, planUpsert(call, write, expected));
+      plans.set(operation, { slots: [], finish: () => ({ ...write, upsert: false }) });
+    else plans.set(operation, planUpsert(call, write, expected));
   }
   return plans;
 }
 
 /** Such an upsert may update, since every match has that number. It must not insert a document with it. */
 async function repeatsNumberOfMatch(call: DriverCall, write: QueryWrite): Promise<boolean> {
-  if (!write.upsert || !write.needs?.repeatsNumber) return false;
+  if (!write.upsert || !write.needs?.repeatsStoredNumber) return false;
   return (await findOneMatching(call, [write])) !== undefined;
 }
 
@@ -144,32 +144,32 @@ function withConditions(plan: PendingUpdate, drafts: DraftsOfMany): PendingUpdat
 }
 
 function insertsIn(
-  entries: readonly BulkOperation[],
+  operations: readonly BulkOperation[],
   plans: Map<BulkOperation, PendingUpdate>,
 ): Inserts {
-  const mayInsert = (entry: BulkOperation): boolean =>
-    entry.kind === 'insert' ||
-    (Boolean(entry.write?.upsert) && plans.get(entry)?.outcome !== 'match');
-  if (!entries.some(mayInsert)) return 'none';
-  return entries.length > 1 ? 'among others' : 'alone';
+  const mayInsert = (operation: BulkOperation): boolean =>
+    operation.kind === 'insert' ||
+    (Boolean(operation.write?.upsert) && plans.get(operation)?.outcome !== 'match');
+  if (!operations.some(mayInsert)) return 'none';
+  return operations.length > 1 ? 'among others' : 'alone';
 }
 
 /** The write as it is safe for any document that it may meet. */
-function unread(call: DriverCall, { given }: Update): QueryWrite {
-  let blind: QueryWrite;
+function unread(call: DriverCall, { unchecked }: Update): QueryWrite {
+  let safeWrite: QueryWrite;
   try {
-    blind = checkBeforeReading(call, given, { matchesAreUnread: true, isInBulk: true });
+    safeWrite = checkBeforeReading(call, unchecked, { matchesAreUnread: true, isInBulk: true });
   } catch (error) {
     throw error instanceof SequenceError ? dependsOnEarlier(call, error) : error;
   }
   // The server can only be asked about the numbers that are stored before the batch.
-  const { repeatsNumber, mayChangePeriod } = blind.needs ?? {};
-  if (repeatsNumber || mayChangePeriod) throw dependsOnEarlier(call);
-  return blind;
+  const { repeatsStoredNumber, mayChangePeriod } = safeWrite.needs ?? {};
+  if (repeatsStoredNumber || mayChangePeriod) throw dependsOnEarlier(call);
+  return safeWrite;
 }
 
 function onlySetsAround({ needs, upsert }: QueryWrite): boolean {
-  return !upsert && needs!.mayErase.length > 0;
+  return !upsert && needs!.mayEraseNumbersOf.length > 0;
 }
 
 /** For a write that would have to keep its match's numbers, and had no match when it was read. */
@@ -184,13 +184,13 @@ async function planMiss(
     const countsByRoot = sequencesOfFamily(call.model).some(
       ({ containers, scope }) => containers.length > 0 && scope.some(({ inRoot }) => inRoot),
     );
-    const isHarmless = write.upsert && write.replacement && !countsByRoot && !write.needs?.refusal;
+    const isHarmless = write.upsert && write.replacement && !countsByRoot && !write.needs?.errorIfMatched;
     if (!isHarmless || expected === 'match' || expected === 'at risk') throw dependsOnEarlier(call);
     return planUpsert(call, write, expected);
   }
   if (write.many) {
     const narrowed = await onlyUnnumbered(call, write);
-    return planUpsert(call, narrowed, write.needs?.refusal ? 'insert' : expected);
+    return planUpsert(call, narrowed, write.needs?.errorIfMatched ? 'insert' : expected);
   }
   // A document that came since the read has numbers that the write knows nothing of.
   if (!write.upsert)
@@ -210,6 +210,6 @@ function planUpsert(call: DriverCall, write: QueryWrite, expectation?: Expectati
     // It can't reserve a number, so if it does insert, it is numbered straight after.
     if (codeOf(error) !== 'UNSUPPORTED') throw error;
   }
-  admitLateInsert(call, write);
+  requireLateInsertPossible(call, write);
   return { slots: [], finish: () => write, outcome: 'match' };
 }

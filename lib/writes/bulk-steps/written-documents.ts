@@ -11,19 +11,19 @@ import type { BulkOperation } from './operations';
 /** What one operation leaves of a document, as far as that can be told. */
 export interface Written {
   readonly index: number;
-  readonly entry: BulkOperation;
+  readonly operation: BulkOperation;
   readonly data: Prediction;
   /** It is a new document, so it has nothing but `data`. Otherwise it has stored values too. */
   readonly isNew: boolean;
 }
 
-function writtenBy(entry: BulkOperation, index: number): Written[] {
-  if (entry.kind === 'insert')
-    return [{ index, entry, data: entry.root.data as Data, isNew: true }];
-  if (entry.kind !== 'update') return [];
-  const data = predictWrite(entry.write, documentFromFilter(entry.write.filter));
-  const edit: Written = { index, entry, data, isNew: false };
-  return entry.write.upsert ? [edit, { ...edit, isNew: true }] : [edit];
+function writtenBy(operation: BulkOperation, index: number): Written[] {
+  if (operation.kind === 'insert')
+    return [{ index, operation, data: operation.root.data as Data, isNew: true }];
+  if (operation.kind !== 'update') return [];
+  const data = predictWrite(operation.write, documentFromFilter(operation.write.filter));
+  const edit: Written = { index, operation, data, isNew: false };
+  return operation.write.upsert ? [edit, { ...edit, isNew: true }] : [edit];
 }
 
 /** Finds the documents that a filter may match by its equality conditions, without trying each. */
@@ -33,15 +33,15 @@ export class WrittenDocuments {
 
   private readonly all: readonly Written[];
 
-  /** `entries` are in the server's order. */
-  constructor(entries: readonly BulkOperation[]) {
-    this.all = entries.flatMap(writtenBy);
+  /** `operations` are in the server's order. */
+  constructor(operations: readonly BulkOperation[]) {
+    this.all = operations.flatMap(writtenBy);
   }
 
   mayBeMatchedBy({ filter }: QueryWrite): Written[] {
-    const base = documentFromFilter(filter);
+    const fromFilter = documentFromFilter(filter);
     const equalities = pathsOf(filter).flatMap((path) => {
-      const value = predictedValueAt(base, path.split('.'));
+      const value = predictedValueAt(fromFilter, path.split('.'));
       return value === undefined || holdsUnknown(value) ? [] : [{ path, key: looseJson(value) }];
     });
     const candidates = equalities.map(({ path, key }) => {

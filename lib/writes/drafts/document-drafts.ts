@@ -31,7 +31,7 @@ export function draftSequencesOf(model: AnyModel): Sequence[] {
 
 /** Under `'overwrite'`, an old document that this write gives a value gets a generated one instead. */
 export function oldSequencesOf({ needs }: QueryWrite): Sequence[] {
-  return needs?.overwritten.filter(({ definition }) => !definition.when) ?? [];
+  return needs?.droppedValuesOf.filter(({ definition }) => !definition.when) ?? [];
 }
 
 /** The sequences of the unnumbered top-level documents that this write may give a number. */

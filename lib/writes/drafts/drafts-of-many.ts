@@ -116,8 +116,8 @@ async function findSubdocumentDrafts(
   call: DriverCall,
   all: readonly QueryWrite[],
 ): Promise<DraftGroup> {
-  const writes = all.filter(({ needs }) => needs?.subdocumentDrafts.length);
-  const sequences = [...new Set(writes.flatMap(({ needs }) => needs?.subdocumentDrafts ?? []))];
+  const writes = all.filter(({ needs }) => needs?.mayIssueSubdocumentsOf.length);
+  const sequences = [...new Set(writes.flatMap(({ needs }) => needs?.mayIssueSubdocumentsOf ?? []))];
   const mayHaveDrafts = { $or: sequences.map(ifHasDraftSubdocument) };
   const ids: unknown[] = [];
   for await (const stored of findMatching(call, writes, mayHaveDrafts, { sort: { _id: 1 } }))

@@ -27,7 +27,7 @@ export function draftsOfMatch(
   match: Data,
   trustsForecast: boolean,
 ): MatchDrafts {
-  const inSubdocuments = write.needs?.subdocumentDrafts ?? [];
+  const inSubdocuments = write.needs?.mayIssueSubdocumentsOf ?? [];
   const followed = hasSubdocumentDrafts(call, inSubdocuments, [write], match) ? inSubdocuments : [];
   const own = draftOfDocument(call, write, match, trustsForecast);
   return { missIf: own.missIf, sequences: [...own.sequences, ...followed] };

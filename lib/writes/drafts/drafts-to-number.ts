@@ -27,7 +27,7 @@ import { ifHasDraftSubdocument, numberDueSubdocuments } from './subdocument-draf
 export function ifMayIssue(model: AnyModel, write: QueryWrite): Data[] {
   return [
     ...documentSequencesOf(model, write).map(ifUnnumbered),
-    ...(write.needs?.subdocumentDrafts ?? []).map(ifHasDraftSubdocument),
+    ...(write.needs?.mayIssueSubdocumentsOf ?? []).map(ifHasDraftSubdocument),
   ];
 }
 

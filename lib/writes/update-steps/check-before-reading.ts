@@ -28,13 +28,13 @@ import { hasReadPathIn } from './touched-numbers';
 export function checkBeforeReading(
   call: DriverCall,
   write: QueryWrite,
-  setting: SendingMode,
+  mode: SendingMode,
 ): QueryWrite {
   try {
-    if (write.replacement) return checkReplacement(call, write, write.replacement, setting);
-    return write.update ? checkUpdate(call, write, write.update, setting) : write;
+    if (write.replacement) return checkReplacement(call, write, write.replacement, mode);
+    return write.update ? checkUpdate(call, write, write.update, mode) : write;
   } catch (error) {
-    if (!write.upsert || !setting.matchesAreUnread || !(error instanceof SequenceError))
+    if (!write.upsert || !mode.matchesAreUnread || !(error instanceof SequenceError))
       throw error;
     // An upsert that matches nothing inserts one document, and that can be numbered.
     const one = checkBeforeReading(
@@ -50,7 +50,7 @@ function checkUpdate(
   call: DriverCall,
   write: QueryWrite,
   update: Data | Data[],
-  setting: SendingMode,
+  mode: SendingMode,
 ): QueryWrite {
   const { model } = call;
   const reshapeError = reshapesDocument(update) ? errorForReshaping(call) : undefined;
@@ -59,7 +59,7 @@ function checkUpdate(
   // Most updates end here, and so cost nothing more.
   if (!paths.some((path) => isWatched(model, path.split('.', 1)[0]))) return write;
   refusePaddedPositions(model, paths);
-  return new UpdateCheck(call, write, update, setting).run();
+  return new UpdateCheck(call, write, update, mode).run();
 }
 
 function isWatched(model: AnyModel, top: string): boolean {
@@ -75,6 +75,6 @@ function errorForReshaping(call: DriverCall): Error | undefined {
   return atRisk && reshapesNumbered(atRisk);
 }
 
-function refusedIfItMatches(write: QueryWrite, refusal: Error): QueryWrite {
-  return { ...write, needs: { ...(write.needs ?? noNeeds()), checks: [], match: true, refusal } };
+function refusedIfItMatches(write: QueryWrite, errorIfMatched: Error): QueryWrite {
+  return { ...write, needs: { ...(write.needs ?? noNeeds()), checks: [], mustReadMatch: true, errorIfMatched } };
 }

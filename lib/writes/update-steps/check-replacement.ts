@@ -25,7 +25,7 @@ import { differsFrom } from './server-checks';
 import { lacksCompanions } from './unread-errors';
 
 /** A replacement, and what has been found out about it so far. */
-interface Replacing {
+interface ReplacementCheck {
   readonly call: DriverCall;
   readonly write: QueryWrite;
   readonly body: Data;
@@ -49,7 +49,7 @@ export function checkReplacement(
   })) {
     // Only the stored document tells which subdocuments are new.
     if (position.length > 0) {
-      needs.match = true;
+      needs.mustReadMatch = true;
       continue;
     }
     refuseArrayAround(sequence, body);
@@ -60,7 +60,7 @@ export function checkReplacement(
 }
 
 /** Gives the number, if the write will store it in a document that it doesn't read. */
-function checkNumber(replacing: Replacing, sequence: Sequence): unknown {
+function checkNumber(replacing: ReplacementCheck, sequence: Sequence): unknown {
   const { call, body, matchesAreUnread, needs } = replacing;
   const given = sequence.writtenPaths.filter(({ leaf }) => !isBlank(valueAt(body, leaf)));
   if (sequence.path === '_id' || given.length === 0) return undefined;
@@ -70,12 +70,12 @@ function checkNumber(replacing: Replacing, sequence: Sequence): unknown {
   // The replacement carries the stored values over, except for an immutable number under 'keep'.
   const isImmutableNumber = outcome === 'stays' && !isBlank(number) && explicit !== 'overwrite';
   if (!matchesAreUnread || isImmutableNumber) {
-    needs.match = true;
+    needs.mustReadMatch = true;
   } else if (explicit === 'overwrite') {
-    if (!isBlank(number)) needs.overwritten.push(sequence);
+    if (!isBlank(number)) needs.droppedValuesOf.push(sequence);
   } else if (outcome === 'changes' && given.length === sequence.writtenPaths.length) {
-    needs.keptValues = true;
-    needs.changesUnread = true;
+    needs.storesKeptValues = true;
+    needs.changesUnreadNumbers = true;
     return number;
   } else {
     requireStoredValues(replacing, sequence, outcome === 'changes');
@@ -84,11 +84,11 @@ function checkNumber(replacing: Replacing, sequence: Sequence): unknown {
 }
 
 function requireStoredValues(
-  { write, body, needs }: Replacing,
+  { write, body, needs }: ReplacementCheck,
   sequence: Sequence,
   isKeeping: boolean,
 ): void {
-  needs.repeatsNumber = true;
+  needs.repeatsStoredNumber = true;
   for (const [index, writtenPath] of sequence.writtenPaths.entries()) {
     const value = valueAt(body, writtenPath.leaf);
     if (isBlank(value)) continue;
@@ -102,13 +102,13 @@ function requireStoredValues(
 }
 
 /** A replacement gives every scope path a value, since what it leaves out is gone. */
-function checkSeries(replacing: Replacing, sequence: Sequence, keptNumber: unknown): void {
+function checkSeries(replacing: ReplacementCheck, sequence: Sequence, keptNumber: unknown): void {
   const { call, write, body, matchesAreUnread, needs } = replacing;
   const { scope, date } = sequence;
   if (renumberFor(sequence, call)) {
     const givesDate = date && hasPeriods(sequence) && !isBlank(valueAt(body, date.segments));
     if (matchesAreUnread) needs.mayChangePeriod ||= Boolean(givesDate);
-    else needs.match ||= Boolean(givesDate) || scope.length > 0;
+    else needs.mustReadMatch ||= Boolean(givesDate) || scope.length > 0;
   }
   for (const readPath of scope) {
     const value = valueAt(body, readPath.segments);

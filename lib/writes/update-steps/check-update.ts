@@ -35,7 +35,7 @@ import {
   addsWithoutId,
   computesAround,
   lacksCompanions,
-  needsOne,
+  needsSingleUpdates,
   needsOwnNumbers,
 } from './unread-errors';
 
@@ -50,7 +50,7 @@ export class UpdateCheck {
     private readonly call: DriverCall,
     private readonly write: QueryWrite,
     update: Data | Data[],
-    private readonly setting: SendingMode,
+    private readonly mode: SendingMode,
   ) {
     this.#update = new EditableUpdate(update);
   }
@@ -58,10 +58,10 @@ export class UpdateCheck {
   run(): QueryWrite {
     const { call, write } = this;
     const models = modelsMatchedBy(call.model, write);
-    const { edited, written, computed } = numbersTouchedBy(models, this.#update);
-    for (const one of edited) this.#checkEdited(one);
-    for (const { slot, change } of written) this.#checkWritten(slot, change);
-    for (const sequence of computed) {
+    const { touchedNumbers, wholeSubdocuments, computedSequences } = numbersTouchedBy(models, this.#update);
+    for (const one of touchedNumbers) this.#checkTouched(one);
+    for (const { slot, change } of wholeSubdocuments) this.#checkWholeSubdocument(slot, change);
+    for (const sequence of computedSequences) {
       const outcome = outcomeOf('another value', sequence, call);
       if (outcome === 'refused') throw givesAnotherNumber(sequence);
       if (outcome === 'stays') throw computesAround(sequence);
@@ -73,115 +73,115 @@ export class UpdateCheck {
   }
 
   /** For a stored document or subdocument, some of whose paths the update changes. */
-  #checkEdited(edited: TouchedNumber): void {
-    const { sequence, position } = edited;
+  #checkTouched(touched: TouchedNumber): void {
+    const { sequence, position } = touched;
     const { when, updates } = sequence.definition;
     const needs = this.#needs;
-    if (when && updates && position.length > 0 && !needs.subdocumentDrafts.includes(sequence))
-      needs.subdocumentDrafts.push(sequence);
-    refuseArraysIn(edited);
+    if (when && updates && position.length > 0 && !needs.mayIssueSubdocumentsOf.includes(sequence))
+      needs.mayIssueSubdocumentsOf.push(sequence);
+    refuseArraysIn(touched);
 
-    const isNamed = dropBlanks(edited);
-    const isRead = isNamed && !this.setting.matchesAreUnread && !edited.onlyServerKnows;
-    const keptNumber = isNamed && !isRead ? this.#settleUnread(edited) : undefined;
-    needs.match ||= isRead;
+    const isNamed = dropBlanks(touched);
+    const isRead = isNamed && !this.mode.matchesAreUnread && !touched.onlyServerKnows;
+    const keptNumber = isNamed && !isRead ? this.#settleUnread(touched) : undefined;
+    needs.mustReadMatch ||= isRead;
 
     // A document that gets a computed number under 'keep' may change its scope.
-    if (keptNumber !== UNKNOWN) this.#checkOwnPaths(edited, keptNumber);
+    if (keptNumber !== UNKNOWN) this.#checkOwnPaths(touched, keptNumber);
     // With the match at hand, a value for the field is refused, stored or replaced by a number.
-    const bringsValue = isRead && givesValue(edited, sequence.writtenPaths[0]);
-    if (!bringsValue) this.#mayCreate.push(edited);
+    const bringsValue = isRead && givesValue(touched, sequence.writtenPaths[0]);
+    if (!bringsValue) this.#mayCreate.push(touched);
   }
 
   /** Applies the rule to whatever number the documents have. Gives the value that the write stores instead, if any. */
-  #settleUnread(edited: TouchedNumber): unknown {
-    const { sequence } = edited;
+  #settleUnread(touched: TouchedNumber): unknown {
+    const { sequence } = touched;
     const [field] = sequence.writtenPaths;
-    const given = givenTo(edited);
+    const given = givenTo(touched);
     const outcome = outcomeOf(given, sequence, this.call);
-    const isWhole = sequence.writtenPaths.every((writtenPath) => givesValue(edited, writtenPath));
+    const isWhole = sequence.writtenPaths.every((writtenPath) => givesValue(touched, writtenPath));
     if (outcome === 'stays') {
-      this.#leaveStored(edited, given);
+      this.#leaveStored(touched, given);
     } else if (outcome === 'refused') {
-      this.#leaveStored(edited, given, () => givesAnotherNumber(sequence));
+      this.#leaveStored(touched, given, () => givesAnotherNumber(sequence));
     } else if (outcome === 'goes') {
-      this.#remove(edited);
+      this.#remove(touched);
     } else if (!isWhole) {
-      this.#leaveStored(edited, given, () => lacksCompanions(sequence));
+      this.#leaveStored(touched, given, () => lacksCompanions(sequence));
     } else {
-      this.#needs.changesUnread = true;
-      this.#needs.keptValues ||= !edited.onlyServerKnows;
-      return valueAfter(edited.changesOf(field), edited.pathOf(field));
+      this.#needs.changesUnreadNumbers = true;
+      this.#needs.storesKeptValues ||= !touched.onlyServerKnows;
+      return valueAfter(touched.changesOf(field), touched.pathOf(field));
     }
     return undefined;
   }
 
-  #remove(edited: TouchedNumber): void {
-    const { sequence } = edited;
+  #remove(touched: TouchedNumber): void {
+    const { sequence } = touched;
     if (sequence.definition.when)
-      throw needsOne(sequence, `unsets "${sequence.path}", which stays where "when" is true`);
-    this.#needs.changesUnread = true;
+      throw needsSingleUpdates(sequence, `unsets "${sequence.path}", which stays where "when" is true`);
+    this.#needs.changesUnreadNumbers = true;
     for (const writtenPath of sequence.writtenPaths)
-      this.#unsets.push([edited.pathOf(writtenPath), undefined]);
+      this.#unsets.push([touched.pathOf(writtenPath), undefined]);
   }
 
   /** With `errorIfOther`, the field's value is not ignored: it must be the stored one. */
-  #leaveStored(edited: TouchedNumber, given: Given, errorIfOther?: () => Error): void {
-    const { sequence, position } = edited;
+  #leaveStored(touched: TouchedNumber, given: Given, errorIfOther?: () => Error): void {
+    const { sequence, position } = touched;
     const isOverwriting = explicitFor(sequence, this.call) === 'overwrite';
     const ignoresValues = isOverwriting || (given === 'another value' && !errorIfOther);
     for (const [index, writtenPath] of sequence.writtenPaths.entries()) {
-      if (ignoresValues || !givesValue(edited, writtenPath)) {
-        this.#takeOut(edited, writtenPath);
+      if (ignoresValues || !givesValue(touched, writtenPath)) {
+        this.#takeOut(touched, writtenPath);
         continue;
       }
       const error =
         (index === 0 && errorIfOther) || (() => changesCompanion(sequence, writtenPath));
-      if (edited.onlyServerKnows) throw error();
-      const path = edited.pathOf(writtenPath);
-      this.#requireStored(sequence, path, valueAfter(edited.changesOf(writtenPath), path), error);
+      if (touched.onlyServerKnows) throw error();
+      const path = touched.pathOf(writtenPath);
+      this.#requireStored(sequence, path, valueAfter(touched.changesOf(writtenPath), path), error);
     }
     if (given === 'another value' && isOverwriting && position.length === 0)
-      this.#needs.overwritten.push(sequence);
+      this.#needs.droppedValuesOf.push(sequence);
   }
 
-  #takeOut(edited: TouchedNumber, writtenPath: WrittenPath): void {
-    for (const change of edited.changesOf(writtenPath)) {
-      if (edited.isDirect(change, writtenPath)) {
+  #takeOut(touched: TouchedNumber, writtenPath: WrittenPath): void {
+    for (const change of touched.changesOf(writtenPath)) {
+      if (touched.isDirect(change, writtenPath)) {
         change.remove();
         continue;
       }
-      if (edited.onlyServerKnows) throw computesAround(edited.sequence);
+      if (touched.onlyServerKnows) throw computesAround(touched.sequence);
       if (isContainer(change.value))
-        deleteValueAt(change.value, edited.pathOf(writtenPath).slice(change.path.length));
-      this.#mayErase(edited.sequence);
+        deleteValueAt(change.value, touched.pathOf(writtenPath).slice(change.path.length));
+      this.#mayErase(touched.sequence);
     }
   }
 
   #requireStored(sequence: Sequence, path: Segments, value: unknown, error: () => Error): void {
     const refusedIf = { [path.join('.')]: differsFrom([value], sequence, this.write) };
     this.#needs.checks.push({ refusedIf, error });
-    this.#needs.repeatsNumber = true;
+    this.#needs.repeatsStoredNumber = true;
   }
 
   #mayErase(sequence: Sequence): void {
-    this.#needs.match = true;
-    this.#needs.mayErase.push(sequence);
+    this.#needs.mustReadMatch = true;
+    this.#needs.mayEraseNumbersOf.push(sequence);
   }
 
   /** For the scope paths and the date that lie in the numbered document or subdocument itself. */
-  #checkOwnPaths(edited: TouchedNumber, keptNumber: unknown): void {
-    const { sequence, position, hasKnownPlace } = edited;
+  #checkOwnPaths(touched: TouchedNumber, keptNumber: unknown): void {
+    const { sequence, position, hasKnownPlace } = touched;
     // Only 'keep' lets a reshaping pipeline get this far, and then it is the application's own program.
     if (this.#update.reshapes) return;
     for (const readPath of sequence.readPaths) {
-      const changes = edited.changesOfReadPath(readPath);
+      const changes = touched.changesOfReadPath(readPath);
       if (changes.length === 0 || (readPath.inRoot && position.length > 0)) continue;
       // No condition can compare the path in every element with one value.
-      const value = edited.isInEveryElement
+      const value = touched.isInEveryElement
         ? UNKNOWN
         : valueAfter(changes, fullPathOf(position, readPath));
-      this.#checkInput({ sequence, readPath, value, position, keptNumber }, hasKnownPlace);
+      this.#checkReadPath({ sequence, readPath, value, position, keptNumber }, hasKnownPlace);
     }
   }
 
@@ -192,7 +192,7 @@ export class UpdateCheck {
     // Subdocuments that the update sets whole are compared with the stored ones, once those are read.
     const outermost = sequence.containers[0].filter((segment) => segment !== '$*');
     if (isReplacedBy(update, outermost) && !this.write.many) {
-      this.#needs.match ||= sequence.readPaths.some(
+      this.#needs.mustReadMatch ||= sequence.readPaths.some(
         (readPath) => readPath.inRoot && update.changesAt(readPath.segments).length > 0,
       );
       return;
@@ -200,18 +200,18 @@ export class UpdateCheck {
     for (const readPath of sequence.readPaths.filter(({ inRoot }) => inRoot)) {
       const changes = update.changesAt(readPath.segments);
       if (changes.length === 0) continue;
-      this.#checkInput({ sequence, readPath, value: valueAfter(changes, readPath.segments) }, true);
+      this.#checkReadPath({ sequence, readPath, value: valueAfter(changes, readPath.segments) }, true);
     }
   }
 
   /** `hasKnownPlace`: reading the match would tell which numbers count by this path. */
-  #checkInput(given: GivenValue, hasKnownPlace: boolean): void {
+  #checkReadPath(given: GivenValue, hasKnownPlace: boolean): void {
     const { sequence, readPath, value } = given;
     const renumber = renumberFor(sequence, this.call);
     const isDate = readPath === sequence.date;
     if (isDate && (!renumber || !hasPeriods(sequence) || isBlank(value))) return;
-    if (renumber && hasKnownPlace && !this.setting.matchesAreUnread) {
-      this.#needs.match = true;
+    if (renumber && hasKnownPlace && !this.mode.matchesAreUnread) {
+      this.#needs.mustReadMatch = true;
     } else if (isDate && hasKnownPlace) {
       this.#needs.mayChangePeriod = true;
     } else {
@@ -228,8 +228,8 @@ export class UpdateCheck {
   }
 
   /** For a subdocument that the update sets or adds whole. */
-  #checkWritten(slot: Slot, change: Change): void {
-    const { call, write, setting } = this;
+  #checkWholeSubdocument(slot: Slot, change: Change): void {
+    const { call, write, mode } = this;
     const { sequence, position, container } = slot;
     const isAdded = change.kind !== 'set';
     const hasValue = !isBlank(valueIn(slot));
@@ -239,17 +239,17 @@ export class UpdateCheck {
     if (change.kind === 'add to set' && !isKept && valueAt(item, ['_id']) === undefined)
       throw addsWithoutId(sequence);
     refuseArrayAround(sequence, container);
-    if (isAdded) this.#needs.addsTo.push(change.path);
+    if (isAdded) this.#needs.addsToArrays.push(change.path);
 
-    if (!write.many && !(isAdded && setting.isInBulk)) {
+    if (!write.many && !(isAdded && mode.isInBulk)) {
       if (isAdded && !sequence.definition.when) restartInTransactionIfGapless(sequence, call);
-      this.#needs.match = true;
+      this.#needs.mustReadMatch = true;
       const otherPlace = !isAdded && otherPlaceCheckFor(write, slot, change);
       if (otherPlace) this.#needs.checks.push(otherPlace);
     } else if (isKept) {
       if (sequence.writtenPaths.some(({ leaf }) => isBlank(valueAt(container, leaf))))
         throw lacksCompanions(sequence);
-      this.#needs.keptValues = true;
+      this.#needs.storesKeptValues = true;
     } else if (hasValue) {
       this.#requireSameSubdocument(slot, isAdded);
     } else if (sequence.definition.updates && lacksNumber(slot)) {
@@ -268,7 +268,7 @@ export class UpdateCheck {
       this.#requireStored(sequence, [...position, ...leaf], valueAt(container, leaf), error);
     for (const readPath of sequence.readPaths.filter(({ inRoot }) => !inRoot)) {
       const value = valueAt(container, readPath.segments);
-      this.#checkInput({ sequence, readPath, value, position }, true);
+      this.#checkReadPath({ sequence, readPath, value, position }, true);
     }
   }
 
@@ -289,12 +289,12 @@ function modelsMatchedBy(model: AnyModel, { filter }: QueryWrite): AnyModel[] {
 }
 
 /** Takes out each `$set` of a blank. Says whether the update still names the field or a companion path. */
-function dropBlanks(edited: TouchedNumber): boolean {
+function dropBlanks(touched: TouchedNumber): boolean {
   let isNamed = false;
-  for (const writtenPath of edited.sequence.writtenPaths) {
-    for (const change of edited.changesOf(writtenPath)) {
+  for (const writtenPath of touched.sequence.writtenPaths) {
+    for (const change of touched.changesOf(writtenPath)) {
       const setsBlank =
-        change.kind === 'set' && edited.isDirect(change, writtenPath) && isBlank(change.value);
+        change.kind === 'set' && touched.isDirect(change, writtenPath) && isBlank(change.value);
       if (setsBlank) change.remove();
       else isNamed = true;
     }
@@ -303,11 +303,11 @@ function dropBlanks(edited: TouchedNumber): boolean {
 }
 
 /** Looks at what the update sets around the number, such as `meta` for `meta.no`. */
-function refuseArraysIn(edited: TouchedNumber): void {
-  const { sequence, position } = edited;
+function refuseArraysIn(touched: TouchedNumber): void {
+  const { sequence, position } = touched;
   for (const writtenPath of sequence.writtenPaths) {
-    for (const change of edited.changesOf(writtenPath)) {
-      if (change.kind !== 'set' || edited.isDirect(change, writtenPath)) continue;
+    for (const change of touched.changesOf(writtenPath)) {
+      if (change.kind !== 'set' || touched.isDirect(change, writtenPath)) continue;
       if (change.path.length <= position.length) continue;
       const container = {};
       setValueAt(container, change.path.slice(position.length), change.value);
@@ -316,17 +316,17 @@ function refuseArraysIn(edited: TouchedNumber): void {
   }
 }
 
-function givenTo(edited: TouchedNumber): Given {
-  const { writtenPaths, readPaths, date } = edited.sequence;
-  if (givesValue(edited, writtenPaths[0])) return 'another value';
+function givenTo(touched: TouchedNumber): Given {
+  const { writtenPaths, readPaths, date } = touched.sequence;
+  if (givesValue(touched, writtenPaths[0])) return 'another value';
   const isGiven = (readPath: ReadPath): boolean =>
-    edited
+    touched
       .changesOfReadPath(readPath)
       .some(({ kind, value }) => readPath !== date || kind === 'computed' || !isBlank(value));
-  return edited.unsetsField && !readPaths.some(isGiven) ? 'removal' : 'nothing';
+  return touched.unsetsField && !readPaths.some(isGiven) ? 'removal' : 'nothing';
 }
 
-function givesValue(edited: TouchedNumber, writtenPath: WrittenPath): boolean {
-  const path = edited.pathOf(writtenPath);
-  return edited.changesOf(writtenPath).some((change) => !isBlank(valueAfter([change], path)));
+function givesValue(touched: TouchedNumber, writtenPath: WrittenPath): boolean {
+  const path = touched.pathOf(writtenPath);
+  return touched.changesOf(writtenPath).some((change) => !isBlank(valueAfter([change], path)));
 }

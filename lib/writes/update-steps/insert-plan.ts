@@ -45,7 +45,7 @@ export function planInsert(call: DriverCall, write: QueryWrite, risk: MatchRisk)
 }
 
 /** An upsert that is expected to match can still insert, and by then it is too late to refuse. */
-export function admitLateInsert(call: DriverCall, write: QueryWrite): void {
+export function requireLateInsertPossible(call: DriverCall, write: QueryWrite): void {
   const { model, session } = call;
   if (
     session?.inTransaction() ||
@@ -57,9 +57,9 @@ export function admitLateInsert(call: DriverCall, write: QueryWrite): void {
 }
 
 /** What the write makes of this document. */
-export function predictWrite({ update = {}, replacement }: QueryWrite, base: Data): Prediction {
-  if (!replacement) return predict(base, update);
-  return { ...('_id' in base && { _id: base._id }), ...copyTree(replacement.body) };
+export function predictWrite({ update = {}, replacement }: QueryWrite, fromFilter: Data): Prediction {
+  if (!replacement) return predict(fromFilter, update);
+  return { ...('_id' in fromFilter && { _id: fromFilter._id }), ...copyTree(replacement.body) };
 }
 
 function predictedSlots(called: AnyModel, write: QueryWrite, values: PathValue[]): Slot[] {
@@ -75,17 +75,17 @@ function predictedSlots(called: AnyModel, write: QueryWrite, values: PathValue[]
         'Give that as a plain value in $set or $setOnInsert, or insert with create().',
     );
   };
-  const base = documentFromFilter(write.filter);
-  const data = predictWrite(write, base);
+  const fromFilter = documentFromFilter(write.filter);
+  const data = predictWrite(write, fromFilter);
   if (data === UNKNOWN) return refuse('');
   // A replacement that carries a path over also takes it from its filter.
   for (const path of write.replacement?.carried.map((one) => one.split('.')) ?? []) {
-    if (predictedValueAt(base, path) !== undefined)
-      setValueAt(data, path, predictedValueAt(base, path));
+    if (predictedValueAt(fromFilter, path) !== undefined)
+      setValueAt(data, path, predictedValueAt(fromFilter, path));
   }
   // The added items are all that their arrays hold.
   const { $push, $addToSet } = untyped(write.update ?? {});
-  for (const path of write.needs?.addsTo ?? [])
+  for (const path of write.needs?.addsToArrays ?? [])
     setValueAt(data, path, copyTree({ ...$push, ...$addToSet }[path.join('.')].$each));
   const key = called.schema.get('discriminatorKey') ?? '';
   if (called.discriminators && data[key] === UNKNOWN) refuse(key);
@@ -105,8 +105,8 @@ function obstacleTo(
   action: Action,
 ): string | undefined {
   const { sequence, position } = slot;
-  const base = documentFromFilter(filter);
-  if (sequence.path === '_id' && '_id' in base) {
+  const fromFilter = documentFromFilter(filter);
+  if (sequence.path === '_id' && '_id' in fromFilter) {
     return "an upsert can't replace the _id in its filter. Take _id out of the filter, or give it a value to keep.";
   }
   if (action === 'generate' && risk === 'possible' && sequence.definition.gapless) {
@@ -124,7 +124,7 @@ function obstacleTo(
   }
   const isPipeline = Array.isArray(update);
   const reachesMatch = isPipeline
-    ? !survives(base, update, pathOf(slot))
+    ? !survives(fromFilter, update, pathOf(slot))
     : keyAround(update ?? {}, '$set', pathOf(slot));
   if (reachesMatch && (risk !== 'none' || (many && isPipeline))) {
     return `this upsert overwrites "${sequence.path}", so the new number would reach a match too. Leave that path alone, or use updateOne().`;

@@ -36,12 +36,12 @@ export async function planMatch(
   match: Data,
   canRetry = false,
 ): Promise<MatchPlan> {
-  if (write.needs?.refusal) throw write.needs.refusal;
+  if (write.needs?.errorIfMatched) throw write.needs.errorIfMatched;
   const filter = pinnedTo(write.filter, match._id);
   const checks = checksOf(write).filter(({ scope }) => !scope);
   const pinned = { ...write, filter, needs: write.needs && { ...write.needs, checks } };
   const givesScope = checks.length < checksOf(write).length;
-  if (!write.needs?.match && !givesScope)
+  if (!write.needs?.mustReadMatch && !givesScope)
     return { slots: [], changed: [], pinned, missIf: [], finish: () => pinned };
   const matched = matchedBy(call, write, match);
   const slots = await matched.slots();
@@ -75,8 +75,8 @@ function matchedBy(
 }
 
 /** Under `'keep'`, before a write that is sent as it is: moves the counters past the values that it brings. */
-export async function raisePastKept(call: DriverCall, write: QueryWrite): Promise<void> {
-  if (!write.needs?.keptValues) return;
+export async function raiseCountersPastKeptValues(call: DriverCall, write: QueryWrite): Promise<void> {
+  if (!write.needs?.storesKeptValues) return;
   const isKept = (slot: Slot): boolean => !isBlank(valueIn(slot));
   for await (const slots of slotsInMatches(call, write))
     await numberSlots(slots.filter(isKept), call);
@@ -104,11 +104,11 @@ async function* slotsInMatches(call: DriverCall, write: QueryWrite): AsyncGenera
 export async function onlyUnnumbered(call: DriverCall, write: QueryWrite): Promise<QueryWrite> {
   const { collection } = call;
   const options = { ...write.matching, ...lookUpOptions(call) };
-  const { refusal, mayErase = [] } = write.needs ?? {};
-  if (refusal && (await collection.findOne(write.filter, options))) throw refusal;
-  if (refusal && !write.upsert) return { ...write, filter: matchingNothing(write.filter) };
+  const { errorIfMatched, mayEraseNumbersOf = [] } = write.needs ?? {};
+  if (errorIfMatched && (await collection.findOne(write.filter, options))) throw errorIfMatched;
+  if (errorIfMatched && !write.upsert) return { ...write, filter: matchingNothing(write.filter) };
   const numbered: Data[] = [];
-  for (const { path, name } of mayErase) {
+  for (const { path, name } of mayEraseNumbersOf) {
     const $or = ifNumbered(path);
     const filter = { $and: [write.filter, { $or }] };
     numbered.push(...$or);

@@ -33,7 +33,7 @@ import {
   numbersTouchedBy,
   type UpdateEffects,
 } from './touched-numbers';
-import { needsOne, needsOwnNumbers } from './unread-errors';
+import { needsSingleUpdates, needsOwnNumbers } from './unread-errors';
 
 /** An update, and the document that it matches. */
 export class MatchedUpdate extends MatchedWrite {
@@ -65,13 +65,13 @@ export class MatchedUpdate extends MatchedWrite {
 
   async slots(): Promise<Slot[]> {
     for (const change of this.#update.changes) this.#dropIfPresent(change);
-    const { edited, written } = numbersTouchedBy([this.#root.model], this.#update);
+    const { touchedNumbers, wholeSubdocuments } = numbersTouchedBy([this.#root.model], this.#update);
     const found: (Slot | undefined)[] = [];
     // `check-update.ts` has settled the opaque ones.
-    const open = edited.filter(({ onlyServerKnows }) => !onlyServerKnows);
+    const open = touchedNumbers.filter(({ onlyServerKnows }) => !onlyServerKnows);
     for (const one of [...open, ...this.#countingByChangedParent(open)])
       found.push(await this.#edit(one));
-    const slots = [...found, ...(await this.#write(written))].filter((slot) => slot !== undefined);
+    const slots = [...found, ...(await this.#write(wholeSubdocuments))].filter((slot) => slot !== undefined);
     for (const slot of slots.filter((one) => decide(one, this.call) === 'generate')) {
       // One number can't go into several elements or arrays.
       if (slot.position.some((segment) => segment.startsWith('$[')))
@@ -94,8 +94,8 @@ export class MatchedUpdate extends MatchedWrite {
   }
 
   /** The stored subdocuments that the update doesn't name, though it gives a `$parent.` path that they count by. */
-  #countingByChangedParent(edited: readonly TouchedNumber[]): TouchedNumber[] {
-    const named = new Set(edited.map(placeOf));
+  #countingByChangedParent(touched: readonly TouchedNumber[]): TouchedNumber[] {
+    const named = new Set(touched.map(placeOf));
     const isAffected = ({ sequence, position }: Slot): boolean =>
       position.length > 0 &&
       sequence.readPaths.some((readPath) => readPath.inRoot && this.givesRootPath(readPath)) &&
@@ -106,11 +106,11 @@ export class MatchedUpdate extends MatchedWrite {
       .map(({ sequence, position }) => new TouchedNumber(sequence, position, this.#update));
   }
 
-  async #edit(edited: TouchedNumber): Promise<Slot | undefined> {
-    const { sequence, position } = edited;
-    const storedSlot = this.#stored.get(placeOf(edited));
-    const writes = (writtenPath: WrittenPath): boolean => edited.changesOf(writtenPath).length > 0;
-    const gives = (readPath: ReadPath): boolean => edited.changesOfReadPath(readPath).length > 0;
+  async #edit(touched: TouchedNumber): Promise<Slot | undefined> {
+    const { sequence, position } = touched;
+    const storedSlot = this.#stored.get(placeOf(touched));
+    const writes = (writtenPath: WrittenPath): boolean => touched.changesOf(writtenPath).length > 0;
+    const gives = (readPath: ReadPath): boolean => touched.changesOfReadPath(readPath).length > 0;
     const namesNumber = sequence.writtenPaths.some(writes);
     if (!namesNumber && !sequence.readPaths.some(gives)) return undefined;
     // After a `$push`, only the server knows the array. A subdocument that isn't named is still as it is stored.
@@ -121,17 +121,17 @@ export class MatchedUpdate extends MatchedWrite {
     const ownScope = sequence.scope.filter(({ inRoot }) => inRoot === (position.length === 0));
     if (storedSlot) this.missIfScopeChanged(slot, storedSlot, ownScope.filter(gives));
     if (!storedSlot || isBlank(valueIn(storedSlot)))
-      return namesNumber ? this.#editUnnumbered(edited, slot, storedSlot) : undefined;
+      return namesNumber ? this.#editUnnumbered(touched, slot, storedSlot) : undefined;
 
     const result = await this.edit({
       slot,
       storedSlot,
-      isUnset: edited.unsetsField,
+      isUnset: touched.unsetsField,
       writes,
       gives,
       computes: (readPath) => holdsUnknown(this.#valueOf(readPath, container)),
       restore: (writtenPath, stored) =>
-        this.#restore(edited, slot, storedSlot, writtenPath, stored),
+        this.#restore(touched, slot, storedSlot, writtenPath, stored),
       asDraft: () => ({ ...slot, asStored: sequence.definition.when && this.#hydrated(slot) }),
     });
     if (result.outcome !== 'stays') this.missIfChanged(storedSlot);
@@ -139,7 +139,7 @@ export class MatchedUpdate extends MatchedWrite {
   }
 
   #editUnnumbered(
-    edited: TouchedNumber,
+    touched: TouchedNumber,
     slot: Slot,
     storedSlot: Slot | undefined,
   ): Slot | undefined {
@@ -150,7 +150,7 @@ export class MatchedUpdate extends MatchedWrite {
     // `numberField` and `periodField` come only with a number.
     for (const companion of slot.sequence.writtenPaths.slice(1))
       this.#restore(
-        edited,
+        touched,
         slot,
         storedSlot,
         companion,
@@ -161,21 +161,21 @@ export class MatchedUpdate extends MatchedWrite {
 
   /** Takes a change of the path out of the update. Inside an object that is set whole, the stored value goes back in. */
   #restore(
-    edited: TouchedNumber,
+    touched: TouchedNumber,
     slot: Slot,
     storedSlot: Slot,
     writtenPath: WrittenPath,
     stored: unknown,
   ): void {
-    const [change] = edited.changesOf(writtenPath);
+    const [change] = touched.changesOf(writtenPath);
     if (!change) return;
     putValueAt(slot.container, writtenPath.leaf, stored);
-    if (edited.isDirect(change, writtenPath)) return change.remove();
-    this.#root.onAssign!(edited.pathOf(writtenPath), stored, slot.container);
+    if (touched.isDirect(change, writtenPath)) return change.remove();
+    this.#root.onAssign!(touched.pathOf(writtenPath), stored, slot.container);
     this.missIfChanged(storedSlot);
   }
 
-  async #write(written: UpdateEffects['written']): Promise<(Slot | undefined)[]> {
+  async #write(written: UpdateEffects['wholeSubdocuments']): Promise<(Slot | undefined)[]> {
     const open = written.map(({ slot: { sequence, position, container }, change }) => {
       this.#givenWhole.add(container);
       return { change, slot: this.#slotAt(sequence, position, container) };
@@ -201,7 +201,7 @@ export class MatchedUpdate extends MatchedWrite {
         !isElement(slot) &&
         change.path.length === slot.position.length
       )
-        throw needsOne(sequence, `replaces the subdocument that has "${sequence.path}"`);
+        throw needsSingleUpdates(sequence, `replaces the subdocument that has "${sequence.path}"`);
       const isLeftBlank =
         !sequence.definition.updates &&
         isBlank(valueIn(slot)) &&
@@ -291,7 +291,7 @@ function refuseUnknown({ name }: Sequence, path: string): never {
   );
 }
 
-/** Whether setting this path can replace the subdocument at that position. */
+/** Whether mode this path can replace the subdocument at that position. */
 function covers(path: Segments, position: Segments): boolean {
   return path.every(
     (segment, depth) =>

@@ -35,27 +35,27 @@ export interface SendingMode {
 /** What `check-before-reading.ts` has found that a write still needs. */
 export interface Needs {
   /** Its match must be read first. */
-  match: boolean;
+  mustReadMatch: boolean;
   /** It may only insert. This is its error if it has a match. */
-  readonly refusal?: Error;
+  readonly errorIfMatched?: Error;
   /** The documents for which it is refused. */
   readonly checks: ServerCheck[];
   /** It gives a number as a constant, and its checks make sure that this is the stored one. */
-  repeatsNumber: boolean;
+  repeatsStoredNumber: boolean;
   /** It gives a date under `renumber`, and its matches are not read one by one. None may be of another period. */
   mayChangePeriod: boolean;
   /** It changes or removes the numbers of documents that it doesn't read. */
-  changesUnread: boolean;
+  changesUnreadNumbers: boolean;
   /** It stores the caller's values in documents that it doesn't read, and their counters must move past those. */
-  keptValues: boolean;
+  storesKeptValues: boolean;
   /** It sets an object around these numbers. */
-  readonly mayErase: Sequence[];
+  readonly mayEraseNumbersOf: Sequence[];
   /** Its values for these were dropped. A match without a number gets a generated one instead. */
-  readonly overwritten: Sequence[];
+  readonly droppedValuesOf: Sequence[];
   /** It may make a subdocument of these due. */
-  readonly subdocumentDrafts: Sequence[];
+  readonly mayIssueSubdocumentsOf: Sequence[];
   /** The arrays that it adds numbered subdocuments to. */
-  readonly addsTo: Segments[];
+  readonly addsToArrays: Segments[];
 }
 
 /** One reason to refuse a write, which depends on the document that it matches. See `server-checks.ts`. */
@@ -160,15 +160,15 @@ export function replacementPipeline({ body, carried }: Replacement): Data[] {
 /** What a write needs before it has been looked at. */
 export function noNeeds(): Needs {
   return {
-    match: false,
+    mustReadMatch: false,
     checks: [],
-    repeatsNumber: false,
+    repeatsStoredNumber: false,
     mayChangePeriod: false,
-    changesUnread: false,
-    keptValues: false,
-    mayErase: [],
-    overwritten: [],
-    subdocumentDrafts: [],
-    addsTo: [],
+    changesUnreadNumbers: false,
+    storesKeptValues: false,
+    mayEraseNumbersOf: [],
+    droppedValuesOf: [],
+    mayIssueSubdocumentsOf: [],
+    addsToArrays: [],
   };
 }

@@ -23,12 +23,12 @@ export function creationChecksFor(
   update: EditableUpdate,
 ): ServerCheck[] {
   const lastInArray = new Map<string, TouchedNumber>();
-  for (const edited of edits.filter((one) => wouldLackNumber(call, one, update))) {
+  for (const touched of edits.filter((one) => wouldLackNumber(call, one, update))) {
     // If the highest position in an array exists, so do the others.
-    const place = [edited.sequence.path, ...edited.position].join('.').replace(/\.\d+$/, '');
+    const place = [touched.sequence.path, ...touched.position].join('.').replace(/\.\d+$/, '');
     const other = lastInArray.get(place);
-    if (!other || Number(edited.position.at(-1)) > Number(other.position.at(-1)))
-      lastInArray.set(place, edited);
+    if (!other || Number(touched.position.at(-1)) > Number(other.position.at(-1)))
+      lastInArray.set(place, touched);
   }
   return [...lastInArray.values()].map(({ sequence, position }) => ({
     refusedIf: conditionAt(position.slice(0, -1), write, (prefix) => ({
@@ -39,14 +39,14 @@ export function creationChecksFor(
 }
 
 /** Whether the subdocument would need a number, should the update create it. */
-function wouldLackNumber(call: DriverCall, edited: TouchedNumber, update: EditableUpdate): boolean {
-  const { sequence, position } = edited;
+function wouldLackNumber(call: DriverCall, touched: TouchedNumber, update: EditableUpdate): boolean {
+  const { sequence, position } = touched;
   const key = position.at(-1);
   // `$` and `$[]` stand only for elements that exist.
   if (key === undefined || key.startsWith('$')) return false;
   if (!sequence.definition.updates || isKeeping(sequence, call)) return false;
   const creating = update.changesAt(position).filter(({ kind }) => kind !== 'unset');
-  return creating.length > 0 && isDueOnceCreated(edited, creating);
+  return creating.length > 0 && isDueOnceCreated(touched, creating);
 }
 
 /** Asks `when` about the subdocument that these changes alone would make. */

@@ -21,11 +21,11 @@ import { pathsNamedBy, type Change, type EditableUpdate } from '../../syntax/edi
 import { isPosition, isPositional } from '../common/stored-slots';
 
 export interface UpdateEffects {
-  readonly edited: TouchedNumber[];
+  readonly touchedNumbers: TouchedNumber[];
   /** The subdocuments that it sets or adds whole. Each slot holds the update's own object. */
-  readonly written: { slot: Slot; change: Change }[];
+  readonly wholeSubdocuments: { slot: Slot; change: Change }[];
   /** The sequences of the subdocuments that only the server will know. */
-  readonly computed: Sequence[];
+  readonly computedSequences: Sequence[];
 }
 
 /** A stored document or subdocument, some of whose paths the update changes. */
@@ -107,7 +107,7 @@ export function numbersTouchedBy(
   update: EditableUpdate,
 ): UpdateEffects {
   const edited = new Map<string, TouchedNumber>();
-  const written = new Map<string, UpdateEffects['written'][number]>();
+  const written = new Map<string, UpdateEffects['wholeSubdocuments'][number]>();
   const computed: Sequence[] = [];
   for (const model of models) {
     for (const [index, change] of update.changes.entries()) {
@@ -128,9 +128,9 @@ export function numbersTouchedBy(
     }
   }
   return {
-    edited: [...edited.values()],
-    written: [...written.values()],
-    computed: computed.filter((sequence) => !isLeftAlone(sequence, [])),
+    touchedNumbers: [...edited.values()],
+    wholeSubdocuments: [...written.values()],
+    computedSequences: computed.filter((sequence) => !isLeftAlone(sequence, [])),
   };
 }
 

@@ -3,7 +3,7 @@ import { sequenceError, type SequenceError } from '../../errors';
 import type { Sequence } from '../../model/sequence';
 
 /** `does` completes "this write …". */
-export function needsOne(sequence: Sequence, does: string): SequenceError {
+export function needsSingleUpdates(sequence: Sequence, does: string): SequenceError {
   return sequenceError(
     'UNSUPPORTED',
     sequence.name,
@@ -13,12 +13,12 @@ export function needsOne(sequence: Sequence, does: string): SequenceError {
 }
 
 export function needsOwnNumbers(sequence: Sequence): SequenceError {
-  return needsOne(sequence, `must give each subdocument its own "${sequence.path}"`);
+  return needsSingleUpdates(sequence, `must give each subdocument its own "${sequence.path}"`);
 }
 
 export function lacksCompanions(sequence: Sequence): SequenceError {
   const companions = sequence.writtenPaths.slice(1).map(({ path }) => `"${path}"`);
-  return needsOne(sequence, `changes "${sequence.path}" without ${companions.join(' and ')}`);
+  return needsSingleUpdates(sequence, `changes "${sequence.path}" without ${companions.join(' and ')}`);
 }
 
 export function computesAround({ name, path }: Sequence): SequenceError {
