@@ -1,3 +1,10 @@
+/**
+ * `bulkWrite`, and `bulkSave`, which Mongoose sends as one.
+ *
+ * The batch stays one call to the driver, and its numbers are drawn together. So this plans all
+ * operations first, numbers their slots, and sends them. Afterwards it numbers what only the result
+ * can show: the drafts that were issued, and the upserts that inserted unexpectedly.
+ */
 import type { mongo } from 'mongoose';
 import { numberSlots } from '../numbering/number';
 import { sendNumbered } from '../numbering/recovery';
@@ -22,76 +29,88 @@ import { guardAgainstRaces } from './save-steps/save-update';
 import { slotsToNumber } from './save-steps/slots-to-number';
 import { refuseUnseenChanges } from './save-steps/unseen-changes';
 
-/** The fields to number for an operation, and then the operation to send. */
+/** An operation that waits for its numbers. */
 interface Prepared {
   readonly slots: readonly Slot[];
   readonly outcome?: PendingUpdate['outcome'];
+  /** Builds the driver's operation. `guarded` has each document's slots that have a `missIf`. */
   finish(guarded: Map<object, Slot[]>): Data;
 }
 
-/** The operations are cast and valid by now. They are the caller's, so they are left unchanged. */
-export async function bulkWrite(call: DriverCall, operations: DriverOperation[]): Promise<unknown> {
-  const given = operations.map((operation) => bulkOperationOf(call, operation));
-  for (const entry of given)
-    if (entry.kind === 'save')
-      await refuseUnseenChanges(call, entry.saveUpdate.root.document!, entry.write.update as Data);
-  const { operations: entries, plans, drafts } = await planUpdates(call, given);
-  const prepared = entries.map((entry) => prepare(entry, plans));
+/**
+ * Numbers and sends operations that Mongoose has cast and validated. It doesn't change them,
+ * because they are the caller's.
+ */
+export async function bulkWrite(
+  call: DriverCall,
+  driverOperations: DriverOperation[],
+): Promise<unknown> {
+  const given = driverOperations.map((operation) => bulkOperationOf(call, operation));
+  for (const operation of given) {
+    if (operation.kind !== 'save') continue;
+    const { saveUpdate, write } = operation;
+    await refuseUnseenChanges(call, saveUpdate.root.document!, write.update as Data);
+  }
+  const { operations, plans, drafts } = await planUpdates(call, given);
+  const prepared = operations.map((operation) => prepare(operation, plans));
 
-  const slots = await slotsToNumber(
-    prepared.flatMap((one) => one.slots),
-    call,
-  );
+  const allSlots = prepared.flatMap((operation) => operation.slots);
+  const slots = await slotsToNumber(allSlots, call);
   const assignments = await numberSlots(slots, call);
-  const guarded = groupBy(
-    assignments.map(({ slot }) => slot).filter(({ missIf }) => missIf),
-    ({ root }): object => root,
-  );
-  const finished = prepared.map((one) => one.finish(guarded));
+  const guardedSlots = assignments.map(({ slot }) => slot).filter(({ missIf }) => missIf);
+  const guarded = groupBy(guardedSlots, ({ root }): object => root);
+  const finished = prepared.map((operation) => operation.finish(guarded));
+
   const send = (): Promise<mongo.BulkWriteResult> =>
     call.collection.bulkWrite(finished as mongo.AnyBulkWriteOperation[], call.options);
   const batch = {
-    roots: prepared.map((one) => one.slots[0]?.root),
+    roots: prepared.map((operation) => operation.slots[0]?.root),
     isOrdered: call.options.ordered !== false,
   };
   const outcomes = prepared.map(({ outcome }) => outcome);
-  const mend = async (result: WriteResult): Promise<void> => {
+  const numberAfterwards = async (result: WriteResult): Promise<void> => {
     if (outcomes.includes('match')) await numberLateInserts(call, result, assignments);
     await numberIssuedDrafts(call, await drafts.groupsAfter(result));
     await SavedDrafts.among(slots)?.numberIfIssued(call);
   };
   const result = await sendNumbered(assignments, send, batch).catch(async (error) => {
-    // In a transaction, the error has undone the writes before it.
-    const partial = bulkResultOf(error);
-    if (partial && !call.session?.inTransaction()) await mend(partial);
+    // A failed batch keeps the writes that succeeded, unless it ran in a transaction.
+    const partialResult = bulkResultOf(error);
+    if (partialResult && !call.session?.inTransaction()) await numberAfterwards(partialResult);
     throw error;
   });
-  if (result.upsertedCount < outcomes.filter((one) => one === 'insert').length)
-    await refuseUnusedNumbers(assignments);
-  const missed = await errorForMissedOperation(call, plans, entries, result);
-  await mend(result);
-  if (missed) throw missed;
+
+  const expectedInserts = outcomes.filter((outcome) => outcome === 'insert').length;
+  if (result.upsertedCount < expectedInserts) await refuseUnusedNumbers(assignments);
+  // The other operations are stored, so they get their numbers before this error is thrown.
+  const missedError = await errorForMissedOperation(call, plans, operations, result);
+  await numberAfterwards(result);
+  if (missedError) throw missedError;
   return result;
 }
 
-function prepare(entry: BulkOperation, plans: Map<BulkOperation, PendingUpdate>): Prepared {
-  const { original } = entry;
-  switch (entry.kind) {
+function prepare(operation: BulkOperation, plans: Map<BulkOperation, PendingUpdate>): Prepared {
+  const { original } = operation;
+  switch (operation.kind) {
     case 'insert':
       return {
-        slots: slotsOf(entry.root),
-        finish: () => ({ insertOne: { ...original.insertOne, document: entry.root.data } }),
+        slots: slotsOf(operation.root),
+        finish: () => ({ insertOne: { ...original.insertOne, document: operation.root.data } }),
       };
     case 'update': {
-      const plan = plans.get(entry)!;
-      return { ...plan, finish: () => operationFor(entry, plan.finish()) };
+      const plan = plans.get(operation)!;
+      return { ...plan, finish: () => operationFor(operation, plan.finish()) };
     }
     case 'save': {
-      const { write, saveUpdate } = entry;
+      const { write, saveUpdate } = operation;
       const finish: Prepared['finish'] = (guarded) =>
-        operationFor(entry, {
+        operationFor(operation, {
           ...write,
-          filter: guardAgainstRaces(write.filter, saveUpdate.root, guarded.get(saveUpdate.root) ?? []),
+          filter: guardAgainstRaces(
+            write.filter,
+            saveUpdate.root,
+            guarded.get(saveUpdate.root) ?? [],
+          ),
           update: saveUpdate.update(original.updateOne!.update as Data),
         });
       return { slots: slotsOf(saveUpdate.root), finish };

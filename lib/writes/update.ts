@@ -42,13 +42,14 @@ import { QuerySender } from './update-steps/query-sender';
 import { writeOf, type QueryWrite } from './update-steps/query-write';
 import { checksOf, refuseWrongMatches, withoutRefused } from './update-steps/server-checks';
 
-/** `change` is the update or the replacement, whichever the method takes. */
+/** Runs one update query. `change` is the update or the replacement, whichever the method takes. */
 export async function update(
   call: DriverCall,
   method: QueryMethod,
   filter: Data,
   change: Data | Data[],
 ): Promise<unknown> {
+  // `QUERY_METHODS` maps a replacing method to its updating one, and any other to itself.
   const key = QUERY_METHODS[method] === method ? 'update' : 'replacement';
   const many = method === 'updateMany';
   const given = writeOf(call, { ...call.options, filter, [key]: change }, many);
@@ -57,10 +58,14 @@ export async function update(
   return many ? updateMany(sender, write) : updateOne(sender, write);
 }
 
+/**
+ * Updates many documents. It asks the server about the matches first, since a miss wouldn't show.
+ */
 async function updateMany(sender: QuerySender, checked: QueryWrite): Promise<unknown> {
   const { call } = sender;
   const write = await onlyUnnumbered(call, checked);
-  if (write.needs?.errorIfMatched) return write.upsert ? insert(sender, checked) : sender.send(write);
+  if (write.needs?.errorIfMatched)
+    return write.upsert ? insert(sender, checked) : sender.send(write);
   await refuseWrongMatches(call, [write]);
   await refuseOtherPeriods(call, write);
   await raiseCountersPastKeptValues(call, write);
@@ -74,6 +79,7 @@ async function updateMany(sender: QuerySender, checked: QueryWrite): Promise<unk
   return result;
 }
 
+/** Updates one document, and reads it first only if that can't be avoided. */
 async function updateOne(sender: QuerySender, write: QueryWrite): Promise<unknown> {
   if (write.needs?.mustReadMatch) return updateAfterReading(sender, write);
   const ifDraft = ifMayIssue(sender.call.model, write);
@@ -87,6 +93,7 @@ async function updateOne(sender: QuerySender, write: QueryWrite): Promise<unknow
   return hasConditions ? updateAfterReading(sender, write, { result }) : insert(sender, write);
 }
 
+/** Whether to send the write with its conditions first, in the hope that no read is needed. */
 function isWorthTryingUnread(call: DriverCall, write: QueryWrite, mayIssue: boolean): boolean {
   // The plugin opens a transaction only after such a try has missed.
   if (Attempt.of(call.session)?.own) return false;
@@ -94,7 +101,10 @@ function isWorthTryingUnread(call: DriverCall, write: QueryWrite, mayIssue: bool
   return namesOneId(write.filter) || (!mayIssue && !write.matching.sort);
 }
 
-/** `earlierMiss` has the result of an attempt without reading, which is the answer if nothing matches. */
+/**
+ * Reads the match, plans the write for it and sends that, until the write doesn't miss.
+ * `earlierMiss` has the result of a try without reading, which is the answer if nothing matches.
+ */
 async function updateAfterReading(
   sender: QuerySender,
   write: QueryWrite,
@@ -112,7 +122,8 @@ async function updateAfterReading(
 
     const plan = await planMatch(call, write, match, true);
     await misses.refuseIfStuck(match, plan.missIf);
-    // A refusal must come before a number is drawn. Where none is, a miss shows that one may be due.
+    // The checks are asked before a number is drawn, so that a refusal wastes none. If no number is
+    // needed, they are asked only after a miss, which one of them may have caused.
     if (miss || plan.slots.length > 0) await refuseWrongMatches(call, [plan.pinned]);
     const result = await updateMatch(sender, write, { match, plan, repeats: misses.repeats });
     if (sender.hasMatched(result)) return result;
@@ -120,7 +131,7 @@ async function updateAfterReading(
   }
 }
 
-/** One attempt, after the match has been read. `repeats` counts the attempts that have missed this document. */
+/** Sends the write once for the match that was read. `repeats` counts the earlier misses of it. */
 async function updateMatch(
   sender: QuerySender,
   write: QueryWrite,
@@ -131,9 +142,11 @@ async function updateMatch(
   const trustsForecast = plan.changed.length === 0 && repeats < 2;
   const drafts = draftsOfMatch(call, write, match, trustsForecast);
 
-  // Workers that claim jobs all read the same match. Unless it must be that one, each takes the next.
-  const { mustReadMatch: namesNumber, mayIssueSubdocumentsOf = [] } = write.needs ?? {};
-  const dependsOnMatch = namesNumber || mayIssueSubdocumentsOf.length + checksOf(plan.pinned).length > 0;
+  // Workers that claim jobs all read the same match, and all but one would miss if they were pinned
+  // to its _id. So the write keeps the caller's filter, unless it must be that very document.
+  const { mustReadMatch, mayIssueSubdocumentsOf = [] } = write.needs ?? {};
+  const dependsOnMatch =
+    mustReadMatch || mayIssueSubdocumentsOf.length > 0 || checksOf(plan.pinned).length > 0;
   const needsId = drafts.sequences.length > 0 && !sender.returnsId;
   const isPinned = dependsOnMatch || needsId || repeats > 0;
   const pending = isPinned ? plan : { slots: [], finish: () => write };
@@ -147,11 +160,15 @@ async function updateMatch(
   return result;
 }
 
+/** Makes the write miss a document that meets one of these conditions. */
 function missingIf(write: QueryWrite, conditions: readonly Data[]): QueryWrite {
   return { ...write, filter: excluding(write.filter, conditions) };
 }
 
-/** For an upsert that has matched nothing. It may still match a document that has been inserted since. */
+/**
+ * Numbers and sends an upsert that has matched nothing. It may still match a document that has been
+ * inserted since.
+ */
 async function insert(sender: QuerySender, write: QueryWrite): Promise<unknown> {
   const { call } = sender;
   const drafts = await DraftsOfMany.find(call, [write], 'after a miss');
@@ -161,7 +178,8 @@ async function insert(sender: QuerySender, write: QueryWrite): Promise<unknown> 
       sender.send(withoutRefused(numbered)),
     );
   } catch (error) {
-    // If two upserts race, the server repeats the loser as an update, but not under an added condition.
+    // If two upserts race, the server repeats the loser as an update, but not under an added
+    // condition.
     const mayHaveLost = codeOf(error) === DUPLICATE_KEY && checksOf(write).length > 0;
     if (!mayHaveLost || call.session?.inTransaction()) throw error;
     return repeatAsUpdate(sender.withoutUpsert(), { ...write, upsert: false }, error);
@@ -172,6 +190,7 @@ async function insert(sender: QuerySender, write: QueryWrite): Promise<unknown> 
   return result;
 }
 
+/** Repeats an upsert that lost a race. If nothing matches, the duplicate key had another cause. */
 async function repeatAsUpdate(
   sender: QuerySender,
   write: QueryWrite,

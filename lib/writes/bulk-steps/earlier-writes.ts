@@ -28,7 +28,10 @@ import { checksOf } from '../update-steps/server-checks';
 import type { BulkOperation } from './operations';
 import { WrittenDocuments, type Written } from './written-documents';
 
-/** `operations` are in the server's order. */
+/**
+ * Throws if an operation may change the scope of a document that an earlier one numbers.
+ * `operations` are in the server's order.
+ */
 export async function refuseScopeChangesInBatch(
   call: DriverCall,
   operations: readonly BulkOperation[],
@@ -37,29 +40,40 @@ export async function refuseScopeChangesInBatch(
   const written = new WrittenDocuments(operations);
   const questions: Question[] = [];
   for (const [index, { write }] of operations.entries()) {
-    for (const given of write ? scopesGivenBy(write) : []) {
-      const earlier = written.mayBeMatchedBy(write!).filter((one) => one.index < index);
-      const edits = earlier.flatMap(({ isNew, operation }) => (!isNew && operation.write) || []);
-      const isNumberedThere = (one: Written): boolean =>
-        getsNumber(one, given.sequence) || mayNumber(call, edits, one.data as Data, given.sequence);
-      if (earlier.some((one) => one.isNew && hasOtherScope(one, given) && isNumberedThere(one)))
-        throw changesScopeInBatch(given);
+    if (!write) continue;
+    for (const given of scopesGivenBy(write)) {
+      const earlier = written.mayBeMatchedBy(write).filter((document) => document.index < index);
+      const edits = earlier.flatMap(({ isNew, operation }) =>
+        isNew ? [] : (operation.write ?? []),
+      );
+      const isNumberedInOtherScope = (document: Written): boolean =>
+        document.isNew &&
+        hasOtherScope(document, given) &&
+        (getsNumber(document, given.sequence) ||
+          mayNumber(call, edits, document.data as Data, given.sequence));
+      if (earlier.some(isNumberedInOtherScope)) throw changesScopeInBatch(given);
       if (edits.length === 0) continue;
       // A stored draft that is in another scope now would be issued there first.
-      const filter = requiring(write!.filter, ifOtherValue(given.readPath.path, given, write!));
-      questions.push({ ...write!, filter: requiring(filter, ifDraft(given)), given, edits });
+      const filter = requiring(write.filter, ifOtherValue(given.readPath.path, given, write));
+      questions.push({ ...write, filter: requiring(filter, ifDraft(given)), given, edits });
     }
   }
   await refuseIssuedDrafts(call, questions);
 }
 
-/** A filter for the stored drafts whose scope an operation would change, and the operations that come before it. */
+/**
+ * A filter for the stored drafts whose scope an operation would change, and the operations that
+ * come before it.
+ */
 interface Question extends QueryWrite {
   readonly given: GivenValue;
   readonly edits: readonly QueryWrite[];
 }
 
-/** Usually there is no such draft, and one command shows that for all operations. */
+/**
+ * Throws if an earlier operation may issue a draft that one of the questions finds. Usually there
+ * is no such draft, and one command shows that for all of them.
+ */
 async function refuseIssuedDrafts(call: DriverCall, questions: readonly Question[]): Promise<void> {
   if (!(await findOneMatching(call, questions))) return;
   for (const question of questions) {
@@ -79,6 +93,7 @@ function hasOtherScope({ data }: Written, { readPath, value }: GivenValue): bool
   return !isSameValue(countedValue(readPath, own), countedValue(readPath, value));
 }
 
+/** Whether a new document may have a number once it is inserted. */
 function getsNumber({ operation }: Written, { path }: Sequence): boolean {
   if (operation.kind !== 'insert') return true;
   return slotsOf(operation.root).some(

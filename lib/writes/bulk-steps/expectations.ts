@@ -1,6 +1,9 @@
 /**
- * Works out which upserts of a `bulkWrite` will insert, so that a match uses no number. It reads
- * the stored keys once, and then follows the batch. With only `{ key: 'a' }` stored:
+ * Works out which upserts of a `bulkWrite` will insert, so that an upsert that matches uses no
+ * number.
+ *
+ * A "key" is the list of values that an equality filter asks for, as JSON. This file reads which
+ * keys are stored, and then follows the batch in memory. With only `{ key: 'a' }` stored:
  *
  *     upsert { key: 'a' }   match
  *     upsert { key: 'b' }   insert, so it gets a number
@@ -28,106 +31,148 @@ import { findValues } from './look-up';
 import { mayChangeMatches, type BulkOperation } from './operations';
 
 /**
- * `at risk`: it matches, unless an earlier operation takes its match away. `likely insert`: it
- * misses, unless an earlier operation or a collation gives it one. `unknown`: it wasn't looked up.
+ * What an upsert is expected to do. Besides `match` and `insert`, there are:
+ *
+ * - `at risk`: it matches, unless an earlier operation takes its match away.
+ * - `likely insert`: it inserts, unless an earlier operation or a collation gives it a match.
+ * - `unknown`: its filter was not looked up.
  */
 export type Expectation = 'match' | 'at risk' | 'likely insert' | 'insert' | 'unknown';
 
-/** What is known of the documents with one key. `doubtful`: they are there, unless an earlier operation has changed them. */
-interface Known {
+/** What is known of the documents with one key, at some point of the batch. */
+interface KeyState {
+  /** `doubtful` means that an earlier operation may have added or removed such a document. */
   presence: 'present' | 'absent' | 'doubtful';
-  /** Who else can reach them: the batch has `written` them, or one of its other filters `matches` them. */
-  reach?: 'written' | 'matches';
+  /**
+   * Why a filter on other paths may find these documents: the batch has `written` them, or they
+   * were `matched` by such a filter when they were read.
+   */
+  exposure?: 'written' | 'matched';
 }
 
-/** Follows, through the batch, the equality filters that name the same paths. A key is the JSON of their values. */
+/** With more filters than this, the server isn't asked which keys they match. */
+const MOST_FILTERS_TO_ASK_ABOUT = 100;
+
+/** Follows the keys of one set of paths, such as `['org', 'email']`, through the batch. */
 class KeyTracker {
-  /** The values that filters ask for, by key. */
+  /** The values that the upserts ask for, by key. */
   readonly wanted = new Map<string, unknown[]>();
-  readonly #known = new Map<string, Known>();
+  readonly #states = new Map<string, KeyState>();
   /** The keys that are or were present, as a collation might compare them. */
-  readonly #loosely = new Set<string>();
-  /** The operations still to come that can take a match away. */
+  readonly #looseKeys = new Set<string>();
+  /**
+   * The operations still to come that can take a match away, by a delete or a change of its key.
+   */
   #removers = new Set<BulkOperation>();
-  /** False once a document may have a key that is not known. */
-  #isExact = true;
+  /** This turns false once a document may have a key that the tracker hasn't seen. */
+  #knowsAllKeys = true;
 
   constructor(readonly paths: readonly string[]) {}
 
+  /** Reads which wanted keys are stored. `earlier` are the operations before the last upsert. */
   async read(call: DriverCall, earlier: readonly BulkOperation[]): Promise<void> {
     for await (const values of findValues(call, this.paths, this.wanted.values())) {
-      const keys = this.#keysOf(values);
-      for (const key of keys) this.#known.set(key, { presence: 'present' });
+      const keys = this.#registerKeys(values);
+      for (const key of keys) this.#states.set(key, { presence: 'present' });
       // Only a collation makes the server find a value that nobody asked for.
-      if (!keys.some((key) => this.wanted.has(key))) this.#isExact = false;
+      if (!keys.some((key) => this.wanted.has(key))) this.#knowsAllKeys = false;
     }
-    this.#removers = new Set(earlier.filter((operation) => mayChangeMatches(operation, this.paths)));
-    const others = [...this.#removers]
-      .map(({ write }) => write!)
-      .filter((write) => !this.#keyIn(write));
-    if (others.length === 0 || this.#known.size === 0) return;
+    this.#removers = new Set(
+      earlier.filter((operation) => mayChangeMatches(operation, this.paths)),
+    );
+    await this.#readExposedKeys(call);
+  }
+
+  /** Finds the stored keys that may be removed by an operation whose filter is on other paths. */
+  async #readExposedKeys(call: DriverCall): Promise<void> {
+    const writes = [...this.#removers]
+      .flatMap(({ write }) => write ?? [])
+      .filter((write) => !this.#keyInFilter(write));
+    if (writes.length === 0 || this.#states.size === 0) return;
     const canAsk =
-      others.length <= 100 &&
-      others.every((write) => isCombinable(write) && !write.matching.collation);
-    const also = canAsk ? { $or: others.map(({ filter }) => filter) } : undefined;
-    for await (const values of findValues(call, this.paths, this.wanted.values(), also)) {
-      for (const key of combinationsOf(values).map(scopeJson)) this.#of(key).reach = 'matches';
+      writes.length <= MOST_FILTERS_TO_ASK_ABOUT &&
+      writes.every((write) => isCombinable(write) && !write.matching.collation);
+    // If the server can't be asked, every stored key counts as matched.
+    const anyFilter = canAsk ? { $or: writes.map(({ filter }) => filter) } : undefined;
+    for await (const values of findValues(call, this.paths, this.wanted.values(), anyFilter)) {
+      for (const key of combinationsOf(values).map(scopeJson)) {
+        this.#stateOf(key).exposure = 'matched';
+      }
     }
   }
 
+  /** Tells what an upsert for these values does, after the operations that were followed so far. */
   expect(values: unknown[]): Expectation {
-    const { presence } = this.#of(scopeJson(values));
-    if (presence !== 'absent') return presence === 'present' ? 'match' : 'at risk';
-    return this.#isExact && !this.#loosely.has(looseJson(values)) ? 'insert' : 'likely insert';
+    const { presence } = this.#stateOf(scopeJson(values));
+    if (presence === 'present') return 'match';
+    if (presence === 'doubtful') return 'at risk';
+    const isSurelyAbsent = this.#knowsAllKeys && !this.#looseKeys.has(looseJson(values));
+    return isSurelyAbsent ? 'insert' : 'likely insert';
   }
 
-  /** Takes in what an operation does. `expectation` is its own, if it has one. */
+  /** Records what the next operation does to the keys. Only an upsert has an `expectation`. */
   follow(operation: BulkOperation, expectation?: Expectation): void {
     const { kind, write } = operation;
+    if (kind === 'insert') this.#recordDocument(dataOf(operation.root.data), true);
+    if (!write) return;
+
     const isRemover = this.#removers.delete(operation);
-    if (isRemover) this.#remove(write!, kind === 'delete');
-    if (kind === 'insert') this.#write(dataOf(operation.root.data), true);
-    if (!write || kind === 'delete' || (!isRemover && (!write.upsert || expectation === 'match')))
-      return;
+    if (isRemover) this.#recordRemoval(write, kind === 'delete');
+    if (kind === 'delete') return;
+    const mayInsert = write.upsert && expectation !== 'match';
+    if (!isRemover && !mayInsert) return;
+
     const after = predictWrite(write, documentFromFilter(write.filter));
-    const isCertain =
-      expectation === 'insert' ||
-      (expectation !== undefined && expectation !== 'unknown' && !isRemover);
-    const isBlind = isRemover && !write.replacement && this.#valuesIn(after).includes(undefined);
-    if (isBlind) this.#isExact = false;
-    this.#write(after, isCertain);
+    // An update may change one part of a key, and leave a stored value that wasn't read in another.
+    const leavesUnreadKey =
+      isRemover && !write.replacement && this.#valuesIn(after).includes(undefined);
+    if (leavesUnreadKey) this.#knowsAllKeys = false;
+    const wasLookedUp = expectation !== undefined && expectation !== 'unknown';
+    const isCertain = expectation === 'insert' || (wasLookedUp && !isRemover);
+    this.#recordDocument(after, isCertain);
   }
 
-  #remove(write: QueryWrite, isDelete: boolean): void {
-    const key = this.#keyIn(write);
-    const all = key ? [] : [...this.#known.values()];
+  /** Records that a write may delete its matches, or give them another key. */
+  #recordRemoval(write: QueryWrite, isDelete: boolean): void {
+    const key = this.#keyInFilter(write);
+    if (key) {
+      markRemoved(this.#stateOf(key), isDelete);
+      return;
+    }
+    // The removers' filters were looked up together. So only if there is just one, and it is a
+    // deleteMany, are the keys that they matched surely gone.
+    const states = [...this.#states.values()];
     const isOnlyRemover =
-      this.#removers.size === 0 && all.every(({ presence }) => presence !== 'doubtful');
-    for (const known of key ? [this.#of(key)] : all.filter(({ reach }) => reach)) {
-      // What is deleted by its own key, or by the one deleteMany, is gone.
-      const isGone =
-        isDelete && (key || (write.many && isOnlyRemover && known.reach !== 'written'));
-      known.presence = isGone || known.presence === 'absent' ? 'absent' : 'doubtful';
+      this.#removers.size === 0 && states.every(({ presence }) => presence !== 'doubtful');
+    const deletesAllMatched = isDelete && write.many && isOnlyRemover;
+    for (const state of states) {
+      if (state.exposure) markRemoved(state, deletesAllMatched && state.exposure === 'matched');
     }
   }
 
-  #write(document: Prediction, isCertain: boolean): void {
+  /** Records that this document exists from now on. Without `isCertain`, it only may. */
+  #recordDocument(document: Prediction, isCertain: boolean): void {
     const values = this.#valuesIn(document);
-    if (values.includes(UNKNOWN)) return void (this.#isExact = false);
-    for (const known of this.#keysOf(values).map((key) => this.#of(key))) {
-      if (isCertain) known.presence = 'present';
-      else if (known.presence === 'absent') known.presence = 'doubtful';
-      known.reach = 'written';
+    if (values.includes(UNKNOWN)) {
+      this.#knowsAllKeys = false;
+      return;
+    }
+    for (const key of this.#registerKeys(values)) {
+      const state = this.#stateOf(key);
+      if (isCertain) state.presence = 'present';
+      else if (state.presence === 'absent') state.presence = 'doubtful';
+      state.exposure = 'written';
     }
   }
 
-  #of(key: string): Known {
-    return getOrCreate(this.#known, key, () => ({ presence: 'absent' }));
+  #stateOf(key: string): KeyState {
+    return getOrCreate(this.#states, key, () => ({ presence: 'absent' }));
   }
 
-  #keysOf(values: readonly unknown[]): string[] {
+  /** Gives the keys that find a document with these values, and remembers their loose forms. */
+  #registerKeys(values: readonly unknown[]): string[] {
     const combinations = combinationsOf(values);
-    for (const combination of combinations) this.#loosely.add(looseJson(combination));
+    for (const combination of combinations) this.#looseKeys.add(looseJson(combination));
     return combinations.map(scopeJson);
   }
 
@@ -135,59 +180,91 @@ class KeyTracker {
     return this.paths.map((path) => predictedValueAt(document, path.split('.')));
   }
 
-  /** The key of a filter that names exactly these paths. */
-  #keyIn({ filter, matching }: QueryWrite): string | undefined {
+  /** Gives the key that the write's filter asks for, if it names exactly this tracker's paths. */
+  #keyInFilter({ filter, matching }: QueryWrite): string | undefined {
     const equalities = matching.collation ? undefined : plainEqualitiesOf(filter);
-    const isOwn =
+    const hasSamePaths =
       equalities?.size === this.paths.length && this.paths.every((path) => equalities.has(path));
-    return isOwn ? scopeJson(this.paths.map((path) => equalities.get(path))) : undefined;
+    return hasSamePaths ? scopeJson(this.paths.map((path) => equalities.get(path))) : undefined;
   }
 }
 
-/** For each upsert whose match has not been read. `operations` are in the server's order. */
+function markRemoved(state: KeyState, isCertain: boolean): void {
+  if (isCertain) state.presence = 'absent';
+  else if (state.presence === 'present') state.presence = 'doubtful';
+}
+
+/**
+ * Gives an expectation for each upsert that has no document in `matches`. `operations` are in the
+ * server's order.
+ */
 export async function expectOutcomes(
   call: DriverCall,
   operations: readonly BulkOperation[],
   matches: Map<QueryWrite, Data | null>,
 ): Promise<Map<QueryWrite, Expectation>> {
+  const { trackers, questions, lastIndex } = trackUpserts(call, operations, matches);
+  for (const tracker of trackers) await tracker.read(call, operations.slice(0, lastIndex));
+
+  const expectations = new Map<QueryWrite, Expectation>();
+  for (const [index, operation] of operations.entries()) {
+    const { write } = operation;
+    const expectation = write && questions.get(write)?.();
+    if (write && expectation) expectations.set(write, expectation);
+    if (index >= lastIndex) continue;
+    for (const tracker of trackers) tracker.follow(operation, expectation);
+  }
+  return expectations;
+}
+
+interface TrackedUpserts {
+  readonly trackers: readonly KeyTracker[];
+  /** Each upsert has a function that gives its expectation, once the batch is followed up to it. */
+  readonly questions: Map<QueryWrite, () => Expectation>;
+  /**
+   * The index of the last upsert that a tracker answers for. What comes after it doesn't matter.
+   */
+  readonly lastIndex: number;
+}
+
+/** Makes one tracker for each set of paths that the upserts filter on. */
+function trackUpserts(
+  call: DriverCall,
+  operations: readonly BulkOperation[],
+  matches: Map<QueryWrite, Data | null>,
+): TrackedUpserts {
   const trackers = new Map<string, KeyTracker>();
-  const lookUps = new Map<QueryWrite, () => Expectation>();
+  const questions = new Map<QueryWrite, () => Expectation>();
   const canLookUp = !isUnacknowledged(call) && !call.model.schema.get('collation');
-  const numbersId = sequencesOfFamily(call.model).some(({ path }) => path === '_id');
-  let last = 0;
-  operations.forEach(({ write }, index) => {
-    if (!write || matches.get(write) || !write.upsert) return;
+  const isIdNumbered = sequencesOfFamily(call.model).some(({ path }) => path === '_id');
+  let lastIndex = 0;
+  for (const [index, { write }] of operations.entries()) {
+    if (!write?.upsert || matches.get(write)) continue;
     const equalities = canLookUp && !write.matching.collation && plainEqualitiesOf(write.filter);
-    // An _id can't be filled in afterwards, should the match vanish.
-    if (!equalities || (numbersId && !equalities.has('_id')))
-      return void lookUps.set(write, () => 'unknown');
+    // An _id can't be filled in afterwards, should an expected match vanish.
+    if (!equalities || (isIdNumbered && !equalities.has('_id'))) {
+      questions.set(write, () => 'unknown');
+      continue;
+    }
     const paths = [...equalities.keys()].sort();
     const tracker = getOrCreate(trackers, JSON.stringify(paths), () => new KeyTracker(paths));
     const values = paths.map((path) => equalities.get(path));
     tracker.wanted.set(scopeJson(values), values);
-    lookUps.set(write, () => tracker.expect(values));
-    last = index;
-  });
-  for (const tracker of trackers.values()) await tracker.read(call, operations.slice(0, last));
-
-  const expectations = new Map<QueryWrite, Expectation>();
-  operations.forEach((operation, index) => {
-    const expectation = operation.write && lookUps.get(operation.write)?.();
-    if (expectation) expectations.set(operation.write!, expectation);
-    if (index < last) for (const tracker of trackers.values()) tracker.follow(operation, expectation);
-  });
-  return expectations;
+    questions.set(write, () => tracker.expect(values));
+    lastIndex = index;
+  }
+  return { trackers: [...trackers.values()], questions, lastIndex };
 }
 
-/** An array equals itself, and matches each of its elements too. */
+/**
+ * Lists the filter values that find a document with these values. A stored array is found by itself
+ * and by each element, so `['a', [1, 2]]` gives `['a', [1, 2]]`, `['a', 1]` and `['a', 2]`.
+ */
 function combinationsOf(values: readonly unknown[]): unknown[][] {
-  return values.reduce<unknown[][]>(
-    (combinations, value) => {
-      const choices = Array.isArray(value) ? [value, ...value.flat()] : [value];
-      return combinations.flatMap((combination) =>
-        choices.map((choice) => [...combination, choice]),
-      );
-    },
-    [[]],
-  );
+  let combinations: unknown[][] = [[]];
+  for (const value of values) {
+    const choices = Array.isArray(value) ? [value, ...value.flat()] : [value];
+    combinations = combinations.flatMap((start) => choices.map((choice) => [...start, choice]));
+  }
+  return combinations;
 }

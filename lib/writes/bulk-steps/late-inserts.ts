@@ -1,3 +1,8 @@
+/**
+ * Deals with the upserts of a `bulkWrite` that didn't do what `expectations.ts` expected. One that
+ * matched instead of inserting has left its number unused. One that inserted instead of matching, a
+ * "late insert", has stored a document without a number.
+ */
 import type { mongo } from 'mongoose';
 import { sequenceError } from '../../errors';
 import { modelForData } from '../../model/sequences';
@@ -14,15 +19,19 @@ import { scopeJson } from '../../values/scope';
 import { BLANK, isBlank } from '../../values/values';
 import type { DriverCall, WriteResult } from '../common/call';
 
-/** An upsert has matched where it was expected to insert. In a transaction, its number must not become a gap. */
+/**
+ * Call this when an upsert has matched though it was expected to insert. If an upsert drew a number
+ * in a transaction, this aborts the transaction, so that the number doesn't become a gap.
+ */
 export async function refuseUnusedNumbers(assignments: readonly Assignment[]): Promise<void> {
+  // The document of an upsert is only predicted: it has `onAssign`, and no Mongoose document.
   const unused = assignments.find(
     ({ slot: { root }, transaction, number }) =>
       !root.document && root.onAssign && transaction && number !== undefined,
   );
-  if (!unused) return;
+  if (!unused?.transaction) return;
   const { sequence } = unused.slot;
-  await abortForCaller(unused.transaction!.sessionFor(sequence));
+  await abortForCaller(unused.transaction.sessionFor(sequence));
   throw sequenceError(
     'UNSUPPORTED',
     sequence.name,
@@ -30,41 +39,52 @@ export async function refuseUnusedNumbers(assignments: readonly Assignment[]): P
   );
 }
 
-/** Numbers what was inserted because its match was deleted after the look-up. */
+/**
+ * Numbers the documents that upserts inserted because their match was deleted after the look-up.
+ */
 export async function numberLateInserts(
   call: DriverCall,
   { upsertedIds = {} }: WriteResult,
   assignments: readonly Assignment[],
 ): Promise<void> {
   const { model, collection, session, options } = call;
-  const spell = (slot: Slot, scope: readonly unknown[]): string =>
-    scopeJson([
-      slot.sequence.name,
-      scope,
-      slot.sequence.writtenPaths.map(({ leaf }) => valueAt(slot.container, leaf)),
-    ]);
-  const known = new Set(assignments.map(({ slot, target }) => spell(slot, target.id.scope)));
-  const unknown = (slot: Slot): Slot[] => {
-    if (isBlank(valueIn(slot))) return [slot];
-    return known.has(spell(slot, scopeOf(slot))) ? [] : [{ ...slot, state: 'numbered' }];
-  };
-  // In an unordered batch the driver's indexes are not the operations', so all upserted ids are read.
+  const assigned = new Set(
+    assignments.map(({ slot, target }) => numberKeyOf(slot, target.id.scope)),
+  );
+  // In an unordered batch the driver's indexes are not the operations', so all upserted ids are
+  // read.
   for await (const ids of inBatches(Object.values<mongo.ObjectId>(upsertedIds))) {
     const readOptions = { ...freshRead(session), batchSize: ids.length + 1 };
+    const documents = await collection.find({ _id: { $in: ids } }, readOptions).toArray();
     const updates: mongo.AnyBulkWriteOperation[] = [];
-    const roots = (await collection.find({ _id: { $in: ids } }, readOptions).toArray()).map(
-      (data): TopDocument => ({
-        model: modelForData(model, data),
-        data,
-        onAssign(segments, value) {
-          const path = segments.join('.');
-          const filter = { _id: data._id, [path]: BLANK };
-          updates.push({ updateOne: { filter, update: { $set: { [path]: value } } } });
-        },
-      }),
-    );
-    await numberSlots(roots.flatMap(slotsOf).flatMap(unknown), call);
+    const roots = documents.map((data): TopDocument => ({
+      model: modelForData(model, data),
+      data,
+      onAssign(segments, value) {
+        const path = segments.join('.');
+        const filter = { _id: data._id, [path]: BLANK };
+        updates.push({ updateOne: { filter, update: { $set: { [path]: value } } } });
+      },
+    }));
+    const slots = roots.flatMap(slotsOf).flatMap((slot) => slotStillToNumber(slot, assigned) ?? []);
+    await numberSlots(slots, call);
     const writeConcern = options.writeConcern as mongo.WriteConcern;
     if (updates.length > 0) await collection.bulkWrite(updates, { session, writeConcern });
   }
+}
+
+/**
+ * A blank slot needs a number. A value that this call didn't assign is the caller's own, and its
+ * counter has yet to hear of it.
+ */
+function slotStillToNumber(slot: Slot, assigned: ReadonlySet<string>): Slot | undefined {
+  if (isBlank(valueIn(slot))) return slot;
+  if (assigned.has(numberKeyOf(slot, scopeOf(slot)))) return undefined;
+  return { ...slot, state: 'numbered' };
+}
+
+/** Identifies a slot's number by its sequence, its scope and the values at its written paths. */
+function numberKeyOf({ sequence, container }: Slot, scope: readonly unknown[]): string {
+  const values = sequence.writtenPaths.map(({ leaf }) => valueAt(container, leaf));
+  return scopeJson([sequence.name, scope, values]);
 }

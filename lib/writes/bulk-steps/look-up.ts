@@ -1,16 +1,26 @@
-/** The reads that a `bulkWrite` needs, for many operations at a time. */
+/**
+ * The reads that a `bulkWrite` needs before it is sent. One read for each operation would undo the
+ * point of a bulk write, so each command here answers for many operations.
+ */
 import { literal } from '../../scan/expressions';
 import { groupBy, inBatches } from '../../support/batches';
 import { bsonTypeOf, isPlainObject, type Data } from '../../support/data';
+import { getOrCreate } from '../../support/maps';
 import { isCombinable, plainEqualitiesOf } from '../../syntax/filters';
 import { scopeJson } from '../../values/scope';
 import { lookUpOptions, type DriverCall } from '../common/call';
 import type { QueryWrite } from '../update-steps/query-write';
 
-/** The server tries each document on each filter of a batch, so a batch's work grows as its square. */
+/**
+ * The server tries each document on each filter of a `$facet`, so its work grows as the square of
+ * this number.
+ */
 const FILTERS_IN_A_FACET = 200;
 
-/** `$sort` knows only 1 and -1. The driver reads a sort's other spellings, such as 'desc', for `find` alone. */
+/**
+ * Whether the write's match can be found in an aggregation. `$sort` knows only 1 and -1. The driver
+ * translates other spellings, such as 'desc', only for `find`.
+ */
 function fitsInFacet(write: QueryWrite): boolean {
   const { sort = {} } = write.matching;
   const isPlainSort =
@@ -18,70 +28,76 @@ function fitsInFacet(write: QueryWrite): boolean {
   return isPlainSort && isCombinable(write);
 }
 
-function sizeIn({ model }: DriverCall): (value: unknown) => number {
-  return (value) => model.base.mongo.BSON.calculateObjectSize({ value });
+function bsonSizeOf({ model }: DriverCall, value: unknown): number {
+  return model.base.mongo.BSON.calculateObjectSize({ value });
 }
 
-/** The values at `paths` of the documents that hold any of the `wanted` values, and match `also`. */
+/**
+ * Finds the documents that have one of the `wanted` lists of values at `paths`, and that match
+ * `also`. Gives each list of values that they have there.
+ */
 export async function* findValues(
   call: DriverCall,
   paths: readonly string[],
   wanted: Iterable<unknown[]>,
   also?: Data,
 ): AsyncGenerator<unknown[]> {
-  for await (const batch of inBatches(wanted, sizeIn(call))) {
-    const filterFor = (values: unknown[]): Data =>
-      Object.fromEntries(paths.map((path, index) => [path, { $eq: values[index] }]));
-    const any =
-      paths.length === 1
-        ? { [paths[0]]: { $in: batch.map(([value]) => value) } }
-        : { $or: batch.map(filterFor) };
-    const pipeline = [
-      { $match: also ? { $and: [any, also] } : any },
-      ...(batch.length === 1 ? [{ $limit: 1 }] : []),
-      { $group: { _id: { values: paths.map((path) => `$${path}`) } } },
-    ];
+  for await (const batch of inBatches(wanted, (values) => bsonSizeOf(call, values))) {
+    const hasWanted = ifHasAnyOf(paths, batch);
+    const pipeline: Data[] = [{ $match: also ? { $and: [hasWanted, also] } : hasWanted }];
+    if (batch.length === 1) pipeline.push({ $limit: 1 });
+    pipeline.push({ $group: { _id: { values: paths.map((path) => `$${path}`) } } });
     const options = {
       ...lookUpOptions(call),
       batchSize: batch.length + 1,
       let: call.options.let ?? {},
     };
-    for await (const { _id } of await call.collection.aggregate(pipeline, options))
-      yield _id.values;
+    const groups = await call.collection.aggregate(pipeline, options);
+    for await (const { _id } of groups) yield _id.values;
   }
 }
 
-/** For each write, the first document that it matches, if any. */
+function ifHasAnyOf(paths: readonly string[], wanted: readonly unknown[][]): Data {
+  if (paths.length === 1) return { [paths[0]]: { $in: wanted.map(([value]) => value) } };
+  const ifHas = (values: unknown[]): Data =>
+    Object.fromEntries(paths.map((path, index) => [path, { $eq: values[index] }]));
+  return { $or: wanted.map(ifHas) };
+}
+
+/** Reads the first match of each write. It finds their `_id`s first, and then the documents. */
 export async function findMatches(
   call: DriverCall,
   writes: readonly QueryWrite[],
 ): Promise<Map<QueryWrite, Data | undefined>> {
-  const read = async (filter: Data, options: Data): Promise<Data[]> =>
-    (await call.collection.find(filter, { ...options, ...lookUpOptions(call) })).toArray();
   if (writes.length === 1) {
-    const [match] = await read(writes[0].filter, { ...writes[0].matching, limit: 1 });
-    return new Map([[writes[0], match]]);
+    const [write] = writes;
+    const [match] = await readAll(call, write.filter, { ...write.matching, limit: 1 });
+    return new Map([[write, match]]);
   }
-  const found = await findMatchingIds(
-    call,
-    writes.filter((write) => idNamedBy(write) === undefined),
-  );
-  const ids = writes.map((write) => idNamedBy(write) ?? found.get(write)![0]);
-  const byId = new Map<string, Data>();
-  const known = ids.filter((id) => id !== undefined);
-  for await (const batch of inBatches(known, sizeIn(call))) {
-    for (const data of await read({ _id: { $in: batch } }, { batchSize: batch.length + 1 }))
-      byId.set(scopeJson(data._id), data);
+  const writesWithoutId = writes.filter((write) => idNamedBy(write) === undefined);
+  const foundIds = await findMatchingIds(call, writesWithoutId);
+  const ids = writes.map((write) => idNamedBy(write) ?? foundIds.get(write)?.[0]);
+
+  const documentsById = new Map<string, Data>();
+  const idsToRead = ids.filter((id) => id !== undefined);
+  for await (const batch of inBatches(idsToRead, (id) => bsonSizeOf(call, id))) {
+    const documents = await readAll(call, { _id: { $in: batch } }, { batchSize: batch.length + 1 });
+    for (const document of documents) documentsById.set(scopeJson(document._id), document);
   }
-  return new Map(
-    writes.map((write, at) => [
-      write,
-      ids[at] === undefined ? undefined : byId.get(scopeJson(ids[at])),
-    ]),
-  );
+  const documentWith = (id: unknown): Data | undefined =>
+    id === undefined ? undefined : documentsById.get(scopeJson(id));
+  return new Map(writes.map((write, index) => [write, documentWith(ids[index])]));
 }
 
-/** Where the filter is only an `_id` that no collation can hold equal to another. */
+async function readAll(call: DriverCall, filter: Data, options: Data): Promise<Data[]> {
+  const cursor = await call.collection.find(filter, { ...options, ...lookUpOptions(call) });
+  return cursor.toArray();
+}
+
+/**
+ * Gives the `_id` of a filter that has nothing else. A string doesn't count, because a collation
+ * may hold it equal to another.
+ */
 function idNamedBy({ filter }: QueryWrite): unknown {
   const equalities = plainEqualitiesOf(filter);
   const id = equalities?.size === 1 ? equalities.get('_id') : undefined;
@@ -89,46 +105,35 @@ function idNamedBy({ filter }: QueryWrite): unknown {
 }
 
 /**
- * For each write, the `_id` of its first match. With `among`, each of those that it matches.
- * The answer of a `$facet` is one document, so it can't hold the matches themselves.
+ * Gives each write the `_id` of its first match. With `among`, it gives all of those `_id`s that
+ * the write matches. The answer of a `$facet` is one document, so it can't hold the matches
+ * themselves.
  */
 export async function findMatchingIds(
   call: DriverCall,
   writes: readonly QueryWrite[],
   among?: unknown[],
 ): Promise<Map<QueryWrite, unknown[]>> {
-  const matches = new Map(writes.map((write): [QueryWrite, unknown[]] => [write, []]));
-  const within = among ? [{ _id: { $in: among } }] : [];
-  for (const write of writes.filter((one) => !fitsInFacet(one))) {
+  const idsByWrite = new Map(writes.map((write): [QueryWrite, unknown[]] => [write, []]));
+  const addId = (write: QueryWrite, id: unknown): void => {
+    getOrCreate(idsByWrite, write, () => []).push(id);
+  };
+
+  for (const write of writes) {
+    if (fitsInFacet(write)) continue;
+    const filter = { $and: [write.filter, ...ifAmong(among)] };
     const options = { ...write.matching, ...lookUpOptions(call), limit: among ? 0 : 1 };
-    for await (const { _id } of await call.collection.find(
-      { $and: [write.filter, ...within] },
-      { ...options, projection: { _id: 1 } },
-    ))
-      matches.get(write)!.push(_id);
+    const cursor = await call.collection.find(filter, { ...options, projection: { _id: 1 } });
+    for await (const { _id } of cursor) addId(write, _id);
   }
+
+  // One command has one collation.
   const byCollation = groupBy(writes.filter(fitsInFacet), ({ matching }) =>
     JSON.stringify(matching.collation),
   );
+  const sizeOf = ({ filter }: QueryWrite): number => bsonSizeOf(call, filter);
   for (const group of byCollation.values()) {
-    for await (const batch of inBatches(
-      group,
-      ({ filter }) => sizeIn(call)(filter),
-      FILTERS_IN_A_FACET,
-    )) {
-      const facets = batch.map(({ filter, matching: { sort } }, index) => [
-        { $match: filter },
-        ...(among
-          ? []
-          : [...(Object.keys(sort ?? {}).length > 0 ? [{ $sort: sort }] : []), { $limit: 1 }]),
-        { $project: { index: literal(index) } },
-      ]);
-      const pipeline = [
-        { $match: { $and: [{ $or: batch.map(({ filter }) => filter) }, ...within] } },
-        { $facet: Object.fromEntries(facets.map((stages, index) => [`f${index}`, stages])) },
-        { $project: { match: { $concatArrays: facets.map((_, index) => `$f${index}`) } } },
-        { $unwind: '$match' },
-      ];
+    for await (const batch of inBatches(group, sizeOf, FILTERS_IN_A_FACET)) {
       const { collation, let: variables } = batch[0].matching;
       const options = {
         ...lookUpOptions(call),
@@ -136,9 +141,31 @@ export async function findMatchingIds(
         let: variables,
         batchSize: batch.length + 1,
       };
-      for await (const { match } of await call.collection.aggregate(pipeline, options))
-        matches.get(batch[Number(match.index)])!.push(match._id);
+      const cursor = await call.collection.aggregate(facetPipeline(batch, among), options);
+      for await (const { match } of cursor) addId(batch[Number(match.index)], match._id);
     }
   }
-  return matches;
+  return idsByWrite;
+}
+
+/** Builds a pipeline that gives `{ match: { _id, index } }` for a match of `writes[index]`. */
+function facetPipeline(writes: readonly QueryWrite[], among?: unknown[]): Data[] {
+  const facets = writes.map(({ filter, matching: { sort } }, index) => {
+    const stages: Data[] = [{ $match: filter }];
+    if (!among) {
+      if (Object.keys(sort ?? {}).length > 0) stages.push({ $sort: sort });
+      stages.push({ $limit: 1 });
+    }
+    return [...stages, { $project: { index: literal(index) } }];
+  });
+  return [
+    { $match: { $and: [{ $or: writes.map(({ filter }) => filter) }, ...ifAmong(among)] } },
+    { $facet: Object.fromEntries(facets.map((stages, index) => [`f${index}`, stages])) },
+    { $project: { match: { $concatArrays: facets.map((_, index) => `$f${index}`) } } },
+    { $unwind: '$match' },
+  ];
+}
+
+function ifAmong(ids: unknown[] | undefined): Data[] {
+  return ids ? [{ _id: { $in: ids } }] : [];
 }

@@ -1,3 +1,14 @@
+/**
+ * Reads the matches of a `bulkWrite`, and tells which of them can't be trusted.
+ *
+ * All matches are read before the batch is sent, so an earlier operation can change what a later
+ * one meets. The later write would then carry the numbers of the wrong document:
+ *
+ *     deleteOne  { key: 'a' }
+ *     replaceOne { key: 'a' }   loses the match that was read
+ *     insertOne  { key: 'b' }
+ *     replaceOne { key: 'b' }   gains a match, though the read found none
+ */
 import { sequenceError, type SequenceError } from '../../errors';
 import { sequenceNameOf } from '../../model/sequences';
 import { lacksNumber } from '../../numbering/decide';
@@ -21,120 +32,167 @@ import type { QueryWrite } from '../update-steps/query-write';
 import { findMatches, findMatchingIds } from './look-up';
 import { mayChangeMatches, type BulkOperation } from './operations';
 
-/** For each write whose numbers depend on its match: that document, or null. */
+/**
+ * Gives each write that must read its match that document. It gives null if there is none, and for
+ * an `updateMany`, whose matches are not read.
+ */
 export async function readMatches(
   call: DriverCall,
   operations: readonly BulkOperation[],
 ): Promise<Map<QueryWrite, Data | null>> {
-  const needing = operations.flatMap(({ kind, write }) =>
+  const writes = operations.flatMap(({ kind, write }) =>
     kind === 'update' && write.needs?.mustReadMatch ? write : [],
   );
-  const found = await findMatches(
-    call,
-    needing.filter(({ many }) => !many),
-  );
-  return new Map(needing.map((write) => [write, found.get(write) ?? null]));
+  const singleWrites = writes.filter(({ many }) => !many);
+  const found = await findMatches(call, singleWrites);
+  return new Map(writes.map((write) => [write, found.get(write) ?? null]));
 }
 
-/** Those writes whose match an earlier operation may take away. `operations` are in the server's order. */
+/** A write whose match has been read, and its place in the batch. */
+interface Reader {
+  readonly write: QueryWrite;
+  readonly index: number;
+}
+
+/**
+ * Finds the writes whose match an earlier operation may delete, or change so that it no longer fits
+ * the filter. `operations` are in the server's order.
+ */
 export async function writesLosingMatch(
   call: DriverCall,
   operations: readonly BulkOperation[],
   matches: Map<QueryWrite, Data | null>,
 ): Promise<Set<QueryWrite>> {
   const losing = new Set<QueryWrite>();
-  const readersByPaths = new Map<string, Map<string, number[]>>();
-  operations.forEach(({ write }, index) => {
-    const match = write && matches.get(write);
-    if (!match) return;
-    const paths = JSON.stringify([...new Set(pathsOf(write.filter))].sort());
-    const readers = getOrCreate(readersByPaths, paths, () => new Map());
-    getOrCreate(readers, scopeJson(match._id), () => []).push(index);
-  });
-  const ids = [...matches.values()].flatMap((match) => (match ? [match._id] : []));
-  for (const [json, readers] of readersByPaths) {
-    const paths = JSON.parse(json);
-    const last = [...readers.values()].flat().reduce((a, b) => Math.max(a, b));
-    const changers = new Map<QueryWrite, number>();
-    operations
-      .slice(0, last)
-      .forEach((operation, index) => mayChangeMatches(operation, paths) && changers.set(operation.write!, index));
-    const reached = await findMatchingIds(
-      call,
-      [...changers.keys()].filter((write) => !matches.get(write)),
-      ids,
-    );
-    for (const [write, index] of changers) {
-      const own = reached.get(write) ?? [matches.get(write)!._id];
-      const later = own.flatMap((id) => readers.get(scopeJson(id)) ?? []);
-      for (const reader of later) if (reader > index) losing.add(operations[reader].write!);
+  const matchIds = [...matches.values()].flatMap((match) => (match ? [match._id] : []));
+  for (const [pathsJson, readersById] of groupReaders(operations, matches)) {
+    const readers = [...readersById.values()].flat();
+    const lastIndex = readers.reduce((highest, { index }) => Math.max(highest, index), 0);
+    const changers = writesChanging(JSON.parse(pathsJson), operations.slice(0, lastIndex));
+    const unreadChangers = [...changers.keys()].filter((write) => !matches.get(write));
+    const idsByChanger = await findMatchingIds(call, unreadChangers, matchIds);
+    for (const [changer, changerIndex] of changers) {
+      const match = matches.get(changer);
+      const changedIds = match ? [match._id] : (idsByChanger.get(changer) ?? []);
+      const affected = changedIds.flatMap((id) => readersById.get(scopeJson(id)) ?? []);
+      for (const { write, index } of affected) {
+        if (index > changerIndex) losing.add(write);
+      }
     }
   }
   return losing;
 }
 
-/** For some paths, the values that operations of the batch may have written there. */
+/** Groups the writes that have a match by their filter's paths, and then by the match's `_id`. */
+function groupReaders(
+  operations: readonly BulkOperation[],
+  matches: Map<QueryWrite, Data | null>,
+): Map<string, Map<string, Reader[]>> {
+  const readersByPaths = new Map<string, Map<string, Reader[]>>();
+  for (const [index, { write }] of operations.entries()) {
+    const match = write && matches.get(write);
+    if (!match) continue;
+    const pathsJson = JSON.stringify([...new Set(pathsOf(write.filter))].sort());
+    const readersById = getOrCreate(readersByPaths, pathsJson, () => new Map());
+    getOrCreate(readersById, scopeJson(match._id), () => []).push({ write, index });
+  }
+  return readersByPaths;
+}
+
+/** Gives the writes that may change what a filter on these paths matches, each with its index. */
+function writesChanging(
+  paths: readonly string[],
+  operations: readonly BulkOperation[],
+): Map<QueryWrite, number> {
+  const changers = new Map<QueryWrite, number>();
+  for (const [index, operation] of operations.entries()) {
+    if (operation.write && mayChangeMatches(operation, paths)) changers.set(operation.write, index);
+  }
+  return changers;
+}
+
+/** Collects the values that operations of the batch may have written at some paths. */
 class WrittenValues {
-  #values?: Map<string, Set<string>>;
+  /** This is undefined until a document is added. */
+  #valuesByPath?: Map<string, Set<string>>;
 
   constructor(private readonly paths: readonly string[]) {}
 
-  /** `keepsStored`: where the document shows nothing, a stored value may remain. */
+  /** With `keepsStored`, a path that the document lacks may still have its stored value. */
   add(document: unknown, keepsStored: boolean): void {
-    this.#values ??= new Map();
+    this.#valuesByPath ??= new Map();
     for (const path of this.paths) {
       const value = predictedValueAt(document, path.split('.'));
-      const isOpen =
+      // A missing _id is generated, and a dotted path may lead through an array.
+      const mayBeAnything =
         value === undefined
-          ? keepsStored || /^_id$|\./.test(path)
+          ? keepsStored || path === '_id' || path.includes('.')
           : value === UNKNOWN || Array.isArray(value);
-      getOrCreate(this.#values, path, () => new Set()).add(isOpen ? ANY : looseJson(value));
+      const values = getOrCreate(this.#valuesByPath, path, () => new Set());
+      values.add(mayBeAnything ? ANY_VALUE : looseJson(value));
     }
   }
 
+  /** Whether the write's filter may match one of the documents that were added. */
   mayMatch({ filter }: QueryWrite): boolean {
-    const mayHold = ([path, value]: [string, unknown]): boolean =>
-      [ANY, looseJson(value)].some((json) => this.#values?.get(path)?.has(json));
-    return this.#values !== undefined && [...(plainEqualitiesOf(filter) ?? [])].every(mayHold);
+    const valuesByPath = this.#valuesByPath;
+    if (!valuesByPath) return false;
+    const equalities = [...(plainEqualitiesOf(filter) ?? [])];
+    return equalities.every(([path, value]) =>
+      [ANY_VALUE, looseJson(value)].some((json) => valuesByPath.get(path)?.has(json)),
+    );
   }
 }
 
-const ANY = '';
+/** This stands for a value that isn't known. No value has the empty string as its JSON. */
+const ANY_VALUE = '';
 
 /**
- * Those writes of `matches` for which an earlier operation may make a match, or an earlier one than
- * was read. `draft`: that match has no number which an object around it could erase.
+ * Finds the writes in `matches` to which an earlier operation may give a match, or one that comes
+ * before the match that was read. The answer is `draft` if that can only be a new document that has
+ * no nested number to lose.
  */
 export function writesGainingMatch(
   operations: readonly BulkOperation[],
   matches: Map<QueryWrite, Data | null>,
 ): Map<QueryWrite, 'draft' | 'any'> {
-  const paths = [...new Set([...matches.keys()].flatMap(({ filter }) => pathsOf(filter)))];
-  const [edits, inserts, drafts] = [1, 2, 3].map(() => new WrittenValues(paths));
   const gaining = new Map<QueryWrite, 'draft' | 'any'>();
-  for (const operation of matches.size > 0 ? operations : []) {
+  if (matches.size === 0) return gaining;
+  const paths = [...new Set([...matches.keys()].flatMap(({ filter }) => pathsOf(filter)))];
+  const updated = new WrittenValues(paths);
+  const inserted = new WrittenValues(paths);
+  const insertedDrafts = new WrittenValues(paths);
+
+  for (const operation of operations) {
     const { kind, write } = operation;
-    if (kind === 'insert')
-      (slotsOf(operation.root).every(isDraft) ? drafts : inserts).add(operation.root.data, false);
-    if (!write || kind === 'delete') continue;
-    const match = matches.get(write);
-    const isUnique = match && plainEqualitiesOf(write.filter)?.has('_id');
-    if (match !== undefined && !isUnique) {
-      if (edits.mayMatch(write) || (!match && inserts.mayMatch(write))) gaining.set(write, 'any');
-      else if (!match && drafts.mayMatch(write)) gaining.set(write, 'draft');
+    if (kind === 'insert') {
+      const values = slotsOf(operation.root).every(hasNoNestedNumber) ? insertedDrafts : inserted;
+      values.add(operation.root.data, false);
     }
-    const after = (): unknown => predictWrite(write, documentFromFilter(write.filter));
-    if (mayChangeMatches(operation, paths)) edits.add(after(), !write.replacement);
-    else if (write.upsert && !match) inserts.add(after(), false);
+    if (!write || kind === 'delete') continue;
+
+    const match = matches.get(write);
+    const isOnlyPossibleMatch = match && plainEqualitiesOf(write.filter)?.has('_id');
+    if (matches.has(write) && !isOnlyPossibleMatch) {
+      if (updated.mayMatch(write) || (!match && inserted.mayMatch(write)))
+        gaining.set(write, 'any');
+      else if (!match && insertedDrafts.mayMatch(write)) gaining.set(write, 'draft');
+    }
+
+    const predicted = (): unknown => predictWrite(write, documentFromFilter(write.filter));
+    if (mayChangeMatches(operation, paths)) updated.add(predicted(), !write.replacement);
+    else if (write.upsert && !match) inserted.add(predicted(), false);
   }
   return gaining;
 }
 
-function isDraft(slot: Slot): boolean {
+/** A number at a path such as `meta.no` would be erased by an update that sets all of `meta`. */
+function hasNoNestedNumber(slot: Slot): boolean {
   const isNested = slot.sequence.writtenPaths.some(({ path }) => path.includes('.'));
   return !isNested || (isBlank(valueIn(slot)) && !lacksNumber(slot));
 }
 
+/** The error for a write that needs its match, when that match can't be known in advance. */
 export function dependsOnEarlier({ model }: DriverCall, cause?: unknown): SequenceError {
   return sequenceError(
     'UNSUPPORTED',

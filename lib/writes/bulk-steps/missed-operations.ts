@@ -19,7 +19,7 @@ import { inServerOrder, mayChangeMatches, type BulkOperation } from './operation
 import type { PendingUpdate } from './update-plans';
 import { WrittenDocuments } from './written-documents';
 
-/** The error for an operation on one document that the plugin's own condition has kept from it, if there is one. */
+/** Gives an error if one of the plugin's conditions may have made a single update miss. */
 export async function errorForMissedOperation(
   call: DriverCall,
   plans: Map<BulkOperation, PendingUpdate>,
@@ -29,6 +29,7 @@ export async function errorForMissedOperation(
   if (isUnacknowledged(call) || hasEachMatched(plans, operations, result)) return undefined;
   const ordered = inServerOrder(call, operations);
   const written = new WrittenDocuments(ordered);
+  // Each question is a filter that finds a document only if the operation may have missed it.
   const questions = ordered.flatMap((operation, index) => {
     const { write } = operation;
     if (operation.kind !== 'update' || !write || write.many) return [];
@@ -53,22 +54,30 @@ function mayGainMatchLater(written: WrittenDocuments, write: QueryWrite, index: 
   const paths = pathsOf(write.filter);
   return written
     .mayBeMatchedBy(write)
-    .some((later) => later.index > index && (later.isNew || mayChangeMatches(later.operation, paths)));
+    .some(
+      (later) => later.index > index && (later.isNew || mayChangeMatches(later.operation, paths)),
+    );
 }
 
+/**
+ * Whether the result's counts prove that no update has missed. With an `updateMany`, they can't.
+ */
 function hasEachMatched(
   plans: Map<BulkOperation, PendingUpdate>,
   operations: readonly BulkOperation[],
   { matchedCount = 0, upsertedCount = 0 }: WriteResult,
 ): boolean {
-  const writes = operations.flatMap(({ kind, write }) => (kind !== 'delete' && write) || []);
+  const writes = operations.flatMap(({ kind, write }) => (kind === 'delete' ? [] : (write ?? [])));
   // An upsert that the condition kept from its match has inserted instead.
   const expectedInserts = [...plans.values()].filter(({ outcome }) => outcome === 'insert').length;
   const accountedFor = matchedCount + Math.min(upsertedCount, expectedInserts);
   return !writes.some(({ many }) => many) && accountedFor === writes.length;
 }
 
-/** A filter for the document that was read, if its numbers are now neither those nor the ones that the write gave it. */
+/**
+ * Gives a filter that finds the match if another call has changed it first. Its numbers are then
+ * neither those that were read, nor those that this write gave it.
+ */
 function ifOvertaken({ pinned, missIf, changed }: MatchPlan): QueryWrite[] {
   if (missIf.length === 0) return [];
   const lacksOwnValue = changed

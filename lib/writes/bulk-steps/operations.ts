@@ -1,3 +1,4 @@
+/** Turns the driver's operations of a `bulkWrite` into the plugin's own form, and back again. */
 import { modelForData } from '../../model/sequences';
 import type { TopDocument } from '../../numbering/slot';
 import { sourceDocumentOf } from '../../seams/bulk-documents';
@@ -22,16 +23,18 @@ export type DriverOperation = { insertOne?: { document: Data } } & {
 export type BulkOperation = { readonly original: DriverOperation } & (
   | { readonly kind: 'insert'; readonly root: TopDocument; readonly write?: undefined }
   | { readonly kind: 'delete'; readonly write: QueryWrite }
-  /** `unchecked`: as it was before it was screened. */
+  /** The `write` has been through `checkBeforeReading`, and `unchecked` is the caller's version. */
   | { readonly kind: 'update'; readonly write: QueryWrite; readonly unchecked: QueryWrite }
   /** An update that `bulkSave` built. */
   | { readonly kind: 'save'; readonly write: QueryWrite; readonly saveUpdate: SaveUpdate }
-  /** The driver has the error for it. */
+  /** A malformed operation is sent as it is, so that the driver reports it. */
   | { readonly kind: 'invalid'; readonly write?: undefined }
 );
 
-const latestEdits = new WeakMap<object, SaveUpdate>();
+/** If an operation of `bulkSave` comes here again, its new `SaveUpdate` continues from the last. */
+const latestSaveUpdates = new WeakMap<object, SaveUpdate>();
 
+/** Tells an operation's kind. It also checks an update, and throws if that is refused. */
 export function bulkOperationOf(call: DriverCall, original: DriverOperation): BulkOperation {
   const { insertOne, updateOne, updateMany, replaceOne, deleteOne, deleteMany } = original;
   if (insertOne) {
@@ -51,8 +54,8 @@ export function bulkOperationOf(call: DriverCall, original: DriverOperation): Bu
   if (!(spec.update ?? spec.replacement)) return { kind: 'invalid', original };
   const saved = sourceDocumentOf(spec);
   if (saved) {
-    const saveUpdate = new SaveUpdate(saved).continuing(latestEdits.get(spec));
-    latestEdits.set(spec, saveUpdate);
+    const saveUpdate = new SaveUpdate(saved).continuing(latestSaveUpdates.get(spec));
+    latestSaveUpdates.set(spec, saveUpdate);
     return { kind: 'save', original, write, saveUpdate };
   }
   const matchesAreUnread = write.many || !plainEqualitiesOf(write.filter);
@@ -64,6 +67,7 @@ export function bulkOperationOf(call: DriverCall, original: DriverOperation): Bu
   };
 }
 
+/** Builds the driver's operation for a planned write. It keeps the caller's options. */
 export function operationFor({ original }: BulkOperation, write: QueryWrite): Data {
   const sent = toSend(write);
   const spec = {
@@ -72,40 +76,61 @@ export function operationFor({ original }: BulkOperation, write: QueryWrite): Da
     ...sent,
     upsert: write.upsert,
   };
-  return { [sent.replacement ? 'replaceOne' : write.many ? 'updateMany' : 'updateOne']: spec };
+  if (sent.replacement) return { replaceOne: spec };
+  return write.many ? { updateMany: spec } : { updateOne: spec };
 }
 
-/** The driver sends an unordered batch's inserts first, and its deletes last. */
+/**
+ * Gives the operations in the order in which they run. The driver sends an unordered batch's
+ * inserts first, and its deletes last.
+ */
 export function inServerOrder(
   { options }: DriverCall,
   operations: readonly BulkOperation[],
 ): readonly BulkOperation[] {
-  const rank = ({ kind }: BulkOperation): number =>
-    kind === 'insert' ? 0 : kind === 'delete' ? 2 : 1;
-  return options.ordered === false ? operations.toSorted((a, b) => rank(a) - rank(b)) : operations;
+  if (options.ordered !== false) return operations;
+  return operations.toSorted((a, b) => unorderedRankOf(a) - unorderedRankOf(b));
 }
 
-/** Whether the operation can change which documents a filter on these paths matches. */
-export function mayChangeMatches({ kind, write }: BulkOperation, paths: readonly string[]): boolean {
-  if (!write || kind === 'delete') return kind === 'delete';
+function unorderedRankOf({ kind }: BulkOperation): number {
+  if (kind === 'insert') return 0;
+  return kind === 'delete' ? 2 : 1;
+}
+
+/** Whether the operation can change which stored documents a filter on these paths matches. */
+export function mayChangeMatches(
+  { kind, write }: BulkOperation,
+  paths: readonly string[],
+): boolean {
+  if (kind === 'delete') return true;
+  if (!write) return false;
   const before = documentFromFilter(write.filter);
   const after = predictWrite(write, before);
-  const written = isPlainObject(write.update) ? pathsNamedBy(write.update) : undefined;
+  // A pipeline or a replacement may change any field.
+  const namedFields = isPlainObject(write.update)
+    ? pathsNamedBy(write.update).map(topLevelFieldOf)
+    : undefined;
+
   return paths.some((path) => {
+    // An operator such as `$expr` can read any field.
     if (path.startsWith('$')) return true;
-    const top = (one: unknown): string => String(one).split('.')[0];
-    if (path === '_id' || (written && !written.some((one) => top(one) === top(path)))) return false;
-    const [was, is] = [before, after].map((document: unknown) =>
-      predictedValueAt(document, path.split('.')),
-    );
-    if (is === UNKNOWN || was === UNKNOWN) return true;
-    // A pipeline leaves alone what it doesn't name.
-    if (was === undefined)
-      return (
-        !Array.isArray(write.update) ||
-        JSON.stringify(write.update.map(Object.keys)) !== '[["$set"]]' ||
-        is !== undefined
-      );
-    return scopeJson(was) !== scopeJson(is);
+    if (path === '_id') return false;
+    if (namedFields && !namedFields.includes(topLevelFieldOf(path))) return false;
+    const oldValue = predictedValueAt(before, path.split('.'));
+    const newValue = predictedValueAt(after, path.split('.'));
+    if (oldValue === UNKNOWN || newValue === UNKNOWN) return true;
+    if (oldValue !== undefined) return scopeJson(oldValue) !== scopeJson(newValue);
+    // The filter doesn't tell the old value, but a `$set` stage leaves alone what it doesn't name.
+    return !isOneSetStage(write.update) || newValue !== undefined;
   });
+}
+
+function topLevelFieldOf(path: string): string {
+  return path.split('.')[0];
+}
+
+function isOneSetStage(update: QueryWrite['update']): boolean {
+  if (!Array.isArray(update)) return false;
+  const stages = update.map((stage) => Object.keys(stage));
+  return stages.length === 1 && stages[0].length === 1 && stages[0][0] === '$set';
 }

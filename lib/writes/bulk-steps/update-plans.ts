@@ -1,4 +1,15 @@
-/** Plans the updates and replacements of a `bulkWrite`. Each was read alone, and an earlier one may change what it meets. */
+/**
+ * Plans the updates and replacements of a `bulkWrite`.
+ *
+ * A single update can read its match, and try again if it misses. A batch is sent once, and an
+ * earlier operation may change what a later one meets. So `planUpdates` takes these steps:
+ *
+ * 1. It reads the matches that are needed. A write whose match may change is "in doubt". That write
+ * is checked again as if it could meet any document, and is refused if it isn't safe then.
+ * 2. It asks the server for the documents that a write would be wrong for.
+ * 3. It works out which upserts will insert, and plans each write.
+ * 4. It finds the drafts that the writes may issue.
+ */
 import { SequenceError } from '../../errors';
 import { sequencesOfFamily } from '../../model/sequences';
 import type { Data } from '../../support/data';
@@ -9,7 +20,11 @@ import type { DriverCall } from '../common/call';
 import { DraftsOfMany, type Inserts } from '../drafts/drafts-of-many';
 import { findOneMatching } from '../update-steps/candidates';
 import { checkBeforeReading } from '../update-steps/check-before-reading';
-import { requireLateInsertPossible, planInsert, type PendingWrite } from '../update-steps/insert-plan';
+import {
+  requireLateInsertPossible,
+  planInsert,
+  type PendingWrite,
+} from '../update-steps/insert-plan';
 import {
   onlyUnnumbered,
   planMatch,
@@ -25,9 +40,9 @@ import { dependsOnEarlier, readMatches, writesGainingMatch, writesLosingMatch } 
 import { inServerOrder, type BulkOperation } from './operations';
 
 export interface PendingUpdate extends PendingWrite {
-  /** What an upsert is taken to do. */
+  /** What an upsert is expected to do. */
   readonly outcome?: 'match' | 'insert';
-  /** Where its match has been read. */
+  /** The plan for the write's match, if that has been read. */
   readonly matchPlan?: MatchPlan;
 }
 
@@ -42,13 +57,14 @@ type Update = Extract<BulkOperation, { kind: 'update' }>;
 
 /** What reading the matches has shown. */
 interface Matched {
-  /** For each write that depends on its match: that document, or null if it has none. */
+  /** Each write that depends on its match has that document here, or null if it has none. */
   readonly matches: Map<QueryWrite, Data | null>;
   readonly plans: Map<QueryWrite, MatchPlan>;
-  /** The operations whose match an earlier one may change, each with a form that is safe for any document. */
+  /** The operations that are in doubt, each with a version that is safe for any document. */
   readonly inDoubt: Map<BulkOperation, Update>;
 }
 
+/** Plans the batch, or throws before any document is written. It draws no numbers yet. */
 export async function planUpdates(
   call: DriverCall,
   given: readonly BulkOperation[],
@@ -65,7 +81,9 @@ export async function planUpdates(
   return { operations, plans, drafts };
 }
 
-/** Reads the matches that are needed, and plans each write whose match no earlier operation changes. */
+/**
+ * Reads the matches that are needed, and plans each write whose match no earlier operation changes.
+ */
 async function planMatches(call: DriverCall, ordered: readonly BulkOperation[]): Promise<Matched> {
   const matches = await readMatches(call, ordered);
   const gaining = writesGainingMatch(ordered, matches);
@@ -74,24 +92,30 @@ async function planMatches(call: DriverCall, ordered: readonly BulkOperation[]):
   const inDoubt = new Map<BulkOperation, Update>();
   const renumberedIds = new Set<string>();
   let mayHaveRenumberedAny = false;
-  for (const operation of ordered.filter((one) => one.kind === 'update')) {
+  for (const operation of ordered) {
+    if (operation.kind !== 'update') continue;
     const { write } = operation;
     const match = matches.get(write);
+    // A match is stale if an earlier operation may have changed its numbers.
     const isStale = match && (mayHaveRenumberedAny || renumberedIds.has(scopeJson(match._id)));
     if (isStale || gaining.has(write) || losing.has(write)) {
-      const safeWrite = unread(call, operation);
-      const isSettled =
-        !safeWrite.needs?.mustReadMatch || (gaining.get(write) === 'draft' && onlySetsAround(safeWrite));
-      if (!isSettled && match) throw dependsOnEarlier(call);
+      const safeWrite = checkForAnyMatch(call, operation);
+      // Setting an object around a number does no harm to a new draft, which has none to lose.
+      const needsNoMatch =
+        !safeWrite.needs?.mustReadMatch ||
+        (gaining.get(write) === 'draft' && onlySetsAround(safeWrite));
+      if (!needsNoMatch && match) throw dependsOnEarlier(call);
       matches.delete(write);
-      if (!isSettled) matches.set(safeWrite, null);
+      // `planMissInDoubt` decides about a write that still needs a match, and had none.
+      if (!needsNoMatch) matches.set(safeWrite, null);
       inDoubt.set(operation, { ...operation, write: safeWrite });
     } else if (match) {
       const plan = await planMatch(call, write, match);
       plans.set(write, plan);
       if (plan.changed.length > 0) renumberedIds.add(scopeJson(match._id));
     }
-    mayHaveRenumberedAny ||= Boolean((inDoubt.get(operation) ?? operation).write.needs?.changesUnreadNumbers);
+    const planned = inDoubt.get(operation) ?? operation;
+    if (planned.write.needs?.changesUnreadNumbers) mayHaveRenumberedAny = true;
   }
   return { matches, plans, inDoubt };
 }
@@ -108,6 +132,9 @@ async function refuseWrongUpdates(
   for (const write of writes) await refuseOtherPeriods(call, write);
 }
 
+/**
+ * Plans each update by what is known of its match: it was read, it is missing, or it isn't needed.
+ */
 async function planEach(
   call: DriverCall,
   operations: readonly BulkOperation[],
@@ -121,28 +148,37 @@ async function planEach(
     const { write } = operation;
     const matchPlan = matchPlans.get(write);
     const expected = expectations.get(write);
-    if (matchPlan)
-      plans.set(operation, { ...matchPlan, matchPlan, outcome: write.upsert ? 'match' : undefined });
-    else if (matches.has(write))
-      plans.set(operation, await planMiss(call, write, doubtful.has(operation), expected));
-    else if (await repeatsNumberOfMatch(call, write))
-      plans.set(operation, { slots: [], finish: () => ({ ...write, upsert: false }) });
-    else plans.set(operation, planUpsert(call, write, expected));
+    let plan: PendingUpdate;
+    if (matchPlan) {
+      plan = { ...matchPlan, matchPlan, outcome: write.upsert ? 'match' : undefined };
+    } else if (matches.has(write)) {
+      const planner = doubtful.has(operation) ? planMissInDoubt : planMiss;
+      plan = await planner(call, write, expected);
+    } else if (await repeatsNumberOfMatch(call, write)) {
+      plan = { slots: [], finish: () => ({ ...write, upsert: false }) };
+    } else {
+      plan = planUpsert(call, write, expected);
+    }
+    plans.set(operation, plan);
   }
   return plans;
 }
 
-/** Such an upsert may update, since every match has that number. It must not insert a document with it. */
+/**
+ * Whether this is an upsert that gives the number which its matches have already. It may update
+ * them, but it must not insert a document with that number.
+ */
 async function repeatsNumberOfMatch(call: DriverCall, write: QueryWrite): Promise<boolean> {
   if (!write.upsert || !write.needs?.repeatsStoredNumber) return false;
   return (await findOneMatching(call, [write])) !== undefined;
 }
 
-/** Makes the operation pass over the documents that appear, or change, after the plugin has looked. */
+/** Makes the operation skip the documents that appear, or change, after the plugin has looked. */
 function withConditions(plan: PendingUpdate, drafts: DraftsOfMany): PendingUpdate {
   return { ...plan, finish: () => drafts.withoutLateDrafts(withoutRefused(plan.finish())) };
 }
 
+/** Tells whether the batch may insert a document, which could be a draft. */
 function insertsIn(
   operations: readonly BulkOperation[],
   plans: Map<BulkOperation, PendingUpdate>,
@@ -154,8 +190,8 @@ function insertsIn(
   return operations.length > 1 ? 'among others' : 'alone';
 }
 
-/** The write as it is safe for any document that it may meet. */
-function unread(call: DriverCall, { unchecked }: Update): QueryWrite {
+/** Checks the caller's write again, this time as one whose match is unknown. */
+function checkForAnyMatch(call: DriverCall, { unchecked }: Update): QueryWrite {
   let safeWrite: QueryWrite;
   try {
     safeWrite = checkBeforeReading(call, unchecked, { matchesAreUnread: true, isInBulk: true });
@@ -168,48 +204,78 @@ function unread(call: DriverCall, { unchecked }: Update): QueryWrite {
   return safeWrite;
 }
 
+/**
+ * Whether this is a plain update that sets an object around a number, as `meta` is for `meta.no`.
+ */
 function onlySetsAround({ needs, upsert }: QueryWrite): boolean {
-  return !upsert && needs!.mayEraseNumbersOf.length > 0;
+  return !upsert && needs !== undefined && needs.mayEraseNumbersOf.length > 0;
 }
 
-/** For a write that would have to keep its match's numbers, and had no match when it was read. */
+/**
+ * Plans a write that needs its match and had none, though an earlier operation may give it one.
+ * Only an upserting replacement can be safe: numbered for an insert, it is also right for a match
+ * that this batch made.
+ */
+function planMissInDoubt(
+  call: DriverCall,
+  write: QueryWrite,
+  expected?: Expectation,
+): PendingUpdate {
+  const countsByParent = sequencesOfFamily(call.model).some(
+    ({ containers, scope }) => containers.length > 0 && scope.some(({ inRoot }) => inRoot),
+  );
+  const isHarmless =
+    write.upsert && write.replacement && !countsByParent && !write.needs?.errorIfMatched;
+  if (!isHarmless || expected === 'match' || expected === 'at risk') throw dependsOnEarlier(call);
+  return planUpsert(call, write, expected);
+}
+
+/** Plans a write that would have to keep its match's numbers, and for which no match was read. */
 async function planMiss(
   call: DriverCall,
   write: QueryWrite,
-  mayGainMatch: boolean,
   expected?: Expectation,
 ): Promise<PendingUpdate> {
-  if (mayGainMatch) {
-    // A replacement that is numbered for an insert is also right for a match that this batch made.
-    const countsByRoot = sequencesOfFamily(call.model).some(
-      ({ containers, scope }) => containers.length > 0 && scope.some(({ inRoot }) => inRoot),
-    );
-    const isHarmless = write.upsert && write.replacement && !countsByRoot && !write.needs?.errorIfMatched;
-    if (!isHarmless || expected === 'match' || expected === 'at risk') throw dependsOnEarlier(call);
-    return planUpsert(call, write, expected);
-  }
   if (write.many) {
     const narrowed = await onlyUnnumbered(call, write);
     return planUpsert(call, narrowed, write.needs?.errorIfMatched ? 'insert' : expected);
   }
-  // A document that came since the read has numbers that the write knows nothing of.
-  if (!write.upsert)
+  if (!write.upsert) {
+    // A document that came since the read has numbers that the write knows nothing of.
     return { slots: [], finish: () => ({ ...write, filter: matchingNothing(write.filter) }) };
+  }
   return planUpsert(call, write, write.replacement && expected === 'unknown' ? expected : 'insert');
 }
 
+/** Plans numbers for an upsert that may insert. Any other write is sent as it is. */
 function planUpsert(call: DriverCall, write: QueryWrite, expectation?: Expectation): PendingUpdate {
   if (!write.upsert) return { slots: [], finish: () => write };
-  if (expectation === 'unknown') return planInsert(call, write, 'possible');
-  if (expectation === 'insert') return { ...planInsert(call, write, 'none'), outcome: 'insert' };
-  if (expectation === 'likely insert')
-    return { ...planInsert(call, write, 'unlikely'), outcome: 'insert' };
-  try {
-    if (expectation === 'at risk') return planInsert(call, write, 'possible');
-  } catch (error) {
-    // It can't reserve a number, so if it does insert, it is numbered straight after.
-    if (codeOf(error) !== 'UNSUPPORTED') throw error;
+  switch (expectation) {
+    case 'unknown':
+      return planInsert(call, write, 'possible');
+    case 'insert':
+      return { ...planInsert(call, write, 'none'), outcome: 'insert' };
+    case 'likely insert':
+      return { ...planInsert(call, write, 'unlikely'), outcome: 'insert' };
+    case 'at risk':
+      return planUpsertAtRisk(call, write);
+    default:
+      return planExpectedMatch(call, write);
   }
+}
+
+/** Reserves a number in case the upsert inserts. If that isn't allowed, it is taken to match. */
+function planUpsertAtRisk(call: DriverCall, write: QueryWrite): PendingUpdate {
+  try {
+    return planInsert(call, write, 'possible');
+  } catch (error) {
+    if (codeOf(error) !== 'UNSUPPORTED') throw error;
+    return planExpectedMatch(call, write);
+  }
+}
+
+/** The upsert gets no number. If it inserts after all, `late-inserts.ts` numbers the document. */
+function planExpectedMatch(call: DriverCall, write: QueryWrite): PendingUpdate {
   requireLateInsertPossible(call, write);
   return { slots: [], finish: () => write, outcome: 'match' };
 }

@@ -1,4 +1,7 @@
-/** Tells which operations of a `bulkWrite` may write a document that another operation's filter matches. */
+/**
+ * Tells which operations of a `bulkWrite` may write a document that another operation's filter
+ * matches.
+ */
 import { groupBy } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { getOrCreate } from '../../support/maps';
@@ -8,15 +11,16 @@ import { predictWrite } from '../update-steps/insert-plan';
 import type { QueryWrite } from '../update-steps/query-write';
 import type { BulkOperation } from './operations';
 
-/** What one operation leaves of a document, as far as that can be told. */
+/** A document as one operation leaves it, as far as that can be predicted. */
 export interface Written {
   readonly index: number;
   readonly operation: BulkOperation;
   readonly data: Prediction;
-  /** It is a new document, so it has nothing but `data`. Otherwise it has stored values too. */
+  /** A new document has nothing but `data`. Any other has stored values too. */
   readonly isNew: boolean;
 }
 
+/** An upsert gives two documents, since it may either update or insert. */
 function writtenBy(operation: BulkOperation, index: number): Written[] {
   if (operation.kind === 'insert')
     return [{ index, operation, data: operation.root.data as Data, isNew: true }];
@@ -28,7 +32,7 @@ function writtenBy(operation: BulkOperation, index: number): Written[] {
 
 /** Finds the documents that a filter may match by its equality conditions, without trying each. */
 export class WrittenDocuments {
-  /** For each path that was asked for: the documents by their value there. */
+  /** For each path that was asked about, this groups the documents by their value there. */
   readonly #byPath = new Map<string, Map<string, Written[]>>();
 
   private readonly all: readonly Written[];
@@ -38,6 +42,9 @@ export class WrittenDocuments {
     this.all = operations.flatMap(writtenBy);
   }
 
+  /**
+   * Gives the documents that fit all of the filter's equality conditions. It ignores the others.
+   */
   mayBeMatchedBy({ filter }: QueryWrite): Written[] {
     const fromFilter = documentFromFilter(filter);
     const equalities = pathsOf(filter).flatMap((path) => {
@@ -48,18 +55,22 @@ export class WrittenDocuments {
       const byValue = this.#groupedBy(path);
       return [byValue.get(key) ?? [], byValue.get(ANY_VALUE) ?? []];
     });
+    // Only the documents that fit the most selective condition are tried on the rest.
     const sizeOf = ([exact, open]: Written[][]): number => exact.length + open.length;
     const [fewest = [this.all]] = candidates.sort((a, b) => sizeOf(a) - sizeOf(b));
-    const mayMatch = (one: Written): boolean =>
-      equalities.every(({ path, key }) => [key, ANY_VALUE].includes(keyAt(one, path)));
+    const mayMatch = (document: Written): boolean =>
+      equalities.every(({ path, key }) => [key, ANY_VALUE].includes(keyAt(document, path)));
     return fewest.flat().filter(mayMatch);
   }
 
   #groupedBy(path: string): Map<string, Written[]> {
-    return getOrCreate(this.#byPath, path, () => groupBy(this.all, (one) => keyAt(one, path)));
+    return getOrCreate(this.#byPath, path, () =>
+      groupBy(this.all, (document) => keyAt(document, path)),
+    );
   }
 }
 
+/** This stands for a value that isn't known. No value has the empty string as its JSON. */
 const ANY_VALUE = '';
 
 function keyAt({ data, isNew }: Written, path: string): string {

@@ -1,4 +1,8 @@
-/** Finds the stored drafts that some update queries may issue, and numbers them once the updates are stored. */
+/**
+ * Finds the top-level drafts that some update queries may issue, and numbers them once the updates
+ * are stored. An "old" document, which has no number though its sequence has no `when`, is treated
+ * alike if the update gives it a value under `explicit: 'overwrite'`.
+ */
 import type { Sequence } from '../../model/sequence';
 import { sequencesOfFamily } from '../../model/sequences';
 import { unnumberedFilter } from '../../model/unique-index';
@@ -29,7 +33,7 @@ export function draftSequencesOf(model: AnyModel): Sequence[] {
   );
 }
 
-/** Under `'overwrite'`, an old document that this write gives a value gets a generated one instead. */
+/** The sequences without `when` whose number this write generates for an old document. */
 export function oldSequencesOf({ needs }: QueryWrite): Sequence[] {
   return needs?.droppedValuesOf.filter(({ definition }) => !definition.when) ?? [];
 }
@@ -62,9 +66,8 @@ export async function findDrafts(
   const gapless = sequences.find(({ definition }) => definition.gapless);
   const mayNeedTransaction = gapless !== undefined && !call.session?.inTransaction();
   const ids: unknown[] = [];
-  for await (const stored of findMatching(call, writes, ifAnyUnnumbered(sequences), {
-    sort: { _id: 1 },
-  })) {
+  const matches = findMatching(call, writes, ifAnyUnnumbered(sequences), { sort: { _id: 1 } });
+  for await (const stored of matches) {
     const expected = forecast.for(stored);
     const drafts = draftsIn(call.model, sequences, expected);
     refuseUnusableDateOrScope(drafts, expected, (sequence) => forecast.datesFor(stored, sequence));
@@ -75,39 +78,55 @@ export async function findDrafts(
   return ids;
 }
 
-/** Tells what some writes will do to each document. A write that names another `_id` does nothing to it. */
+/**
+ * Tells what some writes will do to each document. A write that names another `_id` does nothing to
+ * it.
+ */
 export class Forecast {
-  readonly #byId: Map<string | undefined, QueryWrite[]>;
-  /** Those that name no `_id`, and so may match any document. */
-  readonly #open: readonly QueryWrite[];
-  readonly #byOpen: PossibleValues;
+  readonly #writesById: Map<string | undefined, QueryWrite[]>;
+  /** These writes name no `_id`, and so may match any document. */
+  readonly #writesWithoutId: readonly QueryWrite[];
+  readonly #valuesForAnyDocument: PossibleValues;
 
   constructor(writes: readonly QueryWrite[]) {
-    this.#byId = groupBy(writes, ({ filter }) =>
+    this.#writesById = groupBy(writes, ({ filter }) =>
       namesOneId(filter) ? scopeJson(documentFromFilter(filter)._id) : undefined,
     );
-    this.#open = this.#byId.get(undefined) ?? [];
-    this.#byOpen = new PossibleValues(this.#open);
+    this.#writesWithoutId = this.#writesById.get(undefined) ?? [];
+    this.#valuesForAnyDocument = new PossibleValues(this.#writesWithoutId);
   }
 
+  /**
+   * Predicts the document if just one write can match it. Otherwise it tells which paths may
+   * change.
+   */
   for(stored: Data): Expected {
-    const own = this.#byId.get(scopeJson(stored._id)) ?? [];
-    if (own.length + this.#open.length === 1) return afterWrite(own[0] ?? this.#open[0], stored);
-    const unknownPaths = this.#valuesFor(stored).flatMap((one) => one.pathsThatMayChange(stored));
+    const ownWrites = this.#writesById.get(scopeJson(stored._id)) ?? [];
+    if (ownWrites.length + this.#writesWithoutId.length === 1) {
+      return afterWrite(ownWrites[0] ?? this.#writesWithoutId[0], stored);
+    }
+    const unknownPaths = this.#valuesFor(stored).flatMap((values) =>
+      values.pathsThatMayChange(stored),
+    );
     return { data: stored, unknownPaths };
   }
 
   /** The dates that the writes may give the document. */
   datesFor(stored: Data, { date }: Sequence): unknown[] {
-    return date ? this.#valuesFor(stored).flatMap((one) => one.constantsAt(date.segments)) : [];
+    if (!date) return [];
+    return this.#valuesFor(stored).flatMap((values) => values.constantsAt(date.segments));
   }
 
   #valuesFor({ _id }: Data): PossibleValues[] {
-    return [this.#byOpen, new PossibleValues(this.#byId.get(scopeJson(_id)) ?? [])];
+    const ownWrites = this.#writesById.get(scopeJson(_id)) ?? [];
+    return [this.#valuesForAnyDocument, new PossibleValues(ownWrites)];
   }
 }
 
-/** Numbers those of these documents that are due by now. Gives the sequences whose values may have changed. */
+/**
+ * Numbers those of these documents that are due by now. Gives the sequences whose values may have
+ * changed.
+ */
 export async function numberDueDocuments(
   call: DriverCall,
   sequences: readonly Sequence[],

@@ -1,4 +1,11 @@
-/** What updates must do about drafts where their matches are not read one by one. See `drafts-to-number.ts`. */
+/**
+ * Handles drafts for `updateMany`, upserts and `bulkWrite`, whose matches are not read one by one.
+ * `drafts-to-number.ts` explains the approach.
+ *
+ * The drafts are found before the writes, and read again afterwards. A "late" draft is one that
+ * appears in between. The writes skip those where they can, and `late-drafts.ts` finds them where
+ * they can't.
+ */
 import type { Sequence } from '../../model/sequence';
 import type { Data } from '../../support/data';
 import { documentFromFilter, excluding, namesOneId } from '../../syntax/filters';
@@ -31,7 +38,10 @@ export class DraftsOfMany {
     private readonly subdocuments: DraftGroup,
   ) {}
 
-  /** Call this before the writes. With `gapless`, it restarts the call in a transaction if they may issue a draft. */
+  /**
+   * Call this before the writes. With `gapless`, it restarts the call in a transaction if they may
+   * issue a draft.
+   */
   static async find(
     call: DriverCall,
     writes: readonly QueryWrite[],
@@ -47,7 +57,10 @@ export class DraftsOfMany {
     return new DraftsOfMany(documents, await findSubdocumentDrafts(call, writes));
   }
 
-  /** Makes the write pass over the drafts that were not found, as if it had come a moment before them. */
+  /**
+   * Makes the write pass over the drafts that were not found, as if it had come a moment before
+   * them.
+   */
   withoutLateDrafts(write: QueryWrite): QueryWrite {
     const conditions = this.documents.flatMap((matches) => matches.ifLate(write));
     return { ...write, filter: excluding(write.filter, conditions) };
@@ -64,9 +77,11 @@ export class DraftsOfMany {
 
 /** The top-level documents that some writes match, and that lack a number of these sequences. */
 class UnnumberedMatches {
-  /** By their JSON, in `_id` order. */
+  /** The `_id`s that were found, by their JSON and in `_id` order. */
   #ids = new Map<string, unknown>();
+  /** Whether the writes get a condition that makes them skip late drafts. */
   #skipsLate = false;
+  /** If they don't, this finds the late drafts after the writes. */
   #findLate?: () => Promise<unknown[]>;
 
   constructor(
@@ -77,8 +92,9 @@ class UnnumberedMatches {
 
   async find(inserts: Inserts): Promise<void> {
     const { call, sequences, writes } = this;
-    if (inserts === 'among others')
-      for (const one of sequences) restartInTransactionIfGapless(one, call);
+    if (inserts === 'among others') {
+      for (const sequence of sequences) restartInTransactionIfGapless(sequence, call);
+    }
     const ids = inserts === 'after a miss' ? [] : await findDrafts(call, sequences, writes);
     this.#ids = byJson(ids);
     // A transaction's writes see what its look-up saw.
@@ -93,7 +109,7 @@ class UnnumberedMatches {
   ifLate(write: QueryWrite): Data[] {
     const { sequences } = this;
     const mayIssue = sequences.some(
-      (one) => one.definition.when || oldSequencesOf(write).includes(one),
+      (sequence) => sequence.definition.when || oldSequencesOf(write).includes(sequence),
     );
     if (!this.#skipsLate || !mayIssue) return [];
     if (!namesOneId(write.filter))
@@ -102,6 +118,7 @@ class UnnumberedMatches {
     return isFound ? [] : [ifAnyUnnumbered(sequences)];
   }
 
+  /** Gives the `_id`s to read again: those that were found, those inserted, and the late drafts. */
   async idsAfter(result: WriteResult | null): Promise<unknown[]> {
     const late = result?.modifiedCount === 0 ? [] : ((await this.#findLate?.()) ?? []);
     return [...byJson([...this.#ids.values(), ...insertedIdsIn(result), ...late]).values()];
@@ -112,12 +129,15 @@ function byJson(ids: readonly unknown[]): Map<string, unknown> {
   return new Map(ids.map((id) => [scopeJson(id), id]));
 }
 
+/** Finds the matches that have a draft subdocument which the writes may issue. */
 async function findSubdocumentDrafts(
   call: DriverCall,
   all: readonly QueryWrite[],
 ): Promise<DraftGroup> {
   const writes = all.filter(({ needs }) => needs?.mayIssueSubdocumentsOf.length);
-  const sequences = [...new Set(writes.flatMap(({ needs }) => needs?.mayIssueSubdocumentsOf ?? []))];
+  const sequences = [
+    ...new Set(writes.flatMap(({ needs }) => needs?.mayIssueSubdocumentsOf ?? [])),
+  ];
   const mayHaveDrafts = { $or: sequences.map(ifHasDraftSubdocument) };
   const ids: unknown[] = [];
   for await (const stored of findMatching(call, writes, mayHaveDrafts, { sort: { _id: 1 } }))

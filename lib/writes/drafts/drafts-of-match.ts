@@ -1,4 +1,7 @@
-/** What an update of one document, which has been read, must do about drafts. See `drafts-to-number.ts`. */
+/**
+ * Handles drafts for an update of one document that has been read. `drafts-to-number.ts` explains
+ * the approach.
+ */
 import type { Sequence } from '../../model/sequence';
 import type { Data } from '../../support/data';
 import { valueAt } from '../../support/paths';
@@ -16,11 +19,16 @@ import { hasSubdocumentDrafts } from './subdocument-drafts';
 export interface MatchDrafts {
   /** The write must miss a document that meets one of these. */
   readonly missIf: readonly Data[];
-  /** The sequences to look at again afterwards. Empty where the write can issue nothing. */
+  /**
+   * The sequences to look at again after the write. This is empty if the write can issue nothing.
+   */
   readonly sequences: readonly Sequence[];
 }
 
-/** Without `trustsForecast`, a draft is looked at again even if the write seems to leave it a draft. */
+/**
+ * Tells whether the write may issue a draft in its match. Without `trustsForecast`, a draft is
+ * looked at again even if the write seems to leave it a draft.
+ */
 export function draftsOfMatch(
   call: DriverCall,
   write: QueryWrite,
@@ -33,6 +41,10 @@ export function draftsOfMatch(
   return { missIf: own.missIf, sequences: [...own.sequences, ...followed] };
 }
 
+/**
+ * Judges the top-level document. If it is numbered or will stay a draft, the write gets conditions
+ * that make it miss should that change. Otherwise it is read again after the write.
+ */
 function draftOfDocument(
   call: DriverCall,
   write: QueryWrite,
@@ -42,7 +54,9 @@ function draftOfDocument(
   const { model } = call;
   const sequences = documentSequencesOf(model, write);
   const lacking = sequences.filter(({ leaf }) => isBlank(valueAt(match, leaf)));
-  const ifLostNumber = sequences.filter((one) => !lacking.includes(one)).map(ifUnnumbered);
+  const ifLostNumber = sequences
+    .filter((sequence) => !lacking.includes(sequence))
+    .map(ifUnnumbered);
   if (lacking.length === 0) return { missIf: ifLostNumber, sequences: [] };
 
   const expected = afterWrite(write, match);

@@ -23,7 +23,10 @@ import type { QueryWrite } from '../update-steps/query-write';
 import { documentSequencesOf, ifUnnumbered, numberDueDocuments } from './document-drafts';
 import { ifHasDraftSubdocument, numberDueSubdocuments } from './subdocument-drafts';
 
-/** The conditions, one of which a document meets if this write may issue a draft in it. Empty if it never can. */
+/**
+ * Gives conditions for the documents in which this write may issue a draft. Such a document meets
+ * at least one of them. The list is empty if the write can never issue one.
+ */
 export function ifMayIssue(model: AnyModel, write: QueryWrite): Data[] {
   return [
     ...documentSequencesOf(model, write).map(ifUnnumbered),
@@ -37,7 +40,10 @@ export interface DraftGroup {
   readonly ids: readonly unknown[];
 }
 
-/** Call this once the write is stored. Gives the sequences whose values may have changed. */
+/**
+ * Numbers the drafts that a stored write has issued. Gives the sequences whose values may have
+ * changed.
+ */
 export async function numberIssuedDrafts(
   call: DriverCall,
   groups: readonly DraftGroup[],
@@ -64,7 +70,10 @@ export async function numberIssuedDrafts(
 const STORED_WITHOUT_NUMBER =
   'The update itself is stored, but what it made due may have no number. Run sequenceOf(Model).backfill(), or save() that document.';
 
-/** The application's `when` may throw anything, and the same error each time. */
+/**
+ * Adds to the error that the update is stored. The application's `when` may throw anything, even
+ * the same error each time, so what can't take the note is wrapped in a new error.
+ */
 function sayingWhatIsStored(thrown: unknown): Error {
   const error =
     types.isNativeError(thrown) && !Object.isFrozen(thrown)
@@ -74,7 +83,10 @@ function sayingWhatIsStored(thrown: unknown): Error {
   return error;
 }
 
-/** Puts the new values into a document that the update returned, as far as its projection takes them. */
+/**
+ * Puts the new values into a document that the update returned, as far as its projection takes
+ * them.
+ */
 export async function refreshReturned(
   { collection, options, session }: DriverCall,
   returned: Data,
@@ -89,7 +101,8 @@ export async function refreshReturned(
     { _id: { $eq: _id } },
     { ...freshRead(session), projection },
   );
-  for (const { path } of current ? changed.flatMap(({ writtenPaths }) => writtenPaths) : []) {
+  if (!current) return;
+  for (const { path } of changed.flatMap(({ writtenPaths }) => writtenPaths)) {
     const [top] = path.split('.');
     if (top in current) returned[top] = current[top];
     else delete returned[top];

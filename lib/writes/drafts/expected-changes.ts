@@ -1,4 +1,7 @@
-/** What some update queries will do to a stored document, as far as that can be told without the server. */
+/**
+ * Predicts what update queries will do to a stored document, as far as that can be told without the
+ * server. `judge-draft.ts` asks `when` about the result.
+ */
 import { copyTree, isPlainObject, type Data } from '../../support/data';
 import { getOrCreate } from '../../support/maps';
 import { overlaps, putValueAt, valueAt, type Segments } from '../../support/paths';
@@ -12,21 +15,26 @@ import type { QueryWrite } from '../update-steps/query-write';
 export interface Expected {
   /** The document after the writes. Where the result is not known, it has the stored value. */
   readonly data: Data;
-  /** The paths whose result is not known, without array positions. An empty path stands for the whole document. */
+  /**
+   * The paths whose result is not known, without array positions. An empty path stands for the
+   * whole document.
+   */
   readonly unknownPaths: readonly Segments[];
 }
 
-/** For a document that nothing changes. */
+/** Gives the prediction for a document that nothing changes. */
 export function asStored(data: Data): Expected {
   return { data, unknownPaths: [] };
 }
 
-/** For a document that this write, and no other, will change. */
+/** Predicts a document that this write, and no other, will change. */
 export function afterWrite(write: QueryWrite, stored: Data): Expected {
   if (write.replacement) {
     const data = { ...copyTree(write.replacement.body), _id: stored._id };
-    for (const path of write.replacement.carried.map((one) => one.split('.')))
-      putValueAt(data, path, valueAt(stored, path));
+    for (const path of write.replacement.carried) {
+      const segments = path.split('.');
+      putValueAt(data, segments, valueAt(stored, segments));
+    }
     return asStored(data);
   }
   const data = copyTree(stored);
@@ -38,7 +46,10 @@ export function afterWrite(write: QueryWrite, stored: Data): Expected {
   return { data, unknownPaths: withoutPositions(unknownPaths) };
 }
 
-/** What any of several writes may put at each path. It is not known which of them a document will meet. */
+/**
+ * What any of several writes may put at each path. It is not known which of them a document will
+ * meet.
+ */
 export class PossibleValues {
   readonly #byPath = new Map<string, { path: Segments; values: Map<string, unknown> }>();
 
@@ -54,7 +65,7 @@ export class PossibleValues {
     }
   }
 
-  /** A path that all the writes set to the value which it has already stays as it is. */
+  /** Lists the paths that the writes name, except those that they all set to the stored value. */
   pathsThatMayChange(stored: Data): Segments[] {
     return [...this.#byPath.values()]
       .filter(({ path, values }) => values.size > 1 || !values.has(jsonOf(valueAt(stored, path))))
@@ -75,7 +86,10 @@ export function mayDiffer({ unknownPaths }: Expected, paths: readonly Segments[]
   );
 }
 
-/** Each path that the write names, with its constant. An unset gives undefined. */
+/**
+ * Gives each path that the write names, with its new value. That is undefined for an unset, and
+ * `UNKNOWN` if the server computes it. The empty path stands for the whole document.
+ */
 function valuesWrittenBy({ update, replacement }: QueryWrite): PathValue[] {
   if (replacement || !update) return [[[], UNKNOWN]];
   const { changes, reshapes } = new EditableUpdate(update);

@@ -25,9 +25,12 @@ export function draftsIn(
   );
 }
 
-/** A discriminator has its base's definition, unless it has a sequence of its own. */
+/**
+ * Whether the sequence is in the list. It compares definitions, because a discriminator's sequence
+ * shares its base's.
+ */
 export function isAmong({ definition }: Sequence, sequences: readonly Sequence[]): boolean {
-  return sequences.some((one) => one.definition === definition);
+  return sequences.some((other) => other.definition === definition);
 }
 
 /**
@@ -73,6 +76,7 @@ export function refuseUnusableDateOrScope(
   }
 }
 
+/** Throws if the draft's scope or one of its possible dates can't name a counter. */
 function requireCounterId(slot: Slot, expected: Expected, otherDates: readonly unknown[]): void {
   const { sequence } = slot;
   if (sequence.readPaths.length === 0) return;

@@ -1,7 +1,10 @@
 /**
- * A write may meet a draft that the plugin didn't find beforehand, because it came a moment later.
- * Usually the write is told to pass over such drafts. An upsert can't be, since it would then insert
- * a second document. So for those, this looks for drafts that have come to look as the write leaves them.
+ * A write may meet a "late" draft, which appeared just after the plugin had looked for drafts.
+ * Usually the write gets a condition that skips such drafts. An upsert can't, since it would then
+ * insert a second document.
+ *
+ * So this file searches twice, before and after the write, for unnumbered documents that have the
+ * values which the write leaves. One that only the second search finds may be a late draft.
  */
 import type { Data } from '../../support/data';
 import { overlaps, valueAt } from '../../support/paths';
@@ -12,7 +15,10 @@ import type { DriverCall } from '../common/call';
 import { findIds } from '../update-steps/candidates';
 import type { QueryWrite } from '../update-steps/query-write';
 
-/** Call this before the writes. After them, the function that it gives finds the `_id`s of such drafts. */
+/**
+ * Call this before the writes. After them, the function that it gives finds the `_id`s of such
+ * drafts.
+ */
 export async function watchForLateDrafts(
   call: DriverCall,
   writes: readonly QueryWrite[],
@@ -26,7 +32,10 @@ export async function watchForLateDrafts(
   };
 }
 
-/** Matches at least the documents that the write has changed. */
+/**
+ * Builds a filter that matches at least the documents that the write has changed. It has the
+ * write's conditions on the paths that stay, and the plain values that the write sets.
+ */
 function filterAfter(write: QueryWrite): Data {
   const kept = Object.entries(write.filter).filter(
     ([path]) => path === '_id' || (!path.startsWith('$') && !writesPath(write, path)),

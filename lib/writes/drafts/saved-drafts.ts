@@ -30,10 +30,11 @@ interface JudgedDocument {
   readonly whenPaths: readonly Segments[];
 }
 
+/** The stored drafts that some saves leave without a number. */
 export class SavedDrafts {
   private constructor(private readonly documents: readonly JudgedDocument[]) {}
 
-  /** Call this once the slots are numbered. Undefined if none of them is left a stored draft. */
+  /** Call this once the slots are numbered. It gives undefined if no stored draft is left. */
   static among(slots: readonly Slot[]): SavedDrafts | undefined {
     const drafts = slots.filter((slot) => slot.judgedOn && isBlank(valueIn(slot)));
     const documents = [...groupBy(drafts, ({ root }) => root)]
@@ -46,7 +47,10 @@ export class SavedDrafts {
     return documents.length > 0 ? new SavedDrafts(documents) : undefined;
   }
 
-  /** For the save of one document. A condition in its filter spares the look afterwards, unless it misses. */
+  /**
+   * Sends the save of one document. It first tries with the condition that nothing which `when`
+   * read has changed. Only if that misses must the draft be read again afterwards.
+   */
   async send(
     call: DriverCall,
     filter: Data,
@@ -63,7 +67,9 @@ export class SavedDrafts {
     return result;
   }
 
-  /** Call this once the saves are stored. */
+  /**
+   * Numbers the drafts that the saves have issued together with other writes. Call it after them.
+   */
   async numberIfIssued(call: DriverCall): Promise<void> {
     // In a transaction, another's write of the same document is a conflict.
     if (call.session?.inTransaction()) return;
@@ -87,10 +93,8 @@ export class SavedDrafts {
     const queries = ids.map((_id) => ({ filter: { _id: { $eq: _id } }, matching: {} }));
     for await (const data of findMatching(call, queries, {})) {
       for (const { root, drafts } of byId.get(scopeJson(data._id)) ?? []) {
-        for (const [slot, storedSlot] of pairWithStored(
-          drafts,
-          slotsOf({ model: root.model, data }),
-        )) {
+        const storedSlots = slotsOf({ model: root.model, data });
+        for (const [slot, storedSlot] of pairWithStored(drafts, storedSlots)) {
           for (const { leaf } of slot.sequence.writtenPaths)
             putValueAt(slot.container, leaf, valueAt(storedSlot.container, leaf));
         }

@@ -1,4 +1,7 @@
-/** A stored subdocument that an update issues, as with `'lines.$.status'`, is numbered straight after the update. */
+/**
+ * A stored subdocument that an update issues, as with `'lines.$.status'`, is numbered straight
+ * after the update.
+ */
 import type { Sequence } from '../../model/sequence';
 import { modelForData } from '../../model/sequences';
 import { lacksNumber } from '../../numbering/decide';
@@ -44,20 +47,25 @@ export function hasSubdocumentDrafts(
   return drafts.length > 0;
 }
 
-/** Numbers the subdocuments that are due by now. Gives the sequences whose values may have changed. */
+/**
+ * Numbers the subdocuments that are due by now. Gives the sequences whose values may have changed.
+ */
 export async function numberDueSubdocuments(
   call: DriverCall,
   sequences: readonly Sequence[],
   ids: readonly unknown[],
 ): Promise<readonly Sequence[]> {
   for (const _id of ids) {
-    for (let tries = 1; !(await tryNumbering(call, sequences, _id)); tries++)
+    for (let tries = 1; ; tries++) {
+      const isDone = await tryNumbering(call, sequences, _id);
+      if (isDone) break;
       if (tries === TRIES) throw keptChanging(sequences[0], _id);
+    }
   }
   return ids.length > 0 ? sequences : [];
 }
 
-/** Says whether it is done. It is not if the subdocuments changed after they were read. */
+/** Numbers one document's due subdocuments. It gives false if they changed after they were read. */
 async function tryNumbering(
   call: DriverCall,
   sequences: readonly Sequence[],
@@ -72,7 +80,9 @@ async function tryNumbering(
   const due = slotsOf({
     model,
     data: copyTree(stored),
-    onAssign: (path, value) => ($set[path.join('.')] = value),
+    onAssign: (path, value) => {
+      $set[path.join('.')] = value;
+    },
   })
     .filter((slot) => isBlank(valueIn(slot)) && isAmong(slot.sequence, sequences))
     .map((slot): Slot => ({
@@ -92,7 +102,10 @@ async function tryNumbering(
   return matchedCount !== 0;
 }
 
-/** If one of these changes, the subdocument has a number, has moved to another place, or counts by something else. */
+/**
+ * Lists the paths that must not change before the number is stored. If one does, the subdocument
+ * has got a number, has moved to another place, or belongs to another counter.
+ */
 function pathsReliedOn(slot: Slot): Segments[] {
   const { position, sequence, container } = slot;
   const identity = valueAt(container, ['_id']) === undefined ? position : [...position, '_id'];

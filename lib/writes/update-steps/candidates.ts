@@ -1,4 +1,7 @@
-/** Finds the documents that some updates may change, and reads them again afterwards. */
+/**
+ * Asks the server which documents some writes match, in as few commands as it can. The helpers at
+ * the end serve the numbering of those documents after the write.
+ */
 import type { mongo } from 'mongoose';
 import type { Sequence } from '../../model/sequence';
 import type { BatchOptions } from '../../numbering/store-numbers';
@@ -10,7 +13,9 @@ import type { QueryWrite } from './query-write';
 
 type Filtered = Pick<QueryWrite, 'filter' | 'matching'>;
 
-/** The documents that match one of the writes and `also`. A document may come more than once. */
+/**
+ * Finds the documents that match `also` and one of the writes. A document may come more than once.
+ */
 export async function* findMatching(
   call: DriverCall,
   writes: readonly Filtered[],
@@ -32,7 +37,7 @@ export async function* findMatching(
   }
 }
 
-/** Splits the writes into those whose filters one query can have. */
+/** Splits the writes into groups whose filters can be joined with `$or` in one query. */
 function combinable<Write extends Filtered>(call: DriverCall, writes: readonly Write[]): Write[][] {
   const { calculateObjectSize } = call.model.base.mongo.BSON;
   const groups = groupBy(writes, (write) =>
@@ -58,7 +63,9 @@ export async function findIds(
   return ids;
 }
 
-/** One of the writes that matches a document, if any does. Halving the list finds out which. */
+/**
+ * Gives one of the writes that matches a document, if any does. It halves the list to find which.
+ */
 export async function findOneMatching<Write extends Filtered>(
   call: DriverCall,
   writes: readonly Write[],
@@ -75,11 +82,15 @@ export async function findOneMatching<Write extends Filtered>(
   return (await findOneMatching(call, first)) ?? findOneMatching(call, second);
 }
 
+/** The `_id`s of the documents that a write has inserted or upserted. */
 export function insertedIdsIn(result: WriteResult | null): unknown[] {
   return [...Object.values(result?.insertedIds ?? {}), ...Object.values(result?.upsertedIds ?? {})];
 }
 
-/** The follow-up's writes are as durable as the update, and always acknowledged. */
+/**
+ * The options for storing numbers after an update. That write is as durable as the update, and is
+ * always acknowledged.
+ */
 export function batchOptionsFor(call: DriverCall, filter: Data): BatchOptions {
   const { writeConcern } = call.options;
   return {
@@ -89,7 +100,7 @@ export function batchOptionsFor(call: DriverCall, filter: Data): BatchOptions {
   };
 }
 
-/** One of these sequences for each path. A document's own model says which it really has there. */
+/** Keeps one sequence for each path. A document's own model says which it really has there. */
 export function onePerPath(sequences: readonly Sequence[]): Sequence[] {
   return [...groupBy(sequences, ({ path }) => path).values()].map(([first]) => first);
 }

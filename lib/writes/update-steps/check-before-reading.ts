@@ -24,7 +24,10 @@ import { UpdateCheck } from './check-update';
 import { noNeeds, type QueryWrite, type SendingMode } from './query-write';
 import { hasReadPathIn } from './touched-numbers';
 
-/** Refuses the write, or gives it without what the rule ignores, and with what it still needs. */
+/**
+ * Throws if the write is refused. Otherwise it gives the write with its `needs`, and without the
+ * changes that the plugin ignores.
+ */
 export function checkBeforeReading(
   call: DriverCall,
   write: QueryWrite,
@@ -34,15 +37,14 @@ export function checkBeforeReading(
     if (write.replacement) return checkReplacement(call, write, write.replacement, mode);
     return write.update ? checkUpdate(call, write, write.update, mode) : write;
   } catch (error) {
-    if (!write.upsert || !mode.matchesAreUnread || !(error instanceof SequenceError))
-      throw error;
+    if (!write.upsert || !mode.matchesAreUnread || !(error instanceof SequenceError)) throw error;
     // An upsert that matches nothing inserts one document, and that can be numbered.
-    const one = checkBeforeReading(
+    const single = checkBeforeReading(
       call,
       { ...write, many: false },
       { matchesAreUnread: false, isInBulk: false },
     );
-    return refusedIfItMatches({ ...one, many: write.many }, error);
+    return refusedIfItMatches({ ...single, many: write.many }, error);
   }
 }
 
@@ -62,11 +64,15 @@ function checkUpdate(
   return new UpdateCheck(call, write, update, mode).run();
 }
 
+/** Whether this top-level field holds a number, a read path or the discriminator key. */
 function isWatched(model: AnyModel, top: string): boolean {
   return hasNumberIn(model, top) || hasReadPathIn(model, top) || top === kindKeyOf(model);
 }
 
-/** No pipeline can change an `_id`, so a numbered `_id` without a scope is safe. */
+/**
+ * Gives the error for a pipeline that rebuilds the whole document, if that could lose a number. No
+ * pipeline can change an `_id`, so a numbered `_id` without a scope is safe.
+ */
 function errorForReshaping(call: DriverCall): Error | undefined {
   const atRisk = allSequencesOf(call.model).find(
     (sequence) =>
@@ -76,5 +82,8 @@ function errorForReshaping(call: DriverCall): Error | undefined {
 }
 
 function refusedIfItMatches(write: QueryWrite, errorIfMatched: Error): QueryWrite {
-  return { ...write, needs: { ...(write.needs ?? noNeeds()), checks: [], mustReadMatch: true, errorIfMatched } };
+  return {
+    ...write,
+    needs: { ...(write.needs ?? noNeeds()), checks: [], mustReadMatch: true, errorIfMatched },
+  };
 }

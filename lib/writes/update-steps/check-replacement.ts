@@ -1,4 +1,4 @@
-/** The first look at a replacement. See `check-before-reading.ts`. */
+/** Checks a replacement before anything is read. `check-before-reading.ts` explains that step. */
 import type { Sequence } from '../../model/sequence';
 import { modelForData } from '../../model/sequences';
 import { explicitFor, renumberFor } from '../../numbering/call-options';
@@ -33,6 +33,7 @@ interface ReplacementCheck {
   readonly needs: Needs;
 }
 
+/** Gives the write with its needs, or throws if it is refused. */
 export function checkReplacement(
   call: DriverCall,
   write: QueryWrite,
@@ -43,10 +44,8 @@ export function checkReplacement(
   const replacing = { call, write, body, matchesAreUnread, needs };
   const kindKey = kindKeyOf(call.model);
   if (kindKey) needs.checks.push(...kindChecksFor(call, write, body[kindKey]));
-  for (const { sequence, position } of slotsOf({
-    model: modelForData(call.model, body),
-    data: body,
-  })) {
+  const slots = slotsOf({ model: modelForData(call.model, body), data: body });
+  for (const { sequence, position } of slots) {
     // Only the stored document tells which subdocuments are new.
     if (position.length > 0) {
       needs.mustReadMatch = true;
@@ -59,7 +58,10 @@ export function checkReplacement(
   return { ...write, needs };
 }
 
-/** Gives the number, if the write will store it in a document that it doesn't read. */
+/**
+ * Checks the body's values for one sequence's written paths. If the write will store a kept value
+ * in a document that isn't read, this gives that value.
+ */
 function checkNumber(replacing: ReplacementCheck, sequence: Sequence): unknown {
   const { call, body, matchesAreUnread, needs } = replacing;
   const given = sequence.writtenPaths.filter(({ leaf }) => !isBlank(valueAt(body, leaf)));
@@ -83,6 +85,7 @@ function checkNumber(replacing: ReplacementCheck, sequence: Sequence): unknown {
   return undefined;
 }
 
+/** Adds the checks that the body's number and companion paths only repeat the stored values. */
 function requireStoredValues(
   { write, body, needs }: ReplacementCheck,
   sequence: Sequence,
@@ -101,7 +104,9 @@ function requireStoredValues(
   }
 }
 
-/** A replacement gives every scope path a value, since what it leaves out is gone. */
+/**
+ * Checks the scope and the date. A replacement sets every scope path, since what it omits is gone.
+ */
 function checkSeries(replacing: ReplacementCheck, sequence: Sequence, keptNumber: unknown): void {
   const { call, write, body, matchesAreUnread, needs } = replacing;
   const { scope, date } = sequence;

@@ -1,4 +1,11 @@
-/** The first look at an update that names a number, a scope path or a date. See `check-before-reading.ts`. */
+/**
+ * Checks an update that names a number, a scope path or a date, before anything is read.
+ * `check-before-reading.ts` has examples.
+ *
+ * Each affected number ends in one of four ways. The update is refused. Or the change is taken out
+ * of it. Or it gets a check for the server. Or it is marked as one whose match must be read. "The
+ * rule" is that of `common/rule.ts`, which says what becomes of a stored number.
+ */
 import { allSequencesOf } from '../../model/all-sequences';
 import type { ReadPath, WrittenPath, Sequence } from '../../model/sequence';
 import { modelForData } from '../../model/sequences';
@@ -39,6 +46,7 @@ import {
   needsOwnNumbers,
 } from './unread-errors';
 
+/** Collects the needs of one update, and edits a copy of it on the way. */
 export class UpdateCheck {
   readonly #update: EditableUpdate;
   readonly #needs = noNeeds();
@@ -55,11 +63,15 @@ export class UpdateCheck {
     this.#update = new EditableUpdate(update);
   }
 
+  /** Gives the edited write with its needs, or throws if it is refused. */
   run(): QueryWrite {
     const { call, write } = this;
     const models = modelsMatchedBy(call.model, write);
-    const { touchedNumbers, wholeSubdocuments, computedSequences } = numbersTouchedBy(models, this.#update);
-    for (const one of touchedNumbers) this.#checkTouched(one);
+    const { touchedNumbers, wholeSubdocuments, computedSequences } = numbersTouchedBy(
+      models,
+      this.#update,
+    );
+    for (const touched of touchedNumbers) this.#checkTouched(touched);
     for (const { slot, change } of wholeSubdocuments) this.#checkWholeSubdocument(slot, change);
     for (const sequence of computedSequences) {
       const outcome = outcomeOf('another value', sequence, call);
@@ -72,7 +84,7 @@ export class UpdateCheck {
     return { ...write, update: this.#update.finish(this.#unsets), needs: this.#needs };
   }
 
-  /** For a stored document or subdocument, some of whose paths the update changes. */
+  /** Checks a stored document or subdocument, some of whose paths the update changes. */
   #checkTouched(touched: TouchedNumber): void {
     const { sequence, position } = touched;
     const { when, updates } = sequence.definition;
@@ -81,19 +93,23 @@ export class UpdateCheck {
       needs.mayIssueSubdocumentsOf.push(sequence);
     refuseArraysIn(touched);
 
-    const isNamed = dropBlanks(touched);
-    const isRead = isNamed && !this.mode.matchesAreUnread && !touched.onlyServerKnows;
-    const keptNumber = isNamed && !isRead ? this.#settleUnread(touched) : undefined;
-    needs.mustReadMatch ||= isRead;
+    const namesWrittenPath = dropBlanks(touched);
+    const willReadMatch =
+      namesWrittenPath && !this.mode.matchesAreUnread && !touched.onlyServerKnows;
+    const keptNumber = namesWrittenPath && !willReadMatch ? this.#settleUnread(touched) : undefined;
+    if (willReadMatch) needs.mustReadMatch = true;
 
     // A document that gets a computed number under 'keep' may change its scope.
     if (keptNumber !== UNKNOWN) this.#checkOwnPaths(touched, keptNumber);
     // With the match at hand, a value for the field is refused, stored or replaced by a number.
-    const bringsValue = isRead && givesValue(touched, sequence.writtenPaths[0]);
+    const bringsValue = willReadMatch && givesValue(touched, sequence.writtenPaths[0]);
     if (!bringsValue) this.#mayCreate.push(touched);
   }
 
-  /** Applies the rule to whatever number the documents have. Gives the value that the write stores instead, if any. */
+  /**
+   * Applies the rule without knowing the stored number. If the write stores a kept value, this
+   * gives that value, or `UNKNOWN` if the server computes it.
+   */
   #settleUnread(touched: TouchedNumber): unknown {
     const { sequence } = touched;
     const [field] = sequence.writtenPaths;
@@ -116,16 +132,23 @@ export class UpdateCheck {
     return undefined;
   }
 
+  /** Makes the update unset the number together with its companion paths. */
   #remove(touched: TouchedNumber): void {
     const { sequence } = touched;
     if (sequence.definition.when)
-      throw needsSingleUpdates(sequence, `unsets "${sequence.path}", which stays where "when" is true`);
+      throw needsSingleUpdates(
+        sequence,
+        `unsets "${sequence.path}", which stays where "when" is true`,
+      );
     this.#needs.changesUnreadNumbers = true;
     for (const writtenPath of sequence.writtenPaths)
       this.#unsets.push([touched.pathOf(writtenPath), undefined]);
   }
 
-  /** With `errorIfOther`, the field's value is not ignored: it must be the stored one. */
+  /**
+   * Makes sure that the stored number stays. A change is either taken out of the update, or must
+   * repeat the stored value. With `errorIfOther`, the field's value must repeat it.
+   */
   #leaveStored(touched: TouchedNumber, given: Given, errorIfOther?: () => Error): void {
     const { sequence, position } = touched;
     const isOverwriting = explicitFor(sequence, this.call) === 'overwrite';
@@ -135,8 +158,9 @@ export class UpdateCheck {
         this.#takeOut(touched, writtenPath);
         continue;
       }
+      const isField = index === 0;
       const error =
-        (index === 0 && errorIfOther) || (() => changesCompanion(sequence, writtenPath));
+        isField && errorIfOther ? errorIfOther : () => changesCompanion(sequence, writtenPath);
       if (touched.onlyServerKnows) throw error();
       const path = touched.pathOf(writtenPath);
       this.#requireStored(sequence, path, valueAfter(touched.changesOf(writtenPath), path), error);
@@ -145,6 +169,7 @@ export class UpdateCheck {
       this.#needs.droppedValuesOf.push(sequence);
   }
 
+  /** Takes the path's changes out of the update, also from inside an object that is set whole. */
   #takeOut(touched: TouchedNumber, writtenPath: WrittenPath): void {
     for (const change of touched.changesOf(writtenPath)) {
       if (touched.isDirect(change, writtenPath)) {
@@ -158,6 +183,7 @@ export class UpdateCheck {
     }
   }
 
+  /** Adds the check that every match has this value at this path already. */
   #requireStored(sequence: Sequence, path: Segments, value: unknown, error: () => Error): void {
     const refusedIf = { [path.join('.')]: differsFrom([value], sequence, this.write) };
     this.#needs.checks.push({ refusedIf, error });
@@ -169,10 +195,11 @@ export class UpdateCheck {
     this.#needs.mayEraseNumbersOf.push(sequence);
   }
 
-  /** For the scope paths and the date that lie in the numbered document or subdocument itself. */
+  /** Checks the read paths that lie in the numbered document or subdocument itself. */
   #checkOwnPaths(touched: TouchedNumber, keptNumber: unknown): void {
     const { sequence, position, hasKnownPlace } = touched;
-    // Only 'keep' lets a reshaping pipeline get this far, and then it is the application's own program.
+    // Only 'keep' lets a reshaping pipeline get this far, and then it is the application's own
+    // program.
     if (this.#update.reshapes) return;
     for (const readPath of sequence.readPaths) {
       const changes = touched.changesOfReadPath(readPath);
@@ -185,11 +212,12 @@ export class UpdateCheck {
     }
   }
 
-  /** For the `$parent.` paths that a sequence's subdocuments count by. */
+  /** Checks the `$parent.` paths that a sequence's subdocuments count by. */
   #checkParentPaths(sequence: Sequence): void {
     const update = this.#update;
     if (sequence.containers.length === 0 || update.reshapes || isLeftAlone(sequence, [])) return;
-    // Subdocuments that the update sets whole are compared with the stored ones, once those are read.
+    // Subdocuments that the update sets whole are compared with the stored ones, once those are
+    // read.
     const outermost = sequence.containers[0].filter((segment) => segment !== '$*');
     if (isReplacedBy(update, outermost) && !this.write.many) {
       this.#needs.mustReadMatch ||= sequence.readPaths.some(
@@ -200,11 +228,17 @@ export class UpdateCheck {
     for (const readPath of sequence.readPaths.filter(({ inRoot }) => inRoot)) {
       const changes = update.changesAt(readPath.segments);
       if (changes.length === 0) continue;
-      this.#checkReadPath({ sequence, readPath, value: valueAfter(changes, readPath.segments) }, true);
+      this.#checkReadPath(
+        { sequence, readPath, value: valueAfter(changes, readPath.segments) },
+        true,
+      );
     }
   }
 
-  /** `hasKnownPlace`: reading the match would tell which numbers count by this path. */
+  /**
+   * Checks a new value for a scope path or the date. `hasKnownPlace` says that reading the match
+   * would tell which numbers count by this path.
+   */
   #checkReadPath(given: GivenValue, hasKnownPlace: boolean): void {
     const { sequence, readPath, value } = given;
     const renumber = renumberFor(sequence, this.call);
@@ -220,14 +254,16 @@ export class UpdateCheck {
     }
   }
 
+  /** Checks a change of the discriminator key, which may give a document other sequences. */
   #checkKind(): void {
     const key = kindKeyOf(this.call.model);
-    const changes = key ? this.#update.changesAt([key]) : [];
+    if (!key) return;
+    const changes = this.#update.changesAt([key]);
     if (changes.length === 0) return;
-    this.#needs.checks.push(...kindChecksFor(this.call, this.write, valueAfter(changes, [key!])));
+    this.#needs.checks.push(...kindChecksFor(this.call, this.write, valueAfter(changes, [key])));
   }
 
-  /** For a subdocument that the update sets or adds whole. */
+  /** Checks a subdocument that the update sets or adds whole. */
   #checkWholeSubdocument(slot: Slot, change: Change): void {
     const { call, write, mode } = this;
     const { sequence, position, container } = slot;
@@ -241,7 +277,8 @@ export class UpdateCheck {
     refuseArrayAround(sequence, container);
     if (isAdded) this.#needs.addsToArrays.push(change.path);
 
-    if (!write.many && !(isAdded && mode.isInBulk)) {
+    const canNumberAfterReading = !write.many && !(isAdded && mode.isInBulk);
+    if (canNumberAfterReading) {
       if (isAdded && !sequence.definition.when) restartInTransactionIfGapless(sequence, call);
       this.#needs.mustReadMatch = true;
       const otherPlace = !isAdded && otherPlaceCheckFor(write, slot, change);
@@ -259,7 +296,10 @@ export class UpdateCheck {
     }
   }
 
-  /** Many documents may get a single subdocument with a number, if each has that number there already. */
+  /**
+   * Checks a numbered subdocument that the update gives to documents which aren't read. That is
+   * allowed only outside arrays, and only if each match has that number there already.
+   */
   #requireSameSubdocument({ sequence, position, container }: Slot, isAdded: boolean): void {
     const isRejecting = explicitFor(sequence, this.call) === 'reject';
     const error = (): Error => (isRejecting ? bringsOwnValue(sequence) : needsOwnNumbers(sequence));
@@ -272,7 +312,10 @@ export class UpdateCheck {
     }
   }
 
-  /** A subdocument without a number may take the place of a stored one, whose number it would lose. */
+  /**
+   * Checks a subdocument that is given without a number. It may replace a stored one, whose number
+   * would then be lost.
+   */
   #checkDraftSubdocument({ sequence, position, container }: Slot): void {
     for (const { leaf } of sequence.writtenPaths.slice(1))
       if (explicitFor(sequence, this.call) !== 'keep') deleteValueAt(container, leaf);
@@ -281,14 +324,20 @@ export class UpdateCheck {
   }
 }
 
-/** Through a base model, a write can meet any discriminator's documents, unless its filter names one. */
+/**
+ * Lists the models whose documents the write can match. Through a base model, that is every
+ * discriminator, unless the filter names one.
+ */
 function modelsMatchedBy(model: AnyModel, { filter }: QueryWrite): AnyModel[] {
   if (!model.discriminators) return [model];
   const named = modelForData(model, documentFromFilter(filter));
   return named === model ? [model, ...Object.values(model.discriminators)] : [named];
 }
 
-/** Takes out each `$set` of a blank. Says whether the update still names the field or a companion path. */
+/**
+ * Takes out each `$set` of a blank. Says whether the update still names the field or a companion
+ * path.
+ */
 function dropBlanks(touched: TouchedNumber): boolean {
   let isNamed = false;
   for (const writtenPath of touched.sequence.writtenPaths) {
@@ -302,7 +351,9 @@ function dropBlanks(touched: TouchedNumber): boolean {
   return isNamed;
 }
 
-/** Looks at what the update sets around the number, such as `meta` for `meta.no`. */
+/**
+ * Throws if the update puts an array where an object holds the number, as `meta` does `meta.no`.
+ */
 function refuseArraysIn(touched: TouchedNumber): void {
   const { sequence, position } = touched;
   for (const writtenPath of sequence.writtenPaths) {
@@ -316,6 +367,7 @@ function refuseArraysIn(touched: TouchedNumber): void {
   }
 }
 
+/** Tells the rule what the update gives the field: a value, a removal or nothing. */
 function givenTo(touched: TouchedNumber): Given {
   const { writtenPaths, readPaths, date } = touched.sequence;
   if (givesValue(touched, writtenPaths[0])) return 'another value';

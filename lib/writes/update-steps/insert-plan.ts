@@ -1,3 +1,13 @@
+/**
+ * Numbers the document that an upsert would insert.
+ *
+ * The server builds that document from the filter and the update, so the plugin predicts it, and
+ * numbers the prediction. The new values then go into the write in a way that only an insert uses:
+ *
+ *     filter   { key: 'a' }
+ *     given    { $set: { title: 'b' } }
+ *     sent     { $set: { title: 'b' }, $setOnInsert: { no: 42 } }
+ */
 import { sequenceError } from '../../errors';
 import { modelForData, sequencesOfFamily } from '../../model/sequences';
 import { decideAndClear, lacksNumber, requireDrawable } from '../../numbering/decide';
@@ -16,26 +26,34 @@ import {
 } from '../../syntax/prediction';
 import { keyAround, withValues, type PathValue } from '../../syntax/update-values';
 import type { DriverCall } from '../common/call';
-import { replacementPipeline, type QueryWrite } from './query-write';
+import { replacementPipeline, type QueryWrite, type Replacement } from './query-write';
 
-/** The fields that a write needs numbered, and then the write that stores their values. */
+/**
+ * A write that waits for its numbers. Once `slots` are numbered, `finish` gives the write to send.
+ */
 export interface PendingWrite {
   readonly slots: readonly Slot[];
   finish(): QueryWrite;
 }
 
-/** `none`: a look-up has shown that the filter misses. `unlikely`: nearly so. `possible`: nothing has. */
+/**
+ * How likely an upsert is to match after all.
+ *
+ * - `none`: a look-up has shown that the filter misses.
+ * - `unlikely`: it missed, but an earlier operation or a collation may give it a match.
+ * - `possible`: nothing shows that it misses.
+ */
 export type MatchRisk = 'none' | 'unlikely' | 'possible';
 
-/** For the document that an upsert would insert. A match keeps its own values. */
+/** Plans the numbers of the document that an upsert would insert. A match keeps its own values. */
 export function planInsert(call: DriverCall, write: QueryWrite, risk: MatchRisk): PendingWrite {
   const values: PathValue[] = [];
   const slots = predictedSlots(call.model, write, values);
   for (const slot of slots) {
     const action = decideAndClear(slot, call);
-    const obstacle =
-      (action === 'generate' || action === 'clear') && obstacleTo(slot, write, risk, action);
-    if (obstacle) throw sequenceError('UNSUPPORTED', slot.sequence.name, obstacle);
+    if (action !== 'generate' && action !== 'clear') continue;
+    const reason = reasonToRefuse(slot, write, risk, action);
+    if (reason) throw sequenceError('UNSUPPORTED', slot.sequence.name, reason);
   }
   return {
     slots,
@@ -44,61 +62,81 @@ export function planInsert(call: DriverCall, write: QueryWrite, risk: MatchRisk)
   };
 }
 
-/** An upsert that is expected to match can still insert, and by then it is too late to refuse. */
+/**
+ * Throws if a gapless number couldn't be drawn for this upsert's document. An upsert that is
+ * expected to match can still insert, and by then it is too late to refuse it.
+ */
 export function requireLateInsertPossible(call: DriverCall, write: QueryWrite): void {
   const { model, session } = call;
-  if (
-    session?.inTransaction() ||
-    !sequencesOfFamily(model).some(({ definition }) => definition.gapless)
-  )
-    return;
-  for (const slot of predictedSlots(model, write, []))
+  if (session?.inTransaction()) return;
+  if (!sequencesOfFamily(model).some(({ definition }) => definition.gapless)) return;
+  for (const slot of predictedSlots(model, write, [])) {
     if (lacksNumber(slot)) requireDrawable(slot, call);
-}
-
-/** What the write makes of this document. */
-export function predictWrite({ update = {}, replacement }: QueryWrite, fromFilter: Data): Prediction {
-  if (!replacement) return predict(fromFilter, update);
-  return { ...('_id' in fromFilter && { _id: fromFilter._id }), ...copyTree(replacement.body) };
-}
-
-function predictedSlots(called: AnyModel, write: QueryWrite, values: PathValue[]): Slot[] {
-  const family = sequencesOfFamily(called);
-  const refuse = (path: string): never => {
-    const reader = family.find((one) =>
-      [one, ...one.readPaths].some((read) => read.path.startsWith(path)),
-    );
-    throw sequenceError(
-      'UNSUPPORTED',
-      (reader ?? family[0])?.name ?? called.modelName,
-      `only the server knows ${path ? `the "${path}"` : 'the document'} that this upsert would insert, so it can't be numbered. ` +
-        'Give that as a plain value in $set or $setOnInsert, or insert with create().',
-    );
-  };
-  const fromFilter = documentFromFilter(write.filter);
-  const data = predictWrite(write, fromFilter);
-  if (data === UNKNOWN) return refuse('');
-  // A replacement that carries a path over also takes it from its filter.
-  for (const path of write.replacement?.carried.map((one) => one.split('.')) ?? []) {
-    if (predictedValueAt(fromFilter, path) !== undefined)
-      setValueAt(data, path, predictedValueAt(fromFilter, path));
   }
-  // The added items are all that their arrays hold.
-  const { $push, $addToSet } = untyped(write.update ?? {});
-  for (const path of write.needs?.addsToArrays ?? [])
-    setValueAt(data, path, copyTree({ ...$push, ...$addToSet }[path.join('.')].$each));
-  const key = called.schema.get('discriminatorKey') ?? '';
-  if (called.discriminators && data[key] === UNKNOWN) refuse(key);
+}
+
+/** Predicts what the write makes of this document. */
+export function predictWrite({ update = {}, replacement }: QueryWrite, before: Data): Prediction {
+  if (!replacement) return predict(before, update);
+  return { ...('_id' in before && { _id: before._id }), ...copyTree(replacement.body) };
+}
+
+/**
+ * Gives the slots of the document that the upsert would insert. What numbering assigns to them is
+ * added to `values`. Reading a path of it that only the server knows throws.
+ */
+function predictedSlots(model: AnyModel, write: QueryWrite, values: PathValue[]): Slot[] {
+  const data = predictInsert(write);
+  if (data === UNKNOWN) refuseUnknownInsert(model, '');
+  const discriminatorKey = model.schema.get('discriminatorKey') ?? '';
+  if (model.discriminators && data[discriminatorKey] === UNKNOWN)
+    refuseUnknownInsert(model, discriminatorKey);
   const slots = slotsOf({
-    model: modelForData(called, data),
+    model: modelForData(model, data),
     data,
     onAssign: (path, value) => values.push([path, value ?? null]),
   });
-  refuseUnknowns(data, refuse);
+  refuseUnknowns(data, (path) => refuseUnknownInsert(model, path));
   return slots;
 }
 
-function obstacleTo(
+function predictInsert(write: QueryWrite): Prediction {
+  const fromFilter = documentFromFilter(write.filter);
+  const data = predictWrite(write, fromFilter);
+  if (data === UNKNOWN) return data;
+  // A replacement that carries a path over also takes it from its filter.
+  for (const path of write.replacement?.carried ?? []) {
+    const segments = path.split('.');
+    const value = predictedValueAt(fromFilter, segments);
+    if (value !== undefined) setValueAt(data, segments, value);
+  }
+  // In a new document, the added items are all that their arrays hold.
+  const { $push, $addToSet } = untyped(write.update ?? {});
+  for (const path of write.needs?.addsToArrays ?? []) {
+    const addition = { ...$push, ...$addToSet }[path.join('.')];
+    setValueAt(data, path, copyTree(addition.$each));
+  }
+  return data;
+}
+
+/** An empty `path` stands for the whole document. */
+function refuseUnknownInsert(model: AnyModel, path: string): never {
+  const sequences = sequencesOfFamily(model);
+  const affected = sequences.find(
+    (sequence) =>
+      sequence.path.startsWith(path) ||
+      sequence.readPaths.some((readPath) => readPath.path.startsWith(path)),
+  );
+  throw sequenceError(
+    'UNSUPPORTED',
+    (affected ?? sequences[0])?.name ?? model.modelName,
+    `only the server knows ${path ? `the "${path}"` : 'the document'} that this upsert would insert, so it can't be numbered. ` +
+      'Give that as a plain value in $set or $setOnInsert, or insert with create().',
+  );
+}
+
+/** Gives the error message if the upsert can't safely store a new value in this slot. */
+function reasonToRefuse(
   slot: Slot,
   { filter, update, replacement, many }: QueryWrite,
   risk: MatchRisk,
@@ -116,12 +154,14 @@ function obstacleTo(
     return "a pipeline's subdocuments can't be numbered. Use $setOnInsert or a replacement, or take values from next().";
   }
   if (replacement) {
-    const carried =
-      position.length > 0 && sequence.scope.find(({ path }) => replacement.carried.includes(path));
-    return risk !== 'none' && carried
-      ? `subdocuments count by "${carried.path}", which this upsert in bulkWrite may draw or keep. Use a plain equality filter, or replaceOne().`
-      : undefined;
+    if (position.length === 0 || risk === 'none') return undefined;
+    // The document's own number is new if it inserts and stored if it matches, so the scope is
+    // unknown.
+    const carried = sequence.scope.find(({ path }) => replacement.carried.includes(path));
+    if (!carried) return undefined;
+    return `subdocuments count by "${carried.path}", which this upsert in bulkWrite may draw or keep. Use a plain equality filter, or replaceOne().`;
   }
+  // If the update overwrites the number's path, `$setOnInsert` can't be used to spare a match.
   const isPipeline = Array.isArray(update);
   const reachesMatch = isPipeline
     ? !survives(fromFilter, update, pathOf(slot))
@@ -132,26 +172,35 @@ function obstacleTo(
   return undefined;
 }
 
+/** Rewrites the write so that it stores these values when it inserts. */
 function withInsertValues(
   write: QueryWrite,
   values: readonly PathValue[],
   inserted: object,
 ): QueryWrite {
   const { filter, update = {}, replacement } = write;
-  if (!replacement) {
-    const rewritten = Array.isArray(update)
-      ? pipelineWith(filter, update, values)
-      : withValues(update, values, '$setOnInsert', inserted);
-    return { ...write, update: rewritten };
-  }
+  if (replacement) return { ...write, update: replacementWithValues(filter, replacement, values) };
+  if (Array.isArray(update)) return { ...write, update: pipelineWith(filter, update, values) };
+  return { ...write, update: withValues(update, values, '$setOnInsert', inserted) };
+}
+
+/** A value for a carried path is stored only by an insert. The others go into the body. */
+function replacementWithValues(
+  filter: Data,
+  replacement: Replacement,
+  values: readonly PathValue[],
+): Data[] {
   // Subdocuments may count by a new _id. With that in the body, the server refuses a late match.
-  const isOwn = ([path]: PathValue): boolean =>
-    [...replacement.carried, '_id'].includes(path.join('.'));
-  const carried = values.every(isOwn) ? [...replacement.carried, '_id'] : replacement.carried;
-  const isCarried = ([path]: PathValue): boolean => carried.includes(path.join('.'));
+  const carriedOrId = [...replacement.carried, '_id'];
+  const leavesBodyAlone = values.every(([path]) => carriedOrId.includes(path.join('.')));
+  const insertOnlyPaths = leavesBodyAlone ? carriedOrId : replacement.carried;
+
   const body = copyTree(replacement.body);
-  for (const [path, value] of values.filter((one) => !isCarried(one)))
-    setValueAt(body, path, value);
+  const insertOnlyValues: PathValue[] = [];
+  for (const [path, value] of values) {
+    if (insertOnlyPaths.includes(path.join('.'))) insertOnlyValues.push([path, value]);
+    else setValueAt(body, path, value);
+  }
   const pipeline = replacementPipeline({ ...replacement, body });
-  return { ...write, update: pipelineWith(filter, pipeline, values.filter(isCarried), () => true) };
+  return pipelineWith(filter, pipeline, insertOnlyValues, () => true);
 }

@@ -1,4 +1,7 @@
-/** Describes, for the server, the documents that a change of the discriminator key would give other sequences. */
+/**
+ * Describes, for the server, the documents that a change of the discriminator key would give other
+ * sequences.
+ */
 import { modelForData } from '../../model/sequences';
 import { discriminatorFilterOf } from '../../seams/schemas';
 import type { AnyModel } from '../../seams/types';

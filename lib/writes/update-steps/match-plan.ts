@@ -1,4 +1,14 @@
-/** Writes whose numbers depend on the document that they match, which is therefore read first. */
+/**
+ * Plans a write whose numbers depend on the document that it matches, which is therefore read
+ * first.
+ *
+ * Another call may change that document between the read and the write. So the write is "pinned" to
+ * the document's `_id`, and gets conditions that make it miss if what the plan relied on has
+ * changed. `update.ts` then reads the match again.
+ *
+ * The functions at the end are for writes that can't be planned for each match, such as
+ * `updateMany`.
+ */
 import { sequenceError } from '../../errors';
 import { numberSlots } from '../../numbering/number';
 import { valueIn, type Slot } from '../../numbering/slot';
@@ -17,8 +27,11 @@ import type { QueryWrite } from './query-write';
 import { cannotRenumberUnread } from './scope-checks';
 import { checksOf } from './server-checks';
 
+/** The plan for a write and the one document that it matches. */
 export interface MatchPlan extends PendingWrite {
-  /** The slots whose stored number it may change. A later operation of the same batch can't rely on those. */
+  /**
+   * The slots whose stored number may change. A later operation of the batch can't rely on those.
+   */
   readonly changed: readonly Slot[];
   /** The write for this document alone, with the checks that reading it has not settled. */
   readonly pinned: QueryWrite;
@@ -27,8 +40,9 @@ export interface MatchPlan extends PendingWrite {
 }
 
 /**
- * The write has the numbers of the document that was found, so it may change no other, and misses
- * if those have changed. With `canRetry`, it also misses if the scope or the date of a new number has.
+ * Plans the write for this match. It will have that document's numbers, so it may change no other,
+ * and misses if those numbers have changed. With `canRetry`, it also misses if the scope or the
+ * date of a new number has changed.
  */
 export async function planMatch(
   call: DriverCall,
@@ -38,23 +52,19 @@ export async function planMatch(
 ): Promise<MatchPlan> {
   if (write.needs?.errorIfMatched) throw write.needs.errorIfMatched;
   const filter = pinnedTo(write.filter, match._id);
+  // With the match at hand, the plugin compares the scope itself instead of asking the server.
   const checks = checksOf(write).filter(({ scope }) => !scope);
-  const pinned = { ...write, filter, needs: write.needs && { ...write.needs, checks } };
   const givesScope = checks.length < checksOf(write).length;
-  if (!write.needs?.mustReadMatch && !givesScope)
+  const pinned = { ...write, filter, needs: write.needs && { ...write.needs, checks } };
+  if (!write.needs?.mustReadMatch && !givesScope) {
     return { slots: [], changed: [], pinned, missIf: [], finish: () => pinned };
+  }
+
   const matched = matchedBy(call, write, match);
   const slots = await matched.slots();
-  const readPaths = slots.flatMap(({ sequence }) =>
-    canRetry && !write.replacement ? sequence.readPaths : [],
-  );
-  const read = new Set(
-    readPaths.filter(({ inRoot, path }) => inRoot && path !== '_id').map(({ path }) => path),
-  );
-  const moved = [...read].map((path) => ({
-    [path]: { $ne: valueAt(match, path.split('.')) ?? null },
-  }));
-  const missIf = withFewPositions([...matched.missIf, ...moved], match);
+  // A replacement gives all its read paths itself, so their stored values don't matter.
+  const ifOtherSeries = canRetry && !write.replacement ? ifReadPathChanged(slots, match) : [];
+  const missIf = withFewPositions([...matched.missIf, ...ifOtherSeries], match);
   return {
     slots,
     changed: matched.changed,
@@ -62,6 +72,20 @@ export async function planMatch(
     missIf,
     finish: () => ({ ...pinned, ...matched.finish(), filter: excluding(filter, missIf) }),
   };
+}
+
+/**
+ * Gives a condition for each top-level read path of these slots: it no longer has the match's
+ * value.
+ */
+function ifReadPathChanged(slots: readonly Slot[], match: Data): Data[] {
+  const paths = slots
+    .flatMap(({ sequence }) => sequence.readPaths)
+    .filter(({ inRoot, path }) => inRoot && path !== '_id')
+    .map(({ path }) => path);
+  return [...new Set(paths)].map((path) => ({
+    [path]: { $ne: valueAt(match, path.split('.')) ?? null },
+  }));
 }
 
 function matchedBy(
@@ -74,24 +98,40 @@ function matchedBy(
     : new MatchedUpdate(call, write.update!, match);
 }
 
-/** Under `'keep'`, before a write that is sent as it is: moves the counters past the values that it brings. */
-export async function raiseCountersPastKeptValues(call: DriverCall, write: QueryWrite): Promise<void> {
+/**
+ * Raises the counters past the kept values of a write, before that is sent as it is. Otherwise a
+ * counter would give those numbers again.
+ */
+export async function raiseCountersPastKeptValues(
+  call: DriverCall,
+  write: QueryWrite,
+): Promise<void> {
   if (!write.needs?.storesKeptValues) return;
   const isKept = (slot: Slot): boolean => !isBlank(valueIn(slot));
   for await (const slots of slotsInMatches(call, write))
     await numberSlots(slots.filter(isKept), call);
 }
 
-/** Under `renumber`, before a write that is sent as it is: refuses it if its date gives a match another period. */
+/**
+ * Under `renumber`, throws if the write's date would put a match into another period. A write that
+ * is sent as it is can't give that match a new number.
+ */
 export async function refuseOtherPeriods(call: DriverCall, write: QueryWrite): Promise<void> {
   if (!write.needs?.mayChangePeriod) return;
   for await (const slots of slotsInMatches(call, write)) {
-    const moved = slots.find((slot) => slot.state === 'unnumbered' && slot.replaces !== undefined);
-    if (moved) throw cannotRenumberUnread(moved.sequence, moved.sequence.readPaths.at(-1)!);
+    const renumbered = slots.find(
+      (slot) => slot.state === 'unnumbered' && slot.replaces !== undefined,
+    );
+    if (!renumbered) continue;
+    // The date is the last of the read paths.
+    const { sequence } = renumbered;
+    throw cannotRenumberUnread(sequence, sequence.readPaths.at(-1)!);
   }
 }
 
-/** Reads all matches, a batch at a time, and applies the rule to each. */
+/**
+ * Reads all matches, a batch at a time, and gives the slots that the write would leave to number.
+ */
 async function* slotsInMatches(call: DriverCall, write: QueryWrite): AsyncGenerator<Slot[]> {
   const options = { ...write.matching, ...lookUpOptions(call), limit: write.many ? 0 : 1 };
   for await (const matches of inBatches<Data>(await call.collection.find(write.filter, options))) {
@@ -100,24 +140,31 @@ async function* slotsInMatches(call: DriverCall, write: QueryWrite): AsyncGenera
   }
 }
 
-/** One update can't give each of many documents its own number back. So it may meet only those without one. */
+/**
+ * Limits an `updateMany` that would erase numbers to the documents without one, and throws if it
+ * matches another. One update can't give each of many documents its own number back. This also
+ * throws the write's `errorIfMatched`, if it has a match.
+ */
 export async function onlyUnnumbered(call: DriverCall, write: QueryWrite): Promise<QueryWrite> {
   const { collection } = call;
   const options = { ...write.matching, ...lookUpOptions(call) };
   const { errorIfMatched, mayEraseNumbersOf = [] } = write.needs ?? {};
   if (errorIfMatched && (await collection.findOne(write.filter, options))) throw errorIfMatched;
   if (errorIfMatched && !write.upsert) return { ...write, filter: matchingNothing(write.filter) };
-  const numbered: Data[] = [];
+  const ifAnyNumbered: Data[] = [];
   for (const { path, name } of mayEraseNumbersOf) {
-    const $or = ifNumbered(path);
-    const filter = { $and: [write.filter, { $or }] };
-    numbered.push(...$or);
-    if (!(await collection.findOne(filter, options))) continue;
+    const conditions = ifNumbered(path);
+    ifAnyNumbered.push(...conditions);
+    const numberedMatch = await collection.findOne(
+      { $and: [write.filter, { $or: conditions }] },
+      options,
+    );
+    if (!numberedMatch) continue;
     throw sequenceError(
       'UNSUPPORTED',
       name,
       `this updateMany sets the whole object around "${path}", which would remove the stored numbers. Set the paths inside that object one by one.`,
     );
   }
-  return { ...write, filter: excluding(write.filter, numbered) };
+  return { ...write, filter: excluding(write.filter, ifAnyNumbered) };
 }

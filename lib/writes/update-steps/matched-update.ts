@@ -1,3 +1,14 @@
+/**
+ * Works out what an update does to the numbers of the document that it matches.
+ *
+ * It predicts the document after the update, compares each affected slot with its stored slot, and
+ * applies the rule of `common/rule.ts`. Then it edits the update to fit the outcome. With `{ no: 7,
+ * org: 'north' }` stored, and `org` as the scope:
+ *
+ *     { $set: { no: 7, title: 'a' } }              keeps the stored number
+ *     { $set: { org: 'south' } } with `renumber`   gets south's next number added to its $set
+ *     { $push: { lines: { text: 'a' } } }          gets a number in that line, if lines have one
+ */
 import { sequenceError } from '../../errors';
 import type { ReadPath, WrittenPath, Sequence } from '../../model/sequence';
 import { modelForData } from '../../model/sequences';
@@ -31,7 +42,7 @@ import {
   isLeftAlone,
   isReplacedBy,
   numbersTouchedBy,
-  type UpdateEffects,
+  type WholeSubdocument,
 } from './touched-numbers';
 import { needsSingleUpdates, needsOwnNumbers } from './unread-errors';
 
@@ -40,10 +51,11 @@ export class MatchedUpdate extends MatchedWrite {
   readonly #update: EditableUpdate;
   /** The document after the update, as far as that can be told. */
   readonly #root: TopDocument & { data: Data };
-  /** The stored slots, by their place. */
+  /** The stored slots, by the full path of their field. */
   readonly #stored: Map<string, Slot>;
-  /** What numbering adds to the update. A subdocument that the update gives whole is changed there. */
+  /** The values that numbering adds to the update, by their path. */
   readonly #values = new Map<string, PathValue>();
+  /** The subdocuments that the update gives whole. Numbering writes straight into those. */
   readonly #givenWhole = new Set<object>();
 
   constructor(call: DriverCall, update: Data | Data[], match: Data) {
@@ -54,29 +66,31 @@ export class MatchedUpdate extends MatchedWrite {
     this.#stored = new Map(slotsOf({ model, data: match }).map((slot) => [placeOf(slot), slot]));
     this.#root = {
       model,
-      data:
-        after === UNKNOWN
-          ? Object.fromEntries(Object.keys(match).map((key) => [key, UNKNOWN]))
-          : after,
-      onAssign: (path, value, container) =>
-        this.#givenWhole.has(container) || this.#values.set(path.join('.'), [path, value]),
+      data: after === UNKNOWN ? withUnknownValues(match) : after,
+      onAssign: (path, value, container) => this.#addToUpdate(path, value, container),
     };
   }
 
   async slots(): Promise<Slot[]> {
-    for (const change of this.#update.changes) this.#dropIfPresent(change);
-    const { touchedNumbers, wholeSubdocuments } = numbersTouchedBy([this.#root.model], this.#update);
-    const found: (Slot | undefined)[] = [];
-    // `check-update.ts` has settled the opaque ones.
-    const open = touchedNumbers.filter(({ onlyServerKnows }) => !onlyServerKnows);
-    for (const one of [...open, ...this.#countingByChangedParent(open)])
-      found.push(await this.#edit(one));
-    const slots = [...found, ...(await this.#write(wholeSubdocuments))].filter((slot) => slot !== undefined);
-    for (const slot of slots.filter((one) => decide(one, this.call) === 'generate')) {
+    for (const change of this.#update.changes) this.#dropItemsAlreadyInSet(change);
+    const { touchedNumbers, wholeSubdocuments } = numbersTouchedBy(
+      [this.#root.model],
+      this.#update,
+    );
+    // `check-update.ts` has settled those for which reading the match tells nothing.
+    const predictable = touchedNumbers.filter(({ onlyServerKnows }) => !onlyServerKnows);
+    const slots: Slot[] = [];
+    for (const touched of [...predictable, ...this.#countingByChangedParent(predictable)]) {
+      const slot = await this.#planTouched(touched);
+      if (slot) slots.push(slot);
+    }
+    for (const slot of await this.#planWholeSubdocuments(wholeSubdocuments)) slots.push(slot);
+
+    const slotsToDraw = slots.filter((slot) => decide(slot, this.call) === 'generate');
+    for (const { sequence, position } of slotsToDraw) {
       // One number can't go into several elements or arrays.
-      if (slot.position.some((segment) => segment.startsWith('$[')))
-        throw needsOwnNumbers(slot.sequence);
-      restartInTransactionIfGapless(slot.sequence, this.call);
+      if (position.some((segment) => segment.startsWith('$['))) throw needsOwnNumbers(sequence);
+      restartInTransactionIfGapless(sequence, this.call);
     }
     return slots;
   }
@@ -93,9 +107,16 @@ export class MatchedUpdate extends MatchedWrite {
     return holdsUnknown(predictedValueAt(this.#root.data, segments));
   }
 
-  /** The stored subdocuments that the update doesn't name, though it gives a `$parent.` path that they count by. */
-  #countingByChangedParent(touched: readonly TouchedNumber[]): TouchedNumber[] {
-    const named = new Set(touched.map(placeOf));
+  #addToUpdate(path: Segments, value: unknown, container: object): void {
+    if (!this.#givenWhole.has(container)) this.#values.set(path.join('.'), [path, value]);
+  }
+
+  /**
+   * Finds the stored subdocuments that the update doesn't name, though it changes a `$parent.` path
+   * that they count by.
+   */
+  #countingByChangedParent(touchedNumbers: readonly TouchedNumber[]): TouchedNumber[] {
+    const named = new Set(touchedNumbers.map(placeOf));
     const isAffected = ({ sequence, position }: Slot): boolean =>
       position.length > 0 &&
       sequence.readPaths.some((readPath) => readPath.inRoot && this.givesRootPath(readPath)) &&
@@ -106,22 +127,25 @@ export class MatchedUpdate extends MatchedWrite {
       .map(({ sequence, position }) => new TouchedNumber(sequence, position, this.#update));
   }
 
-  async #edit(touched: TouchedNumber): Promise<Slot | undefined> {
+  /** Applies the rule to one touched number. Gives its slot if that still needs its counter. */
+  async #planTouched(touched: TouchedNumber): Promise<Slot | undefined> {
     const { sequence, position } = touched;
     const storedSlot = this.#stored.get(placeOf(touched));
     const writes = (writtenPath: WrittenPath): boolean => touched.changesOf(writtenPath).length > 0;
     const gives = (readPath: ReadPath): boolean => touched.changesOfReadPath(readPath).length > 0;
     const namesNumber = sequence.writtenPaths.some(writes);
     if (!namesNumber && !sequence.readPaths.some(gives)) return undefined;
-    // After a `$push`, only the server knows the array. A subdocument that isn't named is still as it is stored.
+    // After a `$push`, only the server knows the array. A subdocument that isn't named is still as
+    // it is stored.
     const predicted = predictedValueAt(this.#root.data, position);
     const container = isContainer(predicted) ? predicted : copyTree(storedSlot?.container);
     if (!container) return undefined;
     const slot = this.#slotAt(sequence, position, container);
     const ownScope = sequence.scope.filter(({ inRoot }) => inRoot === (position.length === 0));
     if (storedSlot) this.missIfScopeChanged(slot, storedSlot, ownScope.filter(gives));
-    if (!storedSlot || isBlank(valueIn(storedSlot)))
-      return namesNumber ? this.#editUnnumbered(touched, slot, storedSlot) : undefined;
+    if (!storedSlot || isBlank(valueIn(storedSlot))) {
+      return namesNumber ? this.#planUnnumbered(touched, slot, storedSlot) : undefined;
+    }
 
     const result = await this.edit({
       slot,
@@ -138,7 +162,8 @@ export class MatchedUpdate extends MatchedWrite {
     return slotLeftBy(result);
   }
 
-  #editUnnumbered(
+  /** Plans an update that names a written path of a document which has no number yet. */
+  #planUnnumbered(
     touched: TouchedNumber,
     slot: Slot,
     storedSlot: Slot | undefined,
@@ -147,19 +172,18 @@ export class MatchedUpdate extends MatchedWrite {
     if (!storedSlot) return undefined;
     this.missIfChanged(storedSlot);
     if (explicitFor(slot.sequence, this.call) === 'keep') return undefined;
-    // `numberField` and `periodField` come only with a number.
-    for (const companion of slot.sequence.writtenPaths.slice(1))
-      this.#restore(
-        touched,
-        slot,
-        storedSlot,
-        companion,
-        valueAt(storedSlot.container, companion.leaf),
-      );
+    // `numberField` and `periodField` change only together with the number.
+    for (const companion of slot.sequence.writtenPaths.slice(1)) {
+      const stored = valueAt(storedSlot.container, companion.leaf);
+      this.#restore(touched, slot, storedSlot, companion, stored);
+    }
     return undefined;
   }
 
-  /** Takes a change of the path out of the update. Inside an object that is set whole, the stored value goes back in. */
+  /**
+   * Makes the path keep its stored value. A change of the path itself is taken out of the update.
+   * If the update sets a whole object around the path, the stored value is put into that object.
+   */
   #restore(
     touched: TouchedNumber,
     slot: Slot,
@@ -170,67 +194,86 @@ export class MatchedUpdate extends MatchedWrite {
     const [change] = touched.changesOf(writtenPath);
     if (!change) return;
     putValueAt(slot.container, writtenPath.leaf, stored);
-    if (touched.isDirect(change, writtenPath)) return change.remove();
-    this.#root.onAssign!(touched.pathOf(writtenPath), stored, slot.container);
+    if (touched.isDirect(change, writtenPath)) {
+      change.remove();
+      return;
+    }
+    this.#addToUpdate(touched.pathOf(writtenPath), stored, slot.container);
     this.missIfChanged(storedSlot);
   }
 
-  async #write(written: UpdateEffects['wholeSubdocuments']): Promise<(Slot | undefined)[]> {
-    const open = written.map(({ slot: { sequence, position, container }, change }) => {
+  /**
+   * Applies the rule to the subdocuments that the update gives whole, and gives the slots to
+   * number.
+   */
+  async #planWholeSubdocuments(subdocuments: readonly WholeSubdocument[]): Promise<Slot[]> {
+    const given = subdocuments.map(({ slot: { sequence, position, container }, change }) => {
       this.#givenWhole.add(container);
       return { change, slot: this.#slotAt(sequence, position, container) };
     });
-    const set = open.filter(({ change }) => change.kind === 'set');
-    const positional = [...new Set(set.map(({ change }) => change.path))].filter((position) =>
-      isPositional({ position }),
-    );
-    const mayBeReplaced = ({ position }: Slot): boolean =>
-      isReplacedBy(this.#update, position) || positional.some((path) => covers(path, position));
-    const storedSlots = pairWithStored(
-      set.map(({ slot }) => slot),
-      [...this.#stored.values()].filter(mayBeReplaced),
-    );
-    const slots: (Slot | undefined)[] = [];
-    for (const { slot, change } of open) {
+    const storedSlots = this.#pairWithReplaced(given);
+    const slots: Slot[] = [];
+    for (const { slot, change } of given) {
       const { sequence } = slot;
       const storedSlot = storedSlots.get(slot);
-      if (
-        !storedSlot &&
-        change.kind === 'set' &&
-        isPositional(slot) &&
-        !isElement(slot) &&
-        change.path.length === slot.position.length
-      )
+      if (!storedSlot && replacesInsideUnknownElement(slot, change)) {
         throw needsSingleUpdates(sequence, `replaces the subdocument that has "${sequence.path}"`);
+      }
       const isLeftBlank =
         !sequence.definition.updates &&
         isBlank(valueIn(slot)) &&
         isBlank(storedSlot && valueIn(storedSlot));
-      if (!isLeftBlank) slots.push(await this.whole(slot, storedSlot));
+      if (isLeftBlank) continue;
+      const slotToNumber = await this.whole(slot, storedSlot);
+      if (slotToNumber) slots.push(slotToNumber);
     }
     return slots;
   }
 
-  /** With a new number, the server would take an item of `$addToSet` for another, and add it again. */
-  #dropIfPresent({ kind, path, value: items }: Change): void {
+  /** Pairs each subdocument that a `$set` gives with the stored one that it replaces, if any. */
+  #pairWithReplaced(given: readonly WholeSubdocument[]): Map<Slot, Slot> {
+    const bySet = given.filter(({ change }) => change.kind === 'set');
+    const paths = [...new Set(bySet.map(({ change }) => change.path))];
+    const positionalPaths = paths.filter((position) => isPositional({ position }));
+    const mayBeReplaced = ({ position }: Slot): boolean =>
+      isReplacedBy(this.#update, position) ||
+      positionalPaths.some((path) => covers(path, position));
+    const slots = bySet.map(({ slot }) => slot);
+    return pairWithStored(slots, [...this.#stored.values()].filter(mayBeReplaced));
+  }
+
+  /**
+   * Takes the items out of an `$addToSet` that the array has already. Once an item has a new
+   * number, the server would take it for a different one, and add it again.
+   */
+  #dropItemsAlreadyInSet({ kind, path, value: items }: Change): void {
     if (kind !== 'add to set' || !Array.isArray(items)) return;
-    const withoutNumbers = (item: unknown): string => {
-      const [data, copy] = [{}, copyTree(item)];
-      setValueAt(data, path, [copy]);
-      for (const { sequence, container, position } of slotsOf({ model: this.#root.model, data }))
-        for (const { leaf } of position.length > 0 ? sequence.writtenPaths : [])
-          deleteValueAt(container, leaf);
-      return scopeJson(copy);
-    };
-    const present = new Set([valueAt(this.match, path) ?? []].flat().map(withoutNumbers));
-    const hasId = (item: unknown): boolean => valueAt(item, ['_id']) !== undefined;
-    for (const item of items.splice(0)) {
-      const key = withoutNumbers(item);
-      if (!hasId(item) || !present.has(key)) items.push(item);
-      present.add(key);
+    const storedItems = [valueAt(this.match, path) ?? []].flat();
+    const present = new Set(storedItems.map((item) => this.#jsonWithoutNumbers(item, path)));
+    // The update holds this array, so it is emptied and filled again in place.
+    const givenItems = items.splice(0);
+    for (const item of givenItems) {
+      const json = this.#jsonWithoutNumbers(item, path);
+      const hasId = valueAt(item, ['_id']) !== undefined;
+      if (!hasId || !present.has(json)) items.push(item);
+      present.add(json);
     }
   }
 
+  #jsonWithoutNumbers(item: unknown, arrayPath: Segments): string {
+    const copy = copyTree(item);
+    const data = {};
+    setValueAt(data, arrayPath, [copy]);
+    for (const { sequence, container, position } of slotsOf({ model: this.#root.model, data })) {
+      if (position.length === 0) continue;
+      for (const { leaf } of sequence.writtenPaths) deleteValueAt(container, leaf);
+    }
+    return scopeJson(copy);
+  }
+
+  /**
+   * Makes a slot in the predicted document. Reading a path of it that the update computes throws.
+   */
   #slotAt(sequence: Sequence, position: Segments, container: object): Slot {
     const readValueOf = (readPath: ReadPath): unknown => {
       const value = this.#valueOf(readPath, container);
@@ -247,12 +290,14 @@ export class MatchedUpdate extends MatchedWrite {
     return Object.assign(slot, { predict: () => this.#predicted(slot) });
   }
 
-  /** The slot's document after the update, as plain data. Reading a path that the update computes fails. */
+  /**
+   * The slot's document after the update, as plain data. Reading a path that the update computes
+   * fails.
+   */
   #predicted({ sequence, position, container }: Slot): object {
     const copy = copyTree(container);
-    for (const { path } of this.#givenWhole.has(container)
-      ? []
-      : this.#update.changesAt(position)) {
+    const changes = this.#givenWhole.has(container) ? [] : this.#update.changesAt(position);
+    for (const { path } of changes) {
       // Only the server knows which items of this array `$` or `$[]` changes.
       const depth = path.findIndex((segment) => segment.startsWith('$'));
       if (depth > position.length) setValueAt(copy, path.slice(position.length, depth), UNKNOWN);
@@ -265,20 +310,37 @@ export class MatchedUpdate extends MatchedWrite {
     return predictedValueAt(inRoot ? this.#root.data : container, segments);
   }
 
-  /** For `when`: the slot's document after the update. Reading a path that the update computes fails. */
+  /** Gives the same as `#predicted`, but as a Mongoose document, which is what `when` takes. */
   #hydrated({ sequence, position }: Slot): unknown {
     const entries = Object.entries(this.#root.data);
     const known = Object.fromEntries(entries.filter(([, value]) => !holdsUnknown(value)));
     const document = this.#root.model.hydrate(copyTree(known));
-    for (const [key] of entries.filter(([one]) => !(one in known)))
+    for (const [key] of entries) {
+      if (key in known) continue;
       Object.defineProperty(dataOf(document), key, {
         enumerable: false,
         get: () => refuseUnknown(sequence, key),
       });
+    }
     return valueAt(document, position);
   }
 }
 
+function withUnknownValues(document: Data): Data {
+  return Object.fromEntries(Object.keys(document).map((key) => [key, UNKNOWN]));
+}
+
+/**
+ * Whether the change is like `$set: { 'lines.$.receipt': … }`. Only the server knows which line
+ * that is, and so which receipt's number would have to be kept.
+ */
+function replacesInsideUnknownElement(slot: Slot, change: Change): boolean {
+  const setsSubdocumentItself =
+    change.kind === 'set' && change.path.length === slot.position.length;
+  return setsSubdocumentItself && isPositional(slot) && !isElement(slot);
+}
+
+/** The full path of a slot's field, such as 'lines.0.no'. */
 function placeOf({ sequence, position }: Pick<Slot, 'sequence' | 'position'>): string {
   return [...position, ...sequence.leaf].join('.');
 }

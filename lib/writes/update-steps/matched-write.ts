@@ -1,4 +1,8 @@
-/** What an update and a replacement have in common, once the document that they match is read. */
+/**
+ * Applies the rule of `common/rule.ts` to a write whose match has been read. `MatchedWrite` has
+ * what updates and replacements share. `MatchedReplacement` is here too, and `MatchedUpdate` has a
+ * file of its own.
+ */
 import type { ReadPath } from '../../model/sequence';
 import { modelForData } from '../../model/sequences';
 import { explicitFor, renumberFor } from '../../numbering/call-options';
@@ -15,8 +19,9 @@ import { ifNumberChanged, isPosition, pairWithStored } from '../common/stored-sl
 import type { QueryWrite, Replacement } from './query-write';
 import { cannotRenumberUnread } from './scope-checks';
 
+/** A write, and the stored document that it matches. */
 export abstract class MatchedWrite {
-  /** The write must miss if the document meets one of these by then. */
+  /** The write must miss if the document meets one of these conditions when the write arrives. */
   readonly missIf: Data[] = [];
   /** The slots whose stored number the write changes or removes, or that may get their first. */
   readonly changed: Slot[] = [];
@@ -38,7 +43,10 @@ export abstract class MatchedWrite {
   /** Whether only the server knows that value. */
   protected abstract computesRootPath(readPath: ReadPath): boolean;
 
-  /** For a document or subdocument that the write gives whole. */
+  /**
+   * Applies the rule to a document or subdocument that the write gives whole. Gives the slot if
+   * that still needs its counter.
+   */
   protected async whole(slot: Slot, storedSlot: Slot | undefined): Promise<Slot | undefined> {
     if (!storedSlot || isBlank(valueIn(storedSlot))) return this.unnumbered(slot, storedSlot);
     // The server refuses another `_id` itself.
@@ -50,7 +58,9 @@ export abstract class MatchedWrite {
       writes: () => isWritable,
       gives: (readPath) => !readPath.inRoot || this.givesRootPath(readPath),
       computes: (readPath) => readPath.inRoot && this.computesRootPath(readPath),
-      restore: ({ leaf }, stored) => isWritable && putValueAt(slot.container, leaf, stored),
+      restore: ({ leaf }, stored) => {
+        if (isWritable) putValueAt(slot.container, leaf, stored);
+      },
       asDraft: () => slot,
     });
     // Elements shift as others come and go, and each carries its own number with it.
@@ -61,6 +71,7 @@ export abstract class MatchedWrite {
     return slot.position.length > 0 ? result.inOtherScope : undefined;
   }
 
+  /** Applies the rule to a stored number, and records whether that changes. */
   protected async edit(edit: NumberEdit): Promise<RuleResult> {
     const result = await applyRule(edit, this.call);
     if (result.outcome === 'new number') await this.#refuseIfParentMoved(edit);
@@ -68,16 +79,24 @@ export abstract class MatchedWrite {
     return result;
   }
 
-  /** One update would have to renumber every subdocument, also those that are added while it is planned. */
+  /**
+   * Throws if a subdocument needs a new number because a `$parent.` path changes. One update would
+   * have to renumber every subdocument, also those that are added while it is planned.
+   */
   async #refuseIfParentMoved(edit: NumberEdit): Promise<void> {
     const { sequence, position } = edit.slot;
-    for (const readPath of position.length > 0 ? sequence.readPaths : []) {
+    if (position.length === 0) return;
+    for (const readPath of sequence.readPaths) {
       const gives = (other: ReadPath): boolean => other === readPath && edit.gives(readPath);
       if (readPath.inRoot && (await asksForOtherCounter({ ...edit, gives }, this.call)))
         throw cannotRenumberUnread(sequence, readPath);
     }
   }
 
+  /**
+   * Records that a slot may get its first number. The write misses if another call gives it one
+   * first.
+   */
   protected unnumbered(slot: Slot, storedSlot: Slot | undefined): Slot {
     if (!storedSlot) return slot;
     this.missIfChanged(storedSlot);
@@ -85,7 +104,9 @@ export abstract class MatchedWrite {
     return slot;
   }
 
-  /** For a stored document without a number, which the write gives a value. */
+  /**
+   * Gives the slot to number, where the write gives a value to a stored document without a number.
+   */
   protected givenValue(slot: Slot, storedSlot: Slot | undefined): Slot {
     const { sequence } = slot;
     // Only the stored result can tell `when`, so `document-drafts.ts` numbers it afterwards.
@@ -101,7 +122,11 @@ export abstract class MatchedWrite {
     if (storedSlot.sequence.path !== '_id') this.missIf.push(...ifNumberChanged(storedSlot));
   }
 
-  /** The same for a write that gives these scope paths, since the rule has compared them with the stored ones. */
+  /**
+   * Makes a write that gives these scope paths miss if someone changes the number or the scope
+   * first. The rule has compared the paths with the stored ones, and its answer would no longer
+   * hold.
+   */
   protected missIfScopeChanged(slot: Slot, storedSlot: Slot, given: readonly ReadPath[]): void {
     const renumber = renumberFor(slot.sequence, this.call);
     if (given.length === 0 || renumber === false) return;
@@ -142,23 +167,28 @@ export class MatchedReplacement extends MatchedWrite {
       data: this.#body,
       onAssign: (path) => this.#carried.delete(path.join('.')),
     })
-      // Subdocuments may count by the document's own number.
+      // The top-level slots come first, because subdocuments may count by the document's number.
       .sort((a, b) => Math.sign(a.position.length) - Math.sign(b.position.length));
     const storedSlots = pairWithStored(found, slotsOf({ model, data: this.match }));
     const slots: (Slot | undefined)[] = [];
     for (const slot of found) {
-      const storedSlot = storedSlots.get(slot);
-      if (slot.position.length === 0)
-        this.missIfScopeChanged(slot, storedSlot!, slot.sequence.scope);
-      if (slot.position.length > 0 || !isBlank(valueIn(storedSlot!)))
-        slots.push(await this.whole(slot, storedSlot));
+      if (slot.position.length > 0) {
+        slots.push(await this.whole(slot, storedSlots.get(slot)));
+        continue;
+      }
+      // A top-level slot always has a stored slot.
+      const storedSlot = storedSlots.get(slot)!;
+      this.missIfScopeChanged(slot, storedSlot, slot.sequence.scope);
+      if (!isBlank(valueIn(storedSlot))) slots.push(await this.whole(slot, storedSlot));
       else if (!isBlank(valueIn(slot))) slots.push(this.givenValue(slot, storedSlot));
       else this.#carryCompanions(slot);
     }
     return slots.filter((slot) => slot !== undefined);
   }
 
-  /** `numberField` and `periodField` come only with a number. */
+  /**
+   * Keeps the stored `numberField` and `periodField`, which change only together with the number.
+   */
   #carryCompanions({ sequence }: Slot): void {
     if (explicitFor(sequence, this.call) === 'keep') return;
     for (const { path } of sequence.writtenPaths.slice(1)) this.#carried.add(path);

@@ -1,3 +1,7 @@
+/**
+ * An update misses if its match changes after it was read, and is then tried again. This file ends
+ * those retries when they take too long, or can never succeed.
+ */
 import { sequenceError } from '../../errors';
 import { sequencesOfFamily } from '../../model/sequences';
 import { DEFAULTS } from '../../options/options';
@@ -6,10 +10,13 @@ import { excluding } from '../../syntax/filters';
 import { isSameValue } from '../../values/scope';
 import { lookUpOptions, type DriverCall } from '../common/call';
 
-/** After this many misses of one document, the plugin asks whether its own condition can ever be met. */
+/**
+ * After this many misses of one document, the plugin asks whether its own condition can ever be
+ * met.
+ */
 const SUSPICIOUS_REPEATS = 3;
 
-/** Limits the retries of an update that misses if its match changes after it was read. */
+/** Watches the retries of one update. */
 export class Misses {
   /** How many times in a row the same document has been read again. */
   repeats = 0;
@@ -18,7 +25,9 @@ export class Misses {
 
   constructor(private readonly call: DriverCall) {}
 
-  /** Takes each match that is read, and the conditions under which the write is going to miss it. */
+  /**
+   * Call this with each match that is read, and the conditions that will make the write miss it.
+   */
   async refuseIfStuck(match: Data, missIf: readonly Data[]): Promise<void> {
     const last = this.#lastMatch;
     this.#lastMatch = match;
@@ -26,8 +35,9 @@ export class Misses {
     this.repeats = isSameValue(last._id, match._id) ? this.repeats + 1 : 0;
     this.#firstMissAt ??= performance.now();
     const { model } = this.call;
-    const [{ name, definition } = { name: model.modelName, definition: DEFAULTS }] =
-      sequencesOfFamily(model);
+    const sequence = sequencesOfFamily(model).at(0);
+    const name = sequence?.name ?? model.modelName;
+    const definition = sequence?.definition ?? DEFAULTS;
     if (performance.now() - this.#firstMissAt > definition.timeoutMS) {
       throw sequenceError(
         'TIMEOUT',
@@ -45,7 +55,7 @@ export class Misses {
     }
   }
 
-  /** Whether the document that was read just now doesn't have the values that were read from it. */
+  /** Whether the conditions exclude the document even though it is unchanged since it was read. */
   async #alwaysMisses(_id: unknown, missIf: readonly Data[]): Promise<boolean> {
     if (missIf.length === 0) return false;
     const { call } = this;

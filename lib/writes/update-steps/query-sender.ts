@@ -1,10 +1,14 @@
+/**
+ * Hides the differences between the driver's update methods, such as `updateOne` and
+ * `findOneAndUpdate`, from the steps in `update.ts`.
+ */
 import type { mongo } from 'mongoose';
 import { untyped } from '../../seams/types';
 import type { Data } from '../../support/data';
 import { isUnacknowledged, QUERY_METHODS, type DriverCall, type QueryMethod } from '../common/call';
 import { toSend, type QueryWrite } from './query-write';
 
-/** Sends a write through the driver's method that the caller used, and reads what that method returns. */
+/** Sends a write through the method that the caller used, and reads that method's result. */
 export class QuerySender {
   constructor(
     readonly call: DriverCall,
@@ -40,7 +44,10 @@ export class QuerySender {
     return untyped(this.call.collection)[method](filter, update ?? replacement, options);
   }
 
-  /** Sends it so that it never inserts, and so that the result says whether it matched, even under `w: 0`. */
+  /**
+   * Sends the write so that it never inserts. The result says whether it matched, even under `w:
+   * 0`.
+   */
   sendAsUpdate(write: QueryWrite): Promise<unknown> {
     const acknowledged = isUnacknowledged(this.call) && { writeConcern: { w: 1 } };
     return this.send({ ...write, upsert: false }, { upsert: false, ...acknowledged });

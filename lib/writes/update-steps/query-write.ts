@@ -1,3 +1,8 @@
+/**
+ * A `QueryWrite` is the plugin's form of an update or a replacement, whether that comes from a
+ * query or from a `bulkWrite`. This file makes one from the driver's arguments, and turns it back
+ * into them.
+ */
 import type { mongo } from 'mongoose';
 import type { ReadPath, Sequence } from '../../model/sequence';
 import { modelForData, sequencesOf } from '../../model/sequences';
@@ -12,16 +17,16 @@ import type { DriverCall } from '../common/call';
 /** An update or a replacement, cast, as Mongoose hands it to the driver. */
 export interface QueryWrite {
   readonly filter: Data;
-  /** Operators or a pipeline. Absent for a replacement. */
+  /** The operators or the pipeline. A replacement has one only once its insert is numbered. */
   readonly update?: Data | Data[];
   readonly replacement?: Replacement;
   readonly upsert: boolean;
   readonly many: boolean;
-  /** What else decides which document it matches. */
+  /** The options that decide, with the filter, which document the write matches. */
   readonly matching: Pick<mongo.FindOptions, 'sort' | 'collation' | 'hint' | 'let'>;
   /** These say which elements `$[name]` stands for. */
   readonly arrayFilters?: readonly Data[];
-  /** Absent where it reaches no number. */
+  /** This is absent if the write affects no number. */
   readonly needs?: Needs;
 }
 
@@ -32,40 +37,55 @@ export interface SendingMode {
   readonly isInBulk: boolean;
 }
 
-/** What `check-before-reading.ts` has found that a write still needs. */
+/** What must still be done for a write, as `check-before-reading.ts` has found. */
 export interface Needs {
-  /** Its match must be read first. */
+  /** The write can't be planned until its match has been read. */
   mustReadMatch: boolean;
-  /** It may only insert. This is its error if it has a match. */
+  /** If this is set, the write may only insert. It fails with this error if it has a match. */
   readonly errorIfMatched?: Error;
-  /** The documents for which it is refused. */
+  /** These describe the documents for which the write is refused. */
   readonly checks: ServerCheck[];
-  /** It gives a number as a constant, and its checks make sure that this is the stored one. */
+  /**
+   * The write gives a number as a constant, and its checks make sure that this is the stored one.
+   */
   repeatsStoredNumber: boolean;
-  /** It gives a date under `renumber`, and its matches are not read one by one. None may be of another period. */
+  /**
+   * The write gives a date under `renumber`, but can't renumber its matches one by one. So it is
+   * refused if the date would put one of them into another period.
+   */
   mayChangePeriod: boolean;
-  /** It changes or removes the numbers of documents that it doesn't read. */
+  /** The write changes or removes the numbers of documents that the plugin doesn't read. */
   changesUnreadNumbers: boolean;
-  /** It stores the caller's values in documents that it doesn't read, and their counters must move past those. */
+  /**
+   * The write stores kept values in unread documents, so the counters must be raised past those.
+   */
   storesKeptValues: boolean;
-  /** It sets an object around these numbers. */
+  /** The write sets a whole object around these sequences' numbers, as `meta` is for `meta.no`. */
   readonly mayEraseNumbersOf: Sequence[];
-  /** Its values for these were dropped. A match without a number gets a generated one instead. */
+  /**
+   * Under `explicit: 'overwrite'`, the caller's values for these sequences were taken out of the
+   * write. A match without a number gets a generated one instead.
+   */
   readonly droppedValuesOf: Sequence[];
-  /** It may make a subdocument of these due. */
+  /**
+   * The write changes stored subdocuments of these sequences, and so may issue a draft among them.
+   */
   readonly mayIssueSubdocumentsOf: Sequence[];
-  /** The arrays that it adds numbered subdocuments to. */
+  /** The paths of the arrays to which the write adds numbered subdocuments. */
   readonly addsToArrays: Segments[];
 }
 
-/** One reason to refuse a write, which depends on the document that it matches. See `server-checks.ts`. */
+/**
+ * One reason to refuse a write, which depends on the document that it matches. See
+ * `server-checks.ts`.
+ */
 export interface ServerCheck {
   /** The condition that such a document meets. */
   readonly refusedIf: Data;
   error(): Error;
   /**
-   * The top-level scope path that it is about. Once the match has been read, the plugin judges that
-   * itself, and more exactly: a stored '42' is in the scope 42.
+   * This is set if the check is about a top-level scope path. Once the match has been read, the
+   * plugin compares the scopes itself, and more exactly: a stored '42' is in the scope 42.
    */
   readonly scope?: {
     readonly sequence: Sequence;
@@ -74,13 +94,17 @@ export interface ServerCheck {
   };
 }
 
+/** The document that `replaceOne` or `findOneAndReplace` stores. */
 export interface Replacement {
   readonly body: Data;
-  /** The numbered paths that keep their stored values, whatever the body has there. */
+  /**
+   * The written paths that are "carried over": they keep their stored values, whatever the body
+   * has.
+   */
   readonly carried: readonly string[];
 }
 
-/** As in a bulk operation: a `filter`, an `update` or a `replacement`, and options. */
+/** The driver's arguments for a write, in the shape that they have in a bulk operation. */
 export interface WriteSpec extends Pick<mongo.FindOptions, 'sort' | 'collation' | 'hint'> {
   readonly filter: Data;
   readonly update?: Data | Data[];
@@ -89,6 +113,9 @@ export interface WriteSpec extends Pick<mongo.FindOptions, 'sort' | 'collation' 
   readonly arrayFilters?: readonly Data[];
 }
 
+/**
+ * Makes a `QueryWrite` of the driver's arguments. `many` is true for `updateMany` and `deleteMany`.
+ */
 export function writeOf(call: DriverCall, spec: WriteSpec, many: boolean): QueryWrite {
   const { model, options } = call;
   const ignoresUndefined =
@@ -100,20 +127,24 @@ export function writeOf(call: DriverCall, spec: WriteSpec, many: boolean): Query
   const write = { filter, upsert: Boolean(spec.upsert), many, matching, arrayFilters };
   if (!spec.replacement) return { ...write, update: asSent(spec.update) };
   const body = asSent(copyTree(spec.replacement));
-  const carried = sequencesOf(modelForData(model, body))
-    .filter(({ containers, path }) => containers.length === 0 && path !== '_id')
-    .flatMap((sequence) =>
-      sequence.writtenPaths.filter(
-        ({ leaf }) =>
-          explicitFor(sequence, call) !== 'keep' ||
-          [sequence.leaf, leaf].some((one) => isBlank(valueAt(body, one))),
-      ),
-    )
-    .map(({ path }) => path);
-  return { ...write, replacement: { body, carried } };
+  return { ...write, replacement: { body, carried: pathsToCarryOver(call, body) } };
 }
 
-/** What to send. A replacement that carries values over becomes an update. */
+/** A replacement keeps all stored top-level numbers, except those for which it has a kept value. */
+function pathsToCarryOver(call: DriverCall, body: Data): string[] {
+  const carried: string[] = [];
+  for (const sequence of sequencesOf(modelForData(call.model, body))) {
+    if (sequence.containers.length > 0 || sequence.path === '_id') continue;
+    const hasKeptValue =
+      explicitFor(sequence, call) === 'keep' && !isBlank(valueAt(body, sequence.leaf));
+    for (const { leaf, path } of sequence.writtenPaths) {
+      if (!hasKeptValue || isBlank(valueAt(body, leaf))) carried.push(path);
+    }
+  }
+  return carried;
+}
+
+/** Gives the arguments for the driver. A replacement that carries values over becomes an update. */
 export function toSend({ filter, update, replacement, upsert }: QueryWrite): {
   filter: Data;
   update?: Data | Data[];
@@ -128,36 +159,38 @@ export function toSend({ filter, update, replacement, upsert }: QueryWrite): {
   };
 }
 
-/** A replacement as a pipeline, which can carry stored values over in the same atomic write. */
+/**
+ * Writes a replacement as a pipeline, which can carry stored values over in the same atomic write.
+ * The pipeline puts the new `body` beside the `stored` document, copies each carried path across,
+ * and then keeps only the body.
+ */
 export function replacementPipeline({ body, carried }: Replacement): Data[] {
   // Where nothing is stored at a carried path, the body's own value must not stand in for it.
   const rest = copyTree(body);
   for (const path of carried) deleteValueAt(rest, path.split('.'));
   const withId = { $mergeObjects: [{ _id: '$_id' }, literal(rest)] };
   if (carried.length === 0) return [{ $replaceWith: withId }];
-  // Setting a nested path to nothing would still create the objects around it.
-  const carry = (path: string): Data[] =>
-    path.includes('.')
-      ? [
-          { $set: { plain: '$body' } },
-          { $set: { [`body.${path}`]: `$stored.${path}` } },
-          {
-            $set: {
-              body: {
-                $cond: [{ $eq: [{ $type: `$stored.${path}` }, 'missing'] }, '$plain', '$body'],
-              },
-            },
-          },
-        ]
-      : [{ $set: { [`body.${path}`]: `$stored.${path}` } }];
   return [
     { $replaceWith: { body: withId, stored: '$$ROOT' } },
-    ...carried.flatMap(carry),
+    ...carried.flatMap(stagesToCarryOver),
     { $replaceWith: '$body' },
   ];
 }
 
-/** What a write needs before it has been looked at. */
+function stagesToCarryOver(path: string): Data[] {
+  const copy = { $set: { [`body.${path}`]: `$stored.${path}` } };
+  if (!path.includes('.')) return [copy];
+  // Copying a nested path that is missing would still create the objects around it, so that is
+  // undone.
+  const isMissing = { $eq: [{ $type: `$stored.${path}` }, 'missing'] };
+  return [
+    { $set: { plain: '$body' } },
+    copy,
+    { $set: { body: { $cond: [isMissing, '$plain', '$body'] } } },
+  ];
+}
+
+/** Gives empty needs, for the checks to fill in. */
 export function noNeeds(): Needs {
   return {
     mustReadMatch: false,

@@ -17,18 +17,27 @@ import { ifNumbered } from '../common/stored-slots';
 import type { QueryWrite, ServerCheck } from './query-write';
 import { differsFrom, isOtherCollation } from './server-checks';
 
-/** A scope path or the date, and the value that a write gives it. That is `UNKNOWN` if the server computes it. */
+/**
+ * A scope path or the date, and the value that a write gives it. That is `UNKNOWN` if the server
+ * computes it.
+ */
 export interface GivenValue {
   readonly sequence: Sequence;
   readonly readPath: ReadPath;
   readonly value: unknown;
   /** For a subdocument's own path: where the update says that the subdocument is. */
   readonly position?: Segments;
-  /** The constant that the write gives the field under `'keep'`. A document with another number may change its scope. */
+  /**
+   * The constant that the write gives the field under `'keep'`. A document with another number may
+   * change its scope.
+   */
   readonly keptNumber?: unknown;
 }
 
-/** Undefined where the write can't change this path, or the call allows it. */
+/**
+ * Gives the check that no numbered match has another value at this read path. It gives undefined if
+ * the write can't change the path, or if the call allows that.
+ */
 export function scopeCheckFor(
   call: DriverCall,
   write: QueryWrite,
@@ -52,7 +61,9 @@ export function scopeCheckFor(
   };
 }
 
-/** Another sequence's number has that sequence's rule. */
+/**
+ * Whether the path is the `_id`, or another sequence's number, which that sequence's rule protects.
+ */
 function isOutOfCallersHands(call: DriverCall, { sequence, readPath, value }: GivenValue): boolean {
   if (isDocumentId(readPath)) return true;
   const filling = sequenceFilling(sequence, readPath);
@@ -66,14 +77,20 @@ function isInFilter(write: QueryWrite, { sequence, readPath, value }: GivenValue
   return isSameValue(predictedValueAt(documentFromFilter(write.filter), readPath.segments), value);
 }
 
-/** No condition can look under every key of a map. So a map that isn't empty is taken to have numbers. */
+/**
+ * No condition can look under every key of a map. So a map that isn't empty is taken to have
+ * numbers.
+ */
 function ifHasNumber(path: string): Data {
   const [map, inMap] = path.split('.$*');
   if (inMap === undefined) return { $or: ifNumbered(path) };
   return { [map]: { $type: 'object', $ne: {} } };
 }
 
-/** A missing path counts for its constant default, or else for null. */
+/**
+ * The condition that a document's value at `path` is not the given one. A missing path counts as
+ * its constant default, or else as null.
+ */
 export function ifOtherValue(path: string, given: GivenValue, write: QueryWrite): Data {
   const { sequence, readPath, value } = given;
   if (value === UNKNOWN) return {};
@@ -84,6 +101,7 @@ export function ifOtherValue(path: string, given: GivenValue, write: QueryWrite)
   return { $or: [{ [path]: { $exists: false } }, { [path]: differs }] };
 }
 
+/** The error for a write under `renumber` that would need a new number for each of its matches. */
 export function cannotRenumberUnread(sequence: Sequence, readPath: ReadPath): SequenceError {
   const { name, path, containers, model } = sequence;
   const fix =

@@ -21,13 +21,16 @@ export function checksOf({ needs }: QueryWrite): readonly ServerCheck[] {
   return needs?.checks ?? [];
 }
 
-/** The same write, which now passes over the documents that it would be refused for. */
+/** Narrows the write's filter, so that it skips the documents that it would be refused for. */
 export function withoutRefused(write: QueryWrite): QueryWrite {
   const conditions = checksOf(write).map(({ refusedIf }) => refusedIf);
   return { ...write, filter: excluding(write.filter, conditions) };
 }
 
-/** Throws if one of these writes matches a document that it is refused for. That takes one command for all. */
+/**
+ * Throws if one of these writes matches a document that it is refused for. That takes one command
+ * for all.
+ */
 export async function refuseWrongMatches(
   call: DriverCall,
   writes: readonly QueryWrite[],
@@ -36,7 +39,7 @@ export async function refuseWrongMatches(
   if (found) throw found.check.error();
 }
 
-/** For each of the write's checks: a filter for the matches that the check refuses. */
+/** Gives a query for each of the write's checks, which finds the matches that the check refuses. */
 export function wrongMatchesOf(write: QueryWrite): (QueryWrite & { check: ServerCheck })[] {
   return checksOf(write).map((check) => ({
     ...write,
@@ -53,12 +56,14 @@ export function differsFrom(
 ): Data {
   if (values.every((value) => value === undefined || value === null)) return NOT_NULL;
   const isLoose = isOtherCollation(matching.collation, sequence);
-  // Under the call's own collation, texts may be equal that have different counters. A pattern ignores it.
+  // The call's own collation may hold two strings equal that have different counters. A regular
+  // expression ignores the collation.
   const exactly = (value: unknown): unknown =>
     isLoose && typeof value === 'string' ? new RegExp(`^${escapeRegex(value)}$(?!\\n)`) : value;
   return { $nin: values.map((value) => exactly(value)) };
 }
 
+/** Whether the call has a collation of its own, which differs from the sequence's. */
 export function isOtherCollation(
   collation: mongo.CollationOptions | undefined,
   sequence: Sequence,

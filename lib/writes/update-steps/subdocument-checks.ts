@@ -1,4 +1,7 @@
-/** Describes, for the server, the documents in which an update would leave a subdocument with a wrong number, or none. */
+/**
+ * Describes, for the server, the documents in which an update would leave a subdocument with a
+ * wrong number, or none.
+ */
 import { isKeeping } from '../../numbering/call-options';
 import { isDue } from '../../numbering/decide';
 import type { Slot } from '../../numbering/slot';
@@ -15,15 +18,19 @@ import type { QueryWrite, ServerCheck } from './query-write';
 import type { TouchedNumber } from './touched-numbers';
 import { takesOtherPlace } from './unread-errors';
 
-/** For `'receipt.total'`, the server creates the receipt where there is none. */
+/**
+ * Gives the checks that the update creates no subdocument without a number. For `$set: {
+ * 'receipt.total': 5 }`, the server would create a receipt where there is none.
+ */
 export function creationChecksFor(
   call: DriverCall,
   write: QueryWrite,
-  edits: readonly TouchedNumber[],
+  touchedNumbers: readonly TouchedNumber[],
   update: EditableUpdate,
 ): ServerCheck[] {
   const lastInArray = new Map<string, TouchedNumber>();
-  for (const touched of edits.filter((one) => wouldLackNumber(call, one, update))) {
+  for (const touched of touchedNumbers) {
+    if (!wouldLackNumber(call, touched, update)) continue;
     // If the highest position in an array exists, so do the others.
     const place = [touched.sequence.path, ...touched.position].join('.').replace(/\.\d+$/, '');
     const other = lastInArray.get(place);
@@ -39,7 +46,11 @@ export function creationChecksFor(
 }
 
 /** Whether the subdocument would need a number, should the update create it. */
-function wouldLackNumber(call: DriverCall, touched: TouchedNumber, update: EditableUpdate): boolean {
+function wouldLackNumber(
+  call: DriverCall,
+  touched: TouchedNumber,
+  update: EditableUpdate,
+): boolean {
   const { sequence, position } = touched;
   const key = position.at(-1);
   // `$` and `$[]` stand only for elements that exist.
@@ -56,8 +67,10 @@ function isDueOnceCreated(
 ): boolean {
   if (!sequence.definition.when) return true;
   const container = {};
-  for (const { path, kind, value } of changes.filter((one) => one.path.length > position.length))
+  for (const { path, kind, value } of changes) {
+    if (path.length <= position.length) continue;
     setValueAt(container, path.slice(position.length), kind === 'set' ? copyTree(value) : UNKNOWN);
+  }
   refuseUnknowns(container, (path) => {
     throw new Error(`only the server knows "${path}"`);
   });
@@ -84,7 +97,10 @@ export function otherPlaceCheckFor(
   const idPath = [...position.filter((segment) => !isPosition(segment)), '_id'].join('.');
   // The stored subdocument is safe to replace only if it is in the element that the update sets.
   const depth = position.findLastIndex((segment) => segment.startsWith('$')) + 1;
-  const idInElement = [...position.slice(depth).filter((one) => !isPosition(one)), '_id'].join('.');
+  const idInElement = [
+    ...position.slice(depth).filter((segment) => !isPosition(segment)),
+    '_id',
+  ].join('.');
   const ifElsewhere = (): Data => ({ [idInElement]: { $ne: id } });
   return {
     refusedIf: {

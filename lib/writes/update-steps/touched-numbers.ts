@@ -1,12 +1,15 @@
 /**
- * Finds the numbers that an update can reach, without reading a document. With the sequences
- * `no` and `lines.no`:
+ * Finds the numbers that an update can affect, without reading a document. With the sequences `no`
+ * and `lines.no`:
  *
- *     { $set: { no: 7, 'lines.0.text': 'a' } }   edits the document and its first line
- *     { $push: { lines: { text: 'a' } } }        writes a whole line
- *     { $rename: { lines: 'rows' } }             computes lines
+ *     { $set: { no: 7, 'lines.0.text': 'a' } }   touches the document and its first line
+ *     { $push: { lines: { text: 'a' } } }        gives a whole subdocument
+ *     { $rename: { lines: 'rows' } }             computes lines, so only the server knows them
  *
- * An update that names a scope path or the date edits the document too, though it names no number.
+ * An update that names a scope path or the date touches the number too, though it doesn't name it.
+ *
+ * For each change of the update, this builds a "sketch": a pretend document that has only that
+ * path. `slotsOf` then finds the slots in it, as it does in a real document.
  */
 import { allSequencesOf } from '../../model/all-sequences';
 import type { ReadPath, WrittenPath, Sequence } from '../../model/sequence';
@@ -20,15 +23,24 @@ import { startsWith, type Segments } from '../../support/paths';
 import { pathsNamedBy, type Change, type EditableUpdate } from '../../syntax/editable-update';
 import { isPosition, isPositional } from '../common/stored-slots';
 
+/** A slot in a subdocument that the update sets or adds whole. It holds the update's own object. */
+export interface WholeSubdocument {
+  readonly slot: Slot;
+  readonly change: Change;
+}
+
+/** The three ways in which an update can affect numbers. */
 export interface UpdateEffects {
   readonly touchedNumbers: TouchedNumber[];
-  /** The subdocuments that it sets or adds whole. Each slot holds the update's own object. */
-  readonly wholeSubdocuments: { slot: Slot; change: Change }[];
+  readonly wholeSubdocuments: WholeSubdocument[];
   /** The sequences of the subdocuments that only the server will know. */
   readonly computedSequences: Sequence[];
 }
 
-/** A stored document or subdocument, some of whose paths the update changes. */
+/**
+ * One sequence's number in a stored document or subdocument, some of whose paths the update
+ * changes. `position` is where the update says that the subdocument is, such as `['lines', '$']`.
+ */
 export class TouchedNumber {
   constructor(
     readonly sequence: Sequence,
@@ -46,7 +58,7 @@ export class TouchedNumber {
     return writtenPath.path === '_id' ? [] : this.update.changesAt(this.pathOf(writtenPath));
   }
 
-  /** The same for a scope path or the date. */
+  /** The changes that name this read path, an object around it, or a path inside it. */
   changesOfReadPath(readPath: ReadPath): Change[] {
     return this.update.changesAt(fullPathOf(this.position, readPath));
   }
@@ -59,7 +71,9 @@ export class TouchedNumber {
   /** Whether the update unsets the field itself, and not an object around it. */
   get unsetsField(): boolean {
     const [field] = this.sequence.writtenPaths;
-    return this.changesOf(field).some((one) => one.kind === 'unset' && this.isDirect(one, field));
+    return this.changesOf(field).some(
+      (change) => change.kind === 'unset' && this.isDirect(change, field),
+    );
   }
 
   /** Whether the change gives the path a value that only the server knows. */
@@ -102,34 +116,40 @@ export function hasReadPathIn(model: AnyModel, top: string): boolean {
   );
 }
 
+/** Finds what the update does to the numbers in a document of any of these models. */
 export function numbersTouchedBy(
   models: readonly AnyModel[],
   update: EditableUpdate,
 ): UpdateEffects {
-  const edited = new Map<string, TouchedNumber>();
-  const written = new Map<string, UpdateEffects['wholeSubdocuments'][number]>();
+  const touched = new Map<string, TouchedNumber>();
+  const whole = new Map<string, WholeSubdocument>();
   const computed: Sequence[] = [];
   for (const model of models) {
     for (const [index, change] of update.changes.entries()) {
       const { path, kind } = change;
       if (!hasNumberIn(model, path[0]) && !hasReadPathIn(model, path[0])) continue;
       if (kind === 'computed') computed.push(...sequencesBeneath(model, path));
-      for (const found of slotsOf(sketchOf(model, change))) {
-        const { sequence } = found;
-        const position = found.position.map((segment, depth) => path[depth] ?? segment);
-        // A discriminator shares the sequences of its base.
-        const key = JSON.stringify([sequence.name, sequence.path, position]);
+      for (const sketched of slotsOf(sketchOf(model, change))) {
+        const { sequence } = sketched;
+        // The sketch has the index 0 where the update has '3' or '$'.
+        const position = sketched.position.map((segment, depth) => path[depth] ?? segment);
         if (isLeftAlone(sequence, position)) continue;
-        if (position.length < path.length)
-          getOrCreate(edited, key, () => new TouchedNumber(sequence, position, update));
-        else if (kind === 'computed') computed.push(sequence);
-        else written.set(key + index, { slot: { ...found, position }, change });
+        // A discriminator shares the sequences of its base, and this key lists those once.
+        const key = JSON.stringify([sequence.name, sequence.path, position]);
+        const changesPartOfIt = position.length < path.length;
+        if (changesPartOfIt) {
+          getOrCreate(touched, key, () => new TouchedNumber(sequence, position, update));
+        } else if (kind === 'computed') {
+          computed.push(sequence);
+        } else {
+          whole.set(key + index, { slot: { ...sketched, position }, change });
+        }
       }
     }
   }
   return {
-    touchedNumbers: [...edited.values()],
-    wholeSubdocuments: [...written.values()],
+    touchedNumbers: [...touched.values()],
+    wholeSubdocuments: [...whole.values()],
     computedSequences: computed.filter((sequence) => !isLeftAlone(sequence, [])),
   };
 }
@@ -143,17 +163,40 @@ export function isReplacedBy(update: EditableUpdate, position: Segments): boolea
     );
 }
 
-/** A document that has only what the change names. Each array on the way has one element. */
+/**
+ * Builds a document that has only what the change names. Each array on the way has one element, so
+ * `{ $set: { 'lines.3.text': 'a' } }` gives `{ lines: [{ text: 'a' }] }`. `isSketched` tells the
+ * objects that were made up here from those that the update gives.
+ */
 function sketchOf(model: AnyModel, { path, kind, value }: Change): TopDocument {
-  // This stands for any subdocument, in a map too.
-  const parts: unknown[] = kind === 'computed' ? [{}] : [];
-  let data = kind === 'computed' ? { 0: parts[0] } : value;
-  if (kind === 'computed') parts.push(data);
-  for (const [depth, segment] of [...path.entries()].reverse())
-    parts.push((data = depth > 0 && isPosition(segment) ? [data] : { [segment]: data }));
-  return { model, data: data as Data, isSketched: (container) => parts.includes(container) };
+  const madeUp: unknown[] = [];
+  let innermost = value;
+  if (kind === 'computed') {
+    // The result may be a subdocument, or an array or a map of them. This stands for all three.
+    const element = {};
+    innermost = { 0: element };
+    madeUp.push(element, innermost);
+  }
+  const containers = containersAround(innermost, path);
+  madeUp.push(...containers);
+  const data = (containers[0] ?? innermost) as Data;
+  return { model, data, isSketched: (container) => madeUp.includes(container) };
 }
 
+/**
+ * Makes the nested objects and arrays that hold `value` at `path`, and lists them outermost first.
+ */
+function containersAround(value: unknown, path: Segments): object[] {
+  const containers: object[] = [];
+  for (let depth = path.length - 1; depth >= 0; depth--) {
+    const inner = containers[0] ?? value;
+    const isArrayElement = depth > 0 && isPosition(path[depth]);
+    containers.unshift(isArrayElement ? [inner] : { [path[depth]]: inner });
+  }
+  return containers;
+}
+
+/** The sequences whose subdocuments lie somewhere inside this path. */
 function sequencesBeneath(model: AnyModel, path: Segments): Sequence[] {
   const names = path.filter((segment) => !isPosition(segment));
   return sequencesOf(model).filter(
@@ -162,7 +205,9 @@ function sequencesBeneath(model: AnyModel, path: Segments): Sequence[] {
   );
 }
 
-/** `updates: false` leaves arrays to the application. */
+/**
+ * Whether the plugin ignores this subdocument. `updates: false` leaves arrays to the application.
+ */
 export function isLeftAlone(sequence: Sequence, position: Segments): boolean {
   return !sequence.definition.updates && isInArray(sequence, position);
 }

@@ -1,8 +1,11 @@
-/** The errors for an update that could be right only if the plugin knew which documents it will change. */
+/**
+ * The errors for an update that could be right only if the plugin knew which documents it will
+ * change.
+ */
 import { sequenceError, type SequenceError } from '../../errors';
 import type { Sequence } from '../../model/sequence';
 
-/** `does` completes "this write …". */
+/** Asks for one update for each document. `does` completes the sentence "this write …". */
 export function needsSingleUpdates(sequence: Sequence, does: string): SequenceError {
   return sequenceError(
     'UNSUPPORTED',
@@ -18,7 +21,10 @@ export function needsOwnNumbers(sequence: Sequence): SequenceError {
 
 export function lacksCompanions(sequence: Sequence): SequenceError {
   const companions = sequence.writtenPaths.slice(1).map(({ path }) => `"${path}"`);
-  return needsSingleUpdates(sequence, `changes "${sequence.path}" without ${companions.join(' and ')}`);
+  return needsSingleUpdates(
+    sequence,
+    `changes "${sequence.path}" without ${companions.join(' and ')}`,
+  );
 }
 
 export function computesAround({ name, path }: Sequence): SequenceError {
