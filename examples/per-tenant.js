@@ -3,7 +3,7 @@ const mongoose = require('mongoose');
 const { autoIncrement, sequenceOf } = require('mongoose-nextval');
 
 const schema = new mongoose.Schema({ tenant: String });
-// Tickets come from a web form, so a number in the request must not be kept.
+// Tickets come from a web form, so a number in the request is ignored.
 schema.plugin(autoIncrement, { field: 'number', scope: 'tenant', explicit: 'overwrite' });
 const Ticket = mongoose.model('Ticket', schema);
 

@@ -31,7 +31,8 @@ function billingSchema(kind: 'invoice' | 'creditNote', format: string) {
     dateField: 'issuedAt',
     settings: async ({ tenant }, { session }) =>
       (await Tenant.findById(tenant, null, { session }).lean())?.[kind],
-    when: ({ status }) => status === 'issued',
+    // This stays true if you add later states, such as 'paid'.
+    when: ({ status }) => status !== 'draft',
     gapless: 'auto',
   } satisfies AutoIncrementOptions<InferSchemaType<typeof schema>>);
   return schema;

@@ -66,7 +66,7 @@ export const routes: Record<string, (call: Call) => Promise<unknown>> = {
   },
 
   async 'POST /invoices/:id/credit-notes'({ tenant, id, date, body: { total } }) {
-    const invoice = await Invoice.findOne({ _id: id, tenant, status: 'issued' });
+    const invoice = await Invoice.findOne({ _id: id, tenant, status: { $ne: 'draft' } });
     if (!invoice) return null;
     return CreditNote.create({
       tenant,
