@@ -11,16 +11,16 @@ import type { SlotRequest } from './request';
 import { tieToAttempt } from './rollback';
 import { setValue, valueIn } from './slot';
 
-/** `base` is the value before the request's own. */
+/** `lastBefore` is the value before the request's own. */
 export function assign(
   request: SlotRequest,
-  base: bigint | undefined,
+  lastBefore: bigint | undefined,
   drawnAt: number,
   context: WriteContext,
 ): Assignment {
   const { slot, target, counter, at, reused } = request;
   const { definition, path, writtenPaths } = target.sequence;
-  const number = request.count > 0 ? after(definition.steps, base!, 1) : reused?.number;
+  const number = request.count > 0 ? after(definition.steps, lastBefore!, 1) : reused?.number;
   const value = request.isKept
     ? valueIn(slot)
     : toValue(definition, number!, target.id, () => formatDocumentOf(slot));

@@ -31,18 +31,18 @@ export async function draw(request: CounterRequest, context: WriteContext): Prom
 
 /**
  * Undoes a draw whose values could not be used, as when a format function throws. The caller may
- * catch that error and commit, which would leave a gap. `base` is what `draw` gave.
+ * catch that error and commit, which would leave a gap. `lastBefore` is what `draw` gave.
  */
 export async function giveBackIfGapless(
   { counter, count }: CounterRequest,
-  base: bigint,
+  lastBefore: bigint,
   context: WriteContext,
 ): Promise<void> {
   const { sequence, key } = counter;
   const { steps, gapless } = sequence.definition;
   if (!gapless) return;
-  const unmoved = { _id: key, last: asLong(sequence, after(steps, base, count)) };
-  const rewind = { $set: { last: asLong(sequence, base) } };
+  const unmoved = { _id: key, last: asLong(sequence, after(steps, lastBefore, count)) };
+  const rewind = { $set: { last: asLong(sequence, lastBefore) } };
   await runCommand(sequence, transactionOf(sequence, context), (command) =>
     command.collection.updateOne(unmoved, rewind, command.writeOptions()),
   );
@@ -82,18 +82,18 @@ export async function drawAll(
       context,
     );
 
-  const bases = new Map<SlotRequest, bigint>();
+  const lastBeforeEach = new Map<SlotRequest, bigint>();
   for (const some of [risky, draws.filter(({ request }) => !mayRunOut(request))]) {
     // A batch at a time, so that the last requests don't spend their `timeoutMS` waiting.
     for (const batch of toBatches(some, ({ request }) => sizeOfKey(request.counter))) {
       const firsts = await settleAll(batch.map(({ request }) => draw(request, context)));
       batch.forEach(({ request: { counter }, takers }, index) => {
         const { steps } = counter.sequence.definition;
-        takers.forEach((one, taken) => bases.set(one, after(steps, firsts[index], taken)));
+        takers.forEach((one, taken) => lastBeforeEach.set(one, after(steps, firsts[index], taken)));
       });
     }
   }
-  return wanted.map((one) => bases.get(one));
+  return wanted.map((one) => lastBeforeEach.get(one));
 }
 
 async function requireRoom(

@@ -21,7 +21,7 @@ interface Task {
 /** The requests of one stage, and for each the value before its own. */
 interface Draw {
   readonly requests: readonly SlotRequest[];
-  readonly bases: readonly (bigint | undefined)[];
+  readonly lastBeforeEach: readonly (bigint | undefined)[];
 }
 
 /** Adds to `assignments` as it goes, so that a caller who passes them can give numbers back after a failure. */
@@ -45,14 +45,14 @@ export async function numberSlots(
       context,
     );
     const drawnAt = performance.now();
-    const bases =
+    const lastBeforeEach =
       requests.length === 1
         ? [await drawOne(requests[0], context)]
         : await drawAll(requests, context);
-    draws.push({ requests, bases });
+    draws.push({ requests, lastBeforeEach });
     try {
       requests.forEach((request, index) => {
-        const assignOne = (): Assignment => assign(request, bases[index], drawnAt, context);
+        const assignOne = (): Assignment => assign(request, lastBeforeEach[index], drawnAt, context);
         assignments.push(asCaller(request.slot, assignOne));
       });
     } catch (error) {
@@ -65,14 +65,14 @@ export async function numberSlots(
 }
 
 /** A format function has failed, and the caller may still commit. So the write must use no gapless number. */
-async function giveBack({ requests, bases }: Draw, context: WriteContext): Promise<void> {
+async function giveBack({ requests, lastBeforeEach }: Draw, context: WriteContext): Promise<void> {
   const drawn = [...requests.entries()].filter(
     ([, { count, counter }]) => count > 0 && counter.sequence.definition.gapless,
   );
   for (const [, { slot }] of drawn) clearNumber(slot);
   for (const sameCounter of groupBy(drawn, ([, { counter }]) => counter.queueKey).values()) {
     const [[first, { counter }]] = sameCounter;
-    await giveBackIfGapless({ counter, count: sameCounter.length }, bases[first]!, context);
+    await giveBackIfGapless({ counter, count: sameCounter.length }, lastBeforeEach[first]!, context);
   }
 }
 

@@ -17,12 +17,12 @@ import { mustMarkModified } from './save-steps/save-update';
 export function prepareForBulkSave(document: AnyDocument, options?: Data): boolean {
   const context = { session: sessionFor(modelOf(document), options) };
   const slots = slotsOf(rootOf(document));
-  const changes = new ModifiedPaths();
+  const modifiedPaths = new ModifiedPaths();
   let isChanged = false;
   for (const slot of slots) {
     const { definition, leaf } = slot.sequence;
     if (clearIfRolledBack(slot, context)) isChanged = true;
-    if (!definition.when || !isBlank(valueIn(slot)) || !mustMarkModified(slot, changes)) continue;
+    if (!definition.when || !isBlank(valueIn(slot)) || !mustMarkModified(slot, modifiedPaths)) continue;
     if (isProjected(document) && !document.isSelected(slot.sequence.path)) continue;
     if (!isDue(slot)) continue;
     slot.document?.markModified(leaf.join('.'));

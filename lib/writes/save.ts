@@ -47,7 +47,7 @@ export class Save implements WriteContext {
   explicit?: Explicit;
   renumber?: WriteContext['renumber'];
   memo?: Map<object, unknown>;
-  private readonly edit: SaveUpdate;
+  private readonly saveUpdate: SaveUpdate;
   private assignments: Assignment[] = [];
   /** The stored drafts that `when` has judged, by their sequence. */
   private readonly judged = new Map<Sequence, Slot[]>();
@@ -72,12 +72,12 @@ export class Save implements WriteContext {
     private readonly owner: AnyDocument,
     readonly options: Data,
   ) {
-    this.edit = new SaveUpdate(owner, this);
+    this.saveUpdate = new SaveUpdate(owner, this);
   }
 
   /** In a sequence's own pre-save hook, so that later hooks see the value. */
   numberEarly(document: AnyDocument, field: string): Promise<void> | undefined {
-    const { root } = this.edit;
+    const { root } = this.saveUpdate;
     let sequence: Sequence | undefined;
     for (const one of sequencesOf(root.model))
       if (document === this.owner && one.path === field) sequence = one;
@@ -116,16 +116,16 @@ export class Save implements WriteContext {
     if (moved.length === 0) return this.number(this.unsettledSlots());
     return this.returnUnused(moved, true).then(() => {
       for (const { slot } of moved) clearNumber(slot);
-      return this.number(slotsOf(this.edit.root));
+      return this.number(slotsOf(this.saveUpdate.root));
     });
   }
 
   /** Called as Mongoose sends the write. Gives what must stand in for the collection, if anything must. */
   overrides(collection: Collection): Overrides | undefined {
     this.isSent = true;
-    const { assignments, sender, edit } = this;
+    const { assignments, sender, saveUpdate } = this;
     if (this.owner.isNew && assignments.length === 0 && !sender) return undefined;
-    const callWith = (options: Data): DriverCall => callOf(edit.root.model, collection, options);
+    const callWith = (options: Data): DriverCall => callOf(saveUpdate.root.model, collection, options);
     return (method) => {
       if (method === 'insertOne')
         return (data: Data, options: Data) => this.insert(callWith(options), data);
@@ -136,17 +136,17 @@ export class Save implements WriteContext {
   }
 
   private async update(sent: DriverCall, filter: Data, update: Data): Promise<unknown> {
-    const { assignments, sender, edit } = this;
+    const { assignments, sender, saveUpdate } = this;
     // Mongoose doesn't pass all of the save's options on.
-    const call = { ...sent, ...callOptionsIn(edit.root.model, this.options) };
+    const call = { ...sent, ...callOptionsIn(saveUpdate.root.model, this.options) };
     const drafts = SavedDrafts.among([...this.judged.values()].flat());
     await refuseUnseenChanges(call, this.owner, update);
     const slots = assignments.map(({ slot }) => slot);
-    const guarded = guardAgainstRaces(filter, edit.root, slots);
+    const guarded = guardAgainstRaces(filter, saveUpdate.root, slots);
     const send = (sentFilter: Data): Promise<mongo.UpdateResult> =>
       sender
         ? sender.updateOne(call, sentFilter, update)
-        : call.collection.updateOne(sentFilter, edit.update(update), call.options);
+        : call.collection.updateOne(sentFilter, saveUpdate.update(update), call.options);
     return sendNumbered(assignments, () =>
       drafts ? drafts.send(call, guarded, send) : send(guarded),
     );
@@ -154,7 +154,7 @@ export class Save implements WriteContext {
 
   /** If the index refuses a number, its counter has caught up by then. So another is drawn, and the document is sent again. */
   private async insert(call: DriverCall, data: Data): Promise<unknown> {
-    const { sender, edit } = this;
+    const { sender, saveUpdate } = this;
     const send = (): Promise<unknown> =>
       sender ? sender.insertOne(call, data) : call.collection.insertOne(data, call.options);
     for (let resends = 0; ; resends++) {
@@ -164,7 +164,7 @@ export class Save implements WriteContext {
         if (resends === MOST_RESENDS || !this.mayResend(call, error)) throw error;
       }
       // A later sequence may count by the number that was refused.
-      const root = sentRoot(edit.root, data);
+      const root = sentRoot(saveUpdate.root, data);
       const slots = this.assignments.splice(0).map(({ slot }) => ({ ...slot, root }));
       await numberSlots(slots, this, this.assignments);
       // Emptying the slot marked it, after Mongoose had taken the document for saved.
@@ -178,7 +178,7 @@ export class Save implements WriteContext {
     if (session?.inTransaction() || (this.isDrawnEarly && hasLaterHooks(model.schema)))
       return false;
     // `sendNumbered` empties a slot only if the server is known not to have stored its number.
-    return slotsOf(this.edit.root).some(
+    return slotsOf(this.saveUpdate.root).some(
       (slot) =>
         slot.sequence.definition.autoSeed &&
         isBlank(valueIn(slot)) &&
@@ -219,7 +219,7 @@ export class Save implements WriteContext {
 
   /** A long document has many slots. They are not looked at twice, unless a hook may have changed them. */
   private unsettledSlots(): Slot[] {
-    const { root } = this.edit;
+    const { root } = this.saveUpdate;
     const slots = slotsOf(root);
     if (this.owner.isNew || hasLaterHooks(root.model.schema)) return slots;
     return slots.filter(({ sequence }) => !this.settled.has(sequence));
@@ -233,7 +233,7 @@ export class Save implements WriteContext {
 
   private ownSlots(sequence: Sequence | undefined): Slot[] {
     if (!sequence) return [];
-    const { root } = this.edit;
+    const { root } = this.saveUpdate;
     return slotsFor(
       root,
       sequence.stage === 0 ? [sequence] : withDependencies(sequence, sequencesOf(root.model)),
@@ -241,7 +241,7 @@ export class Save implements WriteContext {
   }
 
   private subdocumentSlots(document: AnyDocument, field: string): Slot[] {
-    this.slotsIn ??= groupBy(slotsOf(this.edit.root), ({ container }) => container);
+    this.slotsIn ??= groupBy(slotsOf(this.saveUpdate.root), ({ container }) => container);
     return (this.slotsIn.get(document) ?? []).filter(
       ({ sequence }) => sequence.definition.field === field,
     );
@@ -253,7 +253,7 @@ export class Save implements WriteContext {
 
   /** A hook may give the document a session, or change the save's options. */
   private readOptions(): void {
-    const { model } = this.edit.root;
+    const { model } = this.saveUpdate.root;
     this.session = this.owner.$session() ?? sessionFor(model, this.options);
     const { explicit, renumber } = callOptionsIn(model, this.options);
     this.explicit = explicit;
@@ -262,14 +262,14 @@ export class Save implements WriteContext {
 
   private number(slots: readonly Slot[]): Promise<void> | undefined {
     const open: Slot[] = [];
-    for (const slot of slots) if (assignmentOf(slot)?.slot.root !== this.edit.root) open.push(slot);
+    for (const slot of slots) if (assignmentOf(slot)?.slot.root !== this.saveUpdate.root) open.push(slot);
     return open.length === 0 ? undefined : this.numberOpen(open);
   }
 
   private async numberOpen(open: readonly Slot[]): Promise<void> {
     const slots = await slotsToNumber(open, this);
     if (!this.owner.isNew) this.noteJudged(open, slots);
-    const deferring = deferSave(slots, this.edit, this);
+    const deferring = deferSave(slots, this.saveUpdate, this);
     if (deferring) this.sender = await deferring;
     else await numberSlots(slots, this, this.assignments);
   }

@@ -24,7 +24,7 @@ interface Saving {
   readonly slot: Slot;
   readonly storedSlot?: Slot;
   readonly stored: StoredCopy;
-  readonly changes: ModifiedPaths;
+  readonly modifiedPaths: ModifiedPaths;
   readonly context: WriteContext;
 }
 
@@ -32,15 +32,15 @@ interface Saving {
 export async function compareWithStored(
   loaded: Slot,
   stored: StoredCopy,
-  changes: ModifiedPaths,
+  modifiedPaths: ModifiedPaths,
   context: WriteContext,
 ): Promise<Slot | undefined> {
-  const storedSlot = stored.storedSlotOf(loaded, changes);
+  const storedSlot = stored.storedSlotOf(loaded, modifiedPaths);
   const slot: Slot = {
     ...loaded,
     readValueOf(readPath) {
       const source = readPath.inRoot ? stored.data : storedSlot?.container;
-      if (!source || changes.writesReadPath(loaded, readPath))
+      if (!source || modifiedPaths.writesReadPath(loaded, readPath))
         return valueOfReadPath(loaded, readPath);
       // An earlier sequence may fill the path in this very write.
       return (
@@ -50,11 +50,11 @@ export async function compareWithStored(
       );
     },
   };
-  const saving = { slot, storedSlot, stored, changes, context };
+  const saving = { slot, storedSlot, stored, modifiedPaths, context };
   slot.root.stored = stored.data;
   if (storedSlot) guardScope(saving, storedSlot);
   if (!storedSlot || isBlank(valueIn(storedSlot))) return withoutNumber(saving);
-  if (changes.writes(slot)) guardNumber(saving);
+  if (modifiedPaths.writes(slot)) guardNumber(saving);
   return withNumber(saving, storedSlot);
 }
 
@@ -65,11 +65,11 @@ function guardNumber({ slot, storedSlot }: Saving): void {
 }
 
 /** After the read, someone may number the document, or move it. The scope that this save writes must still be the number's. */
-function guardScope({ slot, changes, context }: Saving, storedSlot: Slot): void {
+function guardScope({ slot, modifiedPaths, context }: Saving, storedSlot: Slot): void {
   const { sequence, position, root } = slot;
   if (position.length > 0 || renumberFor(sequence, context) !== undefined) return;
   const isNumbered = !isBlank(valueIn(storedSlot));
-  for (const readPath of sequence.scope.filter((one) => changes.writesReadPath(slot, one))) {
+  for (const readPath of sequence.scope.filter((one) => modifiedPaths.writesReadPath(slot, one))) {
     if (sequenceFilling(sequence, readPath)) continue;
     const expected = valueOfReadPath(isNumbered ? storedSlot : slot, readPath);
     const value = isNumbered ? expected : castScopeValue(readPath, expected);
@@ -78,13 +78,13 @@ function guardScope({ slot, changes, context }: Saving, storedSlot: Slot): void 
 }
 
 async function withNumber(saving: Saving, storedSlot: Slot): Promise<Slot | undefined> {
-  const { slot, changes, context } = saving;
+  const { slot, modifiedPaths, context } = saving;
   const earlier = assignmentOf(slot);
   const isDrawn = earlier?.number !== undefined;
   const isFailedRenumbering =
     isDrawn &&
     earlier.slot.state === 'unnumbered' &&
-    changes.writes(slot) &&
+    modifiedPaths.writes(slot) &&
     isSameValue(earlier.slot.replaces, valueIn(storedSlot));
   if (isFailedRenumbering) return { ...asDraft(saving), replaces: valueIn(storedSlot) };
   // This copy drew a number in a save that failed, and someone else has numbered the document since.
@@ -94,9 +94,9 @@ async function withNumber(saving: Saving, storedSlot: Slot): Promise<Slot | unde
       slot,
       storedSlot,
       isUnset: unsetsOnPurpose(saving),
-      writes: ({ leaf }) => !isOvertaken && changes.writes(slot, leaf),
+      writes: ({ leaf }) => !isOvertaken && modifiedPaths.writes(slot, leaf),
       gives: (readPath) =>
-        changes.givesReadPath(slot, readPath) && !isFilledDefault(slot, storedSlot, readPath),
+        modifiedPaths.givesReadPath(slot, readPath) && !isFilledDefault(slot, storedSlot, readPath),
       restore: (writtenPath, value) => restore(saving, writtenPath, value),
       asDraft: () => asDraft(saving),
     },
@@ -107,13 +107,13 @@ async function withNumber(saving: Saving, storedSlot: Slot): Promise<Slot | unde
 }
 
 /** DTO classes assign `undefined` by accident, so it counts only if the call itself passes `'keep'`. */
-function unsetsOnPurpose({ slot, changes, context }: Saving): boolean {
+function unsetsOnPurpose({ slot, modifiedPaths, context }: Saving): boolean {
   return (
     context.explicit === 'keep' &&
     valueIn(slot) === undefined &&
     !slot.document?.isNew &&
-    changes.sets(slot, slot.sequence.leaf) &&
-    !changes.rewritesAround(slot)
+    modifiedPaths.sets(slot, slot.sequence.leaf) &&
+    !modifiedPaths.rewritesAround(slot)
   );
 }
 
@@ -125,16 +125,16 @@ function isFilledDefault(slot: Slot, storedSlot: Slot, readPath: ReadPath): bool
 }
 
 function withoutNumber(saving: Saving): Slot | undefined {
-  const { slot, storedSlot, changes } = saving;
+  const { slot, storedSlot, modifiedPaths } = saving;
   if (isUntouchedDraft(saving)) return undefined;
-  const isWritten = changes.writes(slot);
+  const isWritten = modifiedPaths.writes(slot);
   const isBrought = !isBlank(valueIn(slot));
   // An old element without a number stays without, as an old document does.
-  const isOld = isElement(slot) && !slot.document?.isNew && !changes.pushes(slot);
-  const isWrittenWhole = changes.rewritesAround(slot) || Boolean(slot.document?.isNew);
+  const isOld = isElement(slot) && !slot.document?.isNew && !modifiedPaths.pushes(slot);
+  const isWrittenWhole = modifiedPaths.rewritesAround(slot) || Boolean(slot.document?.isNew);
   if (isWritten && (isBrought || isWrittenWhole)) guardNumber(saving);
   const isReplaced = slot.position.length > 0 && isWritten && (!storedSlot || isWrittenWhole);
-  if (isReplaced && !isOld) return { ...slot, missIf: racesForDefaults(slot, changes) };
+  if (isReplaced && !isOld) return { ...slot, missIf: racesForDefaults(slot, modifiedPaths) };
   // Someone has removed the number since this copy was loaded, and the save doesn't put it back.
   if (isBrought && !isWritten && !assignmentOf(slot)) return undefined;
   if (!isBrought) leaveUnnumbered(saving, isWrittenWhole);
@@ -143,10 +143,10 @@ function withoutNumber(saving: Saving): Slot | undefined {
 
 /** A long document may have thousands of draft subdocuments that a save doesn't change, and so doesn't issue. */
 function isUntouchedDraft(saving: Saving): boolean {
-  const { slot, changes } = saving;
+  const { slot, modifiedPaths } = saving;
   const { position, document, sequence } = slot;
   if (position.length === 0 || !document || !sequence.definition.when) return false;
-  if (changes.writes(slot) || changes.isAnyModified(document) || !isBlank(valueIn(slot)))
+  if (modifiedPaths.writes(slot) || modifiedPaths.isAnyModified(document) || !isBlank(valueIn(slot)))
     return false;
   const answer = answerOfUpToDateCopy(saving);
   return answer?.isDue === false && answer.whenPaths.every((path) => startsWith(path, position));
@@ -154,16 +154,16 @@ function isUntouchedDraft(saving: Saving): boolean {
 
 /** The save writes no blank into the field, where someone may put a number meanwhile, and no `numberField` without one. */
 function leaveUnnumbered(saving: Saving, isWrittenWhole: boolean): void {
-  const { slot, storedSlot, changes, context } = saving;
+  const { slot, storedSlot, modifiedPaths, context } = saving;
   const { sequence, position, container, root } = slot;
   const isKeeping = explicitFor(sequence, context) === 'keep';
   for (const writtenPath of isKeeping ? sequence.writtenPaths.slice(0, 1) : sequence.writtenPaths) {
     const { leaf } = writtenPath;
-    if (!changes.writes(slot, leaf) || isFilledByOther(slot, writtenPath)) continue;
+    if (!modifiedPaths.writes(slot, leaf) || isFilledByOther(slot, writtenPath)) continue;
     const stored = valueAt(storedSlot?.container, leaf);
     const isGiven = !isBlank(valueAt(container, leaf));
     if (isGiven) putValueAt(container, leaf, stored);
-    const isDirect = !isWrittenWhole && !changes.sets(slot, leaf.slice(0, -1));
+    const isDirect = !isWrittenWhole && !modifiedPaths.sets(slot, leaf.slice(0, -1));
     if (isDirect) root.leftOut?.add([...position, ...leaf].join('.'));
     else if (isGiven) root.onAssign?.([...position, ...leaf], stored, container);
   }
@@ -171,9 +171,9 @@ function leaveUnnumbered(saving: Saving, isWrittenWhole: boolean): void {
 
 /** Someone else may number the draft, or move it to another counter, before it is written. */
 function asDraft(saving: Saving): Slot & { state: 'unnumbered' } {
-  const { slot, storedSlot, changes } = saving;
+  const { slot, storedSlot, modifiedPaths } = saving;
   const moved = slot.sequence.readPaths
-    .filter((readPath) => readPath.inRoot && !changes.writesReadPath(slot, readPath))
+    .filter((readPath) => readPath.inRoot && !modifiedPaths.writesReadPath(slot, readPath))
     .map((readPath) => ({ [readPath.path]: { $ne: valueOfReadPath(slot, readPath) ?? null } }));
   const missIf = [...(storedSlot ? ifNumberChanged(storedSlot) : []), ...moved];
   return Object.assign({}, slot, { state: 'unnumbered', missIf } as const, documentToJudge(saving));
@@ -200,7 +200,7 @@ function answerOfUpToDateCopy({
   slot,
   storedSlot,
   stored,
-  changes,
+  modifiedPaths,
 }: Saving): WhenAnswer | undefined {
   const { root, position, document, container } = slot;
   const owner = root.document!;
@@ -209,7 +209,7 @@ function answerOfUpToDateCopy({
   const isUpToDate = answer.whenPaths.every((path) => {
     const isOwn = startsWith(path, position);
     const leaf = isOwn ? path.slice(position.length) : path;
-    if (isOwn && changes.writes(slot, leaf)) return true;
+    if (isOwn && modifiedPaths.writes(slot, leaf)) return true;
     const loaded = valueAt(isOwn ? container : owner, leaf);
     return isSameValue(loaded, valueAt(isOwn ? storedSlot?.container : stored.data, leaf));
   });
@@ -217,10 +217,10 @@ function answerOfUpToDateCopy({
 }
 
 /** The copy may be stale, or lack the path. What is stored stands. */
-function restore({ slot, changes }: Saving, writtenPath: WrittenPath, stored: unknown): void {
+function restore({ slot, modifiedPaths }: Saving, writtenPath: WrittenPath, stored: unknown): void {
   const { container, position, root } = slot;
   const { leaf, type } = writtenPath;
-  const isWritten = changes.writes(slot, leaf);
+  const isWritten = modifiedPaths.writes(slot, leaf);
   const own = valueAt(container, leaf);
   if (isWritten ? own === stored : isStoredValue(writtenPath, own, stored)) return;
   if (!isStoredValue(writtenPath, own, stored)) requireUnread(slot);
@@ -230,11 +230,11 @@ function restore({ slot, changes }: Saving, writtenPath: WrittenPath, stored: un
 }
 
 /** A scope's default is stored with a new subdocument, and must not replace a value that someone has set meanwhile. */
-function racesForDefaults(slot: Slot, changes: ModifiedPaths): Data[] {
+function racesForDefaults(slot: Slot, modifiedPaths: ModifiedPaths): Data[] {
   return slot.sequence.scope.flatMap((readPath): Data[] => {
     const isLacking =
       readPath.inRoot &&
-      !changes.writesReadPath(slot, readPath) &&
+      !modifiedPaths.writesReadPath(slot, readPath) &&
       valueOfReadPath(slot, readPath) === undefined;
     const constant = isLacking ? constantDefaultOf(readPath) : undefined;
     return constant === undefined ? [] : [{ [readPath.path]: { $exists: true, $ne: constant } }];

@@ -90,11 +90,11 @@ export function guardAgainstRaces(filter: Data, root: TopDocument, slots: readon
  */
 export function mustMarkModified(
   { root, document, position }: Slot,
-  changes: ModifiedPaths,
+  modifiedPaths: ModifiedPaths,
 ): boolean {
   const isAppendedTo = (_: string, depth: number): boolean =>
     isOnlyAppendedTo(valueAt(root.data, position.slice(0, depth)));
   return (
-    !changes.isAnyModified(root.document!) || (!document?.isNew && position.some(isAppendedTo))
+    !modifiedPaths.isAnyModified(root.document!) || (!document?.isNew && position.some(isAppendedTo))
   );
 }

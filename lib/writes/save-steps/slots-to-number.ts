@@ -22,18 +22,18 @@ export async function slotsToNumber(
   context: WriteContext,
 ): Promise<readonly Slot[]> {
   await clearRolledBackNumbers(slots, context);
-  return slots.every(isInserted) ? slots : resolveEdits(slots, context);
+  return slots.every(isInserted) ? slots : compareWhereNeeded(slots, context);
 }
 
 function isInserted({ root }: Slot): boolean {
   return root.document !== root.data || Boolean(root.document?.isNew);
 }
 
-async function resolveEdits(slots: readonly Slot[], context: WriteContext): Promise<Slot[]> {
-  const { changes } = memoryOf(context);
+async function compareWhereNeeded(slots: readonly Slot[], context: WriteContext): Promise<Slot[]> {
+  const { modifiedPaths } = memoryOf(context);
   const changing = new Set<TopDocument>();
   const cases = slots.map((slot) => {
-    const need = needOf(slot, changes, changing.has(slot.root), context);
+    const need = needOf(slot, modifiedPaths, changing.has(slot.root), context);
     if (need !== 'nothing') changing.add(slot.root);
     return { slot, need };
   });
@@ -44,7 +44,7 @@ async function resolveEdits(slots: readonly Slot[], context: WriteContext): Prom
     // A deleted document's save fails as it would without the plugin, and uses no number.
     const stored = need === 'read' ? copies?.get(slot.root) : undefined;
     const own =
-      need === 'new' ? slot : stored && (await compareWithStored(slot, stored, changes, context));
+      need === 'new' ? slot : stored && (await compareWithStored(slot, stored, modifiedPaths, context));
     if (own) resolved.push(own);
   }
   return resolved;
@@ -53,45 +53,45 @@ async function resolveEdits(slots: readonly Slot[], context: WriteContext): Prom
 /** `followsOther`: an earlier sequence may number the same document in this write. */
 function needOf(
   slot: Slot,
-  changes: ModifiedPaths,
+  modifiedPaths: ModifiedPaths,
   followsOther: boolean,
   context: WriteContext,
 ): 'new' | 'read' | 'nothing' {
   if (isInserted(slot)) return 'new';
-  if (!changes.reaches(slot)) return 'nothing';
-  if (!slot.document || slot.document.isNew || changes.pushes(slot))
-    return isAppended(slot, changes) ? 'new' : 'read';
+  if (!modifiedPaths.reaches(slot)) return 'nothing';
+  if (!slot.document || slot.document.isNew || modifiedPaths.pushes(slot))
+    return isAppended(slot, modifiedPaths) ? 'new' : 'read';
   const { scope, readPaths, writtenPaths } = slot.sequence;
   const mayRenumber = renumberFor(slot.sequence, context) === true;
   const isTouched =
-    changes.rewritesAround(slot) ||
-    writtenPaths.some(({ leaf }) => changes.sets(slot, leaf)) ||
-    scope.some((readPath) => changes.writesReadPath(slot, readPath)) ||
-    (mayRenumber && readPaths.some((readPath) => changes.givesReadPath(slot, readPath)));
-  return isTouched || mayBeDue(slot, changes, followsOther) ? 'read' : 'nothing';
+    modifiedPaths.rewritesAround(slot) ||
+    writtenPaths.some(({ leaf }) => modifiedPaths.sets(slot, leaf)) ||
+    scope.some((readPath) => modifiedPaths.writesReadPath(slot, readPath)) ||
+    (mayRenumber && readPaths.some((readPath) => modifiedPaths.givesReadPath(slot, readPath)));
+  return isTouched || mayBeDue(slot, modifiedPaths, followsOther) ? 'read' : 'nothing';
 }
 
 /** Setting an array or an object from plain data makes new subdocuments of stored ones. */
-function isAppended(slot: Slot, changes: ModifiedPaths): boolean {
+function isAppended(slot: Slot, modifiedPaths: ModifiedPaths): boolean {
   const owner = slot.root.document!;
-  const hasInputs = slot.sequence.readPaths.every(
+  const knowsReadPaths = slot.sequence.readPaths.every(
     (readPath) =>
-      changes.writesReadPath(slot, readPath) ||
+      modifiedPaths.writesReadPath(slot, readPath) ||
       (owner.isSelected(readPath.path) && !savedPathsOf(owner)),
   );
   const hasGivenId = dataOf(slot.container)._id !== undefined && !slot.document?.$isDefault('_id');
   const isFresh =
-    changes.pushes(slot) ||
+    modifiedPaths.pushes(slot) ||
     (isBlank(valueIn(slot)) ? isElement(slot) && !hasGivenId : assignmentOf(slot) !== undefined);
-  return hasInputs && isFresh;
+  return knowsReadPaths && isFresh;
 }
 
 /** The copy in memory may be stale or partial, so any change may issue the stored draft. */
-function mayBeDue(slot: Slot, changes: ModifiedPaths, followsOther: boolean): boolean {
+function mayBeDue(slot: Slot, modifiedPaths: ModifiedPaths, followsOther: boolean): boolean {
   const owner = slot.root.document!;
   if (!slot.sequence.definition.when || !isBlank(valueIn(slot))) return false;
   return (
-    changes.isAnyModified(owner) ||
+    modifiedPaths.isAnyModified(owner) ||
     (followsOther && slot.sequence.stage > 0) ||
     isProjected(owner) ||
     savedPathsOf(owner) !== undefined ||
@@ -101,7 +101,7 @@ function mayBeDue(slot: Slot, changes: ModifiedPaths, followsOther: boolean): bo
 
 /** A save resolves slots in the hook of each subdocument. These hooks share what they have found out. */
 interface SaveMemory {
-  changes: ModifiedPaths;
+  modifiedPaths: ModifiedPaths;
   readonly copies: Map<TopDocument, StoredCopy>;
   /** The read of each document, which may still be under way. */
   readonly reads: Map<TopDocument, Promise<void>>;
@@ -109,7 +109,7 @@ interface SaveMemory {
 
 function memoryOf(context: WriteContext): SaveMemory {
   return remembered(context, StoredCopy, () => ({
-    changes: new ModifiedPaths(),
+    modifiedPaths: new ModifiedPaths(),
     copies: new Map(),
     reads: new Map(),
   }));
@@ -118,7 +118,7 @@ function memoryOf(context: WriteContext): SaveMemory {
 /** Call this before a save's slots are resolved again, where hooks of the top-level document have run meanwhile. */
 export function noteLaterHooks(context: WriteContext): void {
   const memory = memoryOf(context);
-  memory.changes = new ModifiedPaths();
+  memory.modifiedPaths = new ModifiedPaths();
   for (const copy of memory.copies.values()) copy.forgetChanges();
 }
 

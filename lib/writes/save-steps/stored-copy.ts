@@ -35,8 +35,8 @@ export class StoredCopy {
     this.#unclaimed = new Set(slotsOf({ model: root.model, data }));
   }
 
-  storedSlotOf(slot: Slot, changes: ModifiedPaths): Slot | undefined {
-    if (!this.#isPaired(slot)) this.#pair(slot.root, changes);
+  storedSlotOf(slot: Slot, modifiedPaths: ModifiedPaths): Slot | undefined {
+    if (!this.#isPaired(slot)) this.#pair(slot.root, modifiedPaths);
     return this.#storedSlots.get(slot.container)?.get(slot.sequence.path);
   }
 
@@ -53,17 +53,17 @@ export class StoredCopy {
     return this.#storedSlots.get(container)?.has(sequence.path) ?? false;
   }
 
-  #pair(root: TopDocument, changes: ModifiedPaths): void {
+  #pair(root: TopDocument, modifiedPaths: ModifiedPaths): void {
     const isLoaded = ({ document }: Slot): boolean => document?.isNew === false;
     const open = slotsOf(root).filter((slot) => !this.#isPaired(slot));
     // A subdocument that was loaded has the first claim. One that is pushed takes the place of none.
     const claiming = open
-      .filter((slot) => !changes.pushes(slot))
+      .filter((slot) => !modifiedPaths.pushes(slot))
       .sort((a, b) => Number(isLoaded(b)) - Number(isLoaded(a)));
     const storedSlots = pairWithStored(
       claiming,
       this.#unclaimed,
-      (slot) => isLoaded(slot) && !changes.rewritesContainer(slot),
+      (slot) => isLoaded(slot) && !modifiedPaths.rewritesContainer(slot),
     );
     for (const slot of open)
       getOrCreate(this.#storedSlots, slot.container, () => new Map()).set(
