@@ -1,4 +1,4 @@
-/** Puts numbers into documents. */
+/** The last step of numbering: turns a drawn number into a value, and puts it into its document. */
 import type { WriteContext } from '../model/context';
 import { dataOf } from '../seams/documents';
 import { valueAt } from '../support/paths';
@@ -11,7 +11,10 @@ import type { SlotRequest } from './request';
 import { tieToAttempt } from './rollback';
 import { setValue, valueIn } from './slot';
 
-/** `lastBefore` is the value before the request's own. */
+/**
+ * Fills the slot, and notes on its document what was done. `lastBefore` is the counter's value
+ * before this slot's number. It is undefined if the slot asked nothing of the counter.
+ */
 export function assign(
   request: SlotRequest,
   lastBefore: bigint | undefined,
@@ -21,11 +24,15 @@ export function assign(
   const { slot, target, counter, at, reused } = request;
   const { definition, path, writtenPaths } = target.sequence;
   const number = request.count > 0 ? after(definition.steps, lastBefore!, 1) : reused?.number;
-  const value = request.isKept
-    ? valueIn(slot)
-    : toValue(definition, number!, target.id, () => formatDocumentOf(slot));
-  if (!request.isKept) setValue(slot, value);
-  if (writtenPaths.length > 1) fillCompanions(request, request.isKept ? request.kept : number);
+  let value: unknown;
+  if (request.isKept) {
+    value = valueIn(slot);
+  } else {
+    value = toValue(definition, number!, target.id, () => formatDocumentOf(slot));
+    setValue(slot, value);
+  }
+  const hasCompanions = writtenPaths.length > 1;
+  if (hasCompanions) fillCompanions(request, request.isKept ? request.kept : number);
 
   const assignment: Assignment = reused
     ? { ...reused, slot, value, target }
@@ -43,7 +50,9 @@ export function assign(
       };
   if (slot.document && slot.root.document) {
     assignment.rootId = dataOf(slot.root.document)._id;
-    (recordOf(slot.document).assignments ??= {})[path] = assignment;
+    const record = recordOf(slot.document);
+    record.assignments ??= {};
+    record.assignments[path] = assignment;
   }
   if (definition.gapless) tieToAttempt(assignment, Attempt.in(context));
   return assignment;
@@ -58,10 +67,12 @@ export function fillCompanions(
   if (number === undefined) return;
   const isOtherNumber =
     numberPath && wholeNumberIn(valueAt(slot.container, numberPath.leaf)) !== number;
-  if (numberPath && (!isKept || isOtherNumber))
+  if (numberPath && (!isKept || isOtherNumber)) {
     setValue(slot, definition.numberType === 'bigint' ? number : Number(number), numberPath.leaf);
+  }
   if (!periodPath) return;
-  const [period, given] = [target.id.period ?? undefined, valueAt(slot.container, periodPath.leaf)];
+  const period = target.id.period ?? undefined;
+  const given = valueAt(slot.container, periodPath.leaf);
   // A value stays in the period that it was issued in, even if the scope would name another by now.
   const stays = slot.state === 'numbered' && !slot.isEdited && !isBlank(given) && !isOtherNumber;
   if (!stays && period !== given) setValue(slot, period, periodPath.leaf);

@@ -1,30 +1,33 @@
-/** What a document remembers of its numbers. */
+/**
+ * A document remembers each value that numbering has put into it or accepted, as an "assignment".
+ * So a second save can tell the plugin's own number from one that the caller has set.
+ */
 import { dataOf } from '../seams/documents';
 import { recordOf, type Assignment } from './record';
 import { emptySlot, valueIn, type Slot } from './slot';
 
-/** What the slot was assigned last, while it still holds that value. */
+/** Gives the slot's latest assignment, if the slot still holds that value. */
 export function lastAssignmentOf(slot: Slot): Assignment | undefined {
   const assignment = slot.document && recordOf(slot.document).assignments?.[slot.sequence.path];
   return assignment && assignment.value === valueIn(slot) ? assignment : undefined;
 }
 
-/** The same, unless the document has been given another `_id`, which makes it a copy. */
+/**
+ * Gives the same, unless the document has been given another `_id`. That makes it a copy, which
+ * must not use the number of the original.
+ */
 export function assignmentOf(slot: Slot): Assignment | undefined {
   const assignment = lastAssignmentOf(slot);
-  if (
-    assignment?.rootId === undefined ||
-    assignment.number === undefined ||
-    slot.position.length > 0
-  )
-    return assignment;
+  if (assignment?.rootId === undefined) return assignment;
+  const isKept = assignment.number === undefined;
+  const isSubdocument = slot.position.length > 0;
+  if (isKept || isSubdocument) return assignment;
   const { _id } = dataOf(slot.root.data);
-  return assignment.rootId === _id || String(assignment.rootId) === String(_id)
-    ? assignment
-    : undefined;
+  const hasSameId = assignment.rootId === _id || String(assignment.rootId) === String(_id);
+  return hasSameId ? assignment : undefined;
 }
 
-/** Empties a slot whose number is not its own any more. */
+/** Forgets the slot's assignment, and empties the slot unless its value is the caller's own. */
 export function clearNumber(slot: Slot): void {
   const assignment = lastAssignmentOf(slot);
   if (!assignment) return;

@@ -10,7 +10,7 @@ import type { AnyModel } from '../seams/types';
 import type { Data } from '../support/data';
 import { problemWith, show } from '../support/rules';
 
-/** Takes them from all the options of a call, and refuses a wrong value. */
+/** Picks `explicit` and `renumber` from the options of a call, and refuses a wrong value. */
 export function callOptionsIn(
   model: AnyModel,
   { explicit, renumber }: Data,
@@ -28,7 +28,10 @@ function problemWithExplicit(explicit: unknown): string | undefined {
   return problemWith('explicit', explicit, OPTION_TABLE.explicit);
 }
 
-/** A misspelt field would mean `false` for every sequence, and so take a number into another series. */
+/**
+ * A misspelt field is refused. It would mean `false` for every sequence, and so let a document take
+ * its old number into another series.
+ */
 function problemWithRenumber(model: AnyModel, renumber: unknown): string | undefined {
   if (renumber === undefined || typeof renumber === 'boolean') return undefined;
   const fields = new Set<unknown>(allSequencesOf(model).map(({ path }) => path));
@@ -36,19 +39,25 @@ function problemWithRenumber(model: AnyModel, renumber: unknown): string | undef
   return `"renumber" can't be ${show(renumber)}. Use true, false, or one or more of the numbered fields: ${[...fields].map(show).join(', ')}.`;
 }
 
-/** What the call asks of this sequence if the document goes to another series. Undefined if it doesn't say. */
+/**
+ * Whether the call asks for a new number when the document goes to another series. The result is
+ * undefined if the call doesn't say.
+ */
 export function renumberFor({ path }: Sequence, { renumber }: WriteContext): boolean | undefined {
   return typeof renumber === 'object' ? renumber.includes(path) : renumber;
 }
 
-/** What to do with a value that the write gives this sequence's field. */
+/** Says what to do with a value that the write gives this sequence's field. */
 export function explicitFor(sequence: Sequence, context: WriteContext): Explicit {
   // A request to renumber that is sent twice still has the old number in it, and must succeed.
   if (renumberFor(sequence, context)) return 'overwrite';
   return context.explicit ?? sequence.definition.explicit;
 }
 
-/** Whether the call, or else the plugin's options, let the application write this sequence's numbers itself. */
+/**
+ * Whether the call, or else the plugin's options, let the application write this sequence's numbers
+ * itself.
+ */
 export function isKeeping({ definition }: Sequence, context: WriteContext): boolean {
   return (context.explicit ?? definition.explicit) === 'keep';
 }

@@ -1,4 +1,4 @@
-/** Which counter a slot draws from: its scope, and with `reset` the period of its date. */
+/** Finds the scope and the period of a slot, which together choose its counter. */
 import { sequenceError } from '../errors';
 import { dayFrom, periodOn } from '../model/dates';
 import { castScopeValue, constantDefaultOf } from '../model/read-paths';
@@ -10,7 +10,7 @@ import { partsOf } from '../values/format';
 import { scopeText, type DatedCounterId } from '../values/scope';
 import { valueOfReadPath, fullPathOf, type Slot } from './slot';
 
-/** The value of each scope path, as the schema reads it. */
+/** Gives the value of each scope path, cast as the schema would cast it. */
 export function scopeOf(slot: Slot): unknown[] {
   return slot.sequence.scope.map((readPath) => {
     const value = valueOfReadPath(slot, readPath);
@@ -19,17 +19,16 @@ export function scopeOf(slot: Slot): unknown[] {
 }
 
 /**
- * Plain data gets its `_id` from the driver, and its defaults when it is loaded, both too late for a
- * scope. A default is stored too, since the index takes a missing path for null.
+ * Supplies a scope value that is missing, and puts it into the document. Plain data gets its `_id`
+ * from the driver, and its defaults when it is loaded, and both come too late for a scope. The
+ * default must be stored too, because the unique index takes a missing path for null.
  */
 function valueIfLacking(slot: Slot, readPath: ReadPath, given: unknown): unknown {
   const { root, sequence, position, container } = slot;
   const needsId = readPath.path === '_id' && !root.document;
-  const value = needsId
-    ? new sequence.model.base.Types.ObjectId()
-    : given === undefined
-      ? constantDefaultOf(readPath)
-      : undefined;
+  let value: unknown;
+  if (needsId) value = new sequence.model.base.Types.ObjectId();
+  else if (given === undefined) value = constantDefaultOf(readPath);
   if (value === undefined || slot.state === 'numbered') return value;
   const owner = readPath.inRoot ? root.data : container;
   setValueAt(owner, readPath.segments, value);
@@ -37,7 +36,10 @@ function valueIfLacking(slot: Slot, readPath: ReadPath, given: unknown): unknown
   return value;
 }
 
-/** The counter for a new value of this date, and the day that the value shows. Without a date, the current time is used. */
+/**
+ * Gives the counter's id for a new number of this date, with the day that the number shows. Without
+ * a date, the current time is used.
+ */
 export function idAt(sequence: Sequence, scope: readonly unknown[], date: unknown): DatedCounterId {
   const { template, formatter, reset } = sequence.definition;
   for (const part of template ? partsOf(template) : [])
@@ -47,6 +49,7 @@ export function idAt(sequence: Sequence, scope: readonly unknown[], date: unknow
   return { scope, date: dated.date, day: dated.day, period: periodOn(sequence, dated.day) };
 }
 
+/** Refuses a scope value that the format can't turn into text. */
 function requireShowable(sequence: Sequence, index: number, value: unknown): void {
   const { name, type } = sequence.scope[index];
   // Lean inserts and upserts are not validated. A conditional `required` needs a document to ask.

@@ -1,4 +1,7 @@
-/** Decides whether a slot gets a number, keeps its value, or stays empty. */
+/**
+ * The first step of numbering: decides whether a slot gets a number, keeps its value, or stays
+ * empty.
+ */
 import { sequenceError } from '../errors';
 import type { WriteContext } from '../model/context';
 import type { WrittenPath, Sequence } from '../model/sequence';
@@ -14,12 +17,16 @@ import { readsOf, requireUnread, warnIfCopiedEarly } from './record';
 import { bringsOwnValue } from './refusals';
 import { emptySlot, setValue, valueIn, type Action, type Slot } from './slot';
 
+/**
+ * Gives the action for a slot. It throws if the caller has set a value and `explicit` rejects that.
+ */
 export function decide(slot: Slot, context: WriteContext): Action {
   if (slot.action) return slot.action;
   const { sequence, root } = slot;
   const value = valueIn(slot);
   if (slot.state === 'numbered') return isBlank(value) ? 'skip' : 'keep';
   if (isBlank(value)) return isDue(slot) ? 'generate' : 'skip';
+  // An earlier save drew this value. `requestFor` uses it again if its counter is still the same.
   if (assignmentOf(slot)?.number !== undefined) return 'generate';
   const explicit = explicitFor(sequence, root.context ?? context);
   if (explicit === 'keep') return 'keep';
@@ -32,7 +39,10 @@ export function lacksNumber(slot: Slot): boolean {
   return isBlank(valueIn(slot)) && isDue(slot);
 }
 
-/** A value that is dropped goes at once, so that the `when` of a later sequence doesn't see it. */
+/**
+ * Decides, and removes at once a value that must not be stored, so that the `when` of a later
+ * sequence doesn't see it.
+ */
 export function decideAndClear(slot: Slot, context: WriteContext): Action {
   if (slot.state === 'new') refuseArrayAround(slot.sequence, slot.container);
   const action = decide(slot, context);
@@ -45,7 +55,10 @@ export function decideAndClear(slot: Slot, context: WriteContext): Action {
   return action;
 }
 
-/** A new draft has no number, so it has no `numberField` or `periodField` either, whatever its body says. */
+/**
+ * A new draft has no number, so it has no `numberField` or `periodField` either, whatever its body
+ * says.
+ */
 function dropCompanions(slot: Slot, context: WriteContext): void {
   const { sequence, root, container } = slot;
   if (explicitFor(sequence, root.context ?? context) === 'keep') return;
@@ -55,14 +68,20 @@ function dropCompanions(slot: Slot, context: WriteContext): void {
   }
 }
 
-/** Two sequences may share a `periodField`. The one that has its number then decides what is in it. */
+/**
+ * Whether another sequence shares this `periodField` and has a number. That sequence then decides
+ * what is in it.
+ */
 export function isFilledByOther({ root, container }: Slot, { path }: WrittenPath): boolean {
   return sequencesOf(root.model).some(
     (other) => other.periodPath?.path === path && !isBlank(valueAt(container, other.leaf)),
   );
 }
 
-/** With `field: 'meta.no'`, an array in `meta` has no place for the number, and its items could bring their own. */
+/**
+ * Refuses an array where an object around the field belongs. With `field: 'meta.no'`, an array in
+ * `meta` has no place for the number, and its items could have numbers that the caller chose.
+ */
 export function refuseArrayAround(sequence: Sequence, container: object): void {
   for (const { path, leaf } of sequence.writtenPaths) {
     for (let depth = 1; depth < leaf.length; depth++) {
@@ -92,7 +111,10 @@ export function isDue(slot: Slot): boolean {
   return Boolean(reads ? reads.exempt(ask) : ask());
 }
 
-/** Earlier sequences may have drawn, or dropped a value that was brought, since the stored document was read. */
+/**
+ * Brings the document that `when` gets up to date. Since it was read, earlier sequences may have
+ * drawn their numbers, or dropped a value of the caller's.
+ */
 function showEarlierNumbers({ sequence, asStored, container, document, root }: Slot): void {
   const earlier = sequencesOf(root.model).filter(
     ({ stage, containers }) =>

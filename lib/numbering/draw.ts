@@ -19,7 +19,7 @@ import { requireTransaction } from '../transactions/required';
 import { after, fits, furthest } from '../values/steps';
 import type { SlotRequest } from './request';
 
-/** Takes values from a counter, and gives the value before the first. */
+/** Takes numbers from a counter, and gives the counter's value before the first of them. */
 export async function draw(request: CounterRequest, context: WriteContext): Promise<bigint> {
   const { sequence } = request.counter;
   const { gapless, cache } = sequence.definition;
@@ -48,7 +48,7 @@ export async function giveBackIfGapless(
   );
 }
 
-/** What `draw` would give, for counters of one sequence. Writes nothing. */
+/** Gives what `draw` would give for each of these counters of one sequence, and writes nothing. */
 export function peekAt(counters: readonly Counter[], context: WriteContext): Promise<bigint[]> {
   const [{ sequence }] = counters;
   return sequence.definition.cache > 1
@@ -56,16 +56,22 @@ export function peekAt(counters: readonly Counter[], context: WriteContext): Pro
     : peekCounters(counters, transactionOf(sequence, context));
 }
 
-/** Gives the value before the one that the slot takes, if it asks its counter for anything. */
-export function drawOne(one: SlotRequest, context: WriteContext): Promise<bigint> | undefined {
-  return needsCounter(one) ? draw(one, context) : undefined;
+/** Draws for a single slot. It gives undefined if the slot asks nothing of its counter. */
+export function drawOne(request: SlotRequest, context: WriteContext): Promise<bigint> | undefined {
+  return needsCounter(request) ? draw(request, context) : undefined;
 }
 
 function needsCounter({ count, atLeast }: SlotRequest): boolean {
   return count > 0 || atLeast !== undefined;
 }
 
-/** Within a counter, numbers follow the slots' order. If one request doesn't fit before its `end`, none uses anything. */
+/**
+ * Draws for many slots, and gives for each the counter's value before its number. The slots of one
+ * counter get their numbers in order.
+ *
+ * A write that would pass a counter's `end` must use no numbers at all. So the counters that can
+ * run out go first, and if there are several, each is checked for room before any is drawn from.
+ */
 export async function drawAll(
   wanted: readonly SlotRequest[],
   context: WriteContext,
@@ -75,34 +81,36 @@ export async function drawAll(
     request: combine(members),
     takers: members.filter(({ count }) => count > 0),
   }));
-  const risky = draws.filter(({ request }) => mayRunOut(request));
-  if (risky.length > 1)
-    await requireRoom(
-      risky.map(({ request }) => request),
-      context,
-    );
+  const limited = draws.filter(({ request }) => mayRunOut(request));
+  const unlimited = draws.filter(({ request }) => !mayRunOut(request));
+  if (limited.length > 1) {
+    const requests = limited.map(({ request }) => request);
+    await requireRoom(requests, context);
+  }
 
   const lastBeforeEach = new Map<SlotRequest, bigint>();
-  for (const some of [risky, draws.filter(({ request }) => !mayRunOut(request))]) {
-    // A batch at a time, so that the last requests don't spend their `timeoutMS` waiting.
-    for (const batch of toBatches(some, ({ request }) => sizeOfKey(request.counter))) {
-      const firsts = await settleAll(batch.map(({ request }) => draw(request, context)));
-      batch.forEach(({ request: { counter }, takers }, index) => {
-        const { steps } = counter.sequence.definition;
-        takers.forEach((one, taken) => lastBeforeEach.set(one, after(steps, firsts[index], taken)));
+  for (const group of [limited, unlimited]) {
+    // One batch is sent at a time, so that the last requests don't spend their `timeoutMS` waiting.
+    for (const batch of toBatches(group, ({ request }) => sizeOfKey(request.counter))) {
+      const lastBeforeDraw = await settleAll(batch.map(({ request }) => draw(request, context)));
+      batch.forEach(({ request, takers }, index) => {
+        const { steps } = request.counter.sequence.definition;
+        takers.forEach((taker, taken) => {
+          lastBeforeEach.set(taker, after(steps, lastBeforeDraw[index], taken));
+        });
       });
     }
   }
-  return wanted.map((one) => lastBeforeEach.get(one));
+  return wanted.map((request) => lastBeforeEach.get(request));
 }
 
+/** Throws if any of these requests would take its counter past `end`. */
 async function requireRoom(
   requests: readonly CounterRequest[],
   context: WriteContext,
 ): Promise<void> {
-  for (const [sequence, group] of groupBy(requests, ({ counter }) =>
-    declaredOf(counter.sequence),
-  )) {
+  const bySequence = groupBy(requests, ({ counter }) => declaredOf(counter.sequence));
+  for (const [sequence, group] of bySequence) {
     const { steps } = sequence.definition;
     for (const batch of toBatches(group, ({ counter }) => sizeOfKey(counter))) {
       const lasts = await peekAt(

@@ -1,7 +1,7 @@
 /**
  * The `doc` that a `format` function gets. Writes hold a document in many forms: hydrated, populated,
  * lean, or predicted from an upsert. Each becomes the same plain data here, so that one function
- * gives one text on every path.
+ * gives one text in every write.
  */
 import type { mongo } from 'mongoose';
 import { types } from 'node:util';
@@ -14,12 +14,15 @@ import { UUID_SUBTYPE } from '../values/scope';
 import { isBlank } from '../values/values';
 import type { Slot } from './slot';
 
-/** The slot's document or subdocument as it will be stored, without the paths that its sequence fills. */
+/**
+ * Gives the slot's document or subdocument as it will be stored, without the paths that its
+ * sequence fills.
+ */
 export function formatDocumentOf(slot: Slot): Data {
   const asStored = slot.predict ? undefined : (slot.asStored as object | undefined);
   const document = toPlainData(slot.predict?.() ?? asStored ?? slot.container);
   if (asStored) addNumbersOfThisWrite(document, slot);
-  // On some paths these still hold a number that is being replaced.
+  // In some kinds of write, these still hold a number that is being replaced.
   for (const { leaf } of slot.sequence.writtenPaths) deleteValueAt(document, leaf);
   return document;
 }
@@ -36,14 +39,18 @@ function addNumbersOfThisWrite(document: Data, { root, sequence, container }: Sl
 }
 
 /**
- * A deep copy with references as ids, and maps as objects. It doesn't call `toObject()`, which runs
- * the application's getters and transforms, and counts as a hook's copy of the document.
+ * Makes a deep copy, with references as ids and maps as objects. It doesn't call `toObject()`,
+ * which runs the application's getters and transforms, and which `reads.ts` would take for a hook's
+ * call.
  */
 export function toPlainData(document: object): Data {
   return copyFields(dataOf(document), {}, isDocument(document) ? document : undefined, []);
 }
 
-/** `path` leads from `owner`, the nearest Mongoose document, to `source`. */
+/**
+ * Copies each field of `source` into `copy`. `path` leads to `source` from `owner`, the nearest
+ * Mongoose document around it.
+ */
 function copyFields<Copy extends object>(
   source: object,
   copy: Copy,

@@ -1,4 +1,14 @@
-/** Every write and every routine numbers its slots here: decide, find the counter, draw, write. */
+/**
+ * Every write and every routine numbers its slots here, in four steps:
+ *
+ *     decide.ts     Does the slot get a number, keep its value, or stay empty?
+ *     request.ts    What does it ask of which counter?
+ *     draw.ts       Take the numbers, with one request for each counter.
+ *     assign.ts     Put the values into the documents.
+ *
+ * One sequence may need another's number, as when lines count by their invoice's number. So the
+ * sequences are sorted into stages, and each stage is finished before the next one draws.
+ */
 import { sequenceError } from '../errors';
 import type { WriteContext } from '../model/context';
 import { problemWithValue } from '../model/value-rules';
@@ -13,18 +23,22 @@ import { asksTheSame, requestFor, sameRequestFor, type SlotRequest } from './req
 import { clearRolledBackNumbers } from './rollback';
 import { asCaller, type Action, type Slot } from './slot';
 
+/** A slot, and what was decided for it. */
 interface Task {
   readonly slot: Slot;
   readonly action: Action;
 }
 
-/** The requests of one stage, and for each the value before its own. */
+/** The requests of one stage, and for each the counter's value before its number. */
 interface Draw {
   readonly requests: readonly SlotRequest[];
   readonly lastBeforeEach: readonly (bigint | undefined)[];
 }
 
-/** Adds to `assignments` as it goes, so that a caller who passes them can give numbers back after a failure. */
+/**
+ * Numbers the slots, and gives what was assigned. It adds to `assignments` as it goes, so that a
+ * caller who passes that list can give the numbers back after a failure.
+ */
 export async function numberSlots(
   slots: readonly Slot[],
   context: WriteContext,
@@ -34,16 +48,19 @@ export async function numberSlots(
 
   // Refusals come before the first increment, so that they use nothing up.
   const stages: Task[][] = [];
-  for (const slot of slots) (stages[slot.sequence.stage] ??= []).push(taskFor(slot, context));
+  for (const slot of slots) {
+    const { stage } = slot.sequence;
+    stages[stage] ??= [];
+    stages[stage].push(taskFor(slot, context));
+  }
 
-  const before = assignments.length;
+  const assignedBefore = assignments.length;
   const draws: Draw[] = [];
   for (const tasks of stages) {
     if (!tasks) continue;
-    const requests = await requestsFor(
-      assignments.length > before ? decideAgain(tasks, context) : tasks,
-      context,
-    );
+    const hasEarlierNumbers = assignments.length > assignedBefore;
+    const currentTasks = hasEarlierNumbers ? decideAgain(tasks, context) : tasks;
+    const requests = await requestsFor(currentTasks, context);
     const drawnAt = performance.now();
     const lastBeforeEach =
       requests.length === 1
@@ -52,7 +69,8 @@ export async function numberSlots(
     draws.push({ requests, lastBeforeEach });
     try {
       requests.forEach((request, index) => {
-        const assignOne = (): Assignment => assign(request, lastBeforeEach[index], drawnAt, context);
+        const assignOne = (): Assignment =>
+          assign(request, lastBeforeEach[index], drawnAt, context);
         assignments.push(asCaller(request.slot, assignOne));
       });
     } catch (error) {
@@ -60,26 +78,38 @@ export async function numberSlots(
       throw error;
     }
   }
-  requireValid(assignments.slice(before));
+  requireValid(assignments.slice(assignedBefore));
   return assignments;
 }
 
-/** A format function has failed, and the caller may still commit. So the write must use no gapless number. */
+/**
+ * Returns the gapless numbers of a stage after a format function has thrown. The caller may catch
+ * that error and commit, which would leave a gap.
+ */
 async function giveBack({ requests, lastBeforeEach }: Draw, context: WriteContext): Promise<void> {
   const drawn = [...requests.entries()].filter(
     ([, { count, counter }]) => count > 0 && counter.sequence.definition.gapless,
   );
   for (const [, { slot }] of drawn) clearNumber(slot);
   for (const sameCounter of groupBy(drawn, ([, { counter }]) => counter.queueKey).values()) {
-    const [[first, { counter }]] = sameCounter;
-    await giveBackIfGapless({ counter, count: sameCounter.length }, lastBeforeEach[first]!, context);
+    const [first, { counter }] = sameCounter[0];
+    await giveBackIfGapless(
+      { counter, count: sameCounter.length },
+      lastBeforeEach[first]!,
+      context,
+    );
   }
 }
 
+/**
+ * Refuses a drawn value that breaks a rule of the schema, such as `maxlength`. Mongoose has
+ * validated the document before it had its number.
+ */
 function requireValid(assignments: readonly Assignment[]): void {
   let refusal: Error | undefined;
   for (const { slot, number } of assignments) {
-    for (const writtenPath of number === undefined ? [] : slot.sequence.writtenPaths) {
+    if (number === undefined) continue;
+    for (const writtenPath of slot.sequence.writtenPaths) {
       const value = valueAt(slot.container, writtenPath.leaf);
       const problem = value !== undefined && problemWithValue(writtenPath, value);
       if (!problem) continue;
@@ -98,7 +128,10 @@ function taskFor(slot: Slot, context: WriteContext): Task {
   return { slot, action };
 }
 
-/** A slot may be due, now that the sequences before it have their numbers. */
+/**
+ * Decides again for the slots that got no number. `when` may be true of them now that earlier
+ * sequences have their numbers.
+ */
 function decideAgain(tasks: readonly Task[], context: WriteContext): Task[] {
   return tasks.map((task) =>
     task.action === 'skip' || task.action === 'clear'
@@ -107,7 +140,10 @@ function decideAgain(tasks: readonly Task[], context: WriteContext): Task[] {
   );
 }
 
-/** A bulk insert often has thousands of slots in a row for one counter. That counter is looked for once. */
+/**
+ * Makes the request of each slot that needs a counter. A bulk insert often has thousands of slots
+ * in a row that ask the same. They form a "run", whose counter is looked for only once.
+ */
 async function requestsFor(tasks: readonly Task[], context: WriteContext): Promise<SlotRequest[]> {
   const now = Date.now();
   const runs: { action: 'generate' | 'keep'; slots: Slot[] }[] = [];
@@ -119,13 +155,13 @@ async function requestsFor(tasks: readonly Task[], context: WriteContext): Promi
     if (joinsRun) run.slots.push(slot);
     else runs.push({ action, slots: [slot] });
   }
-  const firsts = await settleAll(
+  const requestOfRun = await settleAll(
     runs.map(({ action, slots: [slot] }) =>
       asCaller(slot, () => requestFor(slot, action, context, now)),
     ),
   );
   const requests: SlotRequest[] = [];
   for (const [index, { slots }] of runs.entries())
-    for (const slot of slots) requests.push(sameRequestFor(slot, firsts[index]));
+    for (const slot of slots) requests.push(sameRequestFor(slot, requestOfRun[index]));
   return requests;
 }

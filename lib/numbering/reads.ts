@@ -6,12 +6,13 @@ import type { AnyDocument } from '../seams/types';
 import { getOrCreate } from '../support/maps';
 import type { Slot } from './slot';
 
-/** For one save of a top-level document. A sequence is named by its `field` option. */
+/** What the hooks of one save have read. Each sequence is known here by its `field` option. */
 export class Reads {
-  /** By the document whose schema has the plugin. */
+  /** The fields that wait for a number, by the document whose schema has the plugin. */
   readonly #watched = new Map<AnyDocument, Set<string>>();
-  /** By the document that has the value. */
+  /** The fields that a hook has read, by the document that has the value. */
   readonly #read = new Map<AnyDocument, Set<string>>();
+  /** The fields that were waiting for a number when a hook copied the document. */
   readonly #copiedBefore = new Set<string>();
   #isPaused = false;
   /** The last pre-save hook has run. */
@@ -23,11 +24,16 @@ export class Reads {
     getOrCreate(this.#watched, document, () => new Set()).add(field);
   }
 
+  /**
+   * Notes a read of `field` in `holder`, if it is watched. The schema of `declaring` has the
+   * plugin.
+   */
   note(declaring: AnyDocument, holder: AnyDocument, field: string): void {
     if (this.isClosed || this.#isPaused || !this.#watched.get(declaring)?.has(field)) return;
     getOrCreate(this.#read, holder, () => new Set()).add(field);
   }
 
+  /** Whether a hook has read the slot's field while it was watched. */
   includes({ document, sequence }: Slot): boolean {
     return this.#read.get(document!)?.has(sequence.definition.field) ?? false;
   }
@@ -37,7 +43,7 @@ export class Reads {
     return this.#copiedBefore.has(sequence.definition.field);
   }
 
-  /** A hook has called `toObject` or `toJSON`. */
+  /** Notes that a hook has called `toObject` or `toJSON`. */
   noteCopy(): void {
     if (this.#isPaused) return;
     this.isCopied = true;

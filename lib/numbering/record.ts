@@ -1,3 +1,7 @@
+/**
+ * The notes that the plugin keeps on a Mongoose document: the numbers that it was given, its
+ * current save, and what its hooks have read.
+ */
 import type { CounterTransaction } from '../counter/command';
 import type { Counter } from '../counter/counter';
 import { sequenceError } from '../errors';
@@ -9,7 +13,10 @@ import { Reads } from './reads';
 import type { Slot } from './slot';
 import type { Target } from './target';
 
-/** What a counter did for one slot, so that a second save tells this from a value of the caller's. */
+/**
+ * A value that numbering has put into a slot or accepted there. With it, a second save can tell
+ * that value from one that the caller has set.
+ */
 export interface Assignment {
   readonly slot: Slot;
   readonly value: unknown;
@@ -17,11 +24,11 @@ export interface Assignment {
   readonly counter: Counter;
   /** The number drawn. Undefined where the caller's own value was kept. */
   readonly number?: bigint;
-  /** The clock, for a document without a date. */
+  /** The time that stands in for the date of a document that has none. */
   readonly at: number;
   /** When the number was asked for, by `performance.now()`. */
   readonly drawnAt: number;
-  /** It was sent, and the server is not known to have refused it. */
+  /** Whether the number was sent in a write that the server is not known to have refused. */
   mayBeStored: boolean;
   /** The `_id` that the top-level document had. */
   rootId?: unknown;
@@ -31,15 +38,20 @@ export interface Assignment {
 
 /** All that the plugin remembers about one Mongoose document or subdocument. */
 export interface DocumentRecord {
-  /** By the path of the sequence. */
+  /** The latest assignment of each sequence, by the sequence's path. */
   assignments?: Record<string, Assignment | undefined>;
   /** The latest `save()`. */
   save?: { readonly options: Data; wentUnseen(): boolean };
   /** Its pre-save hooks ran outside a `save()`, and no bulk write has taken it since. */
   awaitsBulkWrite?: boolean;
-  /** `overwrite()` leaves the same changes as unsetting each path on purpose. */
+  /**
+   * Whether `overwrite()` was called. It leaves the same changes as unsetting each path on purpose.
+   */
   isOverwritten?: boolean;
-  /** The scope and date paths that were set since the last save, here or in a subdocument. An equal value modifies nothing. */
+  /**
+   * The scope and date paths that were set since the last save, here or in a subdocument. Mongoose
+   * doesn't mark a path that is set to the value that it has.
+   */
   readPathsSet?: Map<AnyDocument, Set<string>>;
   reads?: Reads;
 }
@@ -47,23 +59,27 @@ export interface DocumentRecord {
 // A shared name, so that a part of this package that a test runner loads anew finds the same record.
 const RECORD = Symbol.for('mongoose-nextval.record.1');
 
+/** Gives the document's record, and creates it if there is none. */
 export function recordOf(document: AnyDocument): DocumentRecord {
-  return (stateOf(document)[RECORD] ??= {
+  const state = stateOf(document);
+  // Every field is listed, so that all records have one shape, which keeps access to them fast.
+  state[RECORD] ??= {
     assignments: undefined,
     save: undefined,
     awaitsBulkWrite: false,
     isOverwritten: false,
-    inputsSet: undefined,
+    readPathsSet: undefined,
     reads: undefined,
-  });
+  };
+  return state[RECORD];
 }
 
-/** Most documents are only read, and get none. */
+/** Gives the record without creating one. Most documents are only read, and need none. */
 function existingRecordOf(document: AnyDocument): DocumentRecord | undefined {
   return stateOf(document)?.[RECORD];
 }
 
-/** From the plugin's hook on. */
+/** Starts to note whether the remaining pre-save hooks read this field. */
 export function watchReads(document: AnyDocument, field: string): void {
   const record = recordOf(ownerOf(document));
   if (!record.reads || record.reads.isClosed) record.reads = new Reads();
@@ -74,7 +90,10 @@ export function readsOf(document: AnyDocument | undefined): Reads | undefined {
   return document && existingRecordOf(ownerOf(document))?.reads;
 }
 
-/** A history plugin's copy would have no number, and nothing else would say so. The write itself is right. */
+/**
+ * Warns if a hook copied the document before it had its number. The write itself is right, but a
+ * history plugin's copy has no number, and nothing else would say so.
+ */
 export function warnIfCopiedEarly(slot: Slot): void {
   const { root, sequence } = slot;
   if (!readsOf(root.document)?.wasCopiedBefore(slot)) return;
@@ -93,19 +112,25 @@ export function warnIfCopiedEarly(slot: Slot): void {
   );
 }
 
-/** Called before the slot gets another value than hooks have seen. */
+/**
+ * Throws if a hook has read the slot. Call it before the slot gets a value that hooks have not
+ * seen.
+ */
 export function requireUnread(slot: Slot): void {
   const { root, sequence } = slot;
   if (!readsOf(root.document)?.includes(slot)) return;
   recordOf(root.document!).reads = undefined;
-  const fix = !root.context
-    ? 'bulkSave() numbers after all hooks. Use doc.save()'
-    : sequence.definition.gapless === 'auto' && !root.context.session?.inTransaction()
-      ? "With gapless: 'auto', it is drawn after all hooks. Save in a transaction, as in sequenceOf(Model).transaction((session) => doc.save({ session }))"
-      : "It is drawn after all hooks, since one may still set what it counts by. Set the scope in schema.pre('validate', …)";
   throw sequenceError(
     'UNSUPPORTED',
     sequence.name,
-    `a pre-save hook read "${sequence.path}" before it had its number, so nothing was written. ${fix}, or read it in schema.post('save', …).`,
+    `a pre-save hook read "${sequence.path}" before it had its number, so nothing was written. ${adviceForEarlyRead(slot)}, or read it in schema.post('save', …).`,
   );
+}
+
+function adviceForEarlyRead({ root, sequence }: Slot): string {
+  if (!root.context) return 'bulkSave() numbers after all hooks. Use doc.save()';
+  if (sequence.definition.gapless === 'auto' && !root.context.session?.inTransaction()) {
+    return "With gapless: 'auto', it is drawn after all hooks. Save in a transaction, as in sequenceOf(Model).transaction((session) => doc.save({ session }))";
+  }
+  return "It is drawn after all hooks, since one may still set what it counts by. Set the scope in schema.pre('validate', …)";
 }

@@ -1,4 +1,10 @@
-/** What follows a write that fails: a counter that is behind the data catches up. */
+/**
+ * Sends a numbered write, and recovers if the server refuses it.
+ *
+ * Suppose that an import has stored the numbers up to 500, and the counter is at 41. The unique
+ * index refuses 42, and would refuse the next 458 inserts too. So the counter catches up with the
+ * data, and the document loses its number. Its next save draws 501.
+ */
 import { runCommand } from '../counter/command';
 import { catchUp } from '../counter/seeding';
 import { asLong } from '../counter/store';
@@ -10,49 +16,57 @@ import { clearNumber } from './assignments';
 import { type Assignment } from './record';
 import type { TopDocument } from './slot';
 
-/** The document of each operation of a bulk write. */
+/** Describes a bulk write. `roots` has the document of each operation. */
 export interface Batch {
   readonly roots: readonly (TopDocument | undefined)[];
   readonly isOrdered: boolean;
 }
 
-/** Sends a write that holds these values. Its error, if any, reaches the caller with its code. */
+/** Sends a write that holds these numbers. If it fails, the caller gets the server's own error. */
 export async function sendNumbered<T>(
   assignments: readonly Assignment[],
   send: () => Promise<T>,
   batch?: Batch,
 ): Promise<T> {
-  const unsent = noteSent(assignments);
+  const firstSent = noteSent(assignments);
   try {
     return await send();
   } catch (error) {
-    await catchUpIfBehind(error, unsent, batch);
+    await catchUpIfBehind(error, firstSent, batch);
     explainOtherIndex(error, assignments);
     throw error;
   }
 }
 
-/** Gives those that are sent for the first time. */
+/** Marks the drawn numbers as possibly stored, and gives those that were not marked before. */
 function noteSent(assignments: readonly Assignment[]): Assignment[] {
-  const unsent: Assignment[] = [];
+  const firstSent: Assignment[] = [];
   for (const assignment of assignments) {
     if (assignment.number === undefined || assignment.mayBeStored) continue;
     assignment.mayBeStored = true;
-    unsent.push(assignment);
+    firstSent.push(assignment);
   }
-  return unsent;
+  return firstSent;
 }
 
-/** `unsent` is what `noteSent` gave for the write that has failed. */
-async function catchUpIfBehind(error: unknown, unsent: Assignment[], batch?: Batch): Promise<void> {
+/**
+ * Seeds a counter again if the unique index has refused one of its numbers. It empties only slots
+ * whose numbers are known not to be stored, so `firstSent` has those that no earlier write held.
+ */
+async function catchUpIfBehind(
+  error: unknown,
+  firstSent: Assignment[],
+  batch?: Batch,
+): Promise<void> {
   const refusals = refusalsIn(error, batch);
   if (refusals.length === 0) return;
+  // An ordered bulk write stops at its first error.
   const unwritten = new Set(
     batch?.isOrdered
       ? batch.roots.slice(refusals[0].index)
       : refusals.map(({ index }) => batch?.roots[index]),
   );
-  const refused = unsent.filter(({ slot }) => !batch || unwritten.has(slot.root));
+  const refused = firstSent.filter(({ slot }) => !batch || unwritten.has(slot.root));
   for (const assignment of refused) assignment.mayBeStored = false;
 
   const duplicates = new Map(
@@ -61,24 +75,30 @@ async function catchUpIfBehind(error: unknown, unsent: Assignment[], batch?: Bat
       code === DUPLICATE_KEY ? errmsg : undefined,
     ]),
   );
-  const behind = new Set<string>();
+  const sequencesBehind = new Set<string>();
   for (const { slot } of refused) {
     const { root, sequence } = slot;
     const collided = namesKey(duplicates.get(batch && root), sequence.path);
-    if (collided && sequence.definition.autoSeed) behind.add(sequence.name);
+    if (collided && sequence.definition.autoSeed) sequencesBehind.add(sequence.name);
   }
-  const stale = refused.filter(({ slot }) => behind.has(slot.sequence.name));
+  const stale = refused.filter(({ slot }) => sequencesBehind.has(slot.sequence.name));
   if (stale.length === 0) return;
   await catchUp(stale);
   for (const { slot } of stale) clearNumber(slot);
 }
 
-/** A bulk write's errors name the index's keys only in their message. */
+/**
+ * Whether a duplicate key message names this path. A bulk write's errors have the index's keys only
+ * in their message.
+ */
 function namesKey(message: string | undefined, path: string): boolean {
   return new RegExp(`[{,] ${escapeRegex(path)}: `).test(message?.split('dup key:')[1] ?? '');
 }
 
-/** An index from before a change of `scope` or `reset` refuses good numbers, and the server's message doesn't say why. */
+/**
+ * Adds advice to a duplicate key error. An index from before a change of `scope` or `reset` refuses
+ * good numbers, and the server's message doesn't say why.
+ */
 function explainOtherIndex(error: unknown, assignments: readonly Assignment[]): void {
   if (codeOf(error) !== DUPLICATE_KEY) return;
   const failure = error as Error;
@@ -95,17 +115,20 @@ function explainOtherIndex(error: unknown, assignments: readonly Assignment[]): 
   }
 }
 
-/** The operations that the server is known to have refused. After any other error, they may be stored. */
+/**
+ * Lists the operations that the server is known to have refused. After any other error, they may be
+ * stored.
+ */
 function refusalsIn(
   error: unknown,
   batch?: Batch,
 ): { index: number; code: unknown; errmsg?: string }[] {
   if (batch) {
     const refused = bulkResultOf(error)?.getWriteErrors() ?? [];
-    return refused.map((one) => ({
-      index: Number(one.index),
-      code: codeOf(one),
-      errmsg: one.errmsg,
+    return refused.map((writeError) => ({
+      index: Number(writeError.index),
+      code: codeOf(writeError),
+      errmsg: writeError.errmsg,
     }));
   }
   const code = codeOf(error);
@@ -114,7 +137,10 @@ function refusalsIn(
     : [];
 }
 
-/** Gives an unused number back, unless a later one has been drawn. Says whether it did. */
+/**
+ * Gives an unused number back, unless a later one has been drawn, and says whether it did. With
+ * `removesIfEmpty`, a counter that has given only this number is deleted.
+ */
 export async function rewindCounter(
   { counter, number, transaction }: Assignment,
   removesIfEmpty: boolean,
@@ -124,11 +150,12 @@ export async function rewindCounter(
   const { steps } = sequence.definition;
   const filter = { _id: key, last: asLong(sequence, number) };
   return runCommand(sequence, transaction, async (command) => {
-    if (removesIfEmpty && number === steps.start)
-      return (await command.collection.deleteOne(filter, command.writeOptions())).deletedCount > 0;
+    if (removesIfEmpty && number === steps.start) {
+      const { deletedCount } = await command.collection.deleteOne(filter, command.writeOptions());
+      return deletedCount > 0;
+    }
     const update = { $set: { last: asLong(sequence, number - steps.step) } };
-    return (
-      (await command.collection.updateOne(filter, update, command.writeOptions())).matchedCount > 0
-    );
+    const result = await command.collection.updateOne(filter, update, command.writeOptions());
+    return result.matchedCount > 0;
   });
 }

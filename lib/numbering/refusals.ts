@@ -11,7 +11,7 @@ import type { ReadPath, WrittenPath, Sequence } from '../model/sequence';
 const ADVICE_FOR_BODIES =
   "If it comes from a request body, leave it out, or pass { explicit: 'overwrite' } to ignore it.";
 
-/** For a document that has no number yet. */
+/** The error for a value that the caller sets in a document that has no number yet. */
 export function bringsOwnValue(sequence: Sequence): SequenceError {
   const { path, model } = sequence;
   return numberRefused(
@@ -23,7 +23,7 @@ export function bringsOwnValue(sequence: Sequence): SequenceError {
   );
 }
 
-/** For a document that has a number. */
+/** The error for a write that would change a stored number. */
 export function givesAnotherNumber(sequence: Sequence): SequenceError {
   const { path, model } = sequence;
   return numberRefused(
@@ -34,7 +34,7 @@ export function givesAnotherNumber(sequence: Sequence): SequenceError {
   );
 }
 
-/** For `numberField` or `periodField`, where the number itself stays. */
+/** The error for a write that would change `numberField` or `periodField`, and not the number. */
 export function changesCompanion(sequence: Sequence, companion: WrittenPath): SequenceError {
   const { path } = sequence;
   return numberRefused(
@@ -45,7 +45,7 @@ export function changesCompanion(sequence: Sequence, companion: WrittenPath): Se
   );
 }
 
-/** For a numbered document whose scope would get another value. */
+/** The error for a write that would change the scope of a numbered document. */
 export function scopeChanged(sequence: Sequence, { path }: ReadPath): SequenceError {
   return validationError(sequence, {
     code: 'SCOPE_CHANGED',

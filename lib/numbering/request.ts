@@ -1,4 +1,7 @@
-/** Works out what a slot asks of which counter. */
+/**
+ * The second step of numbering: works out what a slot asks of which counter. An empty slot asks for
+ * one number. A slot with a kept value asks the counter to continue after it.
+ */
 import type { CounterRequest } from '../counter/counter';
 import { sequenceError } from '../errors';
 import type { WriteContext } from '../model/context';
@@ -29,15 +32,16 @@ import { findTarget, type PickId, type Target } from './target';
 export interface SlotRequest extends CounterRequest {
   readonly slot: Slot;
   readonly target: Target;
-  /** The clock, for a document without a date. */
+  /** The time that stands in for the date of a document that has none. */
   readonly at: number;
   readonly isKept: boolean;
   /** The number of a kept value, if it can be read. */
   readonly kept?: bigint;
-  /** What the same counter did for this slot before, which still stands. */
+  /** The slot's earlier assignment, if that is from the same counter and so is used again. */
   readonly reused?: Assignment;
 }
 
+/** Finds the slot's counter, and says what to ask of it. No number is drawn yet. */
 export async function requestFor(
   slot: Slot,
   action: 'generate' | 'keep',
@@ -51,16 +55,17 @@ export async function requestFor(
   const date = dateIn(slot, at);
   const isKept = action === 'keep';
   let kept: bigint | undefined;
-  const pick: PickId = (own) => {
-    if (!isKept) return idAt(own, scope, date);
-    const { number, period } = readKept(slot, own, scope, date);
+  // A scope's settings may change the format, so a kept value is read only once they are known.
+  const pick: PickId = (sequenceInScope) => {
+    if (!isKept) return idAt(sequenceInScope, scope, date);
+    const { number, period } = readKept(slot, sequenceInScope, scope, date);
     kept = number;
     return { scope, period };
   };
   const target = await findTarget(sequence, scope, pick, slot.root.context ?? context);
   const { counter } = target;
   const reused = earlier?.counter.key === counter.key ? earlier : undefined;
-  // No counter issues a value that is unreadable, so that asks for nothing.
+  // No counter can repeat a kept value that has no readable number, so such a value asks nothing.
   const atLeast =
     kept === undefined || reused
       ? undefined
@@ -78,7 +83,10 @@ export async function requestFor(
   };
 }
 
-/** Whether two slots that each need a new number are sure to get it from the same counter, for the same date. */
+/**
+ * Whether two slots that each need a new number are sure to get it from the same counter, for the
+ * same date.
+ */
 export function asksTheSame(one: Slot, other: Slot): boolean {
   const { sequence, root, date } = one;
   if (other.sequence !== sequence || other.root.context !== root.context || other.date !== date)
@@ -91,6 +99,10 @@ export function asksTheSame(one: Slot, other: Slot): boolean {
   });
 }
 
+/**
+ * Copies a request for another slot. It runs for each document of a bulk insert, so it lists the
+ * fields, which is faster than a spread.
+ */
 export function sameRequestFor(slot: Slot, first: SlotRequest): SlotRequest {
   if (slot === first.slot) return first;
   const { target, counter, count, atLeast, at, isKept, kept, reused } = first;
@@ -102,7 +114,10 @@ function dateIn(slot: Slot, clock: number): unknown {
   return given === undefined || isBlank(given) ? clock : given;
 }
 
-/** A kept value's number and period: from the value, or else from `numberField`, `periodField` and the date. */
+/**
+ * Reads the number and the period of a kept value. What the value itself doesn't show comes from
+ * `numberField`, `periodField` and the date.
+ */
 function readKept(
   slot: Slot,
   sequence: Sequence,
@@ -111,20 +126,22 @@ function readKept(
 ): { number?: bigint; period: string | null } {
   const { container, state } = slot;
   const { definition, numberPath, periodPath } = sequence;
-  const inField = numberPath && wholeNumberIn(valueAt(container, numberPath.leaf));
-  const given =
+  const numberInField = numberPath && wholeNumberIn(valueAt(container, numberPath.leaf));
+  const periodInField =
     definition.reset &&
     asPeriod(periodPath && valueAt(container, periodPath.leaf), definition.reset);
-  const inText = readValue(definition, valueIn(slot), scopeTexts(scope));
+  const readFromText = readValue(definition, valueIn(slot), scopeTexts(scope));
   // A write that changes the text may have left the old number in `numberField`.
   const isFieldStale =
-    inText &&
-    inField !== undefined &&
+    readFromText &&
+    numberInField !== undefined &&
     definition.formatter &&
     isEdited(slot) &&
-    textFor(slot, sequence, inField, idAt(sequence, scope, date)) !== valueIn(slot);
-  const reading = isFieldStale ? inText : checkedAgainstFields(definition, inText, inField, given);
-  const number = reading?.number ?? inField;
+    textFor(slot, sequence, numberInField, idAt(sequence, scope, date)) !== valueIn(slot);
+  const reading = isFieldStale
+    ? readFromText
+    : checkedAgainstFields(definition, readFromText, numberInField, periodInField);
+  const number = reading?.number ?? numberInField;
   if (number === undefined && numberPath && state !== 'numbered') {
     const problem = `no number can be read from ${show(valueIn(slot))}. Give "${numberPath.path}" too, or add that format to "alsoRead".`;
     throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
@@ -132,14 +149,14 @@ function readKept(
   // 'WEB-50' doesn't count in the project API, whose counter could never write that text.
   if (!reading && showsOtherScope(definition, valueIn(slot))) return { period: null };
   if (number === undefined || !definition.reset) return { number, period: null };
-  return { number, period: reading?.period ?? given ?? periodAt(sequence, date) };
+  return { number, period: reading?.period ?? periodInField ?? periodAt(sequence, date) };
 }
 
 /** Whether the slot's scope and date still give the counter and the value that it was assigned. */
 export function stillHolds({ slot, target, number, value, at }: Assignment): boolean {
   const { sequence, id } = target;
   const scope = scopeOf(slot);
-  if (!scope.every((one, index) => isSameValue(one, id.scope[index]))) return false;
+  if (!scope.every((part, index) => isSameValue(part, id.scope[index]))) return false;
   const date = dateIn(slot, at);
   if (number === undefined) return readKept(slot, sequence, scope, date).period === id.period;
   const now = idAt(sequence, scope, date);

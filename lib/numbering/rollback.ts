@@ -1,4 +1,10 @@
-/** What becomes of a document whose transaction has aborted, or may have. */
+/**
+ * Takes a gapless number out of a document whose transaction has aborted, or may have.
+ *
+ * An abort puts the counter back, but the document in memory still has its number. If it were saved
+ * again as it is, it would share that number with the next document. So each gapless number
+ * remembers its attempt, and is dropped if that attempt didn't commit.
+ */
 import { runCommand } from '../counter/command';
 import { sequenceError } from '../errors';
 import type { WriteContext } from '../model/context';
@@ -13,11 +19,18 @@ import { type Assignment } from './record';
 import { valueIn, type Slot } from './slot';
 import { slotsOf } from './walk';
 
+/**
+ * For each number drawn in a caller's transaction, the function that makes its document unsaved
+ * again.
+ */
 const undoSaves = hiddenField<Assignment, () => void>();
 
-/** A number that is used again stays with the attempt that drew it. */
+/**
+ * Notes which attempt drew the number. A number that is used again stays with its first attempt.
+ */
 export function tieToAttempt(assignment: Assignment, current: Attempt | undefined): void {
-  const attempt = (assignment.transaction ??= current) as Attempt | undefined;
+  assignment.transaction ??= current;
+  const attempt = attemptOf(assignment);
   const { slot } = assignment;
   if (!attempt || !slot.document || !slot.root.document) return;
   if (attempt.own) attempt.own.onAbort(() => clearIfRolledBack(slot, {}));
@@ -31,7 +44,7 @@ export async function clearRolledBackNumbers(
 ): Promise<void> {
   for (const slot of slots) {
     if (!slot.sequence.definition.gapless) continue;
-    // This fixes the attempt that the write belongs to.
+    // The call ties the write to the session's current attempt. Its result is not needed here.
     Attempt.in(context);
     if (hasUnknownCommit(slot)) await settleUnknownCommit(slot);
     clearIfRolledBack(slot, context);
@@ -42,7 +55,10 @@ function attemptOf(assignment: Assignment | undefined): Attempt | undefined {
   return assignment?.transaction as Attempt | undefined;
 }
 
-/** Empties the slot if its number was drawn in a transaction that didn't commit. Says whether it did. */
+/**
+ * Empties the slot if its number was drawn in a transaction that didn't commit. Says whether it
+ * did.
+ */
 export function clearIfRolledBack(slot: Slot, { session }: WriteContext): boolean {
   const assignment = lastAssignmentOf(slot);
   const attempt = attemptOf(assignment);
@@ -53,24 +69,31 @@ export function clearIfRolledBack(slot: Slot, { session }: WriteContext): boolea
 }
 
 /**
- * Mongoose resets a document after an abort only if `save` got the session of a
- * `connection.transaction()`. Otherwise it believes the document stored, and would write the new
- * number without the changes that it was drawn for.
+ * Gives a function that puts the document back to how it was before the save.
+ *
+ * Mongoose does that after an abort only if `save` got the session of a `connection.transaction()`.
+ * Otherwise it believes the document stored, and would write the new number without the changes
+ * that it was drawn for.
  */
 function snapshot(document: AnyDocument, owner: AnyDocument): () => void {
-  const [wasNew, ownerWasNew] = [document.isNew, owner.isNew];
+  const wasNew = document.isNew;
+  const ownerWasNew = owner.isNew;
   const modified = ownerWasNew ? [] : owner.directModifiedPaths();
   const versionKey = String(schemaOf(owner).get('versionKey'));
   const version = ownerWasNew ? undefined : dataOf(owner)[versionKey];
   return () => {
-    [document.isNew, owner.isNew] = [wasNew, ownerWasNew];
-    const still = new Set(owner.directModifiedPaths());
-    for (const path of modified) if (!still.has(path)) owner.markModified(path);
+    document.isNew = wasNew;
+    owner.isNew = ownerWasNew;
+    const stillModified = new Set(owner.directModifiedPaths());
+    for (const path of modified) if (!stillModified.has(path)) owner.markModified(path);
     if (version !== undefined) dataOf(owner)[versionKey] = version;
   };
 }
 
-/** Whether the slot was numbered in a transaction whose commit ended in an error that doesn't say what happened. */
+/**
+ * Whether the slot was numbered in a transaction whose commit ended in an error that doesn't say
+ * what happened.
+ */
 function hasUnknownCommit(slot: Slot): boolean {
   const outcome = attemptOf(assignmentOf(slot))?.outcome;
   return outcome === 'unknown' || outcome === 'unconfirmed';

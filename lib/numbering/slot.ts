@@ -1,3 +1,10 @@
+/**
+ * A slot is the place for one sequence's number in one document or subdocument. An invoice with a
+ * number and three numbered lines has four slots.
+ *
+ * A slot's "container" is the document or subdocument that has the field, and its "root" is the
+ * top-level document. A path's "leaf" is the part of it that lies inside the container.
+ */
 import type { AsyncResource } from 'node:async_hooks';
 import type { WriteContext } from '../model/context';
 import type { ReadPath, Sequence } from '../model/sequence';
@@ -19,68 +26,82 @@ export interface TopDocument {
   readonly data: object;
   /** The caller's document, where `data` is that or was made from it. It gets the values too. */
   readonly document?: AnyDocument;
-  /** That of the document's own save, which may be numbered together with others. */
+  /** The context of the document's own save, which may be numbered together with others. */
   readonly context?: WriteContext;
-  /** Whether this part of `data` has only what an update names, so that it may be of any discriminator. */
+  /**
+   * Whether this part of `data` has only what an update names, so that it may be of any
+   * discriminator.
+   */
   readonly isSketched?: (container: object) => boolean;
   /** The async context of its save, where that shares a transaction with other callers' saves. */
   readonly caller?: AsyncResource;
-  /** Mongoose has built the write already, so a change must not mark the document. */
+  /**
+   * Whether Mongoose has built the write already. A change must then not mark a path as modified.
+   */
   readonly isSent?: boolean;
-  /** The save of a stored document writes nothing if that meets one of these by then. */
+  /**
+   * Conditions that must not hold when the save of a stored document reaches the server. For
+   * example, "has a number" stops two requests from issuing the same draft.
+   */
   readonly missIf?: Data[];
-  /** For such a save: the document as it is stored, once that has been read. */
+  /** The document as it is stored, once a save has read it. */
   stored?: Data;
-  /** The paths that such a save must not write, though Mongoose has them as modified. */
+  /** The paths that a save must not write, though Mongoose has them as modified. */
   readonly leftOut?: Set<string>;
-  /** Told of each value that is put into `data`. */
+  /** Is called with each value that numbering puts into `data`. */
   readonly onAssign?: (path: Segments, value: unknown, container: object) => void;
 }
 
 /** The place for a sequence's value in one document or subdocument. */
 export type Slot = Place & (NewSlot | UnnumberedSlot | NumberedSlot);
 
-/** Its container is being inserted. */
+/** A slot in a document or subdocument that is being inserted. */
 interface NewSlot {
   readonly state: 'new';
 }
 
-/** Its container is stored, and has no value or is to get another. */
+/** A slot that is stored without a number, or whose number is to be replaced. */
 interface UnnumberedSlot {
   readonly state: 'unnumbered';
   /** The stored value that a new number takes the place of. */
   readonly replaces?: unknown;
 }
 
-/** Its container is stored with a value, which its counter must not issue. */
+/** A slot that is stored with a number, which its counter must not give again. */
 interface NumberedSlot {
   readonly state: 'numbered';
-  /** The write changes that value. */
+  /** Whether the write changes that number. */
   readonly isEdited?: boolean;
 }
 
+/** What every slot has, whatever its state. */
 interface Place {
   readonly sequence: Sequence;
   readonly root: TopDocument;
-  /** Leads from the root to the container, with array positions. Empty for the root itself. */
+  /**
+   * The path from the root to the container, such as `['lines', '2']`. It is empty for the root.
+   */
   readonly position: Segments;
   /** The document or subdocument that has the field, in `root.data`. */
   readonly container: object;
   /** The caller's Mongoose document or subdocument for `container`. */
   readonly document?: AnyDocument;
-  /** Reads an input where the container may not have all of them. */
+  /** Reads a scope path or the date, where the container may lack it or be stale. */
   readonly readValueOf?: (readPath: ReadPath) => unknown;
-  /** Decided beforehand, where the document would no longer look as it did. */
+  /** The action, if it was decided beforehand because the document has changed since. */
   readonly action?: Action;
   /** The date to use in place of `dateField` and the clock. */
   readonly date?: Date;
-  /** A stored document is not written if it meets one of these by then. */
+  /** Conditions that must not hold when this slot's number is written. See `TopDocument.missIf`. */
   readonly missIf?: readonly Data[];
   /** The document as it will be stored, where `document` may be partial or stale. */
   readonly asStored?: unknown;
-  /** Gives the same for a `format` function, where `container` has paths that only the server knows. */
+  /**
+   * Gives that document for a `format` function, where `container` has paths that only the server
+   * knows.
+   */
   readonly predict?: () => object;
-  /** For a draft that is being saved: the top-level document with the save's changes, as `when` has seen it. */
+  /** The top-level document with a save's changes, as `when` saw it. Only a saved draft has it. */
   readonly judgedOn?: object;
 }
 
@@ -90,11 +111,15 @@ interface Place {
  */
 export type Action = 'generate' | 'keep' | 'clear' | 'skip';
 
+/** Whether the write changes a number that the slot is stored with. */
 export function isEdited(slot: Slot | undefined): boolean {
   return slot?.state === 'numbered' && slot.isEdited === true;
 }
 
-/** Runs work that calls the application's functions, so that they see their own request's `AsyncLocalStorage`. */
+/**
+ * Runs work that calls the application's functions, so that they see their own request's
+ * `AsyncLocalStorage`.
+ */
 export function asCaller<T>({ root }: Slot, work: () => T): T {
   return root.caller ? root.caller.runInAsyncScope(work) : work();
 }
@@ -107,22 +132,23 @@ export function valueIn({ container, sequence }: Slot): unknown {
   return valueAt(container, sequence.leaf);
 }
 
-/** The field from its root, with array positions. */
+/** Gives the field's path from the top-level document, such as `['lines', '2', 'no']`. */
 export function pathOf({ position, sequence }: Slot): Segments {
   return [...position, ...sequence.leaf];
 }
 
-/** A scope path or the date from the root, for the container at this position. */
+/** Gives a read path from the top-level document, for the container at this position. */
 export function fullPathOf(position: Segments, { inRoot, segments }: ReadPath): Segments {
   return inRoot ? segments : [...position, ...segments];
 }
 
+/** Gives the value that a scope path or the date will be stored with. */
 export function valueOfReadPath(slot: Slot, readPath: ReadPath): unknown {
   if (slot.readValueOf) return slot.readValueOf(readPath);
   const source = readPath.inRoot ? slot.root.data : slot.container;
   const value = valueAt(source, readPath.segments);
   if (isPlainObject(value)) {
-    // An object is a scope as it is stored, which may be without its undefined and empty parts.
+    // An object counts as it is stored, and storing may drop its undefined and empty parts.
     const stored = isDocument(source) ? valueAt(serializable(source), readPath.segments) : value;
     return slot.sequence.connection.getClient()?.bsonOptions.ignoreUndefined
       ? withoutUndefined(stored)
@@ -152,7 +178,10 @@ export function setValue(slot: Slot, value: unknown, leaf = slot.sequence.leaf):
   root.onAssign?.(position.length === 0 ? leaf : [...position, ...leaf], value, container);
 }
 
-/** Copies plain data as far as these sequences may write into it. */
+/**
+ * Copies plain data just deeply enough that these sequences can write into the copy without
+ * changing the original.
+ */
 export function copyToNumber(data: Data, sequences: Iterable<Sequence>): Data {
   const copy = { ...data };
   for (const { writtenPaths, scope } of sequences) {

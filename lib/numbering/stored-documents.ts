@@ -16,10 +16,13 @@ import { copyToNumber, valueOfReadPath, type Slot } from './slot';
 import { storeNumbers, type BatchOptions, type DocumentToFill } from './store-numbers';
 import { slotsFor } from './walk';
 
-/** A document that changes under each of these tries fails the call. */
+/** How often a document is tried. If another writer changes it each time, the call fails. */
 export const TRIES = 3;
 
-/** What numbering reads of a document. `when`, a format function and a discriminator's own sequence may need all of it. */
+/**
+ * Gives the projection for what numbering reads of a document. There is none if `when`, a format
+ * function or a discriminator's own sequence may need all of it.
+ */
 export function projectionFor({
   definition,
   model,
@@ -31,7 +34,10 @@ export function projectionFor({
   return Object.fromEntries(paths.map((path) => [path, 1]));
 }
 
-/** The slot at the sequence's path in each document, with the sequence that the document's own model has there. */
+/**
+ * Pairs each document with its slot at the sequence's path, in a copy of the document. A
+ * discriminator's document gets the sequence that its own model has there.
+ */
 export function documentsToFill(
   sequence: Sequence,
   documents: readonly Data[],
@@ -42,26 +48,26 @@ export function documentsToFill(
   const stored: DocumentToFill[] = [];
   for (const data of documents) {
     const model = modelForData(base, data);
-    if (!byModel.has(model))
-      byModel.set(
-        model,
-        sequencesOf(model)
-          .filter((one) => one.path === path)
-          .map((one) => (one.connection === connection ? one : { ...one, connection })),
-      );
-    const own = byModel.get(model)!;
+    let own = byModel.get(model);
+    if (!own) {
+      own = sequencesOf(model)
+        .filter((other) => other.path === path)
+        .map((other) => (other.connection === connection ? other : { ...other, connection }));
+      byModel.set(model, own);
+    }
     for (const slot of slotsFor({ model, data: copyToNumber(data, own) }, own))
       stored.push({ data, slot });
   }
   return stored;
 }
 
+/** Whether a stored document should have a number, according to `when`. */
 export function isDueStored({ data, slot }: DocumentToFill): boolean {
   const { definition, model } = slot.sequence;
   return !definition.when || isDue({ ...slot, asStored: model.hydrate(copyTree(data)) });
 }
 
-/** Those of these documents that match, in the order of `ids`. */
+/** Reads the documents with these `_id`s that match the filter, in the order of `ids`. */
 export async function readByIds(
   sequence: Sequence,
   ids: readonly unknown[],
@@ -80,27 +86,27 @@ export async function readByIds(
   return ids.flatMap((id) => byId.get(scopeJson(id)) ?? []);
 }
 
-/** Numbers, in this order, the documents that `select` picks. It reads again those that changed meanwhile. Gives how many it wrote. */
+/**
+ * Numbers the documents that `select` picks, in their order, and gives how many it wrote. A
+ * document that another writer has changed meanwhile is read again, and gets another try.
+ */
 export async function numberStored(
   sequence: Sequence,
   documents: readonly Data[],
   select: (documents: readonly Data[]) => Promise<DocumentToFill[]>,
   options: BatchOptions,
 ): Promise<number> {
-  let [open, numbered] = [await select(documents), 0];
-  for (let tries = 1; tries <= TRIES && open.length > 0; tries++) {
-    const written = await numberOnce(open, options);
+  let pending = await select(documents);
+  let numbered = 0;
+  for (let tries = 1; tries <= TRIES && pending.length > 0; tries++) {
+    const written = await numberOnce(pending, options);
     numbered += written;
-    if (written === open.length) return numbered;
-    open = await select(
-      await readByIds(
-        sequence,
-        open.map(({ data }) => data._id),
-        options,
-      ),
-    );
+    if (written === pending.length) return numbered;
+    const ids = pending.map(({ data }) => data._id);
+    const reread = await readByIds(sequence, ids, options);
+    pending = await select(reread);
   }
-  if (open.length > 0) throw keptChanging(sequence, open[0].data._id);
+  if (pending.length > 0) throw keptChanging(sequence, pending[0].data._id);
   return numbered;
 }
 
@@ -112,9 +118,12 @@ export function keptChanging({ name }: Sequence, _id: unknown): SequenceError {
   );
 }
 
-async function numberOnce(open: readonly DocumentToFill[], options: BatchOptions): Promise<number> {
+async function numberOnce(
+  pending: readonly DocumentToFill[],
+  options: BatchOptions,
+): Promise<number> {
   const { context, inOrder = (draw) => draw(), dateOf, lackingScopeOf } = options;
-  const slots = open.map(({ data, slot }): Slot => {
+  const slots = pending.map(({ data, slot }): Slot => {
     const { scope, writtenPaths } = slot.sequence;
     for (const { leaf } of writtenPaths) deleteValueAt(slot.container, leaf);
     const counted = lackingScopeOf?.(data);
@@ -125,10 +134,10 @@ async function numberOnce(open: readonly DocumentToFill[], options: BatchOptions
     return Object.assign(slot, { date: dateOf?.(data), readValueOf, action: 'generate' });
   });
   const assignments = await inOrder(() => numberSlots(slots, context)).catch((error) => {
-    if (codeOf(error) === 'INVALID_ARGUMENT') slots.forEach(requirePlannable);
+    if (codeOf(error) === 'INVALID_ARGUMENT') slots.forEach(requireUsableScopeAndDate);
     throw error;
   });
-  return sendNumbered(assignments, () => storeNumbers(open, options));
+  return sendNumbered(assignments, () => storeNumbers(pending, options));
 }
 
 /** Makes `numberField` and `periodField` agree with the field. Gives how many documents changed. */
@@ -146,8 +155,8 @@ export async function fillStored(
   return storeNumbers(changed, options);
 }
 
-/** Says which document it is that can't be numbered. */
-function requirePlannable(slot: Slot): void {
+/** Throws the error for a slot's bad scope or date again, with the `_id` of its document. */
+function requireUsableScopeAndDate(slot: Slot): void {
   const { sequence } = slot;
   try {
     const date = slot.date ?? (sequence.date && valueOfReadPath(slot, sequence.date));

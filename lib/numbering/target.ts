@@ -1,4 +1,7 @@
-/** The one way to a counter, for writes, the handle and the routines alike. */
+/**
+ * Finds the counter for a scope and a period, after applying the scope's `settings` and the
+ * collation. Writes, the handle and the routines all come here, so that they can't disagree.
+ */
 import { withFirstSpelling } from '../counter/collation';
 import { counterOf, type Counter } from '../counter/counter';
 import type { WriteContext } from '../model/context';
@@ -19,7 +22,7 @@ export interface Target {
 /** Chooses the period, once it is known how the sequence counts in this scope. */
 export type PickId = (sequence: Sequence) => DatedCounterId;
 
-/** The counter of a scope, under that scope's `settings`. */
+/** Gives the counter of a scope, under that scope's `settings`. */
 export async function findTarget(
   sequence: Sequence,
   scope: readonly unknown[],
@@ -33,7 +36,7 @@ export async function findTarget(
   );
 }
 
-/** The same without asking `settings`, as for a scope that may be gone. */
+/** Gives the counter without asking `settings`, as is needed for a scope that may be gone. */
 export async function targetIn(
   sequence: Sequence,
   pick: PickId,
@@ -49,7 +52,10 @@ export async function targetIn(
   };
 }
 
-/** With `'A-{seq}'` and a yearly reset, 2026 and 2027 would write the same text. So they share a counter. */
+/**
+ * Gives the id under which a period is really counted. With the format `'A-{seq}'` and a yearly
+ * reset, 2026 and 2027 would write the same text, so they share a counter.
+ */
 function countedIn({ series, definition }: Sequence, id: CounterId): CounterId {
   if (!series || id.period === null || !isPeriodOf(definition.reset, id.period)) return id;
   const { reset, yearStart } = series.definition;
@@ -57,7 +63,7 @@ function countedIn({ series, definition }: Sequence, id: CounterId): CounterId {
   return { scope: id.scope, period: reset ? periodOfDay(first, reset, yearStart) : null };
 }
 
-/** For a period that is known, as that of a stored value is. */
+/** Gives the counter for a period that is already known, such as that of a stored value. */
 export async function counterFor(
   sequence: Sequence,
   id: CounterId,

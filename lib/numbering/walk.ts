@@ -1,4 +1,10 @@
-/** Finds the slots of a document, and of its subdocuments. */
+/**
+ * Finds the slots of a document, and of its subdocuments.
+ *
+ * A model lists most of its sequences, each with the paths of the subdocuments that lead to it. It
+ * can't list those in embedded discriminators and recursive schemas, because only the data says
+ * where they are. These "unlisted" sequences are found by walking the document beside its schema.
+ */
 import { types } from 'node:util';
 import { anyDeclarationIn, definitionsOf, withDiscriminators } from '../model/definitions';
 import { inStages } from '../model/order';
@@ -11,7 +17,7 @@ import { getOrCreate, hiddenField, RecentMap } from '../support/maps';
 import { isContainer, valueAt, type Segments } from '../support/paths';
 import type { Slot, TopDocument } from './slot';
 
-/** The slots of these sequences, in array order within each. */
+/** Gives the slots of these sequences, one sequence after another and in array order. */
 export function slotsFor(root: TopDocument, sequences: readonly Sequence[]): Slot[] {
   const slots: Slot[] = [];
   for (const sequence of sequences) descend(slots, root, sequence, root.data, AT_ROOT, 0);
@@ -20,7 +26,10 @@ export function slotsFor(root: TopDocument, sequences: readonly Sequence[]): Slo
 
 const AT_ROOT: Segments = [];
 
-/** `value` is at `position`, behind `depth` of the sequence's containers. */
+/**
+ * Adds the sequence's slots inside `value` to `slots`. `value` is at `position`, and `depth` says
+ * how many of the sequence's `containers` have been entered.
+ */
 function descend(
   slots: Slot[],
   root: TopDocument,
@@ -39,18 +48,25 @@ function descend(
     for (const [path, child] of valuesAt(value, next))
       descend(slots, root, sequence, child, [...position, ...path], depth + 1);
   } else {
-    const callers =
-      depth === 0
-        ? root.document
-        : root.document === root.data
-          ? value
-          : valueAt(root.document, position);
-    const document = depth === 0 || isDocument(callers) ? (callers as AnyDocument) : undefined;
+    const document = depth === 0 ? root.document : callersSubdocument(root, value, position);
     slots.push({ sequence, root, position, container: value, document, state: 'new' });
   }
 }
 
-/** The value at a path, with that path. Where the path leads through a `Map`, there is one for each key. */
+/** Gives the caller's Mongoose subdocument for a container, which may be a plain copy of it. */
+function callersSubdocument(
+  root: TopDocument,
+  container: object,
+  position: Segments,
+): AnyDocument | undefined {
+  const candidate = root.document === root.data ? container : valueAt(root.document, position);
+  return isDocument(candidate) ? candidate : undefined;
+}
+
+/**
+ * Gives the value at a path, with that path. Where the path leads through a `Map`, there is one for
+ * each key.
+ */
 function valuesAt(parent: unknown, path: Segments): [Segments, unknown][] {
   const keyIndex = path.indexOf(ANY_KEY);
   if (keyIndex < 0) return [[path, valueAt(parent, path)]];
@@ -69,7 +85,7 @@ function entriesOf(value: unknown): [string, unknown][] {
   return isContainer(value) ? Object.entries(value) : [];
 }
 
-/** All slots of a document, also of the sequences that its model can't list: in embedded discriminators and recursive schemas. */
+/** Gives all slots of a document, including those of unlisted sequences. */
 export function slotsOf(root: TopDocument): Slot[] {
   const slots = slotsFor(root, sequencesOf(root.model));
   collectInChildren(slots, root, root.model.schema, root.data, [], []);
@@ -89,7 +105,10 @@ function numberedChildrenOf(schema: AnySchema): [string, AnySchema[]][] {
   );
 }
 
-/** `parentPlace` is `parentPosition` with `$*` for each key of a `Map`, so that all keys share one sequence. */
+/**
+ * Adds the slots of the unlisted sequences below `parent`. A "place" is a position with `$*` for
+ * each key of a `Map`, so that all keys share one sequence.
+ */
 function collectInChildren(
   slots: Slot[],
   root: TopDocument,
@@ -107,7 +126,9 @@ function collectInChildren(
         return;
       }
       const own = kinds.find((kind) => isOfKind(dataOf(value), kind));
-      for (const schema of own ? [own] : [base, ...(root.isSketched?.(value) ? kinds : [])]) {
+      // A subdocument that has only the paths that an update names may be of any discriminator.
+      const schemas = own ? [own] : [base, ...(root.isSketched?.(value) ? kinds : [])];
+      for (const schema of schemas) {
         for (const sequence of unlistedIn(root.model, schema, place))
           descend(slots, root, sequence, value, position, containersAt(place).length);
         collectInChildren(slots, root, schema, value, position, place);
@@ -123,6 +144,7 @@ function collectInChildren(
   }
 }
 
+/** Splits a place at its array positions: `lines.0.parts.1` gives `['lines', 'parts']`. */
 function containersAt(place: Segments): string[] {
   return place
     .join('.')
@@ -130,7 +152,10 @@ function containersAt(place: Segments): string[] {
     .filter(Boolean);
 }
 
-/** By a model's list of sequences, a child schema and its place. A recursive schema has a place for each depth. */
+/**
+ * The unlisted sequences that were bound so far, by the model's list, the child schema and its
+ * place. A recursive schema has a place for each depth, so only the recent ones are kept.
+ */
 const unlisted = hiddenField<readonly Sequence[], Map<AnySchema, RecentMap<string, Sequence[]>>>();
 
 function unlistedIn(model: AnyModel, schema: AnySchema, place: Segments): Sequence[] {
