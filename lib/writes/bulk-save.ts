@@ -1,3 +1,4 @@
+/** Prepares documents for `bulkSave`, which is then numbered as the `bulkWrite` that it becomes. */
 import { isDue } from '../numbering/decide';
 import { clearIfRolledBack } from '../numbering/rollback';
 import { rootOf, valueIn } from '../numbering/slot';
@@ -11,8 +12,9 @@ import { ModifiedPaths } from './save-steps/modified-paths';
 import { mustMarkModified } from './save-steps/save-update';
 
 /**
- * `bulkSave` is numbered as the `bulkWrite` that it becomes, but builds no operation for a stored
- * document that it believes unchanged. This corrects that belief, and says whether it had to.
+ * Marks a stored document as modified if it needs a number, and says whether it changed anything.
+ * Mongoose builds no operation for a document that it believes unchanged, so a draft that is due
+ * would stay without a number.
  */
 export function prepareForBulkSave(document: AnyDocument, options?: Data): boolean {
   const context = { session: sessionFor(modelOf(document), options) };
@@ -22,7 +24,8 @@ export function prepareForBulkSave(document: AnyDocument, options?: Data): boole
   for (const slot of slots) {
     const { definition, leaf } = slot.sequence;
     if (clearIfRolledBack(slot, context)) isChanged = true;
-    if (!definition.when || !isBlank(valueIn(slot)) || !mustMarkModified(slot, modifiedPaths)) continue;
+    if (!definition.when || !isBlank(valueIn(slot)) || !mustMarkModified(slot, modifiedPaths))
+      continue;
     if (isProjected(document) && !document.isSelected(slot.sequence.path)) continue;
     if (!isDue(slot)) continue;
     slot.document?.markModified(leaf.join('.'));

@@ -1,3 +1,10 @@
+/**
+ * Numbers a document in `save()`, and so in `create()`.
+ *
+ * Applications expect their later pre-save hooks to see the number, so it is drawn in the plugin's
+ * own hook where that is possible. But those hooks may still change the document, so the plugin
+ * looks again after the last of them. `save-steps/` has the extra work for a stored document.
+ */
 import type { ClientSession, mongo } from 'mongoose';
 import { sequenceError, type SequenceError } from '../errors';
 import type { WriteContext } from '../model/context';
@@ -32,6 +39,7 @@ import { SaveUpdate, guardAgainstRaces, sentRoot } from './save-steps/save-updat
 import { noteLaterHooks, slotsToNumber } from './save-steps/slots-to-number';
 import { refuseUnseenChanges } from './save-steps/unseen-changes';
 
+/** How often an insert is sent again with a new number, after the unique index has refused one. */
 const MOST_RESENDS = 3;
 
 /**
@@ -49,17 +57,22 @@ export class Save implements WriteContext {
   memo?: Map<object, unknown>;
   private readonly saveUpdate: SaveUpdate;
   private assignments: Assignment[] = [];
-  /** The stored drafts that `when` has judged, by their sequence. */
-  private readonly judged = new Map<Sequence, Slot[]>();
+  /** The stored drafts that `when` was asked about, by their sequence. */
+  private readonly judgedDrafts = new Map<Sequence, Slot[]>();
   /** The sequences whose own hook has dealt with all their slots. */
-  private readonly settled = new Set<Sequence>();
-  private slotsIn?: Map<object, Slot[]>;
+  private readonly finishedSequences = new Set<Sequence>();
+  /** The slots of each subdocument, found once for all their hooks. */
+  private slotsByContainer?: Map<object, Slot[]>;
+  /** Sends the write in a transaction, under `gapless: 'auto'`. */
   private sender?: SaveSender;
   private isSent = false;
   /** The document's own number was drawn before the application's later hooks. */
   private isDrawnEarly = false;
 
-  /** Undefined in the hooks of `bulkSave`, which numbers all its documents together. */
+  /**
+   * Gives the document's current save. There is none in the hooks of `bulkSave`, which numbers all
+   * its documents together.
+   */
   static of(owner: AnyDocument): Save | undefined {
     const options = saveOptionsOf(owner);
     if (!options) return undefined;
@@ -75,57 +88,73 @@ export class Save implements WriteContext {
     this.saveUpdate = new SaveUpdate(owner, this);
   }
 
-  /** In a sequence's own pre-save hook, so that later hooks see the value. */
+  /**
+   * Runs in a sequence's own pre-save hook, so that later hooks see the number. Like `numberLast`,
+   * it makes no promise if there is nothing to wait for.
+   */
   numberEarly(document: AnyDocument, field: string): Promise<void> | undefined {
-    const { root } = this.saveUpdate;
-    let sequence: Sequence | undefined;
-    for (const one of sequencesOf(root.model))
-      if (document === this.owner && one.path === field) sequence = one;
-    const slots =
-      document === this.owner ? this.ownSlots(sequence) : this.subdocumentSlots(document, field);
+    const isTopLevel = document === this.owner;
+    const sequence = isTopLevel ? this.sequenceAt(field) : undefined;
+    const slots = isTopLevel ? this.ownSlots(sequence) : this.subdocumentSlots(document, field);
     this.readOptions();
-    if (document === this.owner) this.noteLaterHooks();
-    if (slots.some((slot) => waitsForHooks(slot, this))) return void watchReads(document, field);
+    if (isTopLevel) this.noteLaterHooks();
+    if (slots.some((slot) => waitsForHooks(slot, this))) {
+      watchReads(document, field);
+      return undefined;
+    }
     const assignedBefore = this.assignments.length;
     return this.number(slots)?.then(() => {
       // A new number may make another sequence due, so that one must be looked at again.
-      if (this.assignments.length > assignedBefore) this.settled.clear();
-      if (sequence) this.settled.add(sequence);
+      if (this.assignments.length > assignedBefore) this.finishedSequences.clear();
+      if (sequence) this.finishedSequences.add(sequence);
       const drawn = slots.flatMap((slot) => assignmentOf(slot) ?? []);
       this.isDrawnEarly ||= drawn.some(({ slot }) => slot.position.length === 0);
-      if (drawn.some((one) => forgivesMove(one))) watchReads(document, field);
+      if (drawn.some(forgivesMove)) watchReads(document, field);
     });
   }
 
-  /** After all pre-save hooks: refuses what they made wrong, and numbers the rest. */
+  /** Runs after all pre-save hooks. It refuses what they made wrong, and numbers the rest. */
   numberLast(): Promise<void> | undefined {
     this.readOptions();
     this.noteLaterHooks();
-    const reads = readsOf(this.owner);
-    const moved: Assignment[] = [];
-    for (const assignment of this.assignments) {
-      const { slot, value, number } = assignment;
-      // A hook that encrypts or archives may have moved the number aside. The index needs it back.
-      if (number !== undefined && isBlank(valueIn(slot))) putNumberBack(assignment);
-      if (slot.sequence.readPaths.length === 0 || valueIn(slot) !== value || stillHolds(assignment))
-        continue;
-      const isSeen = reads?.isCopied || reads?.includes(slot);
-      if (isSeen || !forgivesMove(assignment)) throw movedTooLate(slot.sequence);
-      moved.push(assignment);
-    }
-    if (moved.length === 0) return this.number(this.unsettledSlots());
-    return this.returnUnused(moved, true).then(() => {
-      for (const { slot } of moved) clearNumber(slot);
+    const outdated = this.checkEarlyNumbers();
+    if (outdated.length === 0) return this.number(this.unfinishedSlots());
+    return this.returnUnused(outdated, true).then(() => {
+      for (const { slot } of outdated) clearNumber(slot);
       return this.number(slotsOf(this.saveUpdate.root));
     });
   }
 
-  /** Called as Mongoose sends the write. Gives what must stand in for the collection, if anything must. */
+  /**
+   * Gives the numbers that must be drawn again, because a later hook has set their scope. It throws
+   * if that is not safe, as when a hook has already used the first number.
+   */
+  private checkEarlyNumbers(): Assignment[] {
+    const reads = readsOf(this.owner);
+    const outdated: Assignment[] = [];
+    for (const assignment of this.assignments) {
+      const { slot, value, number } = assignment;
+      // A hook that encrypts or archives may have moved the number aside. The index needs it back.
+      if (number !== undefined && isBlank(valueIn(slot))) putNumberBack(assignment);
+      if (slot.sequence.readPaths.length === 0) continue;
+      if (valueIn(slot) !== value || stillHolds(assignment)) continue;
+      const wasSeen = reads?.isCopied || reads?.includes(slot);
+      if (wasSeen || !forgivesMove(assignment)) throw scopeChangedTooLate(slot.sequence);
+      outdated.push(assignment);
+    }
+    return outdated;
+  }
+
+  /**
+   * Runs as Mongoose sends the write. It gives the methods that stand in for the collection's, if
+   * any must.
+   */
   overrides(collection: Collection): Overrides | undefined {
     this.isSent = true;
     const { assignments, sender, saveUpdate } = this;
     if (this.owner.isNew && assignments.length === 0 && !sender) return undefined;
-    const callWith = (options: Data): DriverCall => callOf(saveUpdate.root.model, collection, options);
+    const callWith = (options: Data): DriverCall =>
+      callOf(saveUpdate.root.model, collection, options);
     return (method) => {
       if (method === 'insertOne')
         return (data: Data, options: Data) => this.insert(callWith(options), data);
@@ -139,7 +168,7 @@ export class Save implements WriteContext {
     const { assignments, sender, saveUpdate } = this;
     // Mongoose doesn't pass all of the save's options on.
     const call = { ...sent, ...callOptionsIn(saveUpdate.root.model, this.options) };
-    const drafts = SavedDrafts.among([...this.judged.values()].flat());
+    const drafts = SavedDrafts.among([...this.judgedDrafts.values()].flat());
     await refuseUnseenChanges(call, this.owner, update);
     const slots = assignments.map(({ slot }) => slot);
     const guarded = guardAgainstRaces(filter, saveUpdate.root, slots);
@@ -152,7 +181,10 @@ export class Save implements WriteContext {
     );
   }
 
-  /** If the index refuses a number, its counter has caught up by then. So another is drawn, and the document is sent again. */
+  /**
+   * Sends the insert. If the unique index refuses a number, `sendNumbered` makes the counter catch
+   * up with the data. Then another number is drawn, and the document is sent again.
+   */
   private async insert(call: DriverCall, data: Data): Promise<unknown> {
     const { sender, saveUpdate } = this;
     const send = (): Promise<unknown> =>
@@ -163,13 +195,14 @@ export class Save implements WriteContext {
       } catch (error) {
         if (resends === MOST_RESENDS || !this.mayResend(call, error)) throw error;
       }
-      // A later sequence may count by the number that was refused.
+      // All slots are numbered again, as a later sequence may count by the number that was refused.
       const root = sentRoot(saveUpdate.root, data);
       const slots = this.assignments.splice(0).map(({ slot }) => ({ ...slot, root }));
       await numberSlots(slots, this, this.assignments);
-      // Emptying the slot marked it, after Mongoose had taken the document for saved.
-      for (const { document, sequence } of slots)
+      // Emptying a slot marked it as modified, after Mongoose had taken the document for saved.
+      for (const { document, sequence } of slots) {
         for (const { leaf } of sequence.writtenPaths) document?.unmarkModified(leaf.join('.'));
+      }
     }
   }
 
@@ -192,7 +225,10 @@ export class Save implements WriteContext {
     return this.sender !== undefined || this.assignments.some(({ number }) => number !== undefined);
   }
 
-  /** A failure on this side leaves a transaction open, so its caller could commit a gap. */
+  /**
+   * Gives back the numbers that a failed save drew in a transaction. An error that doesn't come
+   * from the server leaves the transaction open, so the caller could commit a gap.
+   */
   async undoAfterFailure(error: Error): Promise<void> {
     const matchedNothing =
       ['DocumentNotFoundError', 'VersionError'].includes(error?.name) && this.owner.isModified();
@@ -205,32 +241,47 @@ export class Save implements WriteContext {
     this.sender = undefined;
   }
 
+  /**
+   * Gives numbers back to their counters, the latest first, because only the last one can go back.
+   */
   private async returnUnused(
     unused: readonly Assignment[],
     removesIfEmpty: boolean,
   ): Promise<void> {
     for (const assignment of unused.toReversed()) {
       // If this fails, the number is a gap, or the server has aborted the transaction.
-      if (await rewindCounter(assignment, removesIfEmpty).catch(() => false))
-        clearNumber(assignment.slot);
+      const isReturned = await rewindCounter(assignment, removesIfEmpty).catch(() => false);
+      if (isReturned) clearNumber(assignment.slot);
     }
     this.assignments = this.assignments.filter((assignment) => !unused.includes(assignment));
   }
 
-  /** A long document has many slots. They are not looked at twice, unless a hook may have changed them. */
-  private unsettledSlots(): Slot[] {
+  /**
+   * Gives the slots that `numberLast` must look at. A long document has many, so they are not
+   * looked at twice unless a hook may have changed them.
+   */
+  private unfinishedSlots(): Slot[] {
     const { root } = this.saveUpdate;
     const slots = slotsOf(root);
     if (this.owner.isNew || hasLaterHooks(root.model.schema)) return slots;
-    return slots.filter(({ sequence }) => !this.settled.has(sequence));
+    return slots.filter(({ sequence }) => !this.finishedSequences.has(sequence));
   }
 
-  private noteJudged(open: readonly Slot[], resolved: readonly Slot[]): void {
-    for (const { sequence } of open) this.judged.delete(sequence);
-    for (const slot of resolved.filter(({ judgedOn }) => judgedOn))
-      getOrCreate(this.judged, slot.sequence, () => []).push(slot);
+  private noteJudgedDrafts(remaining: readonly Slot[], compared: readonly Slot[]): void {
+    for (const { sequence } of remaining) this.judgedDrafts.delete(sequence);
+    for (const slot of compared.filter(({ judgedOn }) => judgedOn))
+      getOrCreate(this.judgedDrafts, slot.sequence, () => []).push(slot);
   }
 
+  private sequenceAt(field: string): Sequence | undefined {
+    let found: Sequence | undefined;
+    for (const sequence of sequencesOf(this.saveUpdate.root.model)) {
+      if (sequence.path === field) found = sequence;
+    }
+    return found;
+  }
+
+  /** Gives the slot of a top-level sequence, with those of the sequences that it depends on. */
   private ownSlots(sequence: Sequence | undefined): Slot[] {
     if (!sequence) return [];
     const { root } = this.saveUpdate;
@@ -241,8 +292,8 @@ export class Save implements WriteContext {
   }
 
   private subdocumentSlots(document: AnyDocument, field: string): Slot[] {
-    this.slotsIn ??= groupBy(slotsOf(this.saveUpdate.root), ({ container }) => container);
-    return (this.slotsIn.get(document) ?? []).filter(
+    this.slotsByContainer ??= groupBy(slotsOf(this.saveUpdate.root), ({ container }) => container);
+    return (this.slotsByContainer.get(document) ?? []).filter(
       ({ sequence }) => sequence.definition.field === field,
     );
   }
@@ -251,7 +302,7 @@ export class Save implements WriteContext {
     if (!this.owner.isNew) noteLaterHooks(this);
   }
 
-  /** A hook may give the document a session, or change the save's options. */
+  /** Reads the session and the options anew each time, because a hook may change them. */
   private readOptions(): void {
     const { model } = this.saveUpdate.root;
     this.session = this.owner.$session() ?? sessionFor(model, this.options);
@@ -260,15 +311,17 @@ export class Save implements WriteContext {
     this.renumber = renumber;
   }
 
+  /** Numbers those of the slots that this save has not numbered yet. */
   private number(slots: readonly Slot[]): Promise<void> | undefined {
-    const open: Slot[] = [];
-    for (const slot of slots) if (assignmentOf(slot)?.slot.root !== this.saveUpdate.root) open.push(slot);
-    return open.length === 0 ? undefined : this.numberOpen(open);
+    const remaining: Slot[] = [];
+    for (const slot of slots)
+      if (assignmentOf(slot)?.slot.root !== this.saveUpdate.root) remaining.push(slot);
+    return remaining.length === 0 ? undefined : this.numberRemaining(remaining);
   }
 
-  private async numberOpen(open: readonly Slot[]): Promise<void> {
-    const slots = await slotsToNumber(open, this);
-    if (!this.owner.isNew) this.noteJudged(open, slots);
+  private async numberRemaining(remaining: readonly Slot[]): Promise<void> {
+    const slots = await slotsToNumber(remaining, this);
+    if (!this.owner.isNew) this.noteJudgedDrafts(remaining, slots);
     const deferring = deferSave(slots, this.saveUpdate, this);
     if (deferring) this.sender = await deferring;
     else await numberSlots(slots, this, this.assignments);
@@ -280,7 +333,7 @@ function putNumberBack({ slot, value, number, target }: Assignment): void {
   fillCompanions({ slot, target, isKept: false }, number);
 }
 
-function movedTooLate({ name }: Sequence): SequenceError {
+function scopeChangedTooLate({ name }: Sequence): SequenceError {
   return sequenceError(
     'UNSUPPORTED',
     name,

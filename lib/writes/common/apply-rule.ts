@@ -1,4 +1,13 @@
-/** Applies the rule of `rule.ts` to a write of a document whose stored number has been read. */
+/**
+ * Applies the rule of `rule.ts` to a write of a document whose stored number has been read. Saves,
+ * updates and replacements each describe themselves as a `NumberEdit`, so that all get the same
+ * answer. The questions come in this order:
+ *
+ * 1. Does the call pass `renumber`, and go to another series? Then it gets a new number.
+ * 2. Does it change or remove the number? Then `explicit` decides.
+ * 3. Does it change the scope without saying `renumber`? Then it is refused.
+ * 4. Otherwise the stored number stays, and is put back into the write.
+ */
 import { sequenceError, type SequenceError } from '../../errors';
 import type { WriteContext } from '../../model/context';
 import type { WrittenPath, Sequence } from '../../model/sequence';
@@ -34,9 +43,14 @@ export interface NumberEdit extends SeriesEdit {
 
 /** What became of the number. */
 export type RuleResult =
-  /** `inOtherScope` is there if the number went along to another scope, whose counter must not issue it. */
+  /**
+   * `inOtherScope` is there if the number went along to another scope, whose counter must not issue
+   * it.
+   */
   | { readonly outcome: 'stays'; readonly inOtherScope?: Slot }
-  /** The slot still needs its counter: to draw the new number, or to continue after the caller's. */
+  /**
+   * The slot still needs its counter: to draw the new number, or to continue after the caller's.
+   */
   | { readonly outcome: 'new number' | 'changes'; readonly slot: Slot }
   | { readonly outcome: 'goes' };
 
@@ -62,6 +76,7 @@ export async function applyRule(edit: NumberEdit, context: WriteContext): Promis
   return { outcome, inOtherScope: slotInOtherScope(edit) };
 }
 
+/** Tells what the write gives the field. An unset may be an accident: see `Given`. */
 function givenBy(edit: NumberEdit, context: WriteContext): Given {
   const { sequence } = edit.slot;
   if (!edit.isUnset)
@@ -72,13 +87,17 @@ function givenBy(edit: NumberEdit, context: WriteContext): Given {
   return sequence.definition.when && isDue(edit.asDraft()) ? 'nothing' : 'removal';
 }
 
+/** Whether the write gives this path a value that is neither blank nor the stored one. */
 function givesOther({ slot, storedSlot, writes }: NumberEdit, writtenPath: WrittenPath): boolean {
   const value = valueAt(slot.container, writtenPath.leaf);
   if (!writes(writtenPath) || isBlank(value)) return false;
   return !isStoredValue(writtenPath, value, valueAt(storedSlot.container, writtenPath.leaf));
 }
 
-/** Mongoose loads a stored '42' as 42, and runs the path's setters on what a form sends back. */
+/**
+ * Whether `value` is the stored one, perhaps in another form. Mongoose loads a stored '42' as 42,
+ * and runs the path's setters on what a form sends back.
+ */
 export function isStoredValue({ type }: WrittenPath, value: unknown, stored: unknown): boolean {
   if (isSameValue(value, stored)) return true;
   try {
@@ -122,6 +141,10 @@ function restoreStoredValues(edit: NumberEdit, given: Given, context: WriteConte
   }
 }
 
+/**
+ * Gives the slot if the write takes its number into another scope, whose counter must continue
+ * after it.
+ */
 function slotInOtherScope({ slot, storedSlot, computes }: NumberEdit): Slot | undefined {
   const mayDiffer = slot.sequence.scope.filter((readPath) => !isDocumentId(readPath));
   if (mayDiffer.length === 0 || (computes && mayDiffer.some(computes))) return undefined;
@@ -130,11 +153,15 @@ function slotInOtherScope({ slot, storedSlot, computes }: NumberEdit): Slot | un
   return isSameValue(scopeOf(before), scopeOf(after)) ? undefined : after;
 }
 
-/** `numberField` and `periodField` follow the new value. Where it doesn't show them, the write's date or the stored ones do. */
+/**
+ * Accepts the caller's new value for a stored number. `numberField` and `periodField` will follow
+ * that value. If it doesn't show them, they keep what is stored, unless the write's new date gives
+ * another period.
+ */
 function takeCallersValue(edit: NumberEdit): Slot {
   const { slot, storedSlot } = edit;
   const { writtenPaths, date, periodPath } = slot.sequence;
-  for (const companion of writtenPaths.slice(1).filter((one) => !givesOther(edit, one))) {
+  for (const companion of writtenPaths.slice(1).filter((other) => !givesOther(edit, other))) {
     edit.restore(companion, valueAt(storedSlot.container, companion.leaf));
     const hasNewDate =
       companion === periodPath &&

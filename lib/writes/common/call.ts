@@ -1,3 +1,4 @@
+/** Describes a write at the point where Mongoose hands it to the driver, with its options. */
 import type { ClientSession, mongo } from 'mongoose';
 import type { WriteContext } from '../../model/context';
 import { callOptionsIn } from '../../numbering/call-options';
@@ -9,18 +10,19 @@ import { freshRead } from '../../support/driver';
 export interface DriverCall extends WriteContext {
   /** The model that was called. */
   readonly model: AnyModel;
-  /** Its native collection. */
+  /** The driver's collection for that model. */
   readonly collection: Collection;
   readonly options: Data &
     Pick<mongo.FindOptions, 'session' | 'let' | 'projection'> & {
       writeConcern?: mongo.WriteConcernSettings;
     };
-  /** By now Mongoose has put an ambient session into the options too. */
+  /** The call's session, which may be one that Mongoose took from `AsyncLocalStorage`. */
   readonly session?: ClientSession;
-  /** Those of a bulk write. */
+  /** The operations, if the call is a bulk write or an `insertMany`. */
   readonly operations?: readonly unknown[];
 }
 
+/** Describes a call, and takes the plugin's own options out of those that the driver gets. */
 export function callOf(model: AnyModel, collection: Collection, given: Data): DriverCall {
   const options: DriverCall['options'] = { ...given };
   delete options.explicit;
@@ -37,20 +39,22 @@ export function callOf(model: AnyModel, collection: Collection, given: Data): Dr
   };
 }
 
-/** For the plugin's own reads during a call. They keep the caller's time limit. */
+/**
+ * Gives the options for the plugin's own reads during a call. They keep the caller's time limit.
+ */
 export function lookUpOptions({ session, options }: DriverCall): mongo.FindOptions {
   const limits = Object.entries(options).filter(([name]) => /^(maxTimeMS|timeoutMS)$/.test(name));
   return { ...freshRead(session), ...Object.fromEntries(limits) };
 }
 
-/** With `w: 0`, the server doesn't say whether a filter matched. */
+/** Whether the write has `w: 0`, with which the server doesn't say whether a filter matched. */
 export function isUnacknowledged({ model, options, session }: DriverCall): boolean {
   if (session?.inTransaction()) return false;
   const { w } = options.writeConcern ?? options;
   return (w ?? model.db.getClient()?.writeConcern?.w) === 0;
 }
 
-/** Each method, and the one that sends it as an update. */
+/** Maps each query method to the one that sends the same write as an update. */
 export const QUERY_METHODS = {
   updateOne: 'updateOne',
   updateMany: 'updateMany',

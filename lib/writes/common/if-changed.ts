@@ -3,10 +3,16 @@ import { dataOf } from '../../seams/documents';
 import { copyTree, type Data } from '../../support/data';
 import { valueAt, type Segments } from '../../support/paths';
 
-/** The server looks for each position from the array's start, so the time for such conditions grows with their square. */
+/**
+ * The most array positions that one filter names. The server looks for each from the array's start,
+ * so the time grows with the square of their count.
+ */
 const MOST_POSITIONS = 100;
 
-/** The conditions, one of which a document meets if it doesn't have the values of `data` at these paths. */
+/**
+ * Gives conditions, one of which a document meets if it differs from `data` at one of these paths.
+ * An empty path stands for the whole document.
+ */
 export function ifChanged(paths: readonly Segments[], data: object): Data[] {
   const everyPath = (): Segments[] => Object.keys(dataOf(data)).map((key) => [key]);
   const named = paths.flatMap((path) => (path.length > 0 ? [path] : everyPath()));
@@ -15,19 +21,26 @@ export function ifChanged(paths: readonly Segments[], data: object): Data[] {
   return [...byName].map(([name, path]) => ({ [name]: isNot(valueAt(data, path)) }));
 }
 
-/** `{ 'lines.0.paid': null }` is true of every array, as the server also looks for a path named '0' in its items. */
+/**
+ * Matches a path that has a value. `$ne: null` won't do: `{ 'lines.0.paid': null }` is true of
+ * every array, because the server also looks for a path named '0' in its items.
+ */
 export const NOT_NULL = { $exists: true, $not: { $type: 'null' } };
 
 function isNot(value: unknown): Data {
   return value === undefined || value === null ? NOT_NULL : { $not: { $eq: copyTree(value) } };
 }
 
-/** Where many of these conditions name array positions, one comparison of the whole stored array takes their place. */
+/**
+ * Where many of these conditions name array positions, one comparison of the whole stored array
+ * takes their place.
+ */
 export function withFewPositions(conditions: readonly Data[], stored: object): readonly Data[] {
   const pathOf = (condition: Data): string => Object.keys(condition)[0];
   const hasPosition = (condition: Data): boolean => /\.\d+(\.|$)/.test(pathOf(condition));
   const positional = conditions.filter(hasPosition);
   if (positional.length <= MOST_POSITIONS) return conditions;
   const paths = positional.map((condition) => pathOf(condition).split('.'));
-  return [...conditions.filter((one) => !hasPosition(one)), ...ifChanged(paths, stored)];
+  const others = conditions.filter((condition) => !hasPosition(condition));
+  return [...others, ...ifChanged(paths, stored)];
 }

@@ -1,4 +1,7 @@
-/** Runs one of the application's writes in a transaction of the plugin's own. */
+/**
+ * Runs one of the application's writes in a transaction of the plugin's own, as `gapless: 'auto'`
+ * needs. If the write fails, its error is corrected to say that nothing was written.
+ */
 import type { Counter } from '../../counter/counter';
 import type { Sequence } from '../../model/sequence';
 import { sourceDocumentOf } from '../../seams/bulk-documents';
@@ -28,7 +31,10 @@ const CONCERNS = [
   'readPreference',
 ];
 
-/** Only the write can tell whether it draws. If it does, it says so before it has written anything, and runs again. */
+/**
+ * Runs the write, in a transaction only if it draws a gapless number. Only the write can tell that.
+ * It then throws `TransactionNeeded` before it has written anything, and is run again.
+ */
 export async function withTransactionIfNeeded<T>(
   call: DriverCall,
   write: (call: DriverCall) => Promise<T>,
@@ -41,6 +47,7 @@ export async function withTransactionIfNeeded<T>(
   }
 }
 
+/** Runs the write in a new transaction, which takes over the write's own write concern. */
 export async function inOwnTransaction<T>(
   sequence: Sequence,
   call: DriverCall,
@@ -69,8 +76,9 @@ export async function inOwnTransaction<T>(
 }
 
 /**
- * A bulk error counts the writes before the one that failed, and Mongoose takes each operation
- * without an error of its own for written. After an abort, none is.
+ * Gives the error for a write whose transaction has aborted. The driver's bulk error counts the
+ * writes before the one that failed, and Mongoose takes each operation without an error of its own
+ * for written. After an abort none is, so the new error counts nothing and lists every operation.
  */
 function withNothingWritten(
   { model, options, operations = [] }: DriverCall,
@@ -95,25 +103,30 @@ function withNothingWritten(
   };
   const all = [...operations.keys()];
   // The cause comes first, except for an ordered `bulkSave`: that takes all before the first error for saved.
-  const isOfDocuments = (operation: unknown): boolean =>
-    isContainer(operation) &&
-    Object.values(operation).some((spec) => isContainer(spec) && sourceDocumentOf(spec));
-  const isInOrder = options.ordered !== false && operations.some(isOfDocuments);
-  const writeErrors = (isInOrder ? all : [index, ...all.filter((other) => other !== index)]).map(
-    (at) => {
-      const { insertOne, updateOne } = untyped(operations[at]);
-      // Early Mongoose 8 finds a document of `bulkSave` by its `_id`.
-      const op =
-        at === index
-          ? first.getOperation()
-          : { _id: insertOne?.document?._id, q: updateOne?.filter ?? {} };
-      const err = { ...(at === index ? { code, errmsg, errInfo } : aborted), index: at, op };
-      return { ...err, err };
-    },
-  );
+  const isInOrder = options.ordered !== false && operations.some(isFromBulkSave);
+  const order = isInOrder ? all : [index, ...all.filter((other) => other !== index)];
+  const writeErrors = order.map((at) => {
+    const isCause = at === index;
+    const reason = isCause ? { code, errmsg, errInfo } : aborted;
+    const op = isCause ? first.getOperation() : identityOf(operations[at]);
+    const err = { ...reason, index: at, op };
+    // The driver's write errors have their fields both directly and under `err`.
+    return { ...err, err };
+  });
   const bulkError = new MongoBulkWriteError(
     Object({ message: errmsg, code, writeErrors }),
     Object(result),
   );
   return Object.assign(bulkError, { errInfo, index, cause: error });
+}
+
+function isFromBulkSave(operation: unknown): boolean {
+  if (!isContainer(operation)) return false;
+  return Object.values(operation).some((spec) => isContainer(spec) && sourceDocumentOf(spec));
+}
+
+/** Early Mongoose 8 finds the document of a `bulkSave` error by the `_id` in these fields. */
+function identityOf(operation: unknown): object {
+  const { insertOne, updateOne } = untyped(operation);
+  return { _id: insertOne?.document?._id, q: updateOne?.filter ?? {} };
 }

@@ -18,6 +18,9 @@ import { explicitFor } from '../../numbering/call-options';
  */
 export type Given = 'nothing' | 'another value' | 'removal';
 
+/**
+ * What becomes of the stored number: it stays, the write is refused, it changes, or it is removed.
+ */
 export type Outcome = 'stays' | 'refused' | 'changes' | 'goes';
 
 export function outcomeOf(given: Given, sequence: Sequence, context: WriteContext): Outcome {
@@ -27,7 +30,10 @@ export function outcomeOf(given: Given, sequence: Sequence, context: WriteContex
   return explicit === 'reject' && given === 'another value' ? 'refused' : 'stays';
 }
 
-/** For `numberField` or `periodField`, where the number stays and the write gives that path another value. */
+/**
+ * Decides for a write that gives `numberField` or `periodField` another value while the number
+ * stays. `isEmpty` says that the path is stored without a value.
+ */
 export function companionOutcomeOf(
   isEmpty: boolean,
   sequence: Sequence,

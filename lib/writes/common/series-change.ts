@@ -1,4 +1,7 @@
-/** Tells whether a write puts a numbered document into another series: another scope, or another period. */
+/**
+ * Tells whether a write puts a numbered document into another series: another scope, or another
+ * period.
+ */
 import { remembered, type WriteContext } from '../../model/context';
 import { castScopeValue, constantDefaultOf } from '../../model/read-paths';
 import { collationOf, collectionOf, type ReadPath, type Sequence } from '../../model/sequence';
@@ -25,7 +28,7 @@ export interface SeriesEdit {
   computes?(readPath: ReadPath): boolean;
 }
 
-/** The first scope path to which the caller gives another value, if there is one. */
+/** Gives the first scope path to which the caller gives another value, if there is one. */
 export async function changedScopePath(
   edit: SeriesEdit,
   context: WriteContext,
@@ -39,7 +42,9 @@ export async function changedScopePath(
   return undefined;
 }
 
-/** Whether the caller gives a scope, or a date that isn't blank, whose counter is not the number's. */
+/**
+ * Whether the write gives a scope or a date that belongs to another counter than the number does.
+ */
 export async function asksForOtherCounter(
   edit: SeriesEdit,
   context: WriteContext,
@@ -58,11 +63,14 @@ export async function asksForOtherCounter(
   return before.counter.queueKey !== after.counter.queueKey;
 }
 
-/** Whether a date can choose another counter. A scope's settings may give a `reset` of their own. */
+/**
+ * Whether a date can choose another counter. A scope's settings may give a `reset` of their own.
+ */
 export function hasPeriods({ definition }: Sequence): boolean {
   return definition.reset !== undefined || definition.settings !== undefined;
 }
 
+/** Whether the write gives `dateField` a value that is not blank. */
 export function givesDate({ slot, gives, computes }: SeriesEdit): boolean {
   const { date } = slot.sequence;
   if (!date || !gives(date)) return false;
@@ -76,24 +84,29 @@ function scopeGivenBy({ slot, gives }: SeriesEdit, context: WriteContext): ReadP
   );
 }
 
-/** No write changes the `_id` of a top-level document. */
+/** Whether the path is the `_id` of the top-level document, which no write can change. */
 export function isDocumentId({ inRoot, path }: ReadPath): boolean {
   return inRoot && path === '_id';
 }
 
-/** A document that lacks a scope path counts for the path's constant default. */
+/** Gives the value that a scope path counts as. A missing path counts as its constant default. */
 export function countedValue(readPath: ReadPath, value: unknown): unknown {
   return castScopeValue(readPath, value === undefined ? constantDefaultOf(readPath) : value);
 }
 
-/** The sequence that fills this scope path, as where lines count by their invoice's number. */
+/**
+ * Gives the sequence that fills this scope path, as where lines count by their invoice's number.
+ */
 export function sequenceFilling({ model }: Sequence, { path }: ReadPath): Sequence | undefined {
   return sequencesOf(model).find(({ writtenPaths }) =>
     writtenPaths.some((writtenPath) => writtenPath.path === path),
   );
 }
 
-/** Such a path has the caller's value only under `'keep'`. */
+/**
+ * Whether a scope path's value comes from another sequence. It can be the caller's only under
+ * `'keep'`.
+ */
 function isWrittenByPlugin(slot: Slot, readPath: ReadPath, context: WriteContext): boolean {
   const sequence = sequenceFilling(slot.sequence, readPath);
   if (!sequence) return false;
@@ -105,7 +118,10 @@ function isWrittenByPlugin(slot: Slot, readPath: ReadPath, context: WriteContext
   return explicitFor(sequence, context) !== 'keep' || isBlank(valueIn(filled)) || isDrawn;
 }
 
-/** Only the server can compare two texts under a collation. It is asked once for each pair. */
+/**
+ * Whether two values are the same scope. Only the server can compare two texts under a collation,
+ * so it is asked, once for each pair.
+ */
 async function isSameScopeValue(
   { sequence, root }: Slot,
   one: unknown,

@@ -1,4 +1,13 @@
-/** Tells which stored subdocument each written one is. That is its stored slot. */
+/**
+ * Finds the stored slot for each slot of a write, so that a subdocument keeps its own number.
+ *
+ * A write may replace a whole array, reorder it, or leave out the `_id`s, so the position alone
+ * can't say which stored subdocument is meant. Several clues are tried, the surest first:
+ *
+ *     stored     [{ _id: a, no: 1 }, { _id: b, no: 2 }]
+ *     written    [{ _id: b }, { no: 1 }, {}]
+ *     result     b by its _id, a by its number, and a new subdocument
+ */
 import type { Types } from 'mongoose';
 import { pathOf, valueIn, type Slot } from '../../numbering/slot';
 import { groupBy } from '../../support/batches';
@@ -7,13 +16,16 @@ import { valueAt } from '../../support/paths';
 import { scopeJson } from '../../values/scope';
 import { isBlank } from '../../values/values';
 
-/** What two slots must have in common. Undefined where the slot has no such thing. */
+/** Gives what a slot and its stored slot must have in common, or undefined if the slot lacks it. */
 type Clue = (slot: Slot) => unknown;
 
 const byId: Clue = ({ container, position }) =>
   position.length === 0 ? 'root' : (valueAt(container, ['_id']) ?? undefined);
 
-/** A subdocument that is no element of an array is known by its key, in the nearest element around it. */
+/**
+ * A subdocument that is no element of an array is known by its key, in the nearest element around
+ * it.
+ */
 const byKey: Clue = (slot) => {
   const { position, root } = slot;
   if (isElement(slot)) return undefined;
@@ -24,9 +36,12 @@ const byKey: Clue = (slot) => {
 
 const byPosition: Clue = ({ position }) => position;
 
-/** Behind `$`, the element with that number may be one that the write leaves where it is. */
+/**
+ * A slot behind `$` has no such clue, as the element with its number may be one that the write
+ * leaves alone.
+ */
 const byNumber: Clue = (slot) =>
-  isBlank(valueIn(slot)) || isPositional(slot) ? undefined : loaded(slot);
+  isBlank(valueIn(slot)) || isPositional(slot) ? undefined : comparableValue(slot);
 
 const byNumberInScope: Clue = (slot) => {
   const own = slot.sequence.scope.filter(({ inRoot }) => !inRoot);
@@ -36,16 +51,16 @@ const byNumberInScope: Clue = (slot) => {
     : [number, own.map(({ segments }) => valueAt(slot.container, segments))];
 };
 
-/** A stored '42' comes back as 42. */
-function loaded(slot: Slot): string {
+/** Gives the slot's value as text, because Mongoose loads a stored '42' as 42. */
+function comparableValue(slot: Slot): string {
   const value = valueIn(slot);
   return typeof value === 'object' ? scopeJson(value) : String(value);
 }
 
 /**
- * Pairs the slots of a write with the stored ones that it replaces. Each stored one is given out
- * once, so a second claim to an `_id` or a number makes a new subdocument. `isInPlace`: the write
- * changes that subdocument's paths, and leaves it where it is.
+ * Pairs the slots of a write with the stored ones that it replaces. Each stored slot is paired
+ * once, so a second subdocument with the same `_id` or number counts as new. `isInPlace` says that
+ * the write only changes paths of that subdocument, and leaves it where it is.
  */
 export function pairWithStored(
   slots: readonly Slot[],
@@ -61,10 +76,10 @@ export function pairWithStored(
       const found = clue(slot);
       return found === undefined ? undefined : `${slot.sequence.path} ${scopeJson(found)}`;
     };
-    const open = rest.filter((slot) => !storedSlots.has(slot) && applies(slot));
-    const candidates = groupBy(open.length > 0 ? unclaimed : [], keyOf);
+    const unpaired = rest.filter((slot) => !storedSlots.has(slot) && applies(slot));
+    const candidates = groupBy(unpaired.length > 0 ? unclaimed : [], keyOf);
     candidates.delete(undefined);
-    for (const slot of open) {
+    for (const slot of unpaired) {
       const storedSlot = candidates.get(keyOf(slot))?.shift();
       if (storedSlot && unclaimed.delete(storedSlot)) storedSlots.set(slot, storedSlot);
     }
@@ -78,7 +93,10 @@ export function pairWithStored(
   return storedSlots;
 }
 
-/** Usually both lists begin with the same subdocuments. Those are paired without looking anything up. */
+/**
+ * Usually both lists begin with the same subdocuments. Those are paired without looking anything
+ * up.
+ */
 function pairLeading(slots: readonly Slot[], stored: readonly Slot[]): Map<Slot, Slot> {
   const storedSlots = new Map<Slot, Slot>();
   for (const [index, slot] of slots.entries()) {
@@ -95,23 +113,27 @@ function isSameId(one: unknown, other: unknown): boolean {
   return areObjectIds && (one as Types.ObjectId).equals(other as Types.ObjectId);
 }
 
-/** An array index, or an update's `$`, `$[]` or `$[name]`. */
+/** Whether a segment of a path is an array index, or an update's `$`, `$[]` or `$[name]`. */
 export function isPosition(segment: string): boolean {
   return /^(\d+|\$(\[.*\])?)$/.test(segment);
 }
 
+/** Whether the slot's subdocument is an element of an array. */
 export function isElement({ position }: Slot): boolean {
   return isPosition(position.at(-1) ?? '');
 }
 
-/** Whether only the server knows which element it is in. */
+/** Whether only the server knows which array element the slot is in. */
 export function isPositional({ position }: Pick<Slot, 'position'>): boolean {
   return position.some((segment) => segment.startsWith('$'));
 }
 
-/** The conditions under which someone else has changed the stored slot's number since it was read. */
+/**
+ * The conditions under which someone else has changed the stored slot's number since it was read.
+ */
 export function ifNumberChanged(storedSlot: Slot): Data[] {
-  const [path, value] = [pathOf(storedSlot).join('.'), valueIn(storedSlot)];
+  const path = pathOf(storedSlot).join('.');
+  const value = valueIn(storedSlot);
   return isBlank(value) ? ifNumbered(path) : [{ [path]: { $ne: value } }];
 }
 

@@ -1,4 +1,8 @@
-/** Writes that could change a number without naming it. Saves and update queries refuse them alike. */
+/**
+ * Some writes could change a number without naming its path, for example by changing the
+ * discriminator key. Saves and update queries refuse them alike, with the tests and errors here. A
+ * "kind" of document is a base model or one of its discriminators.
+ */
 import { sequenceError, type SequenceError } from '../../errors';
 import { ownSequencesOf } from '../../model/all-sequences';
 import type { WriteContext } from '../../model/context';
@@ -11,7 +15,10 @@ import type { AnyModel } from '../../seams/types';
 
 const ALLOW_IT = "If you mean it, pass { explicit: 'keep' }.";
 
-/** The server reads `lines.01` as `lines.1`, while Mongoose and the plugin see two different paths. */
+/**
+ * Refuses a path such as `lines.01`. The server reads it as `lines.1`, while Mongoose and the
+ * plugin see two different paths.
+ */
 export function refusePaddedPositions(model: AnyModel, paths: readonly string[]): void {
   for (const path of paths) {
     const segments = path.split('.');
@@ -44,7 +51,10 @@ export function kindsOf(model: AnyModel): AnyModel[] {
   return withDiscriminators((isDiscriminator && baseModelOf(model)) || model);
 }
 
-/** A sequence that only one of two kinds of document has, unless the application writes its numbers itself. */
+/**
+ * Finds a sequence that only one of two kinds of document has. It ignores those whose numbers the
+ * application writes itself.
+ */
 export function sequenceOfOnlyOne(
   one: AnyModel,
   other: AnyModel,
@@ -59,7 +69,7 @@ export function sequenceOfOnlyOne(
   return unshared.find((sequence) => !isKeeping(sequence, context));
 }
 
-/** Two discriminators may each declare the same sequence. */
+/** Whether two sequences are the same, as when two discriminators each declare it. */
 function isAlike(one: Sequence, other: Sequence): boolean {
   const describe = ({ name, path, definition }: Sequence): string =>
     JSON.stringify([
@@ -72,6 +82,7 @@ function isAlike(one: Sequence, other: Sequence): boolean {
   return describe(one) === describe(other);
 }
 
+/** The error for a change of the discriminator key that would add or remove a sequence. */
 export function changesKind({ name, path, model }: Sequence): SequenceError {
   const key = model.schema.get('discriminatorKey');
   return sequenceError(
@@ -81,6 +92,7 @@ export function changesKind({ name, path, model }: Sequence): SequenceError {
   );
 }
 
+/** The error for a pipeline update that builds the whole document anew. */
 export function reshapesNumbered({ name, path }: Sequence): SequenceError {
   return sequenceError(
     'UNSUPPORTED',
@@ -89,6 +101,7 @@ export function reshapesNumbered({ name, path }: Sequence): SequenceError {
   );
 }
 
+/** The error for an update that would make the server create a subdocument without a number. */
 export function createsSubdocument({ name, path }: Sequence, position: string): SequenceError {
   return sequenceError(
     'UNSUPPORTED',

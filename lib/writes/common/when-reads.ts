@@ -18,11 +18,16 @@ import type { Segments } from '../../support/paths';
 
 export interface WhenAnswer {
   readonly isDue: boolean;
-  /** From the top-level document. An empty path stands for all of it. */
+  /**
+   * The paths that `when` has read, from the top-level document. An empty path stands for all of
+   * it.
+   */
   readonly whenPaths: Segments[];
 }
 
-/** Asks `when` about `document`, which is the slot's document or subdocument as it will be stored. */
+/**
+ * Asks `when` about `document`, which is the slot's document or subdocument as it will be stored.
+ */
 export function askWhen(slot: Slot, document: AnyDocument): WhenAnswer {
   const owner = ownerOf(document);
   let answer = false;

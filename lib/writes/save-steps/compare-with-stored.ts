@@ -1,3 +1,16 @@
+/**
+ * Decides what the save of a stored document does to one slot.
+ *
+ * The caller's copy can't decide that, because it may be stale or partial. Suppose that two
+ * requests load the same draft, and both set `status: 'sent'`. The first save stores the number 42.
+ * The second copy still looks like a draft, and would replace 42 with 43. So the stored document
+ * chooses the case:
+ *
+ *     it has a number    stored-with-number.ts       the second save leaves 42 as it is
+ *     it has none        stored-without-number.ts    the first save asks `when`, and draws
+ *
+ * The document may change again between the read and the write. `race-guards.ts` covers that.
+ */
 import type { WriteContext } from '../../model/context';
 import { valueOfReadPath, valueIn, type Slot } from '../../numbering/slot';
 import { valueAt } from '../../support/paths';
@@ -9,7 +22,7 @@ import { guardNumber, guardScope } from './race-guards';
 import { compareWithoutNumber } from './stored-without-number';
 import { compareWithNumber } from './stored-with-number';
 
-/** The slot in its true state, or undefined if it needs nothing. */
+/** Gives the slot in its true state, or undefined if it needs nothing from a counter. */
 export async function compareWithStored(
   loaded: Slot,
   stored: StoredCopy,
@@ -19,16 +32,16 @@ export async function compareWithStored(
   const storedSlot = stored.storedSlotOf(loaded, modifiedPaths);
   const slot: Slot = {
     ...loaded,
+    // A scope path or date has the caller's value if the save writes it, or else the stored one.
     readValueOf(readPath) {
       const source = readPath.inRoot ? stored.data : storedSlot?.container;
-      if (!source || modifiedPaths.writesReadPath(loaded, readPath))
+      if (!source || modifiedPaths.writesReadPath(loaded, readPath)) {
         return valueOfReadPath(loaded, readPath);
+      }
       // An earlier sequence may fill the path in this very write.
-      return (
-        (sequenceFilling(loaded.sequence, readPath)
-          ? valueOfReadPath(loaded, readPath)
-          : undefined) ?? valueAt(source, readPath.segments)
-      );
+      const isFilledByPlugin = sequenceFilling(loaded.sequence, readPath) !== undefined;
+      const filled = isFilledByPlugin ? valueOfReadPath(loaded, readPath) : undefined;
+      return filled ?? valueAt(source, readPath.segments);
     },
   };
   const saved = { slot, storedSlot, stored, modifiedPaths, context };

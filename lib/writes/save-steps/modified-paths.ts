@@ -1,3 +1,10 @@
+/**
+ * Tells which paths the save of a stored document will write.
+ *
+ * Mongoose's `isModified` can't say. After `lines.push(line)` it reports the whole array, though
+ * the update only adds one item. After `lines = […]` the update replaces every line, and its
+ * number.
+ */
 import type { ReadPath } from '../../model/sequence';
 import { recordOf } from '../../numbering/record';
 import { pathOf, type Slot } from '../../numbering/slot';
@@ -6,24 +13,36 @@ import type { AnyDocument } from '../../seams/types';
 import { getOrCreate } from '../../support/maps';
 import { valueAt, type Segments } from '../../support/paths';
 
-/** How a save writes a document or subdocument: as part of a value that it sets, as an item that it adds, or path by path. */
-type Way = 'set whole' | 'added' | 'by paths';
+/** How a save writes a document or subdocument. */
+type WriteMode =
+  /** It is part of a value that the save sets, so the paths that it lacks are dropped. */
+  | 'set whole'
+  /** It is in an item that the save adds to a stored array. */
+  | 'added'
+  /** Only its modified paths are written. */
+  | 'by paths';
 
-/** Which paths saving a stored document writes. A document may have thousands of subdocuments, so answers are kept. */
+/**
+ * The paths that a save writes. A document may have thousands of subdocuments, so answers are
+ * remembered. Make a new instance once hooks may have changed the document.
+ */
 export class ModifiedPaths {
-  // `isDirectModified` takes exponential time in the depth of a recursive schema.
+  /**
+   * The modified paths of each document. `isDirectModified` takes exponential time in the depth of
+   * a recursive schema.
+   */
   readonly #modified = new Map<AnyDocument, Set<string>>();
-  /** By the document or subdocument. */
-  readonly #ways = new Map<object, Way>();
-  /** By the array. */
+  /** How each document or subdocument is written. */
+  readonly #writeModes = new Map<object, WriteMode>();
+  /** The items that the save adds to each array. */
   readonly #appended = new Map<unknown, Set<unknown>>();
 
-  /** Whether this path beside the field, or an object around it, is written. */
+  /** Whether the save writes the field, or the companion path `leaf`, by any means. */
   writes(slot: Slot, leaf = slot.sequence.leaf): boolean {
     return this.rewritesContainer(slot) || Boolean(slot.document?.isNew) || this.sets(slot, leaf);
   }
 
-  /** Whether a path of the slot's own document or subdocument is written. */
+  /** Whether the slot's own document or subdocument has this path marked for writing. */
   sets(slot: Slot, leaf: Segments): boolean {
     return this.#writes(slot, leaf, false);
   }
@@ -34,32 +53,36 @@ export class ModifiedPaths {
     return this.rewritesContainer(slot) || (leaf.length > 1 && this.sets(slot, leaf.slice(0, -1)));
   }
 
-  /** The same, for the slot's document or subdocument, or an array around it. */
+  /** Whether the slot's document or subdocument, or an array around it, is written whole. */
   rewritesContainer(slot: Slot): boolean {
     const { document } = slot.root;
     if (document && recordOf(document).isOverwritten) return true;
-    return this.#wayOf(slot) !== 'by paths';
+    return this.#writeModeOf(slot) !== 'by paths';
   }
 
-  /** Whether the slot is in an item that is added to a stored array. The item may be another document's. */
+  /**
+   * Whether the slot is in an item that is added to a stored array. The item may be another
+   * document's.
+   */
   pushes(slot: Slot): boolean {
-    return this.#wayOf(slot) === 'added';
+    return this.#writeModeOf(slot) === 'added';
   }
 
-  /** Also where the caller has set the value that it had. */
+  /** Whether the caller has set this scope path or date, even to the value that it had. */
   givesReadPath(slot: Slot, readPath: ReadPath): boolean {
     const owner = slot.root.document!;
     const set = recordOf(owner).readPathsSet?.get(readPath.inRoot ? owner : slot.document!);
     return set?.has(readPath.segments.join('.')) || this.writesReadPath(slot, readPath);
   }
 
+  /** Whether the save writes this scope path or date. */
   writesReadPath(slot: Slot, { inRoot, segments }: ReadPath): boolean {
     if (inRoot) return this.#writes(slot, segments, true);
     if (!slot.document || slot.document.isNew) return true;
-    return this.#wayOf(slot) === 'set whole' || this.sets(slot, segments);
+    return this.#writeModeOf(slot) === 'set whole' || this.sets(slot, segments);
   }
 
-  /** False for a subdocument that `pathsToSave` leaves out. */
+  /** Whether the save includes the slot. `pathsToSave` may leave a subdocument out. */
   reaches(slot: Slot): boolean {
     const saved = slot.root.document && savedPathsOf(slot.root.document);
     if (!saved || slot.position.length === 0) return true;
@@ -75,8 +98,8 @@ export class ModifiedPaths {
     return getOrCreate(this.#modified, document, () => new Set(document.directModifiedPaths()));
   }
 
-  #wayOf(slot: Slot): Way {
-    return getOrCreate(this.#ways, slot.container, () => {
+  #writeModeOf(slot: Slot): WriteMode {
+    return getOrCreate(this.#writeModes, slot.container, () => {
       if (this.#isInAddedItem(slot)) return 'added';
       return this.#writes(slot, slot.position, true) ? 'set whole' : 'by paths';
     });
@@ -97,6 +120,10 @@ export class ModifiedPaths {
     return getOrCreate(this.#appended, array, () => new Set(appendedTo(array)));
   }
 
+  /**
+   * Whether the path, or one around it, is modified or has a default that Mongoose will store. The
+   * path starts at the top-level document if `inRoot`, and otherwise at the slot's subdocument.
+   */
   #writes({ root, document, position }: Slot, path: Segments, inRoot: boolean): boolean {
     const source = inRoot ? root.document : document;
     const saved = root.document && savedPathsOf(root.document);
@@ -110,8 +137,9 @@ export class ModifiedPaths {
         continue;
       }
       // A push marks the whole array, but leaves the subdocuments that were loaded as they are.
-      if (document?.isNew || !this.#isOnlyAppendedTo(valueAt(source, path.slice(0, depth + 1))))
-        return true;
+      if (document?.isNew) return true;
+      const value = valueAt(source, path.slice(0, depth + 1));
+      if (!this.#isOnlyAppendedTo(value)) return true;
     }
     return false;
   }
@@ -121,6 +149,7 @@ export class ModifiedPaths {
   }
 }
 
-export function isSaved(saved: readonly string[], path: Segments): boolean {
-  return saved.some((one) => `${path.join('.')}.`.startsWith(`${one}.`));
+/** Whether the path is one of `pathsToSave`, or lies inside one. */
+export function isSaved(pathsToSave: readonly string[], path: Segments): boolean {
+  return pathsToSave.some((saved) => `${path.join('.')}.`.startsWith(`${saved}.`));
 }

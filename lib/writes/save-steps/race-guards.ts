@@ -1,3 +1,7 @@
+/**
+ * A save reads the stored document and then writes it, and someone else may write in between. These
+ * conditions go into the save's filter, so that it then matches nothing and fails.
+ */
 import { castScopeValue, constantDefaultOf } from '../../model/read-paths';
 import { renumberFor } from '../../numbering/call-options';
 import { valueOfReadPath, valueIn, type Slot } from '../../numbering/slot';
@@ -8,18 +12,26 @@ import { ifNumberChanged, ifNumbered, isPosition } from '../common/stored-slots'
 import type { ModifiedPaths } from './modified-paths';
 import type { SavedSlot } from './saved-slot';
 
-/** Whatever the save writes into the field, it must not replace a number that came after the read. */
+/**
+ * Makes the save miss if the number has changed since the read. Whatever the save writes into the
+ * field would otherwise replace that number.
+ */
 export function guardNumber({ slot, storedSlot }: SavedSlot): void {
   if (storedSlot && !storedSlot.position.some(isPosition))
     slot.root.missIf?.push(...ifNumberChanged(storedSlot));
 }
 
-/** After the read, someone may number the document, or move it. The scope that this save writes must still be the number's. */
+/**
+ * Makes the save miss if the document has a number by then, in another scope than the save expects.
+ * After the read, someone may number the document or change its scope, and the scope that this save
+ * writes must still be the number's.
+ */
 export function guardScope({ slot, modifiedPaths, context }: SavedSlot, storedSlot: Slot): void {
   const { sequence, position, root } = slot;
   if (position.length > 0 || renumberFor(sequence, context) !== undefined) return;
   const isNumbered = !isBlank(valueIn(storedSlot));
-  for (const readPath of sequence.scope.filter((one) => modifiedPaths.writesReadPath(slot, one))) {
+  for (const readPath of sequence.scope) {
+    if (!modifiedPaths.writesReadPath(slot, readPath)) continue;
     if (sequenceFilling(sequence, readPath)) continue;
     const expected = valueOfReadPath(isNumbered ? storedSlot : slot, readPath);
     const value = isNumbered ? expected : castScopeValue(readPath, expected);
@@ -27,7 +39,10 @@ export function guardScope({ slot, modifiedPaths, context }: SavedSlot, storedSl
   }
 }
 
-/** A scope's default is stored with a new subdocument, and must not replace a value that someone has set meanwhile. */
+/**
+ * Gives the conditions under which someone has set a scope path that the document lacked. The
+ * path's default is stored with a new subdocument, and must not replace that value.
+ */
 export function ifDefaultWasReplaced(slot: Slot, modifiedPaths: ModifiedPaths): Data[] {
   return slot.sequence.scope.flatMap((readPath): Data[] => {
     const isLacking =

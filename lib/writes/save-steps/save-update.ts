@@ -1,3 +1,9 @@
+/**
+ * Puts the results of numbering into the write that Mongoose builds for a save.
+ *
+ * Mongoose may build the update before a number is drawn, as in `bulkSave` or under `gapless:
+ * 'auto'`. So each value that numbering assigns is noted, and added as the write is sent.
+ */
 import type { WriteContext } from '../../model/context';
 import type { Slot, TopDocument } from '../../numbering/slot';
 import { slotsOf } from '../../numbering/walk';
@@ -15,17 +21,22 @@ export class SaveUpdate {
   readonly root: TopDocument;
   /** The documents and subdocuments whose values numbering has changed. */
   private changed?: Set<object>;
-  /** The paths that it has set or emptied. */
+  /** The paths that numbering has set or emptied. */
   private assigned?: Set<string>;
-  /** Those of earlier attempts. Their scope's default may not hold any more, so only their numbers are sent. */
+  /**
+   * The paths that earlier attempts assigned. A scope's default from then may not hold any more, so
+   * only their numbers are sent.
+   */
   private assignedBefore: readonly string[] = [];
 
   constructor(document: AnyDocument, context?: WriteContext) {
     const onAssign: TopDocument['onAssign'] = document.isNew
       ? undefined
       : (path, _value, container) => {
-          (this.changed ??= new Set()).add(container);
-          (this.assigned ??= new Set()).add(path.join('.'));
+          this.changed ??= new Set();
+          this.changed.add(container);
+          this.assigned ??= new Set();
+          this.assigned.add(path.join('.'));
         };
     this.root = {
       model: modelOf(document),
@@ -38,55 +49,75 @@ export class SaveUpdate {
     };
   }
 
-  /** For a write that runs again: its update is the first one, but the document has the first attempt's changes. */
+  /**
+   * Takes over the notes of an earlier attempt. A write that runs again has the same update as the
+   * first time, but its document has the first attempt's changes.
+   */
   continuing(earlier: SaveUpdate | undefined): this {
     this.changed = earlier?.changed;
     this.assignedBefore = [...(earlier?.assignedBefore ?? []), ...(earlier?.assigned ?? [])];
     return this;
   }
 
-  /** Mongoose may have built the update before numbering, or left paths out of it. */
+  /**
+   * Gives Mongoose's update with the values that numbering has assigned, and without the paths that
+   * must not be written.
+   */
   update(built: Data): Data {
     const original = withoutPaths(built, this.root.leftOut!);
     if (!this.changed) return original;
     // Hooks may have moved subdocuments since they were numbered, so positions are found anew.
     const slots = slotsOf(this.root);
-    const assigned = new Set([...this.assignedBefore, ...(this.assigned ?? [])]);
-    const values = slots
-      .filter(({ container }) => this.changed?.has(container))
-      .flatMap(({ sequence, position, container }) =>
-        sequence.writtenPaths.map(({ leaf }): PathValue => [
-          [...position, ...leaf],
-          valueAt(container, leaf),
-        ]),
-      )
-      .filter(([path, value]) => value !== undefined || assigned.has(path.join('.')));
-    // A scope's default is stored with the number.
-    const defaults = slots
-      .flatMap(({ sequence }) => sequence.scope)
-      .filter(({ inRoot, path }) => inRoot && this.assigned?.has(path));
-    values.push(
-      ...defaults.map(({ segments }): PathValue => [segments, valueAt(this.root.data, segments)]),
-    );
+    const values = [...this.numbersIn(slots), ...this.scopeDefaultsIn(slots)];
     return values.length > 0 ? withValues(original, values, '$set', this.root.data) : original;
+  }
+
+  /** Lists the field and the companion paths of each slot that numbering has changed. */
+  private numbersIn(slots: readonly Slot[]): PathValue[] {
+    const assigned = new Set([...this.assignedBefore, ...(this.assigned ?? [])]);
+    const values: PathValue[] = [];
+    for (const { sequence, position, container } of slots) {
+      if (!this.changed?.has(container)) continue;
+      for (const { leaf } of sequence.writtenPaths) {
+        const path = [...position, ...leaf];
+        const value = valueAt(container, leaf);
+        // An empty path is unset only if numbering has emptied it.
+        if (value !== undefined || assigned.has(path.join('.'))) values.push([path, value]);
+      }
+    }
+    return values;
+  }
+
+  /** Lists the scope paths that were given their default, which is stored with the number. */
+  private scopeDefaultsIn(slots: readonly Slot[]): PathValue[] {
+    return slots
+      .flatMap(({ sequence }) => sequence.scope)
+      .filter(({ inRoot, path }) => inRoot && this.assigned?.has(path))
+      .map(({ segments }): PathValue => [segments, valueAt(this.root.data, segments)]);
   }
 }
 
-/** For numbering after Mongoose has built the insert: `data` gets each value too. */
+/**
+ * Gives a root for numbering after Mongoose has built the insert. Each value goes into `data` too.
+ */
 export function sentRoot(root: TopDocument, data: Data): TopDocument {
   const onAssign: TopDocument['onAssign'] = (path, value) => putValueAt(data, path, value);
   return { ...root, isSent: true, onAssign };
 }
 
-/** Makes a save match nothing if someone else has meanwhile numbered the draft, or changed what it counts by. */
+/**
+ * Makes a save match nothing if someone else has meanwhile numbered the draft, or changed what it
+ * counts by.
+ */
 export function guardAgainstRaces(filter: Data, root: TopDocument, slots: readonly Slot[]): Data {
   const conditions = [root, ...slots].flatMap(({ missIf }) => missIf ?? []);
   return excluding(filter, root.stored ? withFewPositions(conditions, root.stored) : conditions);
 }
 
 /**
- * Whether a draft's field must be marked before Mongoose builds the update. Without a change it
- * builds none, and a `$push` has no place for the number of an earlier item.
+ * Whether a draft's field must be marked as modified before Mongoose builds the update. Mongoose
+ * builds none for an unchanged document, and a `$push` has no place for the number of an earlier
+ * item.
  */
 export function mustMarkModified(
   { root, document, position }: Slot,
@@ -95,6 +126,7 @@ export function mustMarkModified(
   const isAppendedTo = (_: string, depth: number): boolean =>
     isOnlyAppendedTo(valueAt(root.data, position.slice(0, depth)));
   return (
-    !modifiedPaths.isAnyModified(root.document!) || (!document?.isNew && position.some(isAppendedTo))
+    !modifiedPaths.isAnyModified(root.document!) ||
+    (!document?.isNew && position.some(isAppendedTo))
   );
 }

@@ -1,4 +1,13 @@
-/** A loaded document may be stale or partial. So when in doubt, what is stored is read, and decides. */
+/**
+ * Finds the slots of a save that need a counter.
+ *
+ * A loaded document may be stale or partial, so only the stored one can say whether a slot has a
+ * number. Reading it costs a command, and most saves don't need that. With `scope: 'org'`:
+ *
+ *     doc.title = 'Hello'        'nothing'   no number can change
+ *     doc.lines.push({})         'new'       the line is certain not to be stored
+ *     doc.org = 'south'          'read'      see compare-with-stored.ts
+ */
 import { remembered, type WriteContext } from '../../model/context';
 import { collectionOf, type Sequence } from '../../model/sequence';
 import { assignmentOf } from '../../numbering/assignments';
@@ -16,7 +25,7 @@ import { compareWithStored } from './compare-with-stored';
 import { ModifiedPaths } from './modified-paths';
 import { StoredCopy } from './stored-copy';
 
-/** The slots of documents being saved that need anything, each in its true state. */
+/** Gives the slots that need a counter, each with its true state. */
 export async function slotsToNumber(
   slots: readonly Slot[],
   context: WriteContext,
@@ -25,6 +34,7 @@ export async function slotsToNumber(
   return slots.every(isInserted) ? slots : compareWhereNeeded(slots, context);
 }
 
+/** Whether the slot's top-level document is new, or is written from a plain copy. */
 function isInserted({ root }: Slot): boolean {
   return root.document !== root.data || Boolean(root.document?.isNew);
 }
@@ -37,20 +47,25 @@ async function compareWhereNeeded(slots: readonly Slot[], context: WriteContext)
     if (need !== 'nothing') changing.add(slot.root);
     return { slot, need };
   });
-  const inDoubt = cases.flatMap(({ slot, need }) => (need === 'read' ? slot : []));
-  const copies = inDoubt.length > 0 ? await readStored(inDoubt, context) : undefined;
-  const resolved: Slot[] = [];
+  const slotsToRead = cases.flatMap(({ slot, need }) => (need === 'read' ? slot : []));
+  const copies = slotsToRead.length > 0 ? await readStored(slotsToRead, context) : undefined;
+  const toNumber: Slot[] = [];
   for (const { slot, need } of cases) {
+    if (need === 'new') toNumber.push(slot);
+    if (need !== 'read') continue;
+    const stored = copies?.get(slot.root);
     // A deleted document's save fails as it would without the plugin, and uses no number.
-    const stored = need === 'read' ? copies?.get(slot.root) : undefined;
-    const own =
-      need === 'new' ? slot : stored && (await compareWithStored(slot, stored, modifiedPaths, context));
-    if (own) resolved.push(own);
+    if (!stored) continue;
+    const compared = await compareWithStored(slot, stored, modifiedPaths, context);
+    if (compared) toNumber.push(compared);
   }
-  return resolved;
+  return toNumber;
 }
 
-/** `followsOther`: an earlier sequence may number the same document in this write. */
+/**
+ * Tells from the caller's copy whether the slot is new, needs the stored document, or needs
+ * nothing. `followsOther` says that an earlier sequence may number the same document in this write.
+ */
 function needOf(
   slot: Slot,
   modifiedPaths: ModifiedPaths,
@@ -60,7 +75,7 @@ function needOf(
   if (isInserted(slot)) return 'new';
   if (!modifiedPaths.reaches(slot)) return 'nothing';
   if (!slot.document || slot.document.isNew || modifiedPaths.pushes(slot))
-    return isAppended(slot, modifiedPaths) ? 'new' : 'read';
+    return isCertainlyNew(slot, modifiedPaths) ? 'new' : 'read';
   const { scope, readPaths, writtenPaths } = slot.sequence;
   const mayRenumber = renumberFor(slot.sequence, context) === true;
   const isTouched =
@@ -71,8 +86,11 @@ function needOf(
   return isTouched || mayBeDue(slot, modifiedPaths, followsOther) ? 'read' : 'nothing';
 }
 
-/** Setting an array or an object from plain data makes new subdocuments of stored ones. */
-function isAppended(slot: Slot, modifiedPaths: ModifiedPaths): boolean {
+/**
+ * Whether a subdocument is certain to be new, and its scope and date are known. `isNew` is not
+ * enough: when an array is set from plain data, Mongoose makes new subdocuments of stored ones.
+ */
+function isCertainlyNew(slot: Slot, modifiedPaths: ModifiedPaths): boolean {
   const owner = slot.root.document!;
   const knowsReadPaths = slot.sequence.readPaths.every(
     (readPath) =>
@@ -86,7 +104,9 @@ function isAppended(slot: Slot, modifiedPaths: ModifiedPaths): boolean {
   return knowsReadPaths && isFresh;
 }
 
-/** The copy in memory may be stale or partial, so any change may issue the stored draft. */
+/**
+ * Whether the save may issue a draft. The caller's copy may be stale or partial, so any change may.
+ */
 function mayBeDue(slot: Slot, modifiedPaths: ModifiedPaths, followsOther: boolean): boolean {
   const owner = slot.root.document!;
   if (!slot.sequence.definition.when || !isBlank(valueIn(slot))) return false;
@@ -99,7 +119,10 @@ function mayBeDue(slot: Slot, modifiedPaths: ModifiedPaths, followsOther: boolea
   );
 }
 
-/** A save resolves slots in the hook of each subdocument. These hooks share what they have found out. */
+/**
+ * What the hooks of one save have found out. Each subdocument runs its own hook, and they share
+ * this.
+ */
 interface SaveMemory {
   modifiedPaths: ModifiedPaths;
   readonly copies: Map<TopDocument, StoredCopy>;
@@ -115,13 +138,14 @@ function memoryOf(context: WriteContext): SaveMemory {
   }));
 }
 
-/** Call this before a save's slots are resolved again, where hooks of the top-level document have run meanwhile. */
+/** Forgets which paths are modified. Call it when hooks may have changed the document since. */
 export function noteLaterHooks(context: WriteContext): void {
   const memory = memoryOf(context);
   memory.modifiedPaths = new ModifiedPaths();
   for (const copy of memory.copies.values()) copy.forgetChanges();
 }
 
+/** Reads the stored documents of these slots, each at most once in a save. */
 async function readStored(
   slots: readonly Slot[],
   context: WriteContext,
@@ -147,8 +171,10 @@ async function readInto(
   for await (const batch of inBatches(byId.values())) {
     const ids = batch.map(([{ data }]) => dataOf(data)._id);
     const options = { ...freshRead(session), batchSize: ids.length + 1 };
-    for await (const data of await collectionOf(sequence).find({ _id: { $in: ids } }, options))
-      for (const root of byId.get(scopeJson(data._id)) ?? [])
-        copies.set(root, new StoredCopy(root, data));
+    const cursor = await collectionOf(sequence).find({ _id: { $in: ids } }, options);
+    for await (const data of cursor) {
+      const rootsWithId = byId.get(scopeJson(data._id)) ?? [];
+      for (const root of rootsWithId) copies.set(root, new StoredCopy(root, data));
+    }
   }
 }

@@ -1,3 +1,7 @@
+/**
+ * Holds the stored form of a document that is being saved. It finds the stored slot for each of the
+ * caller's, and predicts the document after the save, for `when` and a `format` function.
+ */
 import type { Slot, TopDocument } from '../../numbering/slot';
 import { slotsOf } from '../../numbering/walk';
 import {
@@ -17,14 +21,20 @@ import { isSaved, type ModifiedPaths } from './modified-paths';
 /** The stored document with a save's changes applied. */
 export interface AfterSaving {
   readonly data: Data;
-  /** It has the caller's modified paths, locals and populated paths too. */
+  /**
+   * `data` as a Mongoose document, with the caller's modified paths, locals and populated paths.
+   */
   readonly document: AnyDocument;
 }
 
 /** The stored form of a document that is being saved. */
 export class StoredCopy {
+  /** The stored slots that no slot of the caller's has been paired with. */
   readonly #unclaimed: Set<Slot>;
-  /** By container and path. A save asks in each of its hooks, and a hook may add subdocuments. */
+  /**
+   * The pairs so far, by the caller's container and the sequence's path. They are kept because a
+   * save asks in each of its hooks, and a hook may add subdocuments.
+   */
   readonly #storedSlots = new Map<object, Map<string, Slot | undefined>>();
   #afterSaving?: AfterSaving;
 
@@ -41,7 +51,8 @@ export class StoredCopy {
   }
 
   afterSaving(): AfterSaving {
-    return (this.#afterSaving ??= mergedWith(this.root, this.data));
+    this.#afterSaving ??= predictAfterSaving(this.root, this.data);
+    return this.#afterSaving;
   }
 
   /** Call this where hooks may have changed the caller's document. */
@@ -55,9 +66,9 @@ export class StoredCopy {
 
   #pair(root: TopDocument, modifiedPaths: ModifiedPaths): void {
     const isLoaded = ({ document }: Slot): boolean => document?.isNew === false;
-    const open = slotsOf(root).filter((slot) => !this.#isPaired(slot));
+    const unpaired = slotsOf(root).filter((slot) => !this.#isPaired(slot));
     // A subdocument that was loaded has the first claim. One that is pushed takes the place of none.
-    const claiming = open
+    const claiming = unpaired
       .filter((slot) => !modifiedPaths.pushes(slot))
       .sort((a, b) => Number(isLoaded(b)) - Number(isLoaded(a)));
     const storedSlots = pairWithStored(
@@ -65,11 +76,10 @@ export class StoredCopy {
       this.#unclaimed,
       (slot) => isLoaded(slot) && !modifiedPaths.rewritesContainer(slot),
     );
-    for (const slot of open)
-      getOrCreate(this.#storedSlots, slot.container, () => new Map()).set(
-        slot.sequence.path,
-        storedSlots.get(slot),
-      );
+    for (const slot of unpaired) {
+      const byPath = getOrCreate(this.#storedSlots, slot.container, () => new Map());
+      byPath.set(slot.sequence.path, storedSlots.get(slot));
+    }
     for (const storedSlot of storedSlots.values()) this.#unclaimed.delete(storedSlot);
   }
 }
@@ -80,7 +90,9 @@ function savedChangesOf(document: AnyDocument): string[] {
   return saved ? modified.filter((path) => isSaved(saved, path.split('.'))) : modified;
 }
 
-/** A copy of the stored document with the save's changes. Its arrays are in the order of the caller's. */
+/**
+ * Copies the stored document, with the save's changes. Its arrays get the order of the caller's.
+ */
 function applyChanges(document: AnyDocument, modified: readonly string[], stored: Data): Data {
   const data = copyTree(stored);
   const valueOf = (path: string): unknown => {
@@ -98,21 +110,27 @@ function applyChanges(document: AnyDocument, modified: readonly string[], stored
     const path = array.split('.');
     putValueAt(data, path, withStoredItems(valueOf(array), valueAt(data, path)));
   }
-  for (const path of modified.filter((one) => !isAppendedTo(one)))
+  for (const path of modified.filter((path) => !isAppendedTo(path)))
     putValueAt(data, path.split('.'), valueOf(path));
   return data;
 }
 
-/** The caller's array, with the stored form of each subdocument. That may be at another position by now. */
+/**
+ * Gives the caller's array with the stored form of each subdocument. They are matched by `_id`,
+ * because one may be stored at another position by now.
+ */
 function withStoredItems(items: unknown, storedItems: unknown): unknown {
   if (!Array.isArray(items) || !Array.isArray(storedItems)) return items;
   const keyOf = (item: unknown, index: number): string =>
     scopeJson(valueAt(item, ['_id']) ?? [index]);
   const byKey = new Map(storedItems.map((item, index) => [keyOf(item, index), item]));
-  return items.map((item, index) => (isPlainObject(item) && byKey.get(keyOf(item, index))) || item);
+  return items.map((item, index) => {
+    if (!isPlainObject(item)) return item;
+    return byKey.get(keyOf(item, index)) || item;
+  });
 }
 
-function mergedWith({ model, document }: TopDocument, stored: Data): AfterSaving {
+function predictAfterSaving({ model, document }: TopDocument, stored: Data): AfterSaving {
   const callers = document!;
   const modified = savedChangesOf(callers);
   const data = applyChanges(callers, modified, stored);
@@ -121,16 +139,19 @@ function mergedWith({ model, document }: TopDocument, stored: Data): AfterSaving
     merged.$set(path, callers.get(path, null, { getters: false }), { overwriteImmutable: true });
     merged.unmarkModified(path);
   }
-  for (const path of modified) {
-    merged.markModified(path);
-    // Each subdocument on the way has modified paths of its own.
-    const segments = path.split('.');
-    segments.forEach((_, depth) => {
-      const inner = depth > 0 && valueAt(merged, segments.slice(0, depth));
-      if (isDocument(inner)) inner.markModified(segments.slice(depth).join('.'));
-    });
-  }
+  for (const path of modified) markModifiedAtEachLevel(merged, path);
+  // The application may have put properties of its own on the document.
   const extras = Object.entries(callers).filter(([key]) => !(key in merged));
   Object.assign(merged, Object.fromEntries(extras), { $locals: callers.$locals });
   return { data, document: merged };
+}
+
+/** Each subdocument on the way to a path has its own list of modified paths. */
+function markModifiedAtEachLevel(document: AnyDocument, path: string): void {
+  document.markModified(path);
+  const segments = path.split('.');
+  for (let depth = 1; depth < segments.length; depth++) {
+    const inner = valueAt(document, segments.slice(0, depth));
+    if (isDocument(inner)) inner.markModified(segments.slice(depth).join('.'));
+  }
 }

@@ -1,3 +1,7 @@
+/**
+ * The save of a document or subdocument that is stored with a number. This describes the save to
+ * `applyRule`, which decides what becomes of that number.
+ */
 import { type ReadPath, type WrittenPath } from '../../model/sequence';
 import { assignmentOf } from '../../numbering/assignments';
 import { requireUnread } from '../../numbering/record';
@@ -9,24 +13,20 @@ import { applyRule, isStoredValue } from '../common/apply-rule';
 import type { SavedSlot } from './saved-slot';
 import { asDraft } from './stored-without-number';
 
-export async function compareWithNumber(saved: SavedSlot, storedSlot: Slot): Promise<Slot | undefined> {
+/** Gives the slot if it still needs a counter, and otherwise undefined. */
+export async function compareWithNumber(
+  saved: SavedSlot,
+  storedSlot: Slot,
+): Promise<Slot | undefined> {
   const { slot, modifiedPaths, context } = saved;
-  const earlier = assignmentOf(slot);
-  const isDrawn = earlier?.number !== undefined;
-  const isFailedRenumbering =
-    isDrawn &&
-    earlier.slot.state === 'unnumbered' &&
-    modifiedPaths.writes(slot) &&
-    isSameValue(earlier.slot.replaces, valueIn(storedSlot));
-  if (isFailedRenumbering) return { ...asDraft(saved), replaces: valueIn(storedSlot) };
-  // This copy drew a number in a save that failed, and someone else has numbered the document since.
-  const isOvertaken = isDrawn && !isSameValue(valueIn(slot), valueIn(storedSlot));
+  const origin = originOfValue(saved, storedSlot);
+  if (origin === 'failed renumbering') return { ...asDraft(saved), replaces: valueIn(storedSlot) };
   const result = await applyRule(
     {
       slot,
       storedSlot,
       isUnset: unsetsOnPurpose(saved),
-      writes: ({ leaf }) => !isOvertaken && modifiedPaths.writes(slot, leaf),
+      writes: ({ leaf }) => origin !== 'lost race' && modifiedPaths.writes(slot, leaf),
       gives: (readPath) =>
         modifiedPaths.givesReadPath(slot, readPath) && !isFilledDefault(slot, storedSlot, readPath),
       restore: (writtenPath, value) => restore(saved, writtenPath, value),
@@ -34,11 +34,42 @@ export async function compareWithNumber(saved: SavedSlot, storedSlot: Slot): Pro
     },
     context,
   );
-  if (result.outcome === 'goes') return undefined;
-  return result.outcome === 'stays' ? result.inOtherScope : result.slot;
+  switch (result.outcome) {
+    case 'goes':
+      return undefined;
+    case 'stays':
+      return result.inOtherScope;
+    case 'new number':
+    case 'changes':
+      return result.slot;
+  }
 }
 
-/** DTO classes assign `undefined` by accident, so it counts only if the call itself passes `'keep'`. */
+/** Where the value in the caller's copy comes from. A save that failed leaves its number there. */
+type Origin =
+  /** An earlier save drew it to replace the stored number, and failed. This save tries again. */
+  | 'failed renumbering'
+  /** An earlier save drew it and failed, and someone else has numbered the document since. */
+  | 'lost race'
+  /** It was loaded, stored by an earlier save, or set by the caller. */
+  | 'ordinary';
+
+function originOfValue({ slot, modifiedPaths }: SavedSlot, storedSlot: Slot): Origin {
+  const earlier = assignmentOf(slot);
+  if (earlier?.number === undefined) return 'ordinary';
+  const storedValue = valueIn(storedSlot);
+  const wasToReplaceStored =
+    earlier.slot.state === 'unnumbered' &&
+    modifiedPaths.writes(slot) &&
+    isSameValue(earlier.slot.replaces, storedValue);
+  if (wasToReplaceStored) return 'failed renumbering';
+  return isSameValue(valueIn(slot), storedValue) ? 'ordinary' : 'lost race';
+}
+
+/**
+ * Whether the caller means to remove the number. DTO classes assign `undefined` by accident, so an
+ * unset counts only if the call itself passes `explicit: 'keep'`.
+ */
 function unsetsOnPurpose({ slot, modifiedPaths, context }: SavedSlot): boolean {
   return (
     context.explicit === 'keep' &&
@@ -49,21 +80,28 @@ function unsetsOnPurpose({ slot, modifiedPaths, context }: SavedSlot): boolean {
   );
 }
 
-/** Mongoose gives a path that is not stored its default, and saves that. The caller has not asked for it. */
+/**
+ * Whether the path only has its default. Mongoose fills in a path that is not stored, and saves it,
+ * though the caller has not asked for that.
+ */
 function isFilledDefault(slot: Slot, storedSlot: Slot, readPath: ReadPath): boolean {
   const holder = readPath.inRoot ? slot.root.document : slot.document;
   const isDefault = holder?.$isDefault(readPath.segments.join('.')) ?? false;
   return isDefault && valueOfReadPath(storedSlot, readPath) === undefined;
 }
 
-/** The copy may be stale, or lack the path. What is stored stands. */
-function restore({ slot, modifiedPaths }: SavedSlot, writtenPath: WrittenPath, stored: unknown): void {
+/** Puts the stored value into the caller's copy, which may be stale or lack the path. */
+function restore(
+  { slot, modifiedPaths }: SavedSlot,
+  writtenPath: WrittenPath,
+  stored: unknown,
+): void {
   const { container, position, root } = slot;
   const { leaf, type } = writtenPath;
   const isWritten = modifiedPaths.writes(slot, leaf);
-  const own = valueAt(container, leaf);
-  if (isWritten ? own === stored : isStoredValue(writtenPath, own, stored)) return;
-  if (!isStoredValue(writtenPath, own, stored)) requireUnread(slot);
+  const inCopy = valueAt(container, leaf);
+  if (isWritten ? inCopy === stored : isStoredValue(writtenPath, inCopy, stored)) return;
+  if (!isStoredValue(writtenPath, inCopy, stored)) requireUnread(slot);
   const value = type.instance === 'BigInt' ? (wholeNumberIn(stored) ?? stored) : stored;
   putValueAt(container, leaf, value);
   if (isWritten) root.onAssign?.([...position, ...leaf], value, container);

@@ -1,3 +1,7 @@
+/**
+ * The save of a document or subdocument that is stored without a number, or of a subdocument that
+ * is not stored yet. `caseOf` names the case, and `compareWithoutNumber` acts on it.
+ */
 import { assignmentOf } from '../../numbering/assignments';
 import { explicitFor } from '../../numbering/call-options';
 import { isFilledByOther } from '../../numbering/decide';
@@ -11,64 +15,109 @@ import { askWhen, type WhenAnswer } from '../common/when-reads';
 import type { SavedSlot } from './saved-slot';
 import { guardNumber, ifDefaultWasReplaced } from './race-guards';
 
+type Case =
+  /** The save writes a subdocument anew, so it is numbered as an inserted one is. */
+  | 'new subdocument'
+  /** Someone has removed the number since this copy was loaded. The save doesn't put it back. */
+  | 'number was removed'
+  /** The caller has set a value, or an earlier save that failed has drawn one. */
+  | 'has a value'
+  /** The caller's copy has no value either. */
+  | 'blank';
+
+/** Gives the slot if it may need a counter, and otherwise undefined. */
 export function compareWithoutNumber(saved: SavedSlot): Slot | undefined {
-  const { slot, storedSlot, modifiedPaths } = saved;
   if (isUntouchedDraft(saved)) return undefined;
+  const { slot, modifiedPaths } = saved;
   const isWritten = modifiedPaths.writes(slot);
-  const isBrought = !isBlank(valueIn(slot));
-  // An old element without a number stays without, as an old document does.
-  const isOld = isElement(slot) && !slot.document?.isNew && !modifiedPaths.pushes(slot);
   const isWrittenWhole = modifiedPaths.rewritesAround(slot) || Boolean(slot.document?.isNew);
-  if (isWritten && (isBrought || isWrittenWhole)) guardNumber(saved);
-  const isReplaced = slot.position.length > 0 && isWritten && (!storedSlot || isWrittenWhole);
-  if (isReplaced && !isOld) return { ...slot, missIf: ifDefaultWasReplaced(slot, modifiedPaths) };
-  // Someone has removed the number since this copy was loaded, and the save doesn't put it back.
-  if (isBrought && !isWritten && !assignmentOf(slot)) return undefined;
-  if (!isBrought) leaveUnnumbered(saved, isWrittenWhole);
-  return isBrought || slot.sequence.definition.when ? asDraft(saved) : undefined;
+  if (isWritten && (isWrittenWhole || !isBlank(valueIn(slot)))) guardNumber(saved);
+
+  switch (caseOf(saved, isWritten, isWrittenWhole)) {
+    case 'new subdocument':
+      return { ...slot, missIf: ifDefaultWasReplaced(slot, modifiedPaths) };
+    case 'number was removed':
+      return undefined;
+    case 'has a value':
+      return asDraft(saved);
+    case 'blank':
+      leaveUnnumbered(saved, isWrittenWhole);
+      // Without `when`, the document is older than the plugin, and a save doesn't number it.
+      return slot.sequence.definition.when ? asDraft(saved) : undefined;
+  }
 }
 
-/** A long document may have thousands of draft subdocuments that a save doesn't change, and so doesn't issue. */
+/** `isWritten` says that the save writes the field, and `isWrittenWhole` an object around it. */
+function caseOf(saved: SavedSlot, isWritten: boolean, isWrittenWhole: boolean): Case {
+  const { slot, storedSlot, modifiedPaths } = saved;
+  const isSubdocument = slot.position.length > 0;
+  if (isSubdocument && isWritten && (!storedSlot || isWrittenWhole)) {
+    // An old array element without a number stays without one, as an old document does.
+    const isOldElement = isElement(slot) && !slot.document?.isNew && !modifiedPaths.pushes(slot);
+    if (!isOldElement) return 'new subdocument';
+  }
+  if (isBlank(valueIn(slot))) return 'blank';
+  return isWritten || assignmentOf(slot) ? 'has a value' : 'number was removed';
+}
+
+/**
+ * Whether this is a draft subdocument that the save doesn't change, and so can't issue. A long
+ * document may have thousands of them, and they need no further work.
+ */
 function isUntouchedDraft(saved: SavedSlot): boolean {
   const { slot, modifiedPaths } = saved;
   const { position, document, sequence } = slot;
   if (position.length === 0 || !document || !sequence.definition.when) return false;
-  if (modifiedPaths.writes(slot) || modifiedPaths.isAnyModified(document) || !isBlank(valueIn(slot)))
+  if (
+    modifiedPaths.writes(slot) ||
+    modifiedPaths.isAnyModified(document) ||
+    !isBlank(valueIn(slot))
+  )
     return false;
   const answer = answerOfUpToDateCopy(saved);
   return answer?.isDue === false && answer.whenPaths.every((path) => startsWith(path, position));
 }
 
-/** The save writes no blank into the field, where someone may put a number meanwhile, and no `numberField` without one. */
+/**
+ * Keeps the save from writing a blank into the field, where someone may put a number meanwhile. It
+ * also keeps out a `numberField` or `periodField`, which must not be stored without a number.
+ */
 function leaveUnnumbered(saved: SavedSlot, isWrittenWhole: boolean): void {
   const { slot, storedSlot, modifiedPaths, context } = saved;
   const { sequence, position, container, root } = slot;
   const isKeeping = explicitFor(sequence, context) === 'keep';
-  for (const writtenPath of isKeeping ? sequence.writtenPaths.slice(0, 1) : sequence.writtenPaths) {
+  // Under 'keep', the companion paths are the caller's to write.
+  const protectedPaths = isKeeping ? sequence.writtenPaths.slice(0, 1) : sequence.writtenPaths;
+  for (const writtenPath of protectedPaths) {
     const { leaf } = writtenPath;
     if (!modifiedPaths.writes(slot, leaf) || isFilledByOther(slot, writtenPath)) continue;
     const stored = valueAt(storedSlot?.container, leaf);
     const isGiven = !isBlank(valueAt(container, leaf));
     if (isGiven) putValueAt(container, leaf, stored);
-    const isDirect = !isWrittenWhole && !modifiedPaths.sets(slot, leaf.slice(0, -1));
-    if (isDirect) root.leftOut?.add([...position, ...leaf].join('.'));
+    // A path inside an object that is written whole can't be left out of the update.
+    const canBeLeftOut = !isWrittenWhole && !modifiedPaths.sets(slot, leaf.slice(0, -1));
+    if (canBeLeftOut) root.leftOut?.add([...position, ...leaf].join('.'));
     else if (isGiven) root.onAssign?.([...position, ...leaf], stored, container);
   }
 }
 
-/** Someone else may number the draft, or move it to another counter, before it is written. */
+/**
+ * Gives the slot as a stored draft. Its save misses if someone else numbers the draft first, or
+ * changes the scope or the date that chose its counter.
+ */
 export function asDraft(saved: SavedSlot): Slot & { state: 'unnumbered' } {
   const { slot, storedSlot, modifiedPaths } = saved;
-  const moved = slot.sequence.readPaths
+  const ifCounterChanged = slot.sequence.readPaths
     .filter((readPath) => readPath.inRoot && !modifiedPaths.writesReadPath(slot, readPath))
     .map((readPath) => ({ [readPath.path]: { $ne: valueOfReadPath(slot, readPath) ?? null } }));
-  const missIf = [...(storedSlot ? ifNumberChanged(storedSlot) : []), ...moved];
+  const missIf = [...(storedSlot ? ifNumberChanged(storedSlot) : []), ...ifCounterChanged];
+  // This runs for each draft of a long document, so it avoids object spread.
   return Object.assign({}, slot, { state: 'unnumbered', missIf } as const, documentToJudge(saved));
 }
 
 /**
- * `when` and a `format` function get the stored document with this save's changes. Putting that
- * together is slow, and for `when` the caller's copy usually does as well.
+ * Chooses the document that `when` and a `format` function get: the stored one with this save's
+ * changes. Putting that together is slow, so `when` gets the caller's copy if that does as well.
  */
 function documentToJudge(saved: SavedSlot): Pick<Slot, 'asStored' | 'judgedOn'> {
   const { slot, stored } = saved;
@@ -82,7 +131,10 @@ function documentToJudge(saved: SavedSlot): Pick<Slot, 'asStored' | 'judgedOn'> 
   return { asStored: valueAt(document, slot.position), judgedOn: when && data };
 }
 
-/** What `when` says of the caller's copy, if each path that it reads is written by this save or has the stored value. */
+/**
+ * Asks `when` about the caller's copy. The answer counts only if each path that `when` has read is
+ * written by this save or has the stored value. Otherwise this gives undefined.
+ */
 function answerOfUpToDateCopy({
   slot,
   storedSlot,
@@ -94,11 +146,11 @@ function answerOfUpToDateCopy({
   if (!document || isProjected(owner) || savedPathsOf(owner)) return undefined;
   const answer = askWhen(slot, document);
   const isUpToDate = answer.whenPaths.every((path) => {
-    const isOwn = startsWith(path, position);
-    const leaf = isOwn ? path.slice(position.length) : path;
-    if (isOwn && modifiedPaths.writes(slot, leaf)) return true;
-    const loaded = valueAt(isOwn ? container : owner, leaf);
-    return isSameValue(loaded, valueAt(isOwn ? storedSlot?.container : stored.data, leaf));
+    const isInContainer = startsWith(path, position);
+    const leaf = isInContainer ? path.slice(position.length) : path;
+    if (isInContainer && modifiedPaths.writes(slot, leaf)) return true;
+    const loaded = valueAt(isInContainer ? container : owner, leaf);
+    return isSameValue(loaded, valueAt(isInContainer ? storedSlot?.container : stored.data, leaf));
   });
   return isUpToDate ? answer : undefined;
 }

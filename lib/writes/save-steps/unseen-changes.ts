@@ -1,6 +1,6 @@
 /**
- * A save is judged by the numbers that its document has in memory. This looks at the update that
- * Mongoose has built, for the changes to numbers that are not there.
+ * The other steps of a save look only at the slots that the document has in memory. This one looks
+ * at the update that Mongoose has built, and refuses it if it would harm a number in another way.
  */
 import { sequenceError, type SequenceError } from '../../errors';
 import { ownSequencesOf } from '../../model/all-sequences';
@@ -26,6 +26,7 @@ import {
   sequenceOfOnlyOne,
 } from '../common/ways-around';
 
+/** Throws if the update would change a number, or its scope, that numbering has not seen. */
 export async function refuseUnseenChanges(
   call: DriverCall,
   document: AnyDocument,
@@ -37,6 +38,7 @@ export async function refuseUnseenChanges(
   await refuseChangedParent(call, document, update, paths);
 }
 
+/** Refuses a change of the discriminator key that would add or remove a sequence. */
 function refuseOtherKind(call: DriverCall, document: AnyDocument, paths: readonly string[]): void {
   const model = modelOf(document);
   const key = kindKeyOf(model);
@@ -46,7 +48,10 @@ function refuseOtherKind(call: DriverCall, document: AnyDocument, paths: readonl
   if (unshared) throw changesKind(unshared);
 }
 
-/** Stored subdocuments count by a `$parent.` path, even if they were not loaded or were added since. */
+/**
+ * Refuses a change of a `$parent.` scope path, if a stored subdocument that the save doesn't have
+ * counts by it. Such a subdocument was not selected, or was added after the document was loaded.
+ */
 async function refuseChangedParent(
   call: DriverCall,
   document: AnyDocument,
@@ -55,7 +60,9 @@ async function refuseChangedParent(
 ): Promise<void> {
   const root = rootOf(document);
   const gives = ({ inRoot, segments, path }: ReadPath): boolean =>
-    inRoot && !document.$isDefault(path) && paths.some((one) => overlaps(one.split('.'), segments));
+    inRoot &&
+    !document.$isDefault(path) &&
+    paths.some((named) => overlaps(named.split('.'), segments));
   const isAffected = (sequence: Sequence): boolean =>
     sequence.containers.length > 0 &&
     renumberFor(sequence, call) !== false &&
@@ -67,10 +74,11 @@ async function refuseChangedParent(
   const rewritten = new Set(pathsNamedBy({ ...update, $push: {}, $addToSet: {} }));
   const loaded = new Set(
     slotsOf(root)
-      .filter(({ document: own }) => !own?.isNew)
+      .filter((slot) => !slot.document?.isNew)
       .map((slot) => pathOf(slot).join('.')),
   );
-  for (const storedSlot of data ? slotsOf({ model: root.model, data }) : []) {
+  const storedSlots = data ? slotsOf({ model: root.model, data }) : [];
+  for (const storedSlot of storedSlots) {
     const path = pathOf(storedSlot).join('.');
     const isSeen = loaded.has(path) || ancestorsOf(path).some((around) => rewritten.has(around));
     if (isSeen || isBlank(valueIn(storedSlot)) || !isAffected(storedSlot.sequence)) continue;
