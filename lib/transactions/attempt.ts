@@ -35,7 +35,9 @@ type Outcome = 'open' | 'committed' | 'unconfirmed' | 'unknown';
 
 /** What an attempt needs from the `Transaction` that runs it. */
 interface OwnTransaction {
+  /** Locks the counter, or throws so that the transaction can wait for the lock and retry. */
   needs(counter: Counter): void;
+  /** Registers a function to call if this attempt fails. */
   onAbort(undo: () => void): void;
 }
 
@@ -94,18 +96,27 @@ export class Attempt implements CounterTransaction {
     );
   }
 
-  /** Draws numbers inside this attempt, and gives the value before the first. */
+  /**
+   * Draws numbers inside this attempt, and gives the value before the first of them. For example,
+   * it gives 41 if the numbers are 42 and 43.
+   */
   draw(request: CounterRequest): Promise<bigint> {
     this.own?.needs(request.counter);
     return this.#queue.add(request);
   }
 
+  /** Gives the session for a counter command, or throws if this attempt has ended. */
   sessionFor({ name }: Sequence): ClientSession {
     // After an abort, the same session would write outside the transaction, or in its retry.
     if (Attempt.of(this.session) !== this) throw transactionRequired(name);
     return this.session;
   }
 
+  /**
+   * Runs work on a counter after this attempt's earlier work on counters has ended, because a
+   * session runs one command at a time. It notes a write conflict, so that the transaction can tell
+   * a held counter from a held document.
+   */
   async inTurn<T>(sequence: Sequence, work: () => Promise<T>): Promise<T> {
     try {
       return await this.#oneAtATime(async () => {

@@ -40,7 +40,8 @@ export function durabilityFor(
   const commitsTwice = w !== undefined && ![0, 1, 'majority'].includes(w);
   const writeConcern: mongo.WriteConcernSettings = { w: commitsTwice ? w : 'majority' };
   if (journal) writeConcern.journal = journal;
-  // The caller's own limit comes first. If that is 0, the caller wants none.
+  // The caller's `wtimeoutMS` is used as it is, and 0 means no limit. Without one, only a `w` such
+  // as 2 or a tag gets `timeoutMS` as its limit, because the servers may never be able to meet it.
   const hasTimeLimit = Boolean(wtimeoutMS ?? commitsTwice);
   if (hasTimeLimit) writeConcern.wtimeoutMS = wtimeoutMS ?? definition.timeoutMS;
   return { options: { writeConcern }, commitsTwice };
@@ -94,7 +95,9 @@ export async function commit(
       if (missedOwnConcern) throw error;
       const mayRetry = fieldsOf(error).hasErrorLabel?.('UnknownTransactionCommitResult');
       if (!mayRetry) throw error;
-      // A last try that is cut short would hide the server's refusal, which can settle the outcome.
+      // If the server has refused this try, `endAfterFailedCommit` may prove that nothing is
+      // stored. It can't do that if the deadline cuts a later try off before its answer. So after a
+      // refusal, another try is sent only while a tenth of the time limit is left.
       const isRefusal = error instanceof sequence.connection.base.mongo.MongoServerError;
       const timeForTry = RETRY_MS + (isRefusal ? limitMS / 10 : 0);
       if (performance.now() + timeForTry >= deadline) throw outcomeUnknown(error);

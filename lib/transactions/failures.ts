@@ -7,8 +7,9 @@ const LIFETIME_EXCEEDED = 290;
 const NOT_SUPPORTED_IN_TRANSACTION = 263;
 
 /**
- * Tells whether the server may have ended an attempt for taking too long. Its limit is given in
- * whole seconds, so a shorter attempt has ended for another reason.
+ * Tells whether the server may have ended an attempt for taking too long. The server's
+ * `transactionLifetimeLimitSeconds` is at least 1, so an attempt that took less than a second has
+ * ended for another reason.
  */
 export function hasExpired(error: unknown, attemptMS: number): boolean {
   return (
@@ -26,7 +27,10 @@ export function expiredTwice({ name }: Sequence, cause: unknown): SequenceError 
   );
 }
 
-/** Makes the error for a transaction that was retried until `timeoutMS` had passed. */
+/**
+ * Makes the error for a transaction that was retried until `timeoutMS` had passed. If the last
+ * error has the code of an expiry and `timeoutMS` is a second or more, it reports an expiry.
+ */
 export function keptFailing(sequence: Sequence, cause: unknown): SequenceError {
   const { name, definition } = sequence;
   if (hasExpired(cause, definition.timeoutMS)) return expiredTwice(sequence, cause);

@@ -20,8 +20,8 @@ export function holdCounters(
 }
 
 /**
- * Holds counters for a transaction that will not commit. The abort undoes the write, which saves a
- * second one.
+ * Holds counters for a transaction that will not commit, such as one that only finds out whether
+ * they are free. The abort removes the field again, so no `$unset` is needed.
  */
 export function holdUntilAbort(
   counters: readonly Counter[],

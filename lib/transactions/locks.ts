@@ -18,7 +18,10 @@ export interface Lock {
   /** When the counter's queue last moved before this lock was given, by `performance.now()`. */
   readonly movedAt: number;
   /**
-   * Passes the lock on. A holder that has timed out passes false for `hasMoved`. Otherwise each
+   * Passes the lock to the next transaction in the queue. `hasMoved` says whether this counts as
+   * progress, which starts the time limits of those who wait again.
+   *
+   * It is false if the holder has timed out, for example. If that counted as progress, each
    * transaction behind it would wait a whole `timeoutMS` again for a counter that is stuck.
    */
   release(hasMoved: boolean): void;

@@ -31,10 +31,13 @@ export class TransactionNeeded extends SequenceError {
 
 /**
  * Throws unless a gapless number can be drawn now. `hasOne` tells whether the write is in a
- * transaction.
+ * transaction. Without one, `gapless: 'auto'` throws `TransactionNeeded`, so that the plugin opens
+ * one, and `gapless: true` throws an error for the application.
  */
 export function requireTransaction(sequence: Sequence, hasOne: boolean): void {
   const isAutomatic = sequence.definition.gapless === 'auto';
+  // On a standalone the message is the same either way. The code is TRANSACTION_REQUIRED only if
+  // the application had to open a transaction, and has not.
   requireReplicaSet(sequence, hasOne || isAutomatic ? 'UNSUPPORTED' : 'TRANSACTION_REQUIRED');
   if (hasOne) return;
   throw isAutomatic ? new TransactionNeeded(sequence) : transactionRequired(sequence.name);

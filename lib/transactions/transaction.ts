@@ -122,7 +122,8 @@ export class Transaction {
   /** Whether an attempt holds its counters on the server before it does any work. */
   #holdsCountersFirst = false;
   /**
-   * After `run` has failed, this tells whether a commit was sent, so that the work may be stored.
+   * After `run` has failed, this tells whether the work may be stored all the same. That is so if
+   * the commit has failed, and the server has not confirmed that the transaction is aborted.
    */
   mayHaveCommitted = false;
 
@@ -141,6 +142,7 @@ export class Transaction {
   needs(counter: Counter): void {
     const { queueKey } = counter;
     if (this.#locks.has(queueKey)) return;
+    // A known counter has no lock only if an earlier draw of this attempt has found it busy.
     const isAlreadyAborting = this.#locks.size < this.#counters.size;
     this.#counters.set(queueKey, counter);
     if (isAlreadyAborting) throw new LockNeeded();
@@ -190,7 +192,8 @@ export class Transaction {
     const beganAt = performance.now();
     let order = [...this.#counters.values()].sort(byQueueKey);
     let patienceMS = FIRST_PATIENCE_MS;
-    // The previous attempt took its locks in the order of its draws.
+    // The previous attempt took its locks in the order of its draws. Keeping them would break the
+    // order of the keys, so they are released first.
     this.#unlockAll({ hasMoved: false });
 
     while (this.#locks.size < order.length) {
@@ -231,7 +234,10 @@ export class Transaction {
     this.#locks.clear();
   }
 
-  /** Runs the work and the commit once, on a session of their own. */
+  /**
+   * Runs the work and the commit once, on a session of their own. The start of the session and the
+   * commit each get `limitMS`. The work itself gets no time limit here.
+   */
   async #runAttempt<T>(work: (session: ClientSession) => Promise<T>): Promise<T> {
     const { sequence, setup } = this;
     const { timeoutMS } = sequence.definition;
@@ -284,6 +290,10 @@ export class Transaction {
     return attempt;
   }
 
+  /**
+   * Ends an attempt's session. If a failed commit has left the outcome unknown, it also sends an
+   * abort, which frees the counters and may prove that nothing was stored.
+   */
   async #endSession(session: ClientSession, commitError: unknown): Promise<void> {
     const { sequence, setup } = this;
     const attempt = this.#attempt;
@@ -367,8 +377,9 @@ function waitThenStartOver(patienceMS: number): LockWait {
 }
 
 /**
- * This wait is for a caller that would rather hear that the counter is held. See
- * `shared-inserts.ts`.
+ * This wait is for a transaction with `giveUpAfterMS.counter`. Saves that share a transaction use
+ * it, so that one held counter doesn't delay the saves that need only other counters. See
+ * `writes/gapless-save/shared-inserts.ts`.
  */
 function waitThenGiveUp(since: number, limitMS: number): LockWait {
   return { since, limitMS, failure: () => new HeldByAnother('counter') };
