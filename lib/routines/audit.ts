@@ -98,6 +98,7 @@ export async function audit(sequence: Sequence, filter?: Filter): Promise<AuditR
       numbersByCounter.add(row);
       if (!filteredScan.selectsRow(row)) continue;
       duplicates.add(row);
+      // A sharer's document can fill a gap or be a duplicate, but the totals are of this model alone.
       if (row.isShared) continue;
       countRow(result, row, shapes);
       const { stored } = row;
@@ -210,8 +211,12 @@ interface Copies {
 }
 
 /**
- * Counts duplicates and lookalikes. Each is counted once, when its second copy or second spelling
- * appears. A sample shares its array of `_id`s, so later copies still join it.
+ * Counts duplicates and lookalikes. A duplicate is counted once, when a second document has its
+ * value. A lookalike is counted once, when a second value has its number. So 'INV-1', 'INV-1' and
+ * 'INV/1' are one duplicate and one lookalike.
+ *
+ * A sample holds the same array of `_id`s as `byValue`, so copies that are found later appear in
+ * the sample too.
  */
 async function countCopies(
   result: AuditResult,
@@ -229,18 +234,18 @@ async function countCopies(
       result.duplicates++;
       addSample(result.samples.duplicates, { ...name, ...copies });
     }
-    const isNewSpelling = copies.ids.length === 1;
-    if (!isNewSpelling || !numberKey) continue;
-    const spellings = getOrCreate(byNumber, numberKey, () => []);
-    addSample(spellings, copies);
-    if (spellings.length !== 2) continue;
+    const isNewValue = copies.ids.length === 1;
+    if (!isNewValue || !numberKey) continue;
+    const valuesOfNumber = getOrCreate(byNumber, numberKey, () => []);
+    addSample(valuesOfNumber, copies);
+    if (valuesOfNumber.length !== 2) continue;
     result.lookalikes++;
-    addSample(alike, [name, spellings]);
+    addSample(alike, [name, valuesOfNumber]);
   }
-  result.samples.lookalikes = alike.map(([name, spellings]) => ({
+  result.samples.lookalikes = alike.map(([name, valuesOfNumber]) => ({
     ...name,
-    values: spellings.map(({ value }) => value),
-    ids: spellings.flatMap(({ ids }) => ids).slice(0, SAMPLE_SIZE),
+    values: valuesOfNumber.map(({ value }) => value),
+    ids: valuesOfNumber.flatMap(({ ids }) => ids).slice(0, SAMPLE_SIZE),
   }));
 }
 

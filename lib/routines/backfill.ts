@@ -134,12 +134,13 @@ export async function backfill(
       '"to" is an _id, which says nothing of the order of "sort". Narrow the run with "filter".',
     );
   }
+  // `chosen` matches the documents that the caller asked for, and `filter` those without a number.
   const chosen = { $and: [sequence.filter, castFilter(sequence, options.filter)] };
   const filter = { $and: [unnumberedFilter(sequence.path), chosen] };
   // With `sort`, `from` is a token that `sortedPages` reads. Otherwise it is an `_id`.
   const from = sort ? (options.from ?? undefined) : await restoreBound(sequence, options.from);
   const to = await restoreBound(sequence, options.to);
-  const upToEnd = to === undefined ? filter : { ...filter, ...idCondition('$lt', to) };
+  const filterBeforeTo = to === undefined ? filter : { ...filter, ...idCondition('$lt', to) };
   const bounds: Data[] = [];
   if (from !== undefined && !sort) bounds.push(idCondition('$gte', from));
   if (to !== undefined) bounds.push(idCondition('$lt', to));
@@ -162,8 +163,8 @@ export async function backfill(
 
   const paging = { from, batchSize, readPreference };
   const pages = sort
-    ? sortedPages(sequence, upToEnd, { ...paging, sort })
-    : pagesById(sequence, upToEnd, paging);
+    ? sortedPages(sequence, filterBeforeTo, { ...paging, sort })
+    : pagesById(sequence, filterBeforeTo, paging);
   const batch = { filter, hasDocuments: !sort, inOrder: limited(1), writeOptions: idHint(filter) };
   const valid = new ValidScopes();
   const select = (documents: readonly Data[], context: WriteContext): Promise<DocumentToFill[]> =>
@@ -193,8 +194,9 @@ export async function backfill(
     });
     const rest = await pages.rest();
     if (!rest.done) return { numbered, ...rest };
-    // Earlier calls that ran out of time have left the companion paths to this last one, so it
-    // ignores `from`. Only a range with a `to`, which is one part of a split, is limited.
+    // A call that stops early doesn't get to the companion paths. So the call that reaches the end
+    // fills them before its `from` too. A call with a `to` is one part of a split, and keeps to its
+    // own range.
     const range = { $and: [chosen, ...(to === undefined ? [] : bounds)] };
     const done = dryRun || (await backfillCompanions(sequence, range, valid, shouldStop));
     if (done && valid.error) throw valid.error;

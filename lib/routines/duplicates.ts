@@ -82,9 +82,15 @@ export class Duplicates {
   }
 
   /**
-   * Returns a key that is equal for duplicates. A value in the exact format goes by its number and
-   * dates, so '42' and '0042' are one value, and the same number under two dates is two. Any other
-   * value equals only its own text.
+   * Returns a key that two rows share if they are duplicates.
+   *
+   * A value in the exact format is identified by its counter, its number and any part of its date
+   * that the period doesn't give. So '42' and '0042' are one value, while '2026-03-7' and
+   * '2026-04-7' are two, even under a yearly reset. Any other value, such as 'INV/42' under the
+   * format 'INV-{seq}' or one from a `formatter`, is identified by its whole text.
+   *
+   * The key has the scope as the document stores it, and not one that is inferred from the value,
+   * because the unique index sees only what is stored.
    */
   #keyOfValue(row: Row): Key {
     const { stored, source, reading, number } = row;
@@ -97,7 +103,10 @@ export class Duplicates {
       repeatsBetweenPeriods(definition),
     );
     const isText =
-      definition.formatter || number === undefined || (row.isLoose && !this.#isExact(row));
+      definition.formatter ||
+      number === undefined ||
+      (row.isLoose && !this.#isExactButForCase(row));
+    // Equal text is a duplicate in any period, unless only `periodField` tells the periods apart.
     let period: string | null | undefined = row.period;
     if (repeatsEachPeriod) period = storedPeriod ?? row.period;
     else if (isText) period = storedPeriod;
@@ -109,7 +118,7 @@ export class Duplicates {
   /**
    * Whether the value differs from the exact format only in its case, which the collation ignores.
    */
-  #isExact({ source: { definition }, reading, stored }: Row): boolean {
+  #isExactButForCase({ source: { definition }, reading, stored }: Row): boolean {
     const { template, scope } = definition;
     if (!this.#ignoresCase || !template || !reading) return false;
     if (!template.dateTokens.every((token) => reading.dates?.[token])) return false;
@@ -152,7 +161,10 @@ class Repeats {
   readonly #seen = new NumberSet((fingerprint) => this.#repeated.add(fingerprint));
   readonly #hashes = new RecentMap<string, bigint>(10_000);
 
-  /** A row's two keys are usually the same, and that is no repeat. */
+  /**
+   * Adds the keys of one row's value and number. The two are usually equal, and are then added only
+   * once, so that the row doesn't count as a repeat of itself.
+   */
   add(key: Key, other?: Key): void {
     const first = this.#fingerprintOf(key);
     const second = other && this.#fingerprintOf(other);

@@ -5,7 +5,8 @@
  * Call `noteCounters`, then `add` for each row, and then `finish`. The counters are read both
  * before and after the documents, because saves go on meanwhile. Suppose that a counter holds 100
  * before the scan and 103 after it. The scan may have missed 101 to 103, so only numbers up to 100
- * can be reported as missing.
+ * can be reported as missing. A caller that looks only between the lowest and the highest stored
+ * number, as `audit` does without `gapless`, leaves out `noteCounters`.
  *
  * Numbers are stored as positions (see `positions.ts`), so that any `step` gives consecutive runs.
  */
@@ -81,9 +82,10 @@ export class NumbersByCounter {
 
   /**
    * Notes each counter's last number, before the rows are read. A number that is drawn later may be
-   * stored behind the cursor, so `endOf` must not expect it.
+   * stored in a part of the collection that the scan has passed, so `endOf` must not expect it.
    */
   async noteCounters(): Promise<void> {
+    // Only the stored numbers are needed here, so no scope's settings are loaded.
     for await (const found of this.filteredScan.counters(() => false)) {
       for (const { id, stored } of found) {
         const counter = this.#numbersOf(id);
@@ -94,6 +96,7 @@ export class NumbersByCounter {
     }
   }
 
+  /** Records the row's number under the counter that issued it. */
   add(row: Row): void {
     const { number, scope } = row;
     if (number === undefined) return;
@@ -109,9 +112,11 @@ export class NumbersByCounter {
     if (!this.filteredScan.sequence.definition.settings) return;
     getOrCreate(this.#byScope, scope.canonical, () => new NumberSet()).add(position);
     if (row.issuedIn === row.period) return;
-    const heir = this.#numbersOf(scope.counterIn(row.period));
-    heir.inherited ??= new NumberSet();
-    heir.inherited.add(position);
+    // The number was issued under an earlier `reset`. The counter that has the row's period now
+    // notes it too, so that it doesn't report the number as missing.
+    const successor = this.#numbersOf(scope.counterIn(row.period));
+    successor.inherited ??= new NumberSet();
+    successor.inherited.add(position);
   }
 
   /**
@@ -185,12 +190,14 @@ export class NumbersByCounter {
   }
 
   /**
-   * Takes out of a hole the numbers that the scope issued under another `reset`.
+   * Returns the parts of a hole that are really missing. A hole is a run of positions that none of
+   * the counter's documents holds. If the scope's `settings` have changed its `reset`, another of its
+   * counters may have issued some of them.
    *
    * Suppose that a tenant counts 1 to 3 without a reset, 4 and 5 by year, and then 6 without a
    * reset again. Neither counter has a gap. The first counter has recorded that it skipped 4 and 5.
-   * For the yearly counter, 1 to 3 lie before its `first`, and outside a counter's own range any
-   * document of the scope fills a hole.
+   * The yearly counter's own range is 4 to 5. Outside that range, a number counts as present if any
+   * document of the scope holds it, so 1 to 3 are not missing either.
    */
   #withoutOtherResets(counter: CounterNumbers, hole: Run): Run[] {
     if (!this.filteredScan.sequence.definition.settings) return [hole];

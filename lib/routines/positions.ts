@@ -27,7 +27,10 @@ export function positionsIn(steps: Steps, first: bigint, last: bigint): Run {
   return [positionOf(steps, snap(steps, first, 1n)), positionOf(steps, snap(steps, last, -1n))];
 }
 
-/** Returns the nearest number of the sequence, going on (1) or back (-1) from this one. */
+/**
+ * Rounds a number to one of the sequence. `way` is 1 to round in the direction of counting, and -1
+ * to round against it. With `start: 10` and `step: 5`, 12 gives 15 for 1, and 10 for -1.
+ */
 function snap({ start, step }: Steps, number: bigint, way: bigint): bigint {
   const stride = step < 0n ? -step : step;
   const direction = step < 0n ? -way : way;

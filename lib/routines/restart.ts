@@ -102,6 +102,7 @@ export async function restart(
       !hasIssuedNothing(sequence, stored) &&
       isPast(steps, last, stored.last);
     if (isGoingForward) {
+      // A request for no numbers only moves the counter to `atLeast`, if it is still behind that.
       const request = { counter, count: 0, atLeast: last };
       return draw(request, { ...context, isRoutine: true }).then(finish);
     }
@@ -116,7 +117,10 @@ export async function restart(
   }));
 }
 
-/** `last` is what the counter would store, which must fit an int64. */
+/**
+ * Refuses an `at` that the sequence can't issue. The counter would store `last`, which is one step
+ * before `at`, so that must fit an int64 too.
+ */
 function requireInRange(sequence: Sequence, at: bigint, last: bigint): void {
   const { steps, range } = sequence.definition;
   if (!isPast(steps, at, steps.end) && within(range, at) && within(INT64, last)) return;

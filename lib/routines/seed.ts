@@ -2,8 +2,8 @@
  * `seed()` raises each counter to the highest number that its documents hold, and never lowers one.
  *
  * Automatic seeding does this for a single counter when it is first used. This does it for all
- * counters in one scan, including those that already exist. `backfill`, `split`, `repair` and
- * `importCounters` begin with it too.
+ * counters in one scan, including those that already exist. `split`, `repair`, a `backfill` without
+ * `from` and an import from another tool run the same scan before they write.
  */
 import { runCommand } from '../counter/command';
 import type { CounterValue } from '../counter/counter';
@@ -128,7 +128,11 @@ async function seedAll(
 
 /**
  * Reads the documents that lack a scope path again, and adds each value to every counter that it
- * fits. A value can fit several scopes: 'A17' may be 17 in the scope 'a', or 7 in the scope 'A1'.
+ * fits. The first scan infers only one scope from such a value, but several may fit. With the format
+ * '{tenant}{seq}', 'A17' may be 17 of the tenant 'A', or 7 of the tenant 'A1'. Both counters must
+ * start past it, or one of them would issue 'A17' again.
+ *
+ * Only counters that are stored, or that the first scan met, are tried.
  */
 async function addOtherFits(filteredScan: Survey, summaries: Summaries): Promise<void> {
   const { sequence } = filteredScan;
@@ -148,8 +152,9 @@ async function addOtherFits(filteredScan: Survey, summaries: Summaries): Promise
 }
 
 /**
- * Raises the counters a batch at a time. If every scope was read, the last write also mends the
- * damaged counters that have no stored values.
+ * Raises the counters a batch at a time. A damaged counter, whose `last` is no whole number, is
+ * mended as it is raised. If every scope was read, the last batch also mends the damaged counters
+ * for which no document was found. After a partial scan, their documents may just not have been read.
  */
 async function raiseAll(
   filteredScan: Survey,
@@ -161,7 +166,7 @@ async function raiseAll(
   const wanted = [...summaries.keys()].filter(({ owner }) => owner.sequence);
   const batches = toBatches(wanted, () => 0);
   const result = { counters: 0, raised: 0 };
-  // The last write is needed even if there is nothing to raise.
+  // Damaged counters must be mended even if there is nothing to raise, so one batch always runs.
   if (batches.length === 0) batches.push([]);
   for (const [index, batch] of batches.entries()) {
     signal?.throwIfAborted();

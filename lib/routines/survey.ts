@@ -85,6 +85,8 @@ export class Survey {
         { match: { $and: own, $nor: [guarded] }, projection: mayRepeat },
       ];
     };
+    // If the filter names one whole scope, a document that lacks a scope path is tried against it.
+    // For example, `{ no: 'north-7' }` has no tenant, but counts for the tenant 'north'.
     const assumed = new ShownScopes(
       scope.includes(undefined) ? [] : await this.scopes.resolve([scope]),
     );
@@ -113,8 +115,12 @@ export class Survey {
   }
 
   /**
-   * Streams the stored counters in batches. A counter's scope has its `sequence` only if the filter
-   * selects it, and either a row had that scope or `alsoIf` returns true for the counter.
+   * Streams the stored counters in batches. They may include counters that the filter doesn't select.
+   *
+   * A counter's `id.owner.sequence` is the sequence with its scope's settings. It is set only if the
+   * filter selects the scope and its settings were loaded and are valid. They are loaded already
+   * for a scope that a row had. For any other, `alsoIf` decides whether to load them, because a
+   * scope without documents may belong to a tenant that is gone.
    */
   async *counters(alsoIf: (stored: StoredCounter) => boolean): AsyncGenerator<FoundCounter[]> {
     const paths = this.sequence.definition.scope;
