@@ -67,9 +67,15 @@ export interface Reading {
   readonly otherDates?: string;
   /** Whether the value was read loosely, because it doesn't have the exact format. */
   readonly isLoose?: boolean;
-  /** Whether `{*}` matched some text, so that this reading describes only part of the value. */
+  /**
+   * Whether `{*}` matched some text. The search for duplicates then compares the whole value,
+   * because 'SI-0031-1' is not a second 'SI-0031'.
+   */
   readonly isPartial?: boolean;
-  /** A loose reading gives the text that the value shows for each scope path. */
+  /**
+   * The text that the value shows for each scope path, in the order of `scope`. Only `parseLoosely`
+   * gives it. A scan uses it to find the scope of a document that lacks a scope path.
+   */
   readonly shown?: readonly (string | undefined)[];
 }
 
@@ -142,7 +148,8 @@ function partForToken(
   fail: (problem: string) => never,
 ): Part {
   if (name === '*') return { kind: 'any' };
-  // A scope path named like a fiscal token, such as `FY`, wins over it. Other date tokens win.
+  // If a scope path is named like a fiscal token, such as `FY`, the name means the scope path.
+  // The calendar tokens, such as `YYYY`, always mean the date.
   const isFiscalScopePath = name.startsWith('FY') && scope.includes(name);
   if (isDateToken(name) && !isFiscalScopePath) return { kind: 'date', token: name };
   if (scope.includes(name)) return { kind: 'scope', index: scope.indexOf(name) };

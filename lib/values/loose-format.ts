@@ -85,8 +85,11 @@ function fitsAsInteger(template: Template, digitCount: number): boolean {
 }
 
 /**
- * Reads trimmed text, or a whole number, loosely. `scope` has the text of each scope path. Where
- * the document lacks a scope path, `lacking` may have a pattern to match in place of that text.
+ * Reads trimmed text, or a whole number, loosely. `scope` has the text of each scope path.
+ *
+ * `lacking` is for a document that lacks a scope path, so that the text to expect is unknown. It
+ * has a regular expression at that path's index, which is used in place of the text in `scope`.
+ * With `'{org}-{seq}'` and the pattern '.*?', 'north-7' gives the number 7 and `shown: ['north']`.
  */
 export function parseLoosely(
   template: Template,

@@ -70,9 +70,9 @@ function rangesOfOtherPeriods(
     if (digits === undefined || !decidingTokens.has(part.token)) break;
     decidingTokens.delete(part.token);
 
-    const hasShortSpelling = mayLackZero(template, index) && digits[0] === '0';
-    const spellings = hasShortSpelling ? [digits, digits[1]] : [digits];
-    const [lower, ...higher] = rangesOfOtherDigits(prefix, spellings);
+    const hasShortForm = mayLackZero(template, index) && digits[0] === '0';
+    const ownDigits = hasShortForm ? [digits, digits[1]] : [digits];
+    const [lower, ...higher] = rangesOfOtherDigits(prefix, ownDigits);
     // Each token's ranges lie between those of the token before it, so this keeps them sorted.
     below.push(lower);
     above.unshift(...higher);
@@ -82,13 +82,14 @@ function rangesOfOtherPeriods(
 }
 
 /**
- * Returns the ranges of text in which a digit follows `prefix`, but none of the sorted `spellings`
- * does. For '03' and '3' they are '0' to '03', '04' to '3', and '4' to ':'.
+ * Returns the ranges of text in which a digit follows `prefix`, but none of `ownDigits` does. Those
+ * are the ways to write the period's own year, month or day, sorted as text. For March they are
+ * '03' and '3', and the ranges are '0' to '03', '04' to '3', and '4' to ':', each after `prefix`.
  */
-function rangesOfOtherDigits(prefix: string, spellings: readonly string[]): TextRange[] {
+function rangesOfOtherDigits(prefix: string, ownDigits: readonly string[]): TextRange[] {
   const ranges: TextRange[] = [];
   let from = '0';
-  for (const digits of spellings) {
+  for (const digits of ownDigits) {
     ranges.push({ from: prefix + from, to: prefix + digits });
     from = successorOf(digits);
   }

@@ -1,8 +1,9 @@
 /**
  * Defines the date tokens, and works out periods: '2026', '2026-03' or '2026-03-31'.
  *
- * A new value gets its period from a day, with `periodOfDay`. A stored value gets it from the text
- * of its date tokens, with `periodRule` and `periodFromTokens`. Both must give the same answer.
+ * If a format shows the period, `periodRule` and `periodFromTokens` work it out from the text of
+ * the date tokens. That goes for new and stored values alike, so that a value and its counter
+ * agree. Otherwise `periodOfDay` works it out from a day.
  *
  * Fiscal years are what makes this hard. A year's period is named for the calendar year in which it
  * begins. With `yearStart: '04-01'`, 15 February 2027 is in the period '2026'. On that day `{FY}`
@@ -93,6 +94,7 @@ export function periodOfDay(day: Day, reset: Reset, yearStart: string): string {
     : PERIOD_PARTS[reset].map((part) => day[part]).join('-');
 }
 
+/** Returns the day on which a period begins: 1 March for '2026-03', and `yearStart` for '2026'. */
 export function firstDayOf(period: string, yearStart: string): Day {
   const date = period.length === PERIOD_LENGTHS.year ? `${period}-${yearStart}` : period;
   const [year, month, day = '01'] = date.split('-');
@@ -125,20 +127,32 @@ export interface PeriodRule {
   readonly yearToken: DateToken;
   /** This is added to that year. It is -1 for a token that shows the end of a fiscal year. */
   readonly offset: number;
-  /** This converts between a calendar year and a fiscal one, for days before `yearStart`. */
+  /**
+   * This is present if the format shows a calendar year where the period needs a fiscal one, or the
+   * reverse. The two differ by one on the days of a calendar year that come before `yearStart`.
+   */
   readonly early?: {
     /** These tokens show the month, and the day if that is needed too. */
     readonly tokens: readonly DateToken[];
     /** This is what they show on `yearStart`, such as '04' or '0406'. */
     readonly start: string;
-    /** This is added to the year if their text sorts before `start`. */
+    /**
+     * This is added to the year, on top of the rule's own `offset`, if their text sorts before
+     * `start`. It is -1 to get a fiscal year, and 1 to get a calendar year.
+     */
     readonly offset: number;
   };
   /** These tokens give the period's month and day, as far as it has them. */
   readonly rest: readonly DateToken[];
 }
 
-/** Returns the rule for these tokens, or undefined if they can't tell one period from another. */
+/**
+ * Returns the rule that gives a period from a format's date tokens. It is undefined if they don't
+ * show the period, as with `{YYYY}` alone under `reset: 'month'`.
+ *
+ * Take `{YYYY}` and `{MM}`, with `reset: 'year'` and `yearStart: '04-01'`. The rule is to read
+ * `{YYYY}`, and subtract one if `{MM}` is before '04'. So 2027 and 02 give the period '2026'.
+ */
 export function periodRule(
   tokens: readonly DateToken[],
   reset: Reset,
@@ -170,9 +184,10 @@ export function periodRule(
 }
 
 /**
- * Computes the period from the text of a value's date tokens. Years that a two-digit token can't
- * tell apart, such as 1926 and 2026, give the same period. With a counter each, they would repeat
- * each other's values.
+ * Computes the period from the text of a value's date tokens.
+ *
+ * If the year is read from `{YY}`, dates in 1926 and in 2026 both show '26', and both get the
+ * period '2026'. They must share a counter, because two counters would write the same values.
  */
 export function periodFromTokens(
   { yearToken, offset, early, rest }: PeriodRule,

@@ -24,7 +24,10 @@ export interface DatedCounterId extends CounterId {
   readonly day?: Day;
 }
 
-/** Returns the one spelling that is used for all values which MongoDB holds equal to this one. */
+/**
+ * Returns the one spelling for values that MongoDB holds equal: `Long(5)` and `Decimal128('5.0')`
+ * both give 5. A decimal is converted only if it is a whole number that fits an int64.
+ */
 export function canonicalScopeValue(given: unknown): unknown {
   // BSON can't hold half a surrogate pair: it is stored as U+FFFD.
   if (typeof given === 'string') return given.toWellFormed();
@@ -65,8 +68,11 @@ function canonicalNumber(value: number): number | bigint {
 }
 
 /**
- * Writes a value as JSON, with Extended JSON's spellings for BSON types. Two values give the same
- * text exactly if they are equal. Stored counters are keyed by this text, so it must never change.
+ * Writes a value as JSON, with Extended JSON's spellings for BSON types. Stored counters are keyed
+ * by this text, so it must never change.
+ *
+ * Equal values give the same text, except for some decimals that `canonicalScopeValue` leaves as
+ * they are. For example, `Decimal128('0.5')` and 0.5 give different text.
  */
 export function scopeJson(given: unknown): string {
   const value = canonicalScopeValue(given);
@@ -127,7 +133,7 @@ export function scopeText(value: unknown): string | undefined {
 /** BSON stores a UUID as binary data of this subtype. */
 export const UUID_SUBTYPE = 4;
 
-/** Whether MongoDB holds the two equal. */
+/** Whether MongoDB holds the two equal, as far as `scopeJson` can tell. No collation applies. */
 export function isSameValue(one: unknown, other: unknown): boolean {
   return one === other || scopeJson(one) === scopeJson(other);
 }

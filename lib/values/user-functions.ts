@@ -42,7 +42,8 @@ export function callFormat(
   // `doc` is not enumerable, so that a function which copies or logs its input needs no document.
   const input = Object.defineProperty(parts, 'doc', { get: readDocument }) as FormatInput;
   const forWhat = (): string => {
-    // In an upsert, an `_id` that only the server knows is a getter that throws. This avoids it.
+    // In an upsert, an `_id` that only the server knows is a getter that throws. Reading the
+    // property's descriptor doesn't call the getter.
     const id: unknown = document && Object.getOwnPropertyDescriptor(document, '_id')?.value;
     return id == null ? `for the number ${parts.number}` : `for the document with _id ${show(id)}`;
   };

@@ -98,10 +98,13 @@ export function readValue(
 }
 
 /**
- * Corrects a reading by the document's companion paths, if the sequence has a `format` function.
- * Those paths are trusted over what `alsoRead` makes of the text, and a reading with another number
- * is dropped. The function may scramble the digits or show another calendar's year, and an old
- * format that happens to fit would then read a number that was never drawn.
+ * Checks what `alsoRead` read from a value against the document's `numberField` and `periodField`,
+ * if the sequence has a `format` function. If the numbers differ, the result is undefined, and the
+ * caller uses `numberField`. If they agree, `periodField` gives the period where it has one.
+ *
+ * The companion paths are trusted more, because the function may scramble the digits or show
+ * another calendar's year. If it writes the number 42 as 'INV-9317', the old format `'INV-{seq}'`
+ * would read 9317, which was never drawn.
  */
 export function checkedAgainstFields(
   { formatter }: Definition,
@@ -160,7 +163,8 @@ export function scopeTexts(scope: readonly unknown[]): string[] {
 }
 
 /**
- * Removes `WHITESPACE` from both ends. `String.prototype.trim` removes more characters than these.
+ * Removes `WHITESPACE` from both ends. A scan gives the same characters to the server's `$trim`, so
+ * the two agree. `String.prototype.trim` would remove more.
  */
 export function trim(text: string): string {
   let from = 0;
