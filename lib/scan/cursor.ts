@@ -38,6 +38,7 @@ export async function* batchesFrom<Item>(
       const batch = takeBatch(cursor) as Item[];
       // The server reads the next batch while this one is used.
       hasMore = cursor.hasNext();
+      // The loop sees a failure when it next waits. Until then, it must not count as unhandled.
       hasMore.catch(() => undefined);
       await nextTurn();
       yield batch;
@@ -50,17 +51,17 @@ export async function* batchesFrom<Item>(
 
 /**
  * Builds the stages that give a `Stored` for each selected document or subdocument. `source` is the
- * sequence whose model is read. `series` is the sequence that the scan is for, which is another one
+ * sequence whose model is read. `scanned` is the sequence that the scan is for. The two differ
  * only where several models share their counters.
  */
-export function storedStages(source: Sequence, series: Sequence, selection: Selection): Data[] {
+export function storedStages(source: Sequence, scanned: Sequence, selection: Selection): Data[] {
   const { path, containers, definition } = source;
   const furthest = [
     { $match: { $expr: { $ne: [wholeNumberExpression(`$${path}`), null] } } },
     { $sort: { [path]: definition.steps.step > 0n ? -1 : 1 } },
     { $limit: 1 },
   ];
-  const readPaths = series.scope.map(({ name }) =>
+  const readPaths = scanned.scope.map(({ name }) =>
     source.scope.find((readPath) => readPath.name === name),
   );
   const paths = [
@@ -68,7 +69,7 @@ export function storedStages(source: Sequence, series: Sequence, selection: Sele
     ['numberField', source.numberPath],
     ['periodField', source.periodPath],
     ['date', source.date],
-    ...scopeKeysOf(series).map((key, index) => [key, readPaths[index]] as const),
+    ...scopeKeysOf(scanned).map((key, index) => [key, readPaths[index]] as const),
   ] as const;
   const columns = paths.flatMap(([key, field]) =>
     field ? [[key, `$${unwoundPath(field.path)}`]] : [],
@@ -114,14 +115,14 @@ function unwoundPath(path: string): string {
  * scope gives its highest value that is stored as a number, and its highest that is stored as text.
  * A value that the server can't convert is sent once, so that the client can try to read it.
  */
-export function highestStages(source: Sequence, series: Sequence, selection: Selection): Data[] {
+export function highestStages(source: Sequence, scanned: Sequence, selection: Selection): Data[] {
   const scopeFields = (prefix: string): Data =>
-    Object.fromEntries(scopeKeysOf(series).map((key) => [key, prefix + key]));
+    Object.fromEntries(scopeKeysOf(scanned).map((key) => [key, prefix + key]));
   const projection = {
     ...selection.projection,
     number: wholeNumberExpression(`$${unwoundPath(source.path)}`),
   };
-  const furthest = series.definition.steps.step > 0n ? '$max' : '$min';
+  const furthest = scanned.definition.steps.step > 0n ? '$max' : '$min';
   // Values are grouped by kind: true for digits in text, false for a number, and `[value]` for a
   // value that can't be converted. `value` turns a group back into what was stored.
   const kind = cond({ $eq: ['$number', null] }, ['$value'], isType('$value', 'string'));
@@ -132,7 +133,7 @@ export function highestStages(source: Sequence, series: Sequence, selection: Sel
   );
   const _id = { ...scopeFields('$'), kind };
   return [
-    ...storedStages(source, series, { ...selection, projection }),
+    ...storedStages(source, scanned, { ...selection, projection }),
     { $group: { _id, number: { [furthest]: '$number' }, count: { $sum: 1 } } },
     { $project: { _id: 0, count: 1, value, ...scopeFields('$_id.') } },
   ];

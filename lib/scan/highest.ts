@@ -68,7 +68,11 @@ export class Summaries extends Map<KnownCounter, Summary> {
   }
 }
 
-/** Adds one of a row's numbers. `doubtful` is the row's value, if it may not be of this counter. */
+/**
+ * Raises a summary to one of a row's numbers. `doubtful` is the row's value, if it may not be of
+ * this counter. With the format 'INV-{seq}', 'inv/9' raises `highest` to 9 and is kept for a warning.
+ * If 'INV-9' follows, 9 is certain, and there is nothing to warn about.
+ */
 function addNumber(
   summary: Summary,
   { source, stored }: Row,
@@ -140,7 +144,7 @@ export async function summarize(
 /**
  * Splits the counters so that no group has one scope under two different settings, because a scan
  * reads each scope in only one way. There is one group, unless a scope's settings have just
- * changed.
+ * changed. A variant is the sequence with one scope's settings applied.
  */
 function withOneVariantEach(counters: readonly WantedCounter[]): Iterable<WantedCounter[]> {
   const seen = new Map<string, Sequence[]>();
@@ -230,6 +234,7 @@ export function warnIfUnreadable(row: Row): void {
  */
 export async function lastsCoveringStored(counters: readonly WantedCounter[]): Promise<bigint[]> {
   const { definition, seededFrom } = counters[0].sequence;
+  // `Counter.increment` has no documents, so those of the model's sequence of that name are read.
   if (seededFrom) {
     return lastsCoveringStored(counters.map(({ id }) => ({ id, sequence: seededFrom })));
   }

@@ -48,7 +48,7 @@ export function acceptsLackingPath(
   wanted: readonly unknown[],
 ): boolean {
   const constant = constantDefaultOf(source.scope[index]);
-  // Each scope's settings may show the path.
+  // A scope's settings may give it a format that shows the path, even if the schema's doesn't.
   const mayShow = isShown(source, index) || hasSettings(source);
   if (mayShow) return true;
   return constant !== undefined && wanted.some((value) => isSameValue(value, constant));
@@ -88,6 +88,8 @@ export class ShownScopes {
   in(value: unknown): Set<KnownScope> {
     const text = typeof value === 'string' ? trim(value).toUpperCase() : '';
     const found = new Set<KnownScope>();
+    // Longer text is never read loosely. The limit is in characters, and each may take two UTF-16
+    // units.
     if (text.length > 2 * MAX_LOOSE_LENGTH) return found;
     for (const length of this.#lengths) {
       for (let at = 0; at + length <= text.length; at++) {

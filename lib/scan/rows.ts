@@ -82,17 +82,20 @@ export function isUnreadable({ number, stored }: Row): boolean {
   return number === undefined && !isBlank(stored.value);
 }
 
-/** Reads one model's documents, for the scopes that have the settings of `series`. */
+/**
+ * Reads one model's documents. `scanned` is the sequence that the scan is for, with the settings of
+ * the scopes to be read. `source` is that same sequence, or a sharer with those settings applied.
+ */
 export class RowReader {
-  /** Where each of the model's scope paths stands in the series' scope. */
+  /** Where each of the model's scope paths stands in the scope of the scanned sequence. */
   readonly #order: readonly number[];
   readonly #hasFormat: boolean;
 
   constructor(
     private readonly source: Sequence,
-    private readonly series: Sequence,
+    private readonly scanned: Sequence,
   ) {
-    this.#order = source.scope.map(({ name }) => series.definition.scope.indexOf(name));
+    this.#order = source.scope.map(({ name }) => scanned.definition.scope.indexOf(name));
     this.#hasFormat = readableTemplates(source.definition).length > 0;
   }
 
@@ -116,7 +119,7 @@ export class RowReader {
           values[at] === null ? lackingPattern(source.scope[index], assumed?.texts[at]) : undefined,
         )
       : undefined;
-    const ownTexts = source === this.series ? texts : this.#order.map((at) => texts[at]);
+    const ownTexts = source === this.scanned ? texts : this.#order.map((at) => texts[at]);
     return readValue(source.definition, value, ownTexts, lacking);
   }
 
@@ -125,7 +128,7 @@ export class RowReader {
    * shows, or else the path's constant default. A stored null doesn't take the default.
    */
   countedScope(stored: Stored, { values }: KnownScope, reading?: Reading, assumed?: Scope): Scope {
-    return scopeKeysOf(this.series).map((key, at) => {
+    return scopeKeysOf(this.scanned).map((key, at) => {
       const index = this.#order.indexOf(at);
       const readPath = this.source.scope[index];
       const shown = reading?.shown?.[index];
@@ -136,23 +139,27 @@ export class RowReader {
   }
 
   rowOf(stored: Stored, storedScope: KnownScope, scope: KnownScope, reading?: Reading): Row {
-    const { source, series } = this;
+    const { source, scanned } = this;
     const { definition } = source;
     const { reset, formatter } = definition;
     const { value } = stored;
-    // The `numberField` of 'WEB-50' doesn't count in the project API, whose counter could never
-    // write that text.
+    // `numberField` is ignored if the value shows another scope. With '{project}-{seq}', an issue
+    // that moved to the project 'API' may keep 'WEB-50'. The counter of 'API' could never write
+    // that text, so it need not skip 50.
     const ignoresNumberField =
       !source.numberPath || isBlank(value) || (!reading && showsOtherScope(definition, value));
     const fieldNumber = ignoresNumberField ? undefined : wholeNumberIn(stored.numberField);
     const inField = reset && asPeriod(stored.periodField, reset);
     const period = reading?.period ?? inField ?? periodOfStored(source, stored.date);
-    const mayHaveOtherReset = series.mark && !series.isSeries;
+    // A sequence with a mark goes by a scope's settings, whose `reset` may have changed. Any kind
+    // of period in `periodField` names the counter that issued the number. The exception is
+    // `isSeries`: there, one counter spans several of the periods that `periodField` holds.
+    const mayHaveOtherReset = scanned.mark && !scanned.isSeries;
     const issuedIn = mayHaveOtherReset ? (asPeriod(stored.periodField) ?? period) : period;
     return {
       stored,
       source,
-      isShared: source !== series,
+      isShared: source !== scanned,
       storedScope,
       scope,
       period,

@@ -21,7 +21,8 @@ export interface ScanOptions {
   readonly select: (source: Sequence) => Selection[];
   /**
    * Scopes to try for a document that lacks a scope path. The document gives a row for each of them
-   * that its value fits.
+   * that its value fits. They are the scopes being seeded, or the one that a report is for.
+   * With '{tenant}{seq}', 'A17' may be 17 of 'A' or 7 of 'A1', and a parse finds only one of them.
    */
   readonly assumed?: ShownScopes;
   /** Only the highest numbers matter, so the server may pick them. Rows then have no `_id`. */
@@ -102,6 +103,10 @@ class ModelScan {
   /**
    * Makes the rows of documents that lack a scope path. It takes two passes, because the value
    * says which scope the document counts for, and that scope's settings say how to read the value.
+   *
+   * With '{tenant}-{seq}', the first pass finds the tenant 'north' in `{ no: 'north-7' }`. The
+   * settings of 'north' are then loaded, and the second pass makes the row with them. It also makes
+   * a row for each `assumed` scope that the value fits, but only one row for 'north'.
    */
   async #rowsOfLacking(lacking: readonly [Stored, KnownScope][]): Promise<Row[]> {
     const firstPass = lacking.map(([stored, own]) => {

@@ -86,7 +86,12 @@ function keyOf(scope: Scope): string | number {
   return scope.length === 1 && typeof only === 'string' ? `"${only}` : scopeJson(scope);
 }
 
-/** The scopes that one scan has met. Only those that match `filter` get a `sequence`. */
+/**
+ * The scopes that one scan has met. Only those that match `filter` get a `sequence`, and only their
+ * documents give rows. The filter `['north', undefined]` matches each scope that begins with
+ * 'north', and the empty filter matches all. `withSettings` returns the sequence with one scope's
+ * settings applied, or undefined to leave that scope out.
+ */
 export class Scopes {
   /** Each scope, under the key of its stored values and under that of its cast values. */
   readonly #known = new Map<unknown, KnownScope>();

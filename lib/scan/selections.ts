@@ -45,10 +45,10 @@ export interface WantedCounter {
 }
 
 /**
- * Puts a scope of `series` into the order of the scope paths of `source`, which shares the series.
+ * Puts a scope of `scanned` into the order of the scope paths of `source`, which is its sharer.
  */
-export function scopeIn(source: Sequence, series: Sequence, scope: Scope): Scope {
-  return source.scope.map(({ name }) => scope[series.definition.scope.indexOf(name)]);
+export function scopeIn(source: Sequence, scanned: Sequence, scope: Scope): Scope {
+  return source.scope.map(({ name }) => scope[scanned.definition.scope.indexOf(name)]);
 }
 
 /**
@@ -62,6 +62,7 @@ export function inScopes(source: Sequence, scopes: readonly Scope[], withLacking
     const wanted = scopes.map((scope) => scope[index]);
     const values = wanted.flatMap((value) => spellingsOf(source, readPath, value));
     if (withLacking && acceptsLackingPath(source, index, wanted)) values.push(null);
+    // Undefined stands for any value, so the path gets no condition.
     if (wanted.includes(undefined)) return;
     // `$in` would run a regex as a pattern, and it can't find an array element that lacks a path.
     const defeatsIn = (value: unknown): boolean =>
@@ -164,8 +165,12 @@ function branchesFor(counters: readonly WantedCounter[]): Data[] {
 
 /**
  * Lists the bounds that together cover a counter's values. Each repeats a condition of the partial
- * index. For plain numbers, the first bound selects this period's numbers, and `selectionsFor`
- * relies on that.
+ * index, and becomes one branch of the `$or`. For the format '{YYYY}-{seq}' and the period '2026',
+ * they cover the text that begins with '2026-', and every value that is stored as a number. Where
+ * the text can't narrow the search, `periodField` does. Failing that, they cover all values.
+ *
+ * For plain numbers, the first bound selects this period's numbers, and `selectionsFor` relies on
+ * that.
  */
 function boundsOf(counter: WantedCounter): Data[] {
   const { sequence: source, id } = counter;
@@ -201,15 +206,17 @@ function periodConditions(period: string): Data[] {
   const wider = [4, 7]
     .filter((length) => length < period.length)
     .map((length) => period.slice(0, length));
-  // A fiscal year reaches into the next calendar year, so the neighbouring year counts too.
+  // A fiscal year reaches into the next calendar year. So the month '2026-03' may lie in the year
+  // '2025', and the year '2026' may include months and days that begin with '2027-'.
   if (period.length > 4) wider.push(pad(Number(period.slice(0, 4)) - 1, 4));
-  const ends = period.length === 4 ? [period, pad(Number(period) + 1, 4)] : [period];
+  const prefixesOfShorter = period.length === 4 ? [period, pad(Number(period) + 1, 4)] : [period];
   return [
     { $eq: period },
     { $in: [null, '', ...wider] },
+    // A number in `periodField` is not read as a period, so its document may be of any period.
     numberedBounds().number,
     // '.' is the character after '-', so this selects all that begins with the prefix and a '-'.
-    ...ends.map((prefix) => ({ $gt: `${prefix}-`, $lt: `${prefix}.` })),
+    ...prefixesOfShorter.map((prefix) => ({ $gt: `${prefix}-`, $lt: `${prefix}.` })),
   ];
 }
 
