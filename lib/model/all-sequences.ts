@@ -12,7 +12,10 @@ import { definitionsOf, withDiscriminators } from './definitions';
 import type { Sequence } from './sequence';
 import { bind, sequencesOf, type Declared } from './sequences';
 
-/** Remembers the longer list for each list that `sequencesOf` has returned. */
+/**
+ * Remembers the result of `ownSequencesOf`. The key is the array that `sequencesOf` returned, so
+ * the result is computed again whenever the model's sequences are bound again.
+ */
 const byListed = hiddenField<readonly Sequence[], readonly Sequence[]>();
 
 /** Every sequence that a document of this model, or of one of its discriminators, may have. */

@@ -14,8 +14,11 @@ export function periodAt(sequence: Sequence, date: unknown): string | null {
 }
 
 /**
- * The period of a calendar day, or null without `reset`. If the format shows the period, it is
- * taken from the format's date tokens, so that a value and its counter agree.
+ * The period of a calendar day, such as '2026' or '2026-03', or null without `reset`.
+ *
+ * If the format shows the period, the result is what the value's date tokens will be read back as,
+ * so that a value and its counter agree. For example, `{YY}` shows 2070 as '70', which is read back
+ * as the period '1970'.
  */
 export function periodOn(sequence: Sequence, day: Day): string | null {
   const { template, reset, yearStart } = sequence.definition;

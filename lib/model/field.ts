@@ -102,7 +102,9 @@ export function prepareField(root: AnySchema, definition: Definition): void {
 }
 
 /**
- * The plugin may have been applied again with a new `when` function, which then replaces the old.
+ * Returns the definition that the schema has now for the same field. The plugin may have been
+ * applied again with a new `when` function, and the `required` condition must then call the new
+ * one.
  */
 function latestOf(schema: AnySchema, definition: Definition): Definition {
   if (!definition.when) return definition;
@@ -128,8 +130,15 @@ function exemptUntilNumbered(type: SchemaType, path: string, current: () => Defi
 }
 
 /**
- * Whether a blank field would stay blank in this save. That is so for an old document that has no
- * number, and for one whose number is removed on purpose.
+ * Whether a blank field would stay blank in this save, so that `required` should refuse it. That is
+ * so in two cases, both of a stored document:
+ *
+ * The save doesn't touch the field, and the sequence has no `when`. This is an old document that
+ * has no number. With `when`, it may be a draft, which is allowed to be blank.
+ *
+ * The save removes the number on purpose: it sets the field to `undefined`, changes no read path,
+ * and `when` is not true. The call itself must pass `explicit: 'keep'`, and no `renumber`. The
+ * sequence's own `explicit` is not enough, because DTO classes assign `undefined` by accident.
  */
 function leavesBlank(document: AnyDocument, path: string, definition: Definition): boolean {
   const { when, scope, dateField } = definition;

@@ -128,8 +128,9 @@ export function castScopeValue({ type }: ReadPath, given: unknown): unknown {
 }
 
 /**
- * The path's default as a scope value. Mongoose gives it to a stored document that lacks the path.
- * Returns undefined if there is no default, or if a function computes it.
+ * Returns the path's default, cast as a scope value. Mongoose fills in the default when it loads a
+ * document that lacks the path, so that document belongs to the default's scope. Returns undefined
+ * if there is no default, or if a function computes it.
  */
 export function constantDefaultOf(readPath: ReadPath): unknown {
   const value = defaultValueOf(readPath.type);

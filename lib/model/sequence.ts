@@ -41,11 +41,22 @@ export interface Sequence {
   /** A lower stage is numbered first, because one sequence may read another's value. */
   readonly stage: number;
 
-  /** Part of the key of a counter's queue. Requests can share one increment only if it is equal. */
+  /**
+   * The options that affect an increment, such as `step` and `counterCollection`, as text. It is
+   * part of the key of a counter's queue, so that requests with different options never share an
+   * increment.
+   */
   readonly queuePrefix: string;
-  /** What the stored counter must hold beside `last`. A counter that lacks it is seeded again. */
+  /**
+   * Says which `settings` this copy of the sequence has. The stored counter must have the same
+   * mark, or else it is seeded again.
+   */
   readonly mark?: { readonly settings: string };
-  /** Selects the documents of the sequence's discriminator. It is empty for any other sequence. */
+  /**
+   * Selects a discriminator's documents, such as `{ __t: 'Credit' }`, if the sequence is the
+   * discriminator's own. It is empty if the model is no discriminator, or inherits the sequence
+   * from its base. To read the stored numbers, use `documentsOf`.
+   */
   readonly filter: Data;
   /**
    * The sequence as the schema declares it. It is set only on a copy that has the `settings` of one
@@ -53,9 +64,9 @@ export interface Sequence {
    */
   readonly declared?: Sequence;
   /**
-   * The same sequence with longer periods, which the counters go by. It is set only if the format
-   * can't tell the periods apart. For example, a tenant's format `A-{seq}` shows no year, so
-   * starting again each year would repeat `A-1`.
+   * The copy of this sequence that chooses the counter, if a scope's format can't tell its periods
+   * apart. The copy resets less often, or never. For example, with `reset: 'year'`, a tenant's
+   * format `A-{seq}` would repeat `A-1` each year. That tenant's `series` therefore has no `reset`.
    */
   readonly series?: Sequence;
   /**
@@ -64,8 +75,8 @@ export interface Sequence {
    */
   readonly isSeries?: boolean;
   /**
-   * The model's sequence of the same name, whose documents seed the counter. It is set only for
-   * `Counter.increment`, which has no documents of its own.
+   * A model's sequence of the same name, whose documents seed the counter. It is set only on the
+   * sequence that `counterModel`'s `increment` makes up, which has no documents of its own.
    */
   readonly seededFrom?: Sequence;
   /** Applies this sequence's settings to another sequence of the same name. */

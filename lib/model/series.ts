@@ -70,7 +70,11 @@ function storagePlaceOf(sequence: Sequence): string {
 
 /**
  * A filter for the documents that hold this sequence's values. That is not always the whole
- * collection, because a discriminator may have another sequence on the same path.
+ * collection, because a discriminator may number the same path in another way.
+ *
+ * Suppose that the discriminator Credit has another format than its base model. Credit's sequence
+ * then gets `{ __t: 'Credit' }`, and the base's gets `{ __t: { $nin: ['Credit'] } }`. If all the
+ * discriminators number the path as the base does, the filter is `{}`.
  */
 export function documentsOf(sequence: Sequence): Data {
   const { model, filter } = sequence;

@@ -83,7 +83,11 @@ function warnIfBuildFails(model: AnyModel, sequences: readonly Sequence[]): void
   });
 }
 
-/** Whether two periods may hold the same value, so that the index must tell them apart. */
+/**
+ * Whether `periodField` is a key of the unique index. It must be if two periods may hold the same
+ * value, as with `reset: 'year'` and the format `A-{seq}`. With `settings`, any scope may choose
+ * such a format.
+ */
 export function indexesPeriod({ definition, periodPath }: Sequence): boolean {
   return (
     periodPath !== undefined &&
@@ -158,9 +162,9 @@ export function unnumberedFilter(path: string): Data {
 }
 
 /**
- * The filter of the application's own unique index, if that index is partial. Only the documents
- * that match it are stopped from repeating a value. Returns undefined if the index covers every
- * numbered document, or if there is none.
+ * Returns the conditions that limit the application's own unique index to some documents, such as
+ * `{ deleted: false }`. The documents that don't meet them may repeat a value. Returns undefined if
+ * the index covers every numbered document, or if there is none.
  */
 export function guardedBy(sequence: Sequence): Data | undefined {
   const [, options] = uniqueIndexOf(declaredOf(sequence)) ?? [];
