@@ -56,9 +56,14 @@ export function traceBulkWrite(model: AnyModel): void {
 /**
  * Wraps the step in which `bulkSave` builds its operations, and notes the document of each update.
  *
- * - `onTaken` is called for every document, once Mongoose has built the operations.
- * - `prepare` is then called for each stored document, and returns whether it changed it. If it
- *   changed any, the operations are built again.
+ * - `onTaken` is called for every document, once Mongoose has built the operations. It tells the
+ *   plugin that the document, whose pre-save hooks ran without a `save()`, has reached `bulkSave`.
+ * - `prepare` is then called for each stored document, and returns whether it changed it. Mongoose
+ *   builds no operation for a document that looks unchanged, so a due draft, for example, must be
+ *   marked as modified to get its number.
+ *
+ * If `prepare` changed any document, the operations are built again. That skips validation, which
+ * is the job of the first build.
  */
 export function traceBulkSave(
   model: AnyModel,
@@ -67,7 +72,8 @@ export function traceBulkSave(
 ): void {
   const build = untyped(model).buildBulkWriteOperations;
   if (!build) throw changedInMongoose(model, 'bulkSave');
-  // Mongoose 9 collects the position of each operation's document in `positions`.
+  // For each operation, Mongoose 9 adds its document's index to `positions`. So that list must be
+  // emptied before a second build.
   untyped(model).buildBulkWriteOperations = function (
     documents: AnyDocument[],
     options?: Untyped,

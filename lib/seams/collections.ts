@@ -45,10 +45,11 @@ function standIn(native: Collection, overrides: Overrides): Collection {
 function intercept<Owner>(
   target: Untyped,
   key: PropertyKey,
-  overridesFor: (container: Owner, native: Collection) => Overrides | undefined,
+  overridesFor: (owner: Owner, native: Collection) => Overrides | undefined,
 ): void {
-  // `target[key]` comes last, because it may run an inherited getter. That getter expects a
-  // document, and `target` may be a prototype.
+  // The collection is in a plain property, or under `NATIVE` if `target` or its parent is already
+  // intercepted. Reading `target[key]` is the last resort, because it may run an inherited getter.
+  // That getter expects a document, and `target` may be a prototype.
   const current =
     Object.getOwnPropertyDescriptor(target, key)?.value ?? target[NATIVE] ?? target[key];
   Object.defineProperty(target, key, {
@@ -122,8 +123,9 @@ function collectionKeyOf(prototype: object): symbol | undefined {
 
 /**
  * Makes `insertMany` run on the model that it was called on. Once a schema has any `insertMany`
- * hook, and the plugin adds one, Mongoose 8 binds the method to the first model. A subclass's call
- * would then go to that model. Mongoose 9 has no `$__insertMany`, and needs nothing.
+ * hook, and the plugin adds one, Mongoose 8 binds the method to the model that it compiles. With
+ * `class Child extends Parent`, `Child.insertMany()` would then run on `Parent`. Mongoose 9 has no
+ * `$__insertMany`, and needs nothing.
  */
 export function unbindInsertMany(model: AnyModel): void {
   const { $__insertMany: insertMany } = untyped(model.base.Model);

@@ -2,8 +2,9 @@
  * Lets the plugin act when a model is compiled, and tells which pre-save hooks a schema has.
  *
  * Compiling is the first moment at which a schema is complete and known to belong to a model.
- * Mongoose announces it only through `init` and `statics`, which applications overwrite, and
- * through listeners, which `schema.add()` drops. So the plugin wraps `Model.compile`.
+ * Mongoose then calls `Model.init()`, which emits the schema's `init` event. Neither is reliable:
+ * an application may overwrite `init` or the schema's `statics`, and `schema.add()` doesn't copy
+ * event listeners. So the plugin wraps `Model.compile`.
  *
  * The wrapper must then find the schema's definitions, also after `clone()`, `add()` or
  * `discriminator()`. Mongoose copies hooks in all of those cases. So each definition is attached as
@@ -80,7 +81,10 @@ export function traceSaveHooks(schema: AnySchema): void {
 
 const OWN_HOOK = Symbol.for('mongoose-nextval.ownHook');
 
-/** Labels a function as this package's, so that `isOwnHook` knows it in any copy of the package. */
+/**
+ * Labels a function as this package's, so that `isOwnHook` knows it in any copy of the package.
+ * Besides hooks, it labels getters, setters and the conditions of `required`.
+ */
 export function ownHook<Hook extends object>(hook: Hook): Hook {
   return Object.assign(hook, { [OWN_HOOK]: true });
 }
@@ -93,7 +97,8 @@ let builtInHooks: Set<string> | undefined;
 
 /**
  * Whether a pre-save hook of the application, or of another plugin, runs after this package's first
- * one. Mongoose's built-in hooks don't count.
+ * one. Mongoose's built-in hooks don't count. Such a hook may use the number, or change what it
+ * depends on, after the document has been numbered.
  */
 export function hasLaterHooks(schema: AnySchema): boolean {
   const hooks = saveHooksOf(schema).map(({ hook }) => hook);

@@ -121,7 +121,10 @@ export function appendedTo(value: unknown): unknown[] | undefined {
   return items.slice(firstAdded, firstAdded + addedCount);
 }
 
-/** Calls `note` before each `doc.overwrite()` on a document of this model. */
+/**
+ * Calls `note` before each `doc.overwrite()` on a document of this model. Afterwards, a path that
+ * `overwrite()` left out looks the same as one that was unset on purpose.
+ */
 export function onOverwrite({ prototype }: AnyModel, note: (document: AnyDocument) => void): void {
   // If the schema has a path of this name, the property is that path's getter and not a method.
   if (Object.getOwnPropertyDescriptor(prototype, 'overwrite')?.get) return;
@@ -136,7 +139,8 @@ const AROUND_COPIES = Symbol.for('mongoose-nextval.aroundCopies');
 
 /**
  * Makes `toObject()` and `toJSON()` run through `around`, for every document and subdocument of
- * this model's Mongoose. Later calls do nothing.
+ * this model's Mongoose. Later calls do nothing. A copy may run every getter, and this lets the
+ * plugin tell that from a hook that reads the number itself.
  */
 export function aroundCopies(
   { base }: AnyModel,

@@ -24,8 +24,9 @@ export function globalPluginsOf(schema: AnySchema): { all: object[]; application
 let isChecked = false;
 
 /**
- * Tries this file's functions on a small schema, once in each process. If Mongoose renamed the
- * private properties that they read, they would otherwise give wrong answers without any error.
+ * Tries the functions that read a path's subdocument schema, default and `required` on a small
+ * schema, once in each process. If Mongoose renamed the private properties that they read, they
+ * would otherwise give wrong answers without any error.
  */
 export function checkSchemaSeams(schema: AnySchema): void {
   const { Schema } = untyped(schema).base;
