@@ -27,9 +27,15 @@ export interface CommandSpec<Flags> {
   readonly example: string;
   /** The command's own flags. The common ones are added to them. */
   readonly flags?: readonly Option[];
-  /** Whether a `--field` that no document has is an error. Otherwise it is only a warning. */
+  /**
+   * Whether a `--field` that no document has is an error instead of a warning. There is neither
+   * with `--models`, for an empty collection, or if `--type` or `--format` confirms a new field.
+   */
   readonly needsValues?: boolean;
-  /** Whether the command may run even if its flags can read none of the stored values. */
+  /**
+   * Whether the command may run even if its flags can read none of the stored values. `audit` may,
+   * because it suggests the formats that would read them.
+   */
   readonly findsFormats?: boolean;
   /** Refuses wrong usage before anything is loaded. */
   check?(flags: Flags): void;

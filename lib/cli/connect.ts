@@ -9,10 +9,10 @@ const FIRST_CONTACT_MS = 3000;
 const NOTHING_AUTOMATIC = { autoIndex: false, autoCreate: false };
 
 /**
- * The driver's complaints about a URI that are safe to print. Its others quote parts of the URI,
- * which may be the password.
+ * Matches those of the driver's error messages about a URI that are safe to print. Its other
+ * messages may quote a part of the URI, and that part may be the password.
  */
-const QUOTES_NOTHING =
+const SAFE_TO_PRINT =
   /^Invalid scheme|^options? [\w, ]+ (is|are) not supported$|unescaped characters$/;
 
 /** Opens a connection that creates no collection and no index. */
@@ -35,7 +35,7 @@ async function makeFirstContact({ mongo }: Mongoose, uri: string): Promise<void>
       hasOwnLimit ? {} : { serverSelectionTimeoutMS: FIRST_CONTACT_MS },
     );
   } catch (error) {
-    const detail = QUOTES_NOTHING.test(messageOf(error)) ? ` (${messageOf(error)})` : '';
+    const detail = SAFE_TO_PRINT.test(messageOf(error)) ? ` (${messageOf(error)})` : '';
     throw new UsageError(
       `the URI is not valid${detail}. Use mongodb://host:port/database, and percent-encode a password.`,
     );

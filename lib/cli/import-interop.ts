@@ -20,7 +20,11 @@ export const PRELUDE = `'use strict'; jitiImport = require(${JSON.stringify(__fi
 /** The exports of the application's own files, which look like CommonJS once they are compiled. */
 const compiledExports = new WeakSet<object>();
 
-/** Called by `PRELUDE`. Gives the function that this file imports with. */
+/**
+ * Returns the function that the compiled file `importer` uses in place of `jitiImport`. `PRELUDE`
+ * calls it. For a package with `module.exports = plugin`, an import then gives an object whose
+ * `default` is `plugin`, whichever file imports the package first.
+ */
 export function importFor(importer: NodeJS.Module, jitiImport: Import): Import {
   compiledExports.add(importer.exports);
   const followsNode = isEsModule(importer.filename);
@@ -30,7 +34,9 @@ export function importFor(importer: NodeJS.Module, jitiImport: Import): Import {
     const loaded = await jitiImport(specifier);
     if (types.isModuleNamespaceObject(loaded)) return loaded;
 
-    // TypeScript and bundlers believe a package that says it was an ES module. Node doesn't.
+    // CommonJS that was compiled from an ES module sets `__esModule`. TypeScript and bundlers then
+    // take `exports.default` as the default import, while Node always takes all of `module.exports`.
+    // Node's rule applies if the importer is an ES module, except to the application's own files.
     const exported = Object(loaded);
     if (exported.__esModule && (compiledExports.has(exported) || !followsNode)) return exported;
     return new Proxy(exported, {

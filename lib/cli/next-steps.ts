@@ -192,8 +192,10 @@ function filterFlags(sequence: Sequence, filter: Filter): string[] {
 }
 
 /**
- * Selects the documents with this scope value. A document that lacks the path belongs to the path's
- * default, or to null if there is no default.
+ * Returns a filter for the documents with this scope value. A document that lacks the path belongs
+ * to the scope of the path's default. So if the default is 'north', the filter for 'north' also
+ * matches a missing path, and the filter for null matches only a stored null. If there is no
+ * default, or a function computes it, the filter for null matches a missing path too.
  */
 function conditionFor(readPath: ReadPath, value: unknown): Data {
   const { path } = readPath;
@@ -232,8 +234,8 @@ function flagsGiven(): GivenFlags {
 }
 
 /**
- * The name of a flag, such as '--where'. It need not come first, because a flag that was typed as
- * `--name=value` may be in quotes as a whole.
+ * Returns the name in a flag's text, such as `--where`. The text may begin with a quote instead of
+ * the name, because a flag that was typed with `=` is quoted as a whole: `'--where={"org":1}'`.
  */
 function nameOf(flag: string): string {
   return /--[\w-]+/.exec(flag)?.[0] ?? '';

@@ -44,7 +44,8 @@ export function counterLabel(sequence: Sequence, { scope, period }: CounterName)
 export function countsTable(
   rows: readonly (readonly [label: string, count: unknown, examples?: readonly string[]])[],
 ): string {
-  // `table` trims the end of each line. A last column that is cut off again keeps the padding.
+  // The examples must all start in the same column, but `table` trims the end of each line. So each
+  // row gets a '|' as its last cell, which protects the spaces before it and is then removed.
   const starts = table(rows.map(([label, count]) => [label, count, '|']))
     .split('\n')
     .map((line) => line.slice(0, -1));

@@ -65,8 +65,10 @@ function compile(
     .some((path) => path?.startsWith(PARENT));
   const schema = schemaAround(options.field, sample, readsParent).plugin(autoIncrement, options);
   const sequence = findSequence(connection.model(collection, schema, collection), options.field);
-  // The commands that write values insist on --type themselves. The others can do without it, so
-  // the type is not treated as a guess.
+  // Without --type or --format, the type 'number' counts as a guess, and seeding would then refuse
+  // a highest number that is stored as text, such as '42'. That check is turned off here, because
+  // only backfill writes values without a schema, and it insists on one of those flags itself.
+  // `options` is copied by name because it is not enumerable, so the spread leaves it out.
   const { definition } = sequence;
   return {
     ...sequence,

@@ -84,7 +84,9 @@ function pick(models: readonly AnyModel[], file: string, flags: CommonFlags): Se
       `"${file}" defines no model with a sequence. Name a file that calls schema.plugin(autoIncrement) and mongoose.model().`,
     );
   }
-  // A discriminator repeats its base's sequence. That copy counts only if --model names it.
+  // A discriminator has a copy of each sequence of its base model. Such a copy has an empty
+  // `filter`, unlike a sequence of the discriminator's own. It is left out unless --model names the
+  // discriminator, so that one sequence doesn't look like several.
   const isInherited = ({ model, filter }: Sequence): boolean =>
     model.baseModelName !== undefined && Object.keys(filter).length === 0;
   const chosen = all

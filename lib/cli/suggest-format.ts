@@ -82,9 +82,10 @@ function findYear(
 }
 
 /**
- * The tokens for the number's digits, if no other run is the year. With `reset`, they usually begin
- * with the year, as in '20190417'. A short run is left whole if `dateField` can give the period
- * instead.
+ * Returns the tokens for the run of digits that holds the number, when no other run is the year.
+ * With `reset`, such a run usually begins with the year, so '20190417' gives '{YYYY}{seq:4}'. The
+ * whole run is '{seq}' if it has fewer than five digits, or fewer than six when `dateField` can
+ * give the period instead.
  */
 function tokensWithoutSeparateYear(definition: Definition, digits: string): string {
   const { reset, dateField } = definition;

@@ -86,6 +86,7 @@ export function filterOf(sequence: Sequence, flags: WhereFlags): Filter {
 export async function requireMatch(sequence: Sequence, flags: WhereFlags): Promise<void> {
   const given = ['where', 'period'].filter((name) => flags[name] !== undefined);
   if (given.length === 0) return;
+  // `--date` is left out, so a date in a period that has no numbers yet is not an error.
   const filter = { ...filterOf(sequence, flags), date: undefined };
   const survey = new Survey(sequence, filter);
   for await (const rows of survey.rows()) {

@@ -15,6 +15,7 @@ export function wrap(text: string, indent = ''): string {
  * pasted.
  */
 export function continued(words: readonly string[], indent = ''): string {
+  // Four columns are reserved: two for the " \" at a line's end, and two for the deeper indent.
   return indent + fill(words, COLUMNS - indent.length - 4).join(` \\\n${indent}  `);
 }
 

@@ -71,7 +71,8 @@ export function backfillCommand(): Command {
 
       progress?.end(result.done);
       if (!result.done) {
-        // A run with --from relies on the counters being seeded, and a dry run has not done that.
+        // A run with --from doesn't seed the counters, and a dry run hasn't seeded them either. So
+        // after a dry run, the advice is to start from the beginning.
         const canSkip = result.resumeFrom !== null && !flags.dryRun;
         const how = canSkip ? `with --from ${shellWord(sequence, result.resumeFrom)}` : 'again';
         warn(`Stopped. To resume, run the same command ${how}`);

@@ -52,6 +52,7 @@ export function restartCommand(): Command {
           `--where must give exactly the sequence's scope paths: [${paths.join(', ')}].`,
         );
       }
+      // The `true` makes this a read-only lookup. The counter is changed by `restart`, below.
       const target = await resolveWhere(sequence, { date, period, scope }, true, PERIOD_RULES);
       const isNew = !(await countersOf(sequence).findOne({ _id: target.counter.key }));
       // With no schema to cast it, an ObjectId that is given as text would name another counter.
