@@ -56,8 +56,11 @@ export async function withFirstSpelling(counter: Counter, isReadOnly?: boolean):
 }
 
 /**
- * Spellings are recorded for each period. But with `settings`, a scope's counters must find each
- * other by their keys (see `marks.ts`). So they begin from one spelling, which has no period.
+ * Gives the spelling that the counter's key must have.
+ *
+ * Spellings are recorded for each period, so 2025 may have 'Acme' and 2026 'acme'. But with
+ * `settings`, a scope's counters must find each other by their keys (see `marks.ts`). So the scope
+ * also has a record with no period, and a new period takes its spelling from there.
  */
 async function spellingFor(counter: Counter, recordsIfNew: boolean): Promise<Spelling> {
   const { sequence, id } = counter;

@@ -74,7 +74,10 @@ function filterIfUnchanged({ counter, stored }: CounterState): Data {
  * Gives the update that sets a counter to its state's `last`, and marks it.
  *
  * If the counter is being created, seeded or restarted, and not only drawn from, the update also
- * records which numbers are not its own. Otherwise they would be reported as gaps.
+ * records which numbers are not its own. Otherwise they would be reported as gaps. With a step of 1:
+ *
+ * - A new counter that is seeded to 41 gets `first: 42`.
+ * - A counter that was paused at 5, and now continues after 9, gets `[6, 9]` added to `skipped`.
  */
 export function updateTo({ counter, stored, last, lastBefore }: CounterState): Data {
   const { sequence } = counter;
@@ -84,7 +87,7 @@ export function updateTo({ counter, stored, last, lastBefore }: CounterState): D
   if (onlyDraws) return { $set };
 
   const continuesAfter = lastBefore ?? last;
-  // A counter has `issuedUpTo` only from when it loses its mark until it is marked again.
+  // A counter has `issuedUpTo` only while it is paused. See `PAUSE` in `marks.ts`.
   const pausedAt = stored?.issuedUpTo;
   const endPause = pausedAt === undefined ? {} : { $unset: { issuedUpTo: 1 } };
   if (hasIssuedNothing(sequence, stored)) {

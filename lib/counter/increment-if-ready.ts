@@ -119,8 +119,9 @@ function wrappingUpdates(sequence: Sequence, count: number): GuardedUpdate[] {
 }
 
 /**
- * Matches a `last` that is a whole number of steps from `start`. From any other, `$inc` would miss
- * `start`.
+ * Gives a filter for a `last` that is a whole number of steps from `start`. Only from such a value
+ * does a wrapping `$inc` land on a number of the cycle. In the cycle 10, 20, 30, `$inc: -20` takes
+ * 30 to 10, but it would take 25 to 5.
  */
 function filterIfOnStep(sequence: Sequence): Data {
   const { start, step } = sequence.definition.steps;

@@ -77,8 +77,8 @@ function incrementOne(
 }
 
 /**
- * Tries again for as long as another process moves the counter first. The command's deadline ends
- * the loop.
+ * Draws from one counter, and gives the request's `lastBefore`. It tries again for as long as
+ * another process moves the counter first. The command's deadline ends the loop.
  */
 async function drawUntilDone(request: CounterRequest, command: Command): Promise<bigint> {
   for (let racesLost = 0; ; racesLost++) {

@@ -114,8 +114,9 @@ interface Neighbours {
    */
   readonly contained: readonly StoredCounter[];
   /**
-   * The counters of another calendar that cover days both inside and outside the claimed period.
-   * Only some of their numbers matter. See `lastsFromOverlapping`.
+   * The counters that may cover days both inside and outside the claimed period, and that have
+   * another calendar's mark or were just paused. Only some of their numbers matter. See
+   * `lastsFromOverlapping`.
    */
   readonly overlapping: readonly StoredCounter[];
   /** The writes that unmark the counters which must not be drawn from any longer. */
@@ -189,7 +190,8 @@ export async function markAfterRaising(
 
   const current = unmarked.filter(hasCurrentReset);
   if (current.length === 0) return;
-  // Seeding mends damaged counters last, so a damaged neighbour must not stop it here.
+  // `seed()` mends the remaining damaged counters only with its last batch, so a neighbour may still
+  // hold no whole number. It is treated as having issued nothing, so that seeding can go on.
   const readLast: ReadLast = ({ last }) => last ?? beforeAll(command.sequence.definition.steps);
   const claimed = await claim(current, command, true, readLast);
   await compareAndSet(claimed, command);
@@ -323,8 +325,9 @@ function neighboursOf(counter: Counter, inScope: readonly StoredCounter[]): Neig
   const pausing = ofOtherCalendar.map(({ key }) => ({
     updateOne: { filter: { _id: key }, update: pause },
   }));
-  // Where several periods now share one counter, version 1.2 had a counter for each, with this same
-  // mark. They are parts of this counter's series, so they only lose the mark.
+  // A format such as `A-{seq}` shows no year, so one counter serves all years. Version 1.2 stores a
+  // counter for each year instead, with this same mark. Their numbers are part of this counter's
+  // series, so they lose the mark but are not paused.
   const absorbing = othersThatAre('same calendar', contained).map(({ key }) => ({
     updateOne: { filter: { _id: key }, update: { $unset: { settings: 1 } } },
   }));

@@ -81,7 +81,10 @@ interface LineIncrement extends PendingIncrement {
   readonly served: readonly Waiter[];
 }
 
-/** Every save passes through here, so the code avoids needless promises, closures and copies. */
+/**
+ * Keeps a waiting line for each busy counter, and passes the combined requests to `sendIncrements`.
+ * Every save passes through here, so the code avoids needless promises, closures and copies.
+ */
 export class CounterQueue {
   /** The lines by `queueKey`. A counter has one only while requests wait or are in flight. */
   readonly #lines = new Map<string, WaitingLine>();
@@ -189,8 +192,9 @@ function shareOut(served: readonly Waiter[], steps: Steps, lastBefore: bigint): 
 function requeueNearEnd({ line, served, request }: LineIncrement, lastBefore: bigint): void {
   const { steps } = request.counter.sequence.definition;
   if (served.length > 1 && request.atLeast !== undefined) {
-    // The answer may be one waiter's kept value, which says nothing of the room that the others
-    // have. So nobody fails yet, and half of them try next.
+    // `lastBefore` may be one waiter's kept value instead of what the counter holds. If the counter
+    // holds 5 and a waiter keeps 100, which is `end`, it is 100 although the others have room. So
+    // nobody fails yet, and the first half of the waiters try next.
     line.waiters = [...served, ...line.waiters];
     line.limit = Math.floor(served.length / 2);
     return;
@@ -234,8 +238,8 @@ function rejectOrRequeue({ line, served, request, deadline }: LineIncrement, err
 function nextIncrementOf(line: WaitingLine): LineIncrement {
   const served = line.waiters.splice(0, line.limit ?? Infinity);
   const request = combine(served.map((waiter) => waiter.request));
-  // Near `end`, the previous increment served nobody. The time that it took is not held against
-  // them.
+  // A `limit` means that these waiters were put back near `end`, after an increment that drew
+  // nothing. That may take several rounds, so each round gets a whole `timeoutMS`.
   const deadline = line.limit
     ? performance.now() + request.counter.sequence.definition.timeoutMS
     : served.reduce((earliest, waiter) => Math.min(earliest, waiter.deadline), Infinity);

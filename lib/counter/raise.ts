@@ -90,7 +90,13 @@ function mendingOperation(
   };
 }
 
-/** Gives the writes that raise one counter, or create it. */
+/**
+ * Gives the writes that raise one counter, or create it. One upsert usually does both.
+ *
+ * A `last` before `start` is the exception. Say that `start` is 100 and `last` is 7. A new counter
+ * must hold 99, so that it issues 100 first. But a stored counter that holds 3, from before `start`
+ * was changed, only moves to 7.
+ */
 function raisingOperations({ counter, last, first }: CounterValue): mongo.AnyBulkWriteOperation[] {
   const { sequence, key } = counter;
   const steps = stepsOf(counter);
@@ -111,6 +117,7 @@ function raisingOperations({ counter, last, first }: CounterValue): mongo.AnyBul
   // from where it is. So the two cases need a write each.
   const $setOnInsert = { ...recordFirst.$setOnInsert, last: asLong(sequence, lastIfNew) };
   const create = { updateOne: { filter, update: { ...recordFirst, $setOnInsert }, upsert: true } };
+  // Seeding gives `beforeAll` if it finds no number. No stored counter is behind that value.
   const raisesNothing = last === beforeAll(steps);
   if (raisesNothing) return [create];
   return [create, { updateOne: { filter, update: raiseLast, upsert: false } }];

@@ -35,7 +35,8 @@ export async function seedAndIncrement(
 }
 
 /**
- * A request that doesn't fit before `end` draws nothing, but what seeding found is still written.
+ * Gives the state to write after `count` numbers are drawn. A request that doesn't fit before `end`
+ * draws nothing. Its state is given unchanged, so that what seeding found is still written.
  */
 function afterDrawing(state: CounterState, lastBefore: bigint, count: number): CounterState {
   const steps = stepsOf(state.counter);
