@@ -65,9 +65,9 @@ export function deferSave(
   // and a `when` function may depend on that.
   const slots = undecided.map((slot): Slot => ({ ...slot, action: decideAndClear(slot, context) }));
   const drawing = slots.filter((slot) => isGaplessAuto(slot) && slot.action === 'generate');
-  const mayDraw = drawing[0] ?? slots.find((slot) => mayBeIssuedAfterAnother(slot, slots));
-  if (!mayDraw) return undefined;
-  return prepareSender(mayDraw.sequence, slots, drawing, saveUpdate, context);
+  const slotThatMayDraw = drawing[0] ?? slots.find((slot) => mayBeIssuedAfterAnother(slot, slots));
+  if (!slotThatMayDraw) return undefined;
+  return prepareSender(slotThatMayDraw.sequence, slots, drawing, saveUpdate, context);
 }
 
 function isGaplessAuto({ sequence }: Slot): boolean {
@@ -86,7 +86,9 @@ function mayBeIssuedAfterAnother(slot: Slot, slots: readonly Slot[]): boolean {
 }
 
 /**
- * Finds the save's counters. So whatever is wrong with this one document fails here, before it
+ * Finds the counters of the `drawing` slots, which are the gapless ones that get a number, and
+ * gives the sender. The transaction locks those counters before it begins, and a shared insert is
+ * queued by them. Finding them now also makes a bad scope or date fail this save alone, before it
  * joins others.
  */
 async function prepareSender(
@@ -118,7 +120,10 @@ function isCounterKnownNow(slot: Slot, slots: readonly Slot[]): boolean {
 
 /**
  * Mongoose sends no insert without an `_id`, and no update without a change. The numbers are not
- * there yet, so this gives it a placeholder for the `_id`, and marks the other paths as modified.
+ * there yet, so this sets a missing `_id` to null if a sequence is to fill it.
+ *
+ * It also marks a stored draft's field as modified, in two cases: if nothing else has changed, or
+ * if the draft is in an array that would be sent as a `$push`, which has no place for its number.
  */
 function ensureMongooseSends(slots: readonly Slot[], saveUpdate: SaveUpdate): void {
   const document = saveUpdate.root.document!;

@@ -21,8 +21,11 @@ import type { Insert } from './insert-queue';
 const TRIAL: Durability = { options: { writeConcern: { w: 1 } }, commitsTwice: false };
 
 /**
- * Takes lists of inserts, one list for each counter, and gives the lists whose counter is held. A
- * trial can't hold a counter that is not stored yet, so it never finds such a one.
+ * Takes lists of inserts, one list for each counter, and gives the lists whose counter is held on
+ * the server, or locked by a transaction of this process.
+ *
+ * A trial writes only to stored counters. So it misses a counter that another transaction is still
+ * creating, unless this process has locked that counter.
  */
 export async function heldAmong<Inserts extends readonly Insert[]>(
   byCounter: readonly Inserts[],

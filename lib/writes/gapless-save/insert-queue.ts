@@ -37,8 +37,9 @@ export class InsertQueue {
   #isDraining = false;
 
   /**
-   * `serve` handles one group, and must never reject. It tells whether the queue has moved, which
-   * it has not after a timeout. `onIdle` is called whenever the last group has been served.
+   * `serve` handles one group, and must never reject. It gives true if the queue has moved, which
+   * means that the group was dealt with in time, even if its inserts failed. It gives false if the
+   * group has timed out or is still stuck. `onIdle` is called whenever the queue has run empty.
    */
   constructor(
     private readonly serve: (group: WaitingInsert[]) => Promise<boolean>,
@@ -65,7 +66,10 @@ export class InsertQueue {
     this.onIdle?.();
   }
 
-  /** Takes as many inserts from the front of the queue as one command can carry. */
+  /**
+   * Takes a group from the front of the queue. It ends with the insert that brings it to
+   * `BATCH_SIZE` inserts or to `BATCH_BYTES`, so it may be larger than that by one document.
+   */
   #takeGroup(): WaitingInsert[] {
     const waiting = this.#waiting;
     // A lone document needs no measuring.

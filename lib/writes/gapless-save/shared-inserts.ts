@@ -119,8 +119,8 @@ export class SharedInserts {
     const storing = this.#storeOrSplit({ inserts, patience }).then((endedInTime) => {
       hasMoved = endedInTime;
     });
-    // If this group is stuck, the next one starts beside it, so that it gets its own outcome in
-    // time.
+    // The queue waits for this group for a quarter of `timeoutMS` at most. After that, this group
+    // goes on in the background, so that the saves behind it can still succeed or fail in time.
     await waitUpTo(sequence.definition.timeoutMS / 4, storing);
     return hasMoved;
   }
@@ -160,6 +160,8 @@ export class SharedInserts {
     const transaction = new Transaction(inserts[0].sequence, {
       counters: inserts.flatMap(({ counters }) => counters),
       giveUpAfterMS: PATIENCE[patience],
+      // A group that may wait until it times out uses the clock of its longest-waiting insert. Any
+      // other group starts a new clock, or its time in the queue would use up its brief patience.
       since: waitsForCounters(patience) ? earliestSince(inserts) : performance.now(),
     });
     return transaction
@@ -241,9 +243,11 @@ export class SharedInserts {
   }
 
   /**
-   * Fails the inserts of a group. A timeout in the wait for a counter is the exception: the group
-   * had the time limit of its first insert. One that came later, and has more than a tenth of
-   * `timeoutMS` left, goes on waiting.
+   * Fails the inserts of a group, except those that still have time to wait for their counter.
+   *
+   * A group times out when its longest-waiting insert does. One that came later goes back to its
+   * counter's queue if it has more than a tenth of `timeoutMS` left. Say that `timeoutMS` is 10
+   * seconds, and a, b and c have waited for 10, 9.5 and 4 seconds. Then a and b fail, and c waits.
    */
   #reject({ inserts, patience }: Group, { error, mayHaveCommitted }: Failure): void {
     const { connection, definition } = inserts[0].sequence;
@@ -283,8 +287,8 @@ function inHalves(inserts: readonly WaitingInsert[], patience: Patience): Group[
 }
 
 /**
- * Restarts an insert's time limit. The time spent on splitting its group was no wait for what is
- * held.
+ * Gives a copy of an insert whose time limit starts now. The insert only now begins to wait for a
+ * held counter or document, so the time spent on splitting its group must not count against it.
  */
 function waitingFromNow(insert: WaitingInsert): WaitingInsert {
   return { ...insert, since: performance.now() };
@@ -299,7 +303,11 @@ function earliestSince(inserts: readonly WaitingInsert[]): number {
   return Math.min(...inserts.map(({ since }) => since));
 }
 
-/** Gives a text that is the same for inserts that need the same counters. Most need only one. */
+/**
+ * Gives a text that is the same for inserts that are known to need the same counters. Most need
+ * only one. Inserts with no known counter, such as those that number only subdocuments, all get the
+ * empty text, so they share one queue whatever their scopes are.
+ */
 function countersKeyOf({ counters }: Insert): string {
   if (counters.length === 1) return counters[0].queueKey;
   return counters.map(({ queueKey }) => queueKey).join(',');
