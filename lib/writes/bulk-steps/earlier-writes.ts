@@ -62,8 +62,9 @@ export async function refuseScopeChangesInBatch(
 }
 
 /**
- * A filter for the stored drafts whose scope an operation would change, and the operations that
- * come before it.
+ * A question for the server about one operation. Its filter finds the stored drafts that the
+ * operation would move to the `given` scope. `edits` are the earlier updates that may write those
+ * drafts, and so may issue them in their old scope.
  */
 interface Question extends QueryWrite {
   readonly given: GivenValue;
@@ -101,7 +102,10 @@ function getsNumber({ operation }: Written, { path }: Sequence): boolean {
   );
 }
 
-/** Whether these updates may give this unnumbered document a number. */
+/**
+ * Whether these updates may give this unnumbered document a number. One that needs its match, or
+ * that names a number, is taken to do so. The others can only do it by making `when` true.
+ */
 function mayNumber(
   { model }: DriverCall,
   edits: readonly QueryWrite[],

@@ -44,8 +44,11 @@ interface KeyState {
   /** `doubtful` means that an earlier operation may have added or removed such a document. */
   presence: 'present' | 'absent' | 'doubtful';
   /**
-   * Why a filter on other paths may find these documents: the batch has `written` them, or they
-   * were `matched` by such a filter when they were read.
+   * This is set if an operation that filters on other paths may remove these documents. For
+   * example, `deleteMany { old: true }` may remove the one with `{ key: 'a' }`.
+   *
+   * `matched` means that such a filter found them before the batch, or that the server couldn't be
+   * asked. `written` means that the batch writes them, so what such a filter finds is unknown.
    */
   exposure?: 'written' | 'matched';
 }
@@ -110,7 +113,14 @@ class KeyTracker {
     return isSurelyAbsent ? 'insert' : 'likely insert';
   }
 
-  /** Records what the next operation does to the keys. Only an upsert has an `expectation`. */
+  /**
+   * Records what the next operation does to the keys: first the keys that it may take away, and
+   * then the key that it may leave behind. For example, an update of `{ key: 'a' }` that sets `key`
+   * to 'b' makes a stored 'a' doubtful, and an absent 'b' too.
+   *
+   * Only an upsert has an `expectation`. One that was looked up and changes no key leaves its key
+   * present, whether it matches or inserts.
+   */
   follow(operation: BulkOperation, expectation?: Expectation): void {
     const { kind, write } = operation;
     if (kind === 'insert') this.#recordDocument(dataOf(operation.root.data), true);
@@ -139,8 +149,9 @@ class KeyTracker {
       markRemoved(this.#stateOf(key), isDelete);
       return;
     }
-    // The removers' filters were looked up together. So only if there is just one, and it is a
-    // deleteMany, are the keys that they matched surely gone.
+    // The removers' filters were looked up together, so it isn't known which of them matched a key.
+    // A matched key counts as gone only if this is a deleteMany, no remover follows it, and no key
+    // is doubtful yet. Otherwise it becomes doubtful.
     const states = [...this.#states.values()];
     const isOnlyRemover =
       this.#removers.size === 0 && states.every(({ presence }) => presence !== 'doubtful');
@@ -241,7 +252,8 @@ function trackUpserts(
   for (const [index, { write }] of operations.entries()) {
     if (!write?.upsert || matches.get(write)) continue;
     const equalities = canLookUp && !write.matching.collation && plainEqualitiesOf(write.filter);
-    // An _id can't be filled in afterwards, should an expected match vanish.
+    // An upsert that is expected to match gets no number, and is numbered afterwards if it inserts
+    // after all. A stored _id can't be changed, so an upsert that may need one isn't looked up.
     if (!equalities || (isIdNumbered && !equalities.has('_id'))) {
       questions.set(write, () => 'unknown');
       continue;

@@ -74,8 +74,9 @@ export async function numberLateInserts(
 }
 
 /**
- * A blank slot needs a number. A value that this call didn't assign is the caller's own, and its
- * counter has yet to hear of it.
+ * Gives the slot of an upserted document if numbering must still see it. A blank slot needs a
+ * number. A value that this call didn't assign is the caller's own, and its counter must be raised
+ * past it.
  */
 function slotStillToNumber(slot: Slot, assigned: ReadonlySet<string>): Slot | undefined {
   if (isBlank(valueIn(slot))) return slot;

@@ -33,8 +33,11 @@ function bsonSizeOf({ model }: DriverCall, value: unknown): number {
 }
 
 /**
- * Finds the documents that have one of the `wanted` lists of values at `paths`, and that match
- * `also`. Gives each list of values that they have there.
+ * Tells which of the `wanted` lists of values are stored at `paths`, in documents that also match
+ * the filter `also`. For the paths `['org', 'key']`, it may give `['north', 'a']`.
+ *
+ * It gives the values as they are stored. They can differ from the wanted ones, because an array is
+ * found by one of its elements, and a collation may find 'A' for 'a'.
  */
 export async function* findValues(
   call: DriverCall,

@@ -148,9 +148,12 @@ class WrittenValues {
 const ANY_VALUE = '';
 
 /**
- * Finds the writes in `matches` to which an earlier operation may give a match, or one that comes
- * before the match that was read. The answer is `draft` if that can only be a new document that has
- * no nested number to lose.
+ * Finds the writes in `matches` that may meet a document which the read didn't find, because an
+ * earlier operation inserts it or makes it fit the filter.
+ *
+ * Such a write gets `draft` if the document can only come from an `insertOne` that stores no number
+ * at a nested path, such as `meta.no`. It may have a top-level number. Setting all of `meta` erases
+ * nothing in that document. Any other such write gets `any`.
  */
 export function writesGainingMatch(
   operations: readonly BulkOperation[],

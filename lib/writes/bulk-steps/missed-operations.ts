@@ -1,7 +1,10 @@
 /**
- * The plugin adds conditions to some operations, so that they miss if another call changes their
- * document first. A `bulkWrite` only counts its matches, and doesn't say which operation missed. So
- * if the count is short, one more read looks for a document that meets such a condition.
+ * Notices an update of a `bulkWrite` that was skipped because another call changed its document.
+ *
+ * The plugin extends some filters to leave out the documents that the write would be wrong for,
+ * such as one whose number has changed since it was read. A `bulkWrite` only counts its matches,
+ * and doesn't say which operation missed. So unless the counts show that all have matched, the
+ * server is asked for a document that fits the caller's filter but is one of those left out.
  */
 import { sequenceError, type SequenceError } from '../../errors';
 import { sequenceNameOf } from '../../model/sequences';

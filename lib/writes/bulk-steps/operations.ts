@@ -31,7 +31,10 @@ export type BulkOperation = { readonly original: DriverOperation } & (
   | { readonly kind: 'invalid'; readonly write?: undefined }
 );
 
-/** If an operation of `bulkSave` comes here again, its new `SaveUpdate` continues from the last. */
+/**
+ * The last `SaveUpdate` of each operation of `bulkSave`. When a write runs again, Mongoose's update
+ * is still the first one, so the new `SaveUpdate` must know what the last one has changed.
+ */
 const latestSaveUpdates = new WeakMap<object, SaveUpdate>();
 
 /** Tells an operation's kind. It also checks an update, and throws if that is refused. */

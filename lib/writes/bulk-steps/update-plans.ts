@@ -57,7 +57,10 @@ type Update = Extract<BulkOperation, { kind: 'update' }>;
 
 /** What reading the matches has shown. */
 interface Matched {
-  /** Each write that depends on its match has that document here, or null if it has none. */
+  /**
+   * Each write that depends on its match has that document here. It has null if the read found
+   * none, or if it is an `updateMany`, whose matches are not read.
+   */
   readonly matches: Map<QueryWrite, Data | null>;
   readonly plans: Map<QueryWrite, MatchPlan>;
   /** The operations that are in doubt, each with a version that is safe for any document. */
@@ -165,8 +168,9 @@ async function planEach(
 }
 
 /**
- * Whether this is an upsert that gives the number which its matches have already. It may update
- * them, but it must not insert a document with that number.
+ * Whether this upsert sets a number as a constant, and has a match. The checks have shown that its
+ * matches have that number already. It is then sent without `upsert`, because it would insert a
+ * document with that number if they were deleted first.
  */
 async function repeatsNumberOfMatch(call: DriverCall, write: QueryWrite): Promise<boolean> {
   if (!write.upsert || !write.needs?.repeatsStoredNumber) return false;
@@ -230,7 +234,13 @@ function planMissInDoubt(
   return planUpsert(call, write, expected);
 }
 
-/** Plans a write that would have to keep its match's numbers, and for which no match was read. */
+/**
+ * Plans a write that would have to keep its match's numbers, but has no match to take them from.
+ *
+ * The matches of an `updateMany` are never read. So it is limited to documents without a number,
+ * and refused if it matches another. A single write has missed in the read. So an upsert gets the
+ * numbers of an insert, and any other write is made to match nothing.
+ */
 async function planMiss(
   call: DriverCall,
   write: QueryWrite,
@@ -247,7 +257,10 @@ async function planMiss(
   return planUpsert(call, write, write.replacement && expected === 'unknown' ? expected : 'insert');
 }
 
-/** Plans numbers for an upsert that may insert. Any other write is sent as it is. */
+/**
+ * Plans numbers for an upsert that may insert. Any other write is sent as it is. The last argument
+ * of `planInsert` is the risk that the upsert matches after all, so a sure insert has `'none'`.
+ */
 function planUpsert(call: DriverCall, write: QueryWrite, expectation?: Expectation): PendingUpdate {
   if (!write.upsert) return { slots: [], finish: () => write };
   switch (expectation) {

@@ -16,7 +16,10 @@ export interface Written {
   readonly index: number;
   readonly operation: BulkOperation;
   readonly data: Prediction;
-  /** A new document has nothing but `data`. Any other has stored values too. */
+  /**
+   * If this is true, the operation inserts the document, and `data` is all of it. Otherwise the
+   * document is stored, and a path that `data` lacks may have any value.
+   */
   readonly isNew: boolean;
 }
 
