@@ -51,7 +51,10 @@ function combinable<Write extends Filtered>(call: DriverCall, writes: readonly W
 /** A batch of 1,000 operations may have a few filters for each. */
 const FILTERS_IN_A_QUERY = 5000;
 
-/** The `_id`s of the documents that match one of the writes and `also`, in `_id` order. */
+/**
+ * Gives the `_id`s of the documents that match one of the writes and `also`. They are sorted within
+ * each query. If the writes need several queries, an `_id` may come more than once.
+ */
 export async function findIds(
   call: DriverCall,
   writes: readonly Filtered[],

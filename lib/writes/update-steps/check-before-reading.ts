@@ -4,7 +4,7 @@
  * With the sequence `no`, the scope `org` and default options:
  *
  *     updateOne  { title: 'a' }             names no number, and is sent as it is
- *     updateOne  { title: 'a', no: null }   loses the blank, and is sent
+ *     updateOne  { title: 'a', no: null }   is sent without `no: null`
  *     updateOne  { no: 7 }                  needs its match, since 7 may be the stored value
  *     updateOne  { org: 'b' }               gets a check: no numbered match may have another scope
  *     updateMany { no: 7 }                  gets a check: every match must have the number 7
@@ -38,7 +38,9 @@ export function checkBeforeReading(
     return write.update ? checkUpdate(call, write, write.update, mode) : write;
   } catch (error) {
     if (!write.upsert || !mode.matchesAreUnread || !(error instanceof SequenceError)) throw error;
-    // An upsert that matches nothing inserts one document, and that can be numbered.
+    // The refusal is about the unread matches, but an upsert may have none. It then inserts one
+    // document, which can be numbered. So it is checked again as a single write, and the error is
+    // kept for the case that it matches.
     const single = checkBeforeReading(
       call,
       { ...write, many: false },

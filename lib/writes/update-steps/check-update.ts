@@ -146,8 +146,10 @@ export class UpdateCheck {
   }
 
   /**
-   * Makes sure that the stored number stays. A change is either taken out of the update, or must
-   * repeat the stored value. With `errorIfOther`, the field's value must repeat it.
+   * Makes sure that the stored number stays, without reading it. A change that the rule ignores is
+   * taken out of the update, as `{ no: 7 }` is under 'overwrite'. Any other value gets a check that
+   * each match has it already, as `{ no: 7 }` does under 'reject'. `errorIfOther` is given where
+   * the field's value must be checked, and makes the error for a match with another number.
    */
   #leaveStored(touched: TouchedNumber, given: Given, errorIfOther?: () => Error): void {
     const { sequence, position } = touched;
@@ -190,6 +192,10 @@ export class UpdateCheck {
     this.#needs.repeatsStoredNumber = true;
   }
 
+  /**
+   * Records that the update sets a whole object around the number, as `{ meta: {} }` does for
+   * `meta.no`. Only a read of the match can give the stored number to put back into that object.
+   */
   #mayErase(sequence: Sequence): void {
     this.#needs.mustReadMatch = true;
     this.#needs.mayEraseNumbersOf.push(sequence);
@@ -198,8 +204,8 @@ export class UpdateCheck {
   /** Checks the read paths that lie in the numbered document or subdocument itself. */
   #checkOwnPaths(touched: TouchedNumber, keptNumber: unknown): void {
     const { sequence, position, hasKnownPlace } = touched;
-    // Only 'keep' lets a reshaping pipeline get this far, and then it is the application's own
-    // program.
+    // A pipeline that rebuilds the whole document gets this far only if `errorForReshaping` saw no
+    // number at risk, as under 'keep'. The application then answers for the scope and the date.
     if (this.#update.reshapes) return;
     for (const readPath of sequence.readPaths) {
       const changes = touched.changesOfReadPath(readPath);

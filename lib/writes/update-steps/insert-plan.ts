@@ -155,8 +155,8 @@ function reasonToRefuse(
   }
   if (replacement) {
     if (position.length === 0 || risk === 'none') return undefined;
-    // The document's own number is new if it inserts and stored if it matches, so the scope is
-    // unknown.
+    // The subdocuments may count by the document's own number. That is a new one if the upsert
+    // inserts, and the stored one if it matches, so their counter can't be chosen beforehand.
     const carried = sequence.scope.find(({ path }) => replacement.carried.includes(path));
     if (!carried) return undefined;
     return `subdocuments count by "${carried.path}", which this upsert in bulkWrite may draw or keep. Use a plain equality filter, or replaceOne().`;
@@ -184,13 +184,19 @@ function withInsertValues(
   return { ...write, update: withValues(update, values, '$setOnInsert', inserted) };
 }
 
-/** A value for a carried path is stored only by an insert. The others go into the body. */
+/**
+ * Writes a replacing upsert as a pipeline that has its new values. A value for a carried path, such
+ * as `no`, is stored only by an insert, so that a document which matches after all keeps its own.
+ * The others, such as `lines.0.no`, go into the body, which is stored either way.
+ */
 function replacementWithValues(
   filter: Data,
   replacement: Replacement,
   values: readonly PathValue[],
 ): Data[] {
-  // Subdocuments may count by a new _id. With that in the body, the server refuses a late match.
+  // A new `_id` is normally stored only by an insert too. But numbers in the body may have been
+  // counted by it, and would be wrong in another document. So the `_id` then goes into the body
+  // with them, and the server refuses the write if it matches, since an `_id` can't change.
   const carriedOrId = [...replacement.carried, '_id'];
   const leavesBodyAlone = values.every(([path]) => carriedOrId.includes(path.join('.')));
   const insertOnlyPaths = leavesBodyAlone ? carriedOrId : replacement.carried;
@@ -202,5 +208,7 @@ function replacementWithValues(
     else setValueAt(body, path, value);
   }
   const pipeline = replacementPipeline({ ...replacement, body });
-  return pipelineWith(filter, pipeline, insertOnlyValues, () => true);
+  // The pipeline keeps each of these paths, so all can be set in front of it, for an insert only.
+  const isCarried = (): boolean => true;
+  return pipelineWith(filter, pipeline, insertOnlyValues, isCarried);
 }

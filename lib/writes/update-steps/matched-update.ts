@@ -310,7 +310,10 @@ export class MatchedUpdate extends MatchedWrite {
     return predictedValueAt(inRoot ? this.#root.data : container, segments);
   }
 
-  /** Gives the same as `#predicted`, but as a Mongoose document, which is what `when` takes. */
+  /**
+   * Gives the slot's container after the update as a Mongoose document, which is what `when` takes.
+   * Reading a top-level field in which the update computes something throws.
+   */
   #hydrated({ sequence, position }: Slot): unknown {
     const entries = Object.entries(this.#root.data);
     const known = Object.fromEntries(entries.filter(([, value]) => !holdsUnknown(value)));
@@ -353,7 +356,10 @@ function refuseUnknown({ name }: Sequence, path: string): never {
   );
 }
 
-/** Whether mode this path can replace the subdocument at that position. */
+/**
+ * Whether a `$set` of this path can replace the subdocument at that position. For example,
+ * 'lines.$' covers 'lines.2' and 'lines.2.receipt', since `$` may stand for any element.
+ */
 function covers(path: Segments, position: Segments): boolean {
   return path.every(
     (segment, depth) =>

@@ -63,11 +63,14 @@ export abstract class MatchedWrite {
       },
       asDraft: () => slot,
     });
-    // Elements shift as others come and go, and each carries its own number with it.
+    // An array element whose number stays needs no condition, because the write stores that number
+    // with the element. A condition would name its position, which shifts as other elements come
+    // and go.
     if (result.outcome !== 'stays' || !storedSlot.position.some(isPosition))
       this.missIfChanged(storedSlot);
     if (result.outcome !== 'stays') return slotLeftBy(result);
-    // A subdocument has no unique index, so its new scope's counter must continue after it now.
+    // A subdocument may have taken its number along to another scope. No unique index would catch
+    // that number being drawn again there, so that scope's counter must be raised past it now.
     return slot.position.length > 0 ? result.inOtherScope : undefined;
   }
 
@@ -109,7 +112,9 @@ export abstract class MatchedWrite {
    */
   protected givenValue(slot: Slot, storedSlot: Slot | undefined): Slot {
     const { sequence } = slot;
-    // Only the stored result can tell `when`, so `document-drafts.ts` numbers it afterwards.
+    // Under 'overwrite' the caller's value is dropped, and `when` decides whether a number takes
+    // its place. `when` needs the document as the write leaves it, so the slot is only cleared
+    // here, and `document-drafts.ts` numbers it afterwards.
     const waits = sequence.definition.when && explicitFor(sequence, this.call) === 'overwrite';
     return this.unnumbered(
       { ...slot, state: 'unnumbered', action: waits ? 'clear' : undefined },
@@ -124,8 +129,9 @@ export abstract class MatchedWrite {
 
   /**
    * Makes a write that gives these scope paths miss if someone changes the number or the scope
-   * first. The rule has compared the paths with the stored ones, and its answer would no longer
-   * hold.
+   * first. Say that `{ org: 'north' }` was allowed because the match was in 'north'. If another
+   * call then moves the document to 'south', this write would move it back with south's number.
+   * With `renumber: false` that is allowed, so no condition is added.
    */
   protected missIfScopeChanged(slot: Slot, storedSlot: Slot, given: readonly ReadPath[]): void {
     const renumber = renumberFor(slot.sequence, this.call);
@@ -134,6 +140,7 @@ export abstract class MatchedWrite {
     if (renumber || isBlank(valueIn(storedSlot))) return;
     for (const readPath of given) {
       const path = fullPathOf(storedSlot.position, readPath);
+      // The stored value and the given one may be two spellings of one scope, so either passes.
       const sameScope = [this.match, slot.root.data].map(
         (data) => predictedValueAt(data, path) ?? null,
       );

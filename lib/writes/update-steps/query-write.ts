@@ -32,7 +32,10 @@ export interface QueryWrite {
 
 /** How a write is sent, which decides what the plugin can know of its matches. */
 export interface SendingMode {
-  /** The plugin doesn't read the documents that it will change, as in `updateMany`. */
+  /**
+   * The plugin can't plan the write for one match that it has read. This is so for `updateMany`,
+   * and for an operation of a `bulkWrite` whose filter is more than plain equalities.
+   */
   readonly matchesAreUnread: boolean;
   readonly isInBulk: boolean;
 }

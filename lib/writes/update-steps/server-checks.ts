@@ -28,8 +28,9 @@ export function withoutRefused(write: QueryWrite): QueryWrite {
 }
 
 /**
- * Throws if one of these writes matches a document that it is refused for. That takes one command
- * for all.
+ * Throws if one of these writes matches a document that it is refused for. The checks share one
+ * query where their filters can be joined. If that finds a document, more queries tell which
+ * check's error to throw.
  */
 export async function refuseWrongMatches(
   call: DriverCall,

@@ -136,6 +136,7 @@ export function numbersTouchedBy(
         if (isLeftAlone(sequence, position)) continue;
         // A discriminator shares the sequences of its base, and this key lists those once.
         const key = JSON.stringify([sequence.name, sequence.path, position]);
+        // 'lines.0.text' changes a part of the line at 'lines.0', while 'lines' gives it whole.
         const changesPartOfIt = position.length < path.length;
         if (changesPartOfIt) {
           getOrCreate(touched, key, () => new TouchedNumber(sequence, position, update));
