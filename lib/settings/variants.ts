@@ -44,8 +44,9 @@ const RULES = {
 const variants = hiddenField<Sequence, RecentMap<string, Sequence>>();
 
 /**
- * Whether a variant has a `reset` that the plugin's own format can't show, and no format of its
- * own.
+ * Whether a variant's `reset` can't take effect, because it inherits a format that doesn't show the
+ * period. An example is a tenant that gives only `reset: 'year'`, where the plugin's format is
+ * `INV-{seq}`. A write warns of this, and `previewOf` refuses it.
  */
 const hidesReset = hiddenField<Sequence, boolean>();
 
@@ -111,7 +112,7 @@ function callSettings(
 ): Promise<unknown> {
   const named = namedScope(definition, scope);
   // After one call has timed out, the write's later calls fail at once. Otherwise each of them
-  // would wait just as long again.
+  // would wait just as long again. `callSettings` only serves as the key to remember the error by.
   const timeout = remembered(context, callSettings, (): { error?: Error } => ({}));
   if (timeout.error) throw timeout.error;
   const onTimeout = (): Error => {
@@ -143,8 +144,9 @@ function isDatabaseError(error: unknown): boolean {
 }
 
 /**
- * Gives the variant for settings that are not saved yet. It also refuses what a write would only
- * warn of.
+ * Gives the variant for the `settings` that are passed to the handle's `format()`, so that an
+ * application can try them before it saves them. It also refuses a `reset` that the inherited
+ * format can't show, which a write would only warn of.
  */
 export function previewOf(sequence: Sequence, scope: readonly unknown[], given: unknown): Sequence {
   const variant = variantOf(sequence, scope, given);
@@ -221,7 +223,8 @@ function createVariant(declared: Sequence, settings: Data): Sequence {
 function definitionWith(declared: Definition, settings: Data): Definition {
   const { format, alsoRead = [] } = declared.options;
   // A scope may have used the plugin's format before it had its own, so those values must stay
-  // readable.
+  // readable. The plugin's format therefore joins `alsoRead`, if it is a template that is short
+  // enough for that option.
   const replacesFormat =
     settings.format && settings.format !== format && aShortFormat.accepts(format);
   const earlierFormats = replacesFormat ? [String(format)] : [];
@@ -246,9 +249,12 @@ function markedCopy(declared: Sequence, parts: VariantParts, mark: string): Sequ
 }
 
 /**
- * Tells whether two of a scope's periods would write the same text, because it has given only one
- * of `format` and `reset`, and that doesn't fit the other, which it inherits. Where the scope or
- * the plugin has given both, the repeats are taken to be wanted.
+ * Tells whether a scope's settings would make two periods write the same text by accident.
+ * `declared` is the plugin's definition, and `own` is that definition with the settings applied.
+ *
+ * Say that the plugin has `{YYYY}-{seq}` and resets each year. A scope that gives only the format
+ * `A-{seq}` would write `A-1` each year, so the answer is true. The repeats are taken to be wanted
+ * if the scope gives both `format` and `reset`, or if the plugin's own options repeat already.
  */
 function periodsWouldRepeatText(declared: Definition, settings: Data, own: Definition): boolean {
   const repeats = (definition: Definition): boolean =>
@@ -258,8 +264,10 @@ function periodsWouldRepeatText(declared: Definition, settings: Data, own: Defin
 }
 
 /**
- * Makes a variant's `series`: the same sequence, with the shortest periods that its format tells
- * apart.
+ * Makes a variant's `series`: the copy that its counters belong to, with the shortest periods that
+ * its format tells apart. With `{YYYY}-{seq}` and `reset: 'month'`, the series resets each year, so
+ * March and April both draw from the counter `2026`. The variant still gives the text of a value
+ * and the month in `periodField`.
  */
 function createSeries(
   declared: Sequence,
@@ -278,18 +286,22 @@ function createSeries(
   };
   const adapt = (sharer: Sequence): Sequence =>
     adaptSharer(sharer, withoutUndefined(settings), definition);
-  // Version 1.2 gives this same mark to the counter of each shorter period. So it takes this
-  // counter for a part of the series.
+  // This text must match that of version 1.2, which may use the same counters during a deploy. That
+  // version stores a counter for each shorter period, and treats all counters with this mark as one
+  // series. With the same mark, it allows for the numbers of this counter too.
   const mark = `${variantMark} within ${definition.reset ?? 'all'} ${definition.yearStart}`;
   return { ...markedCopy(declared, { definition, adapt }, mark), isSeries: true };
 }
 
 /**
  * Lengthens the periods until the format tells them apart. If it never does, the result has no
- * `reset`.
+ * `reset`. For example, a daily reset becomes monthly with `{YYYY}{MM}-{seq}`, and yearly with
+ * `{YYYY}-{seq}`.
  */
 function withPeriodsThatFormatShows(own: Definition): Definition {
   const tokens = own.template?.dateTokens ?? [];
+  // The longer periods follow the kind of year that the format shows: fiscal for a token such as
+  // `{FY}`, and otherwise the calendar year.
   const showsFiscalYear = tokens.some((token) => DATE_TOKENS[token].kind !== 'calendar');
   const yearStart = showsFiscalYear ? own.yearStart : CALENDAR_YEAR;
   const candidates = resetsThatContain(own.reset, yearStart);
@@ -307,8 +319,12 @@ function resetsThatContain(reset: Definition['reset'], yearStart: string): Reset
 
 /**
  * Applies a scope's settings to a sharer: another model's sequence that has the same name, and so
- * the same counters. Its documents must be read by this scope's periods too. If the settings don't
- * fit it, it takes only the periods, and its numbers are read from its `numberField`.
+ * the same counters. Its documents must be read by this scope's periods too. For example, if a
+ * tenant's invoices reset each month, the credit notes that share their numbers are read by month.
+ *
+ * A sharer without the `settings` option stays as it is. One for which these settings are invalid
+ * keeps its own format, and takes only `reset`, `yearStart` and `timeZone`. A value that its format
+ * can't read then counts only through its `numberField`, if it has one.
  */
 function adaptSharer(
   sharer: Sequence,
@@ -317,6 +333,7 @@ function adaptSharer(
 ): Sequence {
   if (!sharer.definition.settings) return sharer;
   try {
+    // The scope can be empty, because it is only used in the message of the error caught below.
     return variantOf(sharer, [], settings);
   } catch {
     return { ...sharer, definition: { ...sharer.definition, reset, yearStart, timeZone } };
