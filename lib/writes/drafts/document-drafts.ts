@@ -33,7 +33,10 @@ export function draftSequencesOf(model: AnyModel): Sequence[] {
   );
 }
 
-/** The sequences without `when` whose number this write generates for an old document. */
+/**
+ * The sequences without `when` for which the caller gave a value under `explicit: 'overwrite'`.
+ * That value was taken out of the write, so a match without a number gets a generated one.
+ */
 export function oldSequencesOf({ needs }: QueryWrite): Sequence[] {
   return needs?.droppedValuesOf.filter(({ definition }) => !definition.when) ?? [];
 }
@@ -139,7 +142,8 @@ export async function numberDueDocuments(
         .filter(({ slot }) => isAmong(slot.sequence, sequences))
         .filter(isDueStored);
       for (const { slot } of due) restartInTransactionIfGapless(slot.sequence, call);
-      // If another call numbers one first, the caller's copy is out of date all the same.
+      // This counts as a change even if another call numbers the draft first, because the
+      // document that the update returned lacks the number either way.
       if (due.length > 0) changed.add(sequence);
       return due;
     };

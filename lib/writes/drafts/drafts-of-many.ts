@@ -90,8 +90,14 @@ class UnnumberedMatches {
     private readonly writes: readonly QueryWrite[],
   ) {}
 
+  /**
+   * Reads the `_id`s before the writes, and chooses how to deal with late drafts. The writes skip
+   * them, unless one may insert or the lists of `_id`s would be too long. In those cases the late
+   * drafts are searched for after the writes.
+   */
   async find(inserts: Inserts): Promise<void> {
     const { call, sequences, writes } = this;
+    // A draft that one operation inserts and another issues can't be found beforehand.
     if (inserts === 'among others') {
       for (const sequence of sequences) restartInTransactionIfGapless(sequence, call);
     }
@@ -105,7 +111,10 @@ class UnnumberedMatches {
       this.#findLate = await watchForLateDrafts(call, writes, ifAnyUnnumbered(sequences));
   }
 
-  /** The condition, if one is needed, that a match of this write is a draft which was not found. */
+  /**
+   * Gives the condition that a match of this write is a late draft, or an empty list if the write
+   * needs none. If drafts 1 and 2 were found, it is "has no number, and its `_id` is not 1 or 2".
+   */
   ifLate(write: QueryWrite): Data[] {
     const { sequences } = this;
     const mayIssue = sequences.some(

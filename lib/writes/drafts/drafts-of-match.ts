@@ -26,8 +26,11 @@ export interface MatchDrafts {
 }
 
 /**
- * Tells whether the write may issue a draft in its match. Without `trustsForecast`, a draft is
- * looked at again even if the write seems to leave it a draft.
+ * Tells whether the write may issue a draft in its match, be it the document or a subdocument.
+ *
+ * Without `trustsForecast`, a draft is read again after the write, even if the write seems to leave
+ * it a draft. That is for a write that may itself change a number, and for one that keeps missing
+ * because others change what `when` reads.
  */
 export function draftsOfMatch(
   call: DriverCall,
@@ -36,14 +39,19 @@ export function draftsOfMatch(
   trustsForecast: boolean,
 ): MatchDrafts {
   const inSubdocuments = write.needs?.mayIssueSubdocumentsOf ?? [];
-  const followed = hasSubdocumentDrafts(call, inSubdocuments, [write], match) ? inSubdocuments : [];
+  const toReadAgain = hasSubdocumentDrafts(call, inSubdocuments, [write], match)
+    ? inSubdocuments
+    : [];
   const own = draftOfDocument(call, write, match, trustsForecast);
-  return { missIf: own.missIf, sequences: [...own.sequences, ...followed] };
+  return { missIf: own.missIf, sequences: [...own.sequences, ...toReadAgain] };
 }
 
 /**
  * Judges the top-level document. If it is numbered or will stay a draft, the write gets conditions
  * that make it miss should that change. Otherwise it is read again after the write.
+ *
+ * Say that `when` reads `status`, and the write sets only `note` on a draft. The write must then
+ * miss if the document has no number and another `status` than the one that was read.
  */
 function draftOfDocument(
   call: DriverCall,
@@ -69,7 +77,7 @@ function draftOfDocument(
     return { missIf: [], sequences };
   }
 
-  // A document of another kind may have another `when`.
+  // The discriminator key must stay too, because another discriminator may have another `when`.
   const kindKey = kindKeyOf(model);
   const changed = ifChanged(kindKey ? [...whenPaths, [kindKey]] : whenPaths, match);
   const ifOtherDraft = { $and: [ifAnyUnnumbered(lacking), { $or: changed }] };

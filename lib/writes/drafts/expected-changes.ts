@@ -55,12 +55,13 @@ export class PossibleValues {
 
   constructor(writes: readonly QueryWrite[]) {
     for (const [path, value] of writes.flatMap(valuesWrittenBy)) {
-      const [known] = withoutPositions([path]);
-      const entry = getOrCreate(this.#byPath, known.join('.'), () => ({
-        path: known,
+      const [plainPath] = withoutPositions([path]);
+      const entry = getOrCreate(this.#byPath, plainPath.join('.'), () => ({
+        path: plainPath,
         values: new Map(),
       }));
-      const result = known.length === path.length ? value : UNKNOWN;
+      // A write to one element, such as `lines.0.paid`, doesn't tell what the whole array will hold.
+      const result = plainPath.length === path.length ? value : UNKNOWN;
       entry.values.set(jsonOf(result), result);
     }
   }
@@ -72,6 +73,7 @@ export class PossibleValues {
       .map(({ path }) => path);
   }
 
+  /** Lists the values that the writes give this path, except those that the server computes. */
   constantsAt(path: Segments): unknown[] {
     const values = this.#byPath.get(path.join('.'))?.values.values() ?? [];
     return [...values].filter((value) => value !== UNKNOWN);

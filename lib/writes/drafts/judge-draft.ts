@@ -16,11 +16,11 @@ import { mayDiffer, type Expected } from './expected-changes';
 
 /** The slots of these sequences that will have no number after the update. */
 export function draftsIn(
-  called: AnyModel,
+  calledModel: AnyModel,
   sequences: readonly Sequence[],
   { data }: Expected,
 ): Slot[] {
-  return slotsOf({ model: modelForData(called, data), data }).filter(
+  return slotsOf({ model: modelForData(calledModel, data), data }).filter(
     (slot) => isBlank(valueIn(slot)) && isAmong(slot.sequence, sequences),
   );
 }
@@ -45,6 +45,7 @@ export function pathsKeepingDrafts(
   if (drafts.some(({ sequence }) => !sequence.definition.when)) return undefined;
   try {
     const owner = drafts[0].root.model.hydrate(copyTree(expected.data));
+    // `when` may use what an `init` hook has computed, and the paths behind that are not known.
     if (hasStateFromHooks(owner)) return undefined;
     const whenPaths: Segments[] = [];
     for (const slot of drafts) {
@@ -61,8 +62,12 @@ export function pathsKeepingDrafts(
 }
 
 /**
- * A draft is numbered after its update is stored. So a date or a scope that can get no number must
- * be refused now, or the draft would be issued without one. `otherDates` may take its date's place.
+ * Throws if the update may issue a draft whose date or scope can get no number, such as a date in
+ * the year 10000. A draft is numbered after its update is stored, so a later error would leave it
+ * issued without a number. Nothing is refused if all the drafts will stay drafts.
+ *
+ * `otherDates` gives the dates that the writes may set, for when it is not known which of several
+ * writes will match the document. Each of them is checked too.
  */
 export function refuseUnusableDateOrScope(
   drafts: readonly Slot[],
@@ -80,6 +85,7 @@ export function refuseUnusableDateOrScope(
 function requireCounterId(slot: Slot, expected: Expected, otherDates: readonly unknown[]): void {
   const { sequence } = slot;
   if (sequence.readPaths.length === 0) return;
+  // With the state 'numbered', `scopeOf` reads a missing path's default without writing it.
   const scope = scopeOf({ ...slot, state: 'numbered' });
   const { date } = sequence;
   const isDateKnown = date !== undefined && !mayDiffer(expected, [date.segments]);
@@ -89,6 +95,7 @@ function requireCounterId(slot: Slot, expected: Expected, otherDates: readonly u
     sequence.scope.map(({ segments }) => segments),
   );
   for (const value of [ownDate, ...otherDates]) {
+    // Only the date is checked if the scope is unknown, or if its `settings` are yet to be applied.
     if (isScopeKnown && !hasSettings(sequence)) idAt(sequence, scope, value);
     else dayFrom(sequence, value);
   }

@@ -73,6 +73,8 @@ export class SavedDrafts {
   async numberIfIssued(call: DriverCall): Promise<void> {
     // In a transaction, another's write of the same document is a conflict.
     if (call.session?.inTransaction()) return;
+    // `judgedOn` is the document with the save's changes, as `when` saw it. If the stored document
+    // differs from that at a path which `when` read, another write has changed it.
     const changedSince = this.documents.map(({ root, whenPaths, drafts: [{ judgedOn }] }) => ({
       filter: {
         _id: { $eq: dataOf(root.data)._id },
@@ -103,7 +105,10 @@ export class SavedDrafts {
   }
 }
 
-/** The paths that `when` read to say that this is still a draft. */
+/**
+ * Lists the paths that `when` read to say that this is still a draft. Another write that changes
+ * one of them may issue it.
+ */
 function pathsAtRisk(slot: Slot): Segments[] {
   const judged = slot.asStored ?? slot.document;
   if (!isDocument(judged)) return [];
