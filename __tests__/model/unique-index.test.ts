@@ -107,7 +107,7 @@ test('a script that disconnects while the index is being built gets no warning',
   await failCommand({ failCommands: ['createIndexes'], blockConnection: true, blockTimeMS: 500 });
   const script = `
     const mongoose = require('mongoose');
-    const { autoIncrement } = require('../plugin/dist');
+    const { autoIncrement } = require('./dist');
     const schema = new mongoose.Schema({});
     for (const field of ['a', 'b']) schema.plugin(autoIncrement, { field });
     const Item = mongoose.model('Item', schema);
