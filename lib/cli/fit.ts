@@ -5,8 +5,8 @@
 import { countersNamed } from '../counter/key';
 import { findCounters } from '../counter/store';
 import type { Sequence } from '../model/sequence';
+import { nameIn, FilteredScan } from '../routines/filtered-scan';
 import { indexesOf } from '../routines/index-state';
-import { nameIn, Survey } from '../routines/survey';
 import { areSamePaths } from '../support/paths';
 import { isPeriodOf } from '../values/period';
 import { isBlank } from '../values/values';
@@ -56,7 +56,7 @@ export async function requireFittingCounters(sequence: Sequence): Promise<void> 
  */
 export async function requireReadable(sequence: Sequence): Promise<void> {
   let example: unknown;
-  for await (const rows of new Survey(sequence).rows()) {
+  for await (const rows of new FilteredScan(sequence).rows()) {
     for (const { reading, stored } of rows) {
       if (reading) return;
       if (!isBlank(stored.value)) example ??= stored.value;

@@ -8,8 +8,8 @@ import {
   type Filter,
   type PeriodWhere,
 } from '../routines/arguments';
+import { FilteredScan } from '../routines/filtered-scan';
 import { list } from '../routines/list';
-import { Survey } from '../routines/survey';
 import { isPlainObject, type Data } from '../support/data';
 import { wholeNumberIn } from '../values/values';
 import { InexactNumber } from './exact-json';
@@ -88,14 +88,14 @@ export async function requireMatch(sequence: Sequence, flags: WhereFlags): Promi
   if (given.length === 0) return;
   // `--date` is left out, so a date in a period that has no numbers yet is not an error.
   const filter = { ...filterOf(sequence, flags), date: undefined };
-  const survey = new Survey(sequence, filter);
-  for await (const rows of survey.rows()) {
+  const filteredScan = new FilteredScan(sequence, filter);
+  for await (const rows of filteredScan.rows()) {
     for (const row of rows) {
-      if (survey.selectsRow(row)) return;
+      if (filteredScan.selectsRow(row)) return;
     }
   }
   // A scope whose settings are invalid does exist, although it gives no rows.
-  if (survey.invalid.length > 0) return;
+  if (filteredScan.invalid.length > 0) return;
   const firstCounter = await list(sequence, filter).next();
   if (!firstCounter.done) return;
   const named = given.map((name) => `--${name} ${flags[name]}`).join(' with ');

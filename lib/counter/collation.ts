@@ -11,7 +11,7 @@ import { createHash } from 'node:crypto';
 import { collationOf, type Sequence } from '../model/sequence';
 import { nativeCollection } from '../seams/collections';
 import type { Collection } from '../seams/types';
-import { limited } from '../support/batches';
+import { concurrencyLimiter } from '../support/batches';
 import type { Data } from '../support/data';
 import { codeOf, COLLECTION_EXISTS, DUPLICATE_KEY } from '../support/driver';
 import { getOrCreate, RecentMap } from '../support/maps';
@@ -36,7 +36,7 @@ const firstSpellingsOf = perClient(() => new RecentMap<string, Promise<Spelling>
 /** The calls of `prepareCollection` that are running, by the name of the collection. */
 const preparationsOf = perClient(() => new Map<string, Promise<void>>());
 /** Limits the look-ups that run at once, since one bulk write may have thousands of scopes. */
-const lookUpLimiterOf = perClient(() => limited(16));
+const lookUpLimiterOf = perClient(() => concurrencyLimiter(16));
 
 /**
  * Gives the counter that belongs to the first spelling of this counter's scope. If the scope is
@@ -69,7 +69,7 @@ async function spellingFor(counter: Counter, recordsIfNew: boolean): Promise<Spe
   }
   const withoutPeriod = counterOf(sequence, { scope: id.scope, period: null });
   const scope = await firstSpelling(withoutPeriod, recordsIfNew);
-  if (sequence.isSeries) return scope;
+  if (sequence.hasLongerPeriods) return scope;
   return firstSpelling(counterOf(sequence, { scope, period: id.period }), recordsIfNew);
 }
 

@@ -52,7 +52,7 @@ export class Command {
     private readonly deadline: number,
     private readonly server: Server,
   ) {
-    this.collection = countersOf(sequence);
+    this.collection = countersCollectionOf(sequence);
   }
 
   /**
@@ -146,7 +146,7 @@ async function askServer(sequence: Sequence): Promise<Server> {
   const { connection, definition } = sequence;
   // This read only waits for the connection. Mongoose buffers the calls on a collection until it
   // is connected, but not those on a database, such as the `hello` below.
-  await countersOf(sequence).findOne(
+  await countersCollectionOf(sequence).findOne(
     { _id: null },
     { maxTimeMS: definition.timeoutMS, readPreference: 'primary' },
   );
@@ -156,7 +156,7 @@ async function askServer(sequence: Sequence): Promise<Server> {
 }
 
 /** Gives the driver's collection that holds the sequence's counters. */
-export function countersOf({ connection, definition }: Sequence): Collection {
+export function countersCollectionOf({ connection, definition }: Sequence): Collection {
   return nativeCollection(connection, definition.counterCollection);
 }
 

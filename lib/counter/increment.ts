@@ -7,7 +7,7 @@
  *   sent singly.
  */
 import { declaredOf, type Sequence } from '../model/sequence';
-import { groupBy, limited } from '../support/batches';
+import { groupBy, concurrencyLimiter } from '../support/batches';
 import { codeOf } from '../support/driver';
 import { getOrCreate } from '../support/maps';
 import { sleep } from '../support/timers';
@@ -29,7 +29,7 @@ const DEFAULT_POOL_SIZE = 100;
 /** Gives the queue for draws outside any transaction. Each attempt of a transaction has its own. */
 export const queueOf = perClient(() => new CounterQueue(increment));
 
-type Limiter = ReturnType<typeof limited>;
+type Limiter = ReturnType<typeof concurrencyLimiter>;
 
 const poolLimiters = new WeakMap<Sequence, Limiter>();
 
@@ -41,7 +41,7 @@ const poolLimiters = new WeakMap<Sequence, Limiter>();
 function poolLimiterOf(sequence: Sequence): Limiter {
   return getOrCreate(poolLimiters, declaredOf(sequence), () => {
     const poolSize = sequence.connection.getClient()?.options?.maxPoolSize || DEFAULT_POOL_SIZE;
-    return limited(Math.max(1, poolSize - 1));
+    return concurrencyLimiter(Math.max(1, poolSize - 1));
   });
 }
 

@@ -11,7 +11,7 @@ import { freshRead } from '../support/driver';
 import { show } from '../support/rules';
 import { INT64, within } from '../values/steps';
 import { wholeNumberIn } from '../values/values';
-import { countersOf, runCommand, type Command, type CounterTransaction } from './command';
+import { countersCollectionOf, runCommand, type Command, type CounterTransaction } from './command';
 import { perClient, type Counter } from './counter';
 
 /** A counter's document, as it was read. docs/counter-format.md describes its fields. */
@@ -103,7 +103,7 @@ async function cursorOver(
   filter: Data,
   options: mongo.FindOptions,
 ): Promise<mongo.FindCursor> {
-  return countersOf(sequence).find(filter, {
+  return countersCollectionOf(sequence).find(filter, {
     ...freshRead(options.session),
     ...options,
     ...EXACT_TYPES,

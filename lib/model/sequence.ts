@@ -66,14 +66,14 @@ export interface Sequence {
   /**
    * The copy of this sequence that chooses the counter, if a scope's format can't tell its periods
    * apart. The copy resets less often, or never. For example, with `reset: 'year'`, a tenant's
-   * format `A-{seq}` would repeat `A-1` each year. That tenant's `series` therefore has no `reset`.
+   * format `A-{seq}` would repeat `A-1` each year. That tenant's `withLongerPeriods` therefore has no `reset`.
    */
-  readonly series?: Sequence;
+  readonly withLongerPeriods?: Sequence;
   /**
-   * Whether this is the `series` of another sequence. If so, `periodField` holds shorter periods
+   * Whether this is the `withLongerPeriods` of another sequence. If so, `periodField` holds shorter periods
    * than this one's.
    */
-  readonly isSeries?: boolean;
+  readonly hasLongerPeriods?: boolean;
   /**
    * A model's sequence of the same name, whose documents seed the counter. It is set only on the
    * sequence that `counterModel`'s `increment` makes up, which has no documents of its own.

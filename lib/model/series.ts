@@ -64,7 +64,7 @@ function storagePlaceOf(sequence: Sequence): string {
   return JSON.stringify([
     sequence.model.collection.collectionName,
     sequence.path,
-    documentsOf(sequence),
+    documentFilterOf(sequence),
   ]);
 }
 
@@ -76,7 +76,7 @@ function storagePlaceOf(sequence: Sequence): string {
  * then gets `{ __t: 'Credit' }`, and the base's gets `{ __t: { $nin: ['Credit'] } }`. If all the
  * discriminators number the path as the base does, the filter is `{}`.
  */
-export function documentsOf(sequence: Sequence): Data {
+export function documentFilterOf(sequence: Sequence): Data {
   const { model, filter } = sequence;
   const base = baseModelOf(model) ?? model;
   if (Object.keys(filter).length > 0 || !base.discriminators) return filter;

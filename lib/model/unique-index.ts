@@ -10,7 +10,7 @@
 import { baseModelOf, discriminatorFilterOf } from '../seams/schemas';
 import { type AnyModel } from '../seams/types';
 import type { Data } from '../support/data';
-import { codeOf, DUPLICATE_KEY, fieldsOf } from '../support/driver';
+import { codeOf, DUPLICATE_KEY, errorFieldsOf } from '../support/driver';
 import { ancestorsOf } from '../support/paths';
 import { BLANK, repeatsBetweenPeriods } from '../values/values';
 import { warnOnce } from '../warnings';
@@ -72,7 +72,7 @@ function sequencesToIndex(model: AnyModel): Sequence[] {
 function warnIfBuildFails(model: AnyModel, sequences: readonly Sequence[]): void {
   model.on('index-single-done', (error: Error | null, keys: Data, options: Data) => {
     if (!error || CLOSED_BY_APPLICATION.includes(error.name)) return;
-    const sequence = sequences.find((candidate) => guards([keys, options], candidate));
+    const sequence = sequences.find((candidate) => isUniqueIndexFor([keys, options], candidate));
     if (!sequence) return;
     warnOnce(
       'NEXTVAL_NO_INDEX',
@@ -103,11 +103,11 @@ export function uniqueIndexOf(sequence: Sequence): Index | undefined {
   const { model, filter } = sequence;
   const owner = Object.keys(filter).length > 0 ? model : (baseModelOf(model) ?? model);
   const indexes: Index[] = owner.schema.indexes();
-  return indexes.find((index) => guards(index, sequence));
+  return indexes.find((index) => isUniqueIndexFor(index, sequence));
 }
 
 /** The paths that are the keys of the sequence's unique index, in order. */
-export function keysOf(sequence: Sequence): string[] {
+export function uniqueIndexKeysOf(sequence: Sequence): string[] {
   const { scope, periodPath } = sequence;
   const keys = scope.map(({ path }) => path);
   if (periodPath && indexesPeriod(sequence)) keys.push(periodPath.path);
@@ -116,8 +116,8 @@ export function keysOf(sequence: Sequence): string[] {
 }
 
 /** Whether the index is unique and has exactly the sequence's keys, in any order. */
-export function guards([keys, { unique }]: Index, sequence: Sequence): boolean {
-  const paths = keysOf(sequence);
+export function isUniqueIndexFor([keys, { unique }]: Index, sequence: Sequence): boolean {
+  const paths = uniqueIndexKeysOf(sequence);
   return (
     Boolean(unique) &&
     Object.keys(keys).length === paths.length &&
@@ -127,16 +127,18 @@ export function guards([keys, { unique }]: Index, sequence: Sequence): boolean {
 
 /** Whether the error reports a duplicate key in an index that has exactly the sequence's keys. */
 export function isRefusedByOwnIndex(sequence: Sequence, error: unknown): boolean {
-  const { keyPattern = {} } = fieldsOf(error);
-  return codeOf(error) === DUPLICATE_KEY && guards([keyPattern, { unique: true }], sequence);
+  const { keyPattern = {} } = errorFieldsOf(error);
+  return (
+    codeOf(error) === DUPLICATE_KEY && isUniqueIndexFor([keyPattern, { unique: true }], sequence)
+  );
 }
 
 /** The index to add for the sequence, as a list that is empty if none is needed. */
 function indexesFor(sequence: Sequence, applicationIndexes: Index[]): Index[] {
   const { definition, path, containers, filter } = sequence;
   if (!definition.index || path === '_id' || containers.length > 0) return [];
-  if (applicationIndexes.some((index) => guards(index, sequence))) return [];
-  const paths = keysOf(sequence);
+  if (applicationIndexes.some((index) => isUniqueIndexFor(index, sequence))) return [];
+  const paths = uniqueIndexKeysOf(sequence);
   const $or = Object.values(numberedBounds()).map((bound) => ({ [path]: bound }));
   const options = {
     // The default name would clash with a plain index on these keys, or another discriminator's.
@@ -166,7 +168,7 @@ export function unnumberedFilter(path: string): Data {
  * `{ deleted: false }`. The documents that don't meet them may repeat a value. Returns undefined if
  * the index covers every numbered document, or if there is none.
  */
-export function guardedBy(sequence: Sequence): Data | undefined {
+export function applicationIndexFilterOf(sequence: Sequence): Data | undefined {
   const [, options] = uniqueIndexOf(declaredOf(sequence)) ?? [];
   const isPluginIndex = String(options?.name).startsWith('nextval_');
   if (isPluginIndex) return undefined;

@@ -45,7 +45,7 @@ export function waitsForHooks(slot: Slot, { session }: WriteContext): boolean {
 /**
  * Whether a save may draw again, where a later hook has set its scope and none has read the number.
  */
-export function forgivesMove({ slot, target }: Assignment): boolean {
+export function mayDrawAgain({ slot, target }: Assignment): boolean {
   return target.id.scope.includes(null) && timingOf(slot.sequence) !== 'at once';
 }
 

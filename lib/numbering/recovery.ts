@@ -8,8 +8,14 @@
 import { runCommand } from '../counter/command';
 import { catchUp } from '../counter/seeding';
 import { asLong } from '../counter/store';
-import { keysOf } from '../model/unique-index';
-import { bulkResultOf, codeOf, DOCUMENT_INVALID, DUPLICATE_KEY, fieldsOf } from '../support/driver';
+import { uniqueIndexKeysOf } from '../model/unique-index';
+import {
+  bulkResultOf,
+  codeOf,
+  DOCUMENT_INVALID,
+  DUPLICATE_KEY,
+  errorFieldsOf,
+} from '../support/driver';
 import { show } from '../support/rules';
 import { escapeRegex } from '../values/format';
 import { clearNumber } from './assignments';
@@ -104,7 +110,7 @@ function explainOtherIndex(error: unknown, assignments: readonly Assignment[]): 
   const failure = error as Error;
   const { message } = failure;
   for (const sequence of new Set(assignments.map(({ slot }) => slot.sequence))) {
-    const lacking = keysOf(sequence).find((path) => !namesKey(message, path));
+    const lacking = uniqueIndexKeysOf(sequence).find((path) => !namesKey(message, path));
     if (!lacking || !namesKey(message, sequence.path) || sequence.path === '_id') continue;
     const [, index] = /index: (.*?) (collation|dup key):/.exec(message) ?? [];
     const advice =
@@ -133,7 +139,7 @@ function refusalsIn(
   }
   const code = codeOf(error);
   return code === DUPLICATE_KEY || code === DOCUMENT_INVALID
-    ? [{ index: 0, code, errmsg: fieldsOf(error).message }]
+    ? [{ index: 0, code, errmsg: errorFieldsOf(error).message }]
     : [];
 }
 

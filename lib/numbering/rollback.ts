@@ -33,7 +33,7 @@ export function tieToAttempt(assignment: Assignment, current: Attempt | undefine
   const attempt = attemptOf(assignment);
   const { slot } = assignment;
   if (!attempt || !slot.document || !slot.root.document) return;
-  if (attempt.own) attempt.own.onAbort(() => clearIfRolledBack(slot, {}));
+  if (attempt.ownTransaction) attempt.ownTransaction.onAbort(() => clearIfRolledBack(slot, {}));
   else undoSaves.set(assignment, snapshot(slot.document, slot.root.document));
 }
 

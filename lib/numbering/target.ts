@@ -43,7 +43,7 @@ export async function targetIn(
   { isReadOnly }: WriteContext,
 ): Promise<Target> {
   const id = pick(sequence);
-  const counter = counterOf(sequence.series ?? sequence, countedIn(sequence, id));
+  const counter = counterOf(sequence.withLongerPeriods ?? sequence, countedIn(sequence, id));
   const hasSpellings = id.scope.some((value) => typeof value === 'string') && collationOf(sequence);
   return {
     sequence,
@@ -56,9 +56,10 @@ export async function targetIn(
  * Gives the id under which a period is really counted. With the format `'A-{seq}'` and a yearly
  * reset, 2026 and 2027 would write the same text, so they share a counter.
  */
-function countedIn({ series, definition }: Sequence, id: CounterId): CounterId {
-  if (!series || id.period === null || !isPeriodOf(definition.reset, id.period)) return id;
-  const { reset, yearStart } = series.definition;
+function countedIn({ withLongerPeriods, definition }: Sequence, id: CounterId): CounterId {
+  if (!withLongerPeriods || id.period === null || !isPeriodOf(definition.reset, id.period))
+    return id;
+  const { reset, yearStart } = withLongerPeriods.definition;
   const first = firstDayOf(id.period, definition.yearStart);
   return { scope: id.scope, period: reset ? periodOfDay(first, reset, yearStart) : null };
 }

@@ -7,7 +7,7 @@ import { locate } from '../model/locate';
 import type { Sequence } from '../model/sequence';
 import { readsOf, recordOf } from '../numbering/record';
 import type { Definition } from '../options/options';
-import { aroundCopies, isDocument, ownerOf } from '../seams/documents';
+import { aroundToObject, isDocument, ownerOf } from '../seams/documents';
 import { addOnce } from '../seams/schemas';
 import type { AnyDocument, AnyModel, AnySchema } from '../seams/types';
 import { getOrCreate } from '../support/maps';
@@ -63,7 +63,7 @@ export function watchWrittenPaths(
  * the number. A copy runs every getter, so it doesn't show which paths the hook needs.
  */
 export function exemptCopies(model: AnyModel): void {
-  aroundCopies(model, (document, copy) => {
+  aroundToObject(model, (document, copy) => {
     const reads = readsOf(document);
     if (!reads || reads.isClosed) return copy();
     reads.noteCopy();

@@ -13,14 +13,14 @@ import { getOrCreate } from '../support/maps';
 import { isPast, origin } from '../values/steps';
 import { isBlank, namedScope, reportedNumber } from '../values/values';
 import type { Filter } from './arguments';
-import { expectsDocuments, NumbersByCounter, type CounterNumbers } from './numbers-by-counter';
 import { countDue } from './due';
 import { Duplicates } from './duplicates';
+import { addSample, SAMPLE_SIZE, FilteredScan } from './filtered-scan';
 import { indexesOf, type IndexState } from './index-state';
 import { nameOf, type CounterName } from './list';
+import { expectsDocuments, NumbersByCounter, type CounterNumbers } from './numbers-by-counter';
 import { Shapes, type Shape } from './shapes';
 import { requireKnownPeriod } from './stored-counters';
-import { addSample, SAMPLE_SIZE, Survey } from './survey';
 
 /**
  * What `audit` found. For a sequence in subdocuments, the counts are of subdocuments.
@@ -84,7 +84,7 @@ export async function audit(sequence: Sequence, filter?: Filter): Promise<AuditR
   await requireKnownPeriod(sequence, filter);
   const indexes = await indexesOf(sequence);
   const result = emptyResult(indexes.state);
-  const filteredScan = new Survey(sequence, filter);
+  const filteredScan = new FilteredScan(sequence, filter);
   const numbersByCounter = new NumbersByCounter(filteredScan);
   const duplicates = new Duplicates(filteredScan);
   const shapes = new Shapes();
@@ -250,7 +250,7 @@ async function countCopies(
 }
 
 /** Whether the slot would get its number from a counter that the filter selects. */
-function isSelected(filteredScan: Survey, slot: Slot): boolean {
+function isSelected(filteredScan: FilteredScan, slot: Slot): boolean {
   const scope = filteredScan.scopes.find(
     scopeFrom(filteredScan.sequence, (readPath) => valueOfReadPath(slot, readPath)),
   );

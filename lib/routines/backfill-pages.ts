@@ -10,10 +10,10 @@ import { collectionOf, type Sequence } from '../model/sequence';
 import { projectionFor } from '../numbering/stored-documents';
 import { batchesFrom } from '../scan/cursor';
 import { literal, withVariables, type Expression } from '../scan/expressions';
-import { inBatches, limited } from '../support/batches';
+import { inBatches, concurrencyLimiter } from '../support/batches';
 import type { Data } from '../support/data';
 import { freshRead } from '../support/driver';
-import { pathsOf } from '../syntax/filters';
+import { pathsInFilter } from '../syntax/filters';
 import { idCondition } from './id-ranges';
 
 interface PageSource {
@@ -26,7 +26,7 @@ interface PageSource {
 
 /** The documents of a backfill, a page at a time, with the next page read ahead. */
 export class Pages {
-  readonly #inTurn = limited(1);
+  readonly #inTurn = concurrencyLimiter(1);
   #next: Promise<Data[]>;
   #hasStarted = false;
 
@@ -69,7 +69,7 @@ export class Pages {
 
 /** Keeps the planner on the `_id` index, except for a text search, which needs its own. */
 export function idHint(filter: Data): Data {
-  return pathsOf(filter).includes('$text') ? {} : { hint: { _id: 1 } };
+  return pathsInFilter(filter).includes('$text') ? {} : { hint: { _id: 1 } };
 }
 
 interface PageOptions {

@@ -15,7 +15,7 @@ import { type DocumentToFill } from '../numbering/store-numbers';
 import { isDueStored, readByIds, documentsToFill } from '../numbering/stored-documents';
 import { aPath } from '../options/option-table';
 import { baseModelOf } from '../seams/schemas';
-import { limited, runWorkers } from '../support/batches';
+import { concurrencyLimiter, runWorkers } from '../support/batches';
 import type { Data } from '../support/data';
 import { aBoolean, aFunction, anObject, anything, aSignal, between, oneOf } from '../support/rules';
 import { checkArguments } from './arguments';
@@ -24,9 +24,9 @@ import { requireWritable } from './backfill-limits';
 import { idHint, pagesById, sortedPages } from './backfill-pages';
 import { numberBatch, ValidScopes } from './batches';
 import { countDue } from './due';
+import { FilteredScan } from './filtered-scan';
 import { idCondition, restoreBound } from './id-ranges';
 import { seedFirst } from './seed';
-import { Survey } from './survey';
 
 /**
  * The options of `backfill`.
@@ -150,7 +150,7 @@ export async function backfill(
   let total = 0;
   try {
     if (from === undefined && !dryRun) {
-      await seedFirst(new Survey(sequence, undefined, signal), { isForBackfill: true });
+      await seedFirst(new FilteredScan(sequence, undefined, signal), { isForBackfill: true });
     }
     const range = { $and: [filter, ...bounds] };
     if (onProgress) total = await countToNumber(sequence, range, { readPreference, signal });
@@ -165,7 +165,12 @@ export async function backfill(
   const pages = sort
     ? sortedPages(sequence, filterBeforeTo, { ...paging, sort })
     : pagesById(sequence, filterBeforeTo, paging);
-  const batch = { filter, hasDocuments: !sort, inOrder: limited(1), writeOptions: idHint(filter) };
+  const batch = {
+    filter,
+    hasDocuments: !sort,
+    inOrder: concurrencyLimiter(1),
+    writeOptions: idHint(filter),
+  };
   const valid = new ValidScopes();
   const select = (documents: readonly Data[], context: WriteContext): Promise<DocumentToFill[]> =>
     valid.among(

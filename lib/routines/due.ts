@@ -1,7 +1,7 @@
 /** Counts the documents that should have a number and don't, for a sequence with `when`. */
 import type { mongo } from 'mongoose';
 import { collectionOf, type Sequence } from '../model/sequence';
-import { documentsOf } from '../model/series';
+import { documentFilterOf } from '../model/series';
 import { lacksNumber } from '../numbering/decide';
 import { rootOf, type Slot } from '../numbering/slot';
 import { slotsFor } from '../numbering/walk';
@@ -22,7 +22,7 @@ export async function countDue(
 ): Promise<number> {
   const blank = sequence.containers.length === 0 ? { [sequence.path]: BLANK } : {};
   const cursor = await collectionOf(sequence).find(
-    { $and: [filter, documentsOf(sequence), blank] },
+    { $and: [filter, documentFilterOf(sequence), blank] },
     { ...freshRead(options.session), batchSize: BATCH_SIZE, ...options },
   );
   let count = 0;

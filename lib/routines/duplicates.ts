@@ -18,7 +18,7 @@ import { render } from '../values/format';
 import { asPeriod } from '../values/period';
 import { scopeJson } from '../values/scope';
 import { isBlank, repeatsBetweenPeriods } from '../values/values';
-import type { Survey } from './survey';
+import type { FilteredScan } from './filtered-scan';
 
 /**
  * Identifies a value or a number within a counter. Most keys have an empty `text`, and many differ
@@ -45,7 +45,7 @@ export class Duplicates {
   /** The unique index compares text by the schema's collation. */
   readonly #ignoresCase: boolean;
 
-  constructor(private readonly filteredScan: Survey) {
+  constructor(private readonly filteredScan: FilteredScan) {
     const { strength = 3, caseLevel } = collationOf(filteredScan.sequence) ?? {};
     this.#ignoresCase = strength < 3 && !caseLevel;
   }

@@ -5,10 +5,10 @@ import { aWholeNumber } from '../support/rules';
 import { reportedNumber } from '../values/values';
 import { filterFrom, PERIOD_RULES, type PeriodWhere } from './arguments';
 import { bsonOrder } from './bson-order';
-import { expectsDocuments, NumbersByCounter, type CounterNumbers } from './numbers-by-counter';
+import { FilteredScan } from './filtered-scan';
 import { nameOf, type CounterName } from './list';
+import { expectsDocuments, NumbersByCounter, type CounterNumbers } from './numbers-by-counter';
 import { requireKnownPeriod } from './stored-counters';
-import { Survey } from './survey';
 
 /**
  * The options of `gaps`.
@@ -40,7 +40,7 @@ export async function* gaps(sequence: Sequence, options: GapsOptions = {}): Asyn
   await requireKnownPeriod(sequence, filter);
   const from = options.from === undefined ? undefined : BigInt(options.from);
   const { definition } = sequence;
-  const filteredScan = new Survey(sequence, filter);
+  const filteredScan = new FilteredScan(sequence, filter);
   const numbersByCounter = new NumbersByCounter(filteredScan);
   await numbersByCounter.noteCounters();
   for await (const rows of filteredScan.rows({ projection: { _id: 0 } })) {

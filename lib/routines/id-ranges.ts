@@ -9,8 +9,8 @@ import { isPlainObject, type Data } from '../support/data';
 import { between } from '../support/rules';
 import { checkArgument } from './arguments';
 import { requireWritable } from './backfill-limits';
+import { FilteredScan } from './filtered-scan';
 import { seedFirst } from './seed';
-import { Survey } from './survey';
 
 /**
  * A range of `_id`s, as `split` returns it. Pass it to `backfill`.
@@ -66,7 +66,7 @@ export const aPartCount = between(1, 10_000);
 export async function split(sequence: Sequence, parts: number, seeds = true): Promise<IdRange[]> {
   checkArgument(sequence, 'parts', parts, aPartCount);
   await requireWritable(sequence, 'backfill');
-  if (seeds) await seedFirst(new Survey(sequence), { isForBackfill: true });
+  if (seeds) await seedFirst(new FilteredScan(sequence), { isForBackfill: true });
 
   const collection = collectionOf(sequence);
   const total = Number(await collection.countDocuments(sequence.filter));

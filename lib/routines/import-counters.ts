@@ -16,11 +16,11 @@ import { scopeJson, type CounterId } from '../values/scope';
 import { furthest, lastCovering } from '../values/steps';
 import { wholeNumberIn } from '../values/values';
 import { checkArguments } from './arguments';
+import { FilteredScan } from './filtered-scan';
 import { importEntries } from './import-entries';
 import { oldCountersOf, type ImportEntriesOptions, type ImportOptions } from './import-sources';
 import { resolveCounterValues } from './list';
 import { seedFirst } from './seed';
-import { Survey } from './survey';
 
 /** What `importCounters` did. */
 export interface ImportResult {
@@ -50,7 +50,7 @@ export async function importCounters(
 
   // The stored values are seeded first, because a counter that exists is never seeded
   // automatically.
-  if (!options.dryRun) await seedFirst(new Survey(sequence));
+  if (!options.dryRun) await seedFirst(new FilteredScan(sequence));
   let imported = 0;
   for await (const batch of inBatches(counters)) {
     const values = await resolveCounterValues(sequence, batch, { isReadOnly: options.dryRun });

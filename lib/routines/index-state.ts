@@ -2,7 +2,7 @@
 import type { mongo } from 'mongoose';
 import { collectionOf, type Sequence } from '../model/sequence';
 import { sequencesOfFamily } from '../model/sequences';
-import { guards, uniqueIndexOf } from '../model/unique-index';
+import { isUniqueIndexFor, uniqueIndexOf } from '../model/unique-index';
 import { baseModelOf } from '../seams/schemas';
 import { codeOf } from '../support/driver';
 
@@ -35,7 +35,7 @@ export async function indexesOf(sequence: Sequence): Promise<Indexes> {
     .indexes()
     .catch((error) => (codeOf(error) === NO_SUCH_COLLECTION ? [] : Promise.reject(error)));
   const serves = (index: mongo.IndexDescriptionInfo, served: Sequence): boolean =>
-    guards([index.key, { ...index }], served);
+    isUniqueIndexFor([index.key, { ...index }], served);
   // A discriminator's index is limited to its own documents.
   const isOfThisModel = ({ partialFilterExpression = {} }: mongo.IndexDescriptionInfo): boolean =>
     Object.entries(filter).every(([key, value]) => partialFilterExpression[key] === value);

@@ -15,8 +15,8 @@ import { scopeJson, type CounterId } from '../values/scope';
 import { furthest } from '../values/steps';
 import { namedScope, reportedNumber } from '../values/values';
 import type { Filter } from './arguments';
+import { nameIn } from './filtered-scan';
 import { storedCountersIn } from './stored-counters';
-import { nameIn } from './survey';
 
 /** Names one counter in a report. */
 export interface CounterName {

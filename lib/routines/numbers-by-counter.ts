@@ -18,8 +18,8 @@ import { KnownScope, type KnownCounter } from '../scan/scopes';
 import { getOrCreate } from '../support/maps';
 import { isPeriodOf } from '../values/period';
 import { earliest, furthest, origin, type Steps } from '../values/steps';
+import { FilteredScan } from './filtered-scan';
 import { joined, numberAt, overlapOf, partsOutside, positionOf, positionsIn } from './positions';
-import { Survey } from './survey';
 
 /**
  * The numbers that one counter's documents hold, and what the stored counter says. Under a
@@ -76,7 +76,7 @@ export class NumbersByCounter {
   readonly #byCounter = new Map<KnownCounter, CounterNumbers>();
   readonly #steps: Steps;
 
-  constructor(private readonly filteredScan: Survey) {
+  constructor(private readonly filteredScan: FilteredScan) {
     this.#steps = filteredScan.sequence.definition.steps;
   }
 

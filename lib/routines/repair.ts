@@ -23,9 +23,9 @@ import { requireWritable } from './backfill-limits';
 import { numberBatch } from './batches';
 import { bsonOrder } from './bson-order';
 import { Duplicates, type Suspect } from './duplicates';
+import { FilteredScan } from './filtered-scan';
 import { seedFirst } from './seed';
 import { requireKnownPeriod } from './stored-counters';
-import { Survey } from './survey';
 
 /**
  * The options of `repair`.
@@ -85,7 +85,7 @@ export async function repair(sequence: Sequence, options: RepairOptions): Promis
   const { keepOldIn, dryRun, onProgress, signal } = options;
   await requireRepairable(sequence, keepOldIn);
   await requireKnownPeriod(sequence, filter);
-  const filteredScan = new Survey(sequence, filter, signal);
+  const filteredScan = new FilteredScan(sequence, filter, signal);
   const copies = await findLaterCopies(filteredScan, options);
   requirePeriods(sequence, copies);
   if (!dryRun) await seedFirst(filteredScan);
@@ -150,7 +150,7 @@ function requirePeriods({ name, periodPath }: Sequence, copies: readonly Row[]):
  * The `stored` of each also has `canKeep`, which says whether its `keepOldIn` path is free.
  */
 async function findLaterCopies(
-  filteredScan: Survey,
+  filteredScan: FilteredScan,
   { keepOldIn, lookalikes, sort = '_id' }: RepairOptions,
 ): Promise<Row[]> {
   const duplicates = new Duplicates(filteredScan);

@@ -38,8 +38,8 @@ export async function resolveWhere(
  */
 function momentIn(own: Sequence, period: string | null): Date {
   // If the format can't tell the scope's periods apart, its counters go by the longer periods of
-  // `series`. The caller may name a period of either length.
-  const sequence = isPeriodOf(own.definition.reset, period) ? own : (own.series ?? own);
+  // `withLongerPeriods`. The caller may name a period of either length.
+  const sequence = isPeriodOf(own.definition.reset, period) ? own : (own.withLongerPeriods ?? own);
   const { yearStart, timeZone } = sequence.definition;
   const now = new Date();
   const current = periodAt(sequence, now);

@@ -20,8 +20,8 @@ import { aBoolean, anObject, aSignal } from '../support/rules';
 import { furthest, isPast, lastCovering } from '../values/steps';
 import { isBlank, reportedNumber } from '../values/values';
 import { filterFrom, type Where } from './arguments';
+import { addSample, SAMPLE_SIZE, FilteredScan } from './filtered-scan';
 import { resolveCounterValues } from './list';
-import { addSample, SAMPLE_SIZE, Survey } from './survey';
 
 /**
  * The options of `seed`.
@@ -66,7 +66,7 @@ export async function seed(sequence: Sequence, options: SeedOptions = {}): Promi
       'values of a "cycle" repeat, so the highest says nothing. Use restart({ at }).',
     );
   }
-  const filteredScan = new Survey(sequence, filter, options.signal);
+  const filteredScan = new FilteredScan(sequence, filter, options.signal);
   const result = await seedAll(filteredScan, options);
   filteredScan.throwIfInvalid();
   return {
@@ -87,12 +87,15 @@ interface SeedingOptions extends Pick<SeedOptions, 'dryRun'> {
  * Seeds at the start of another routine. It doesn't throw for invalid settings, because that
  * routine reports them itself.
  */
-export async function seedFirst(filteredScan: Survey, options: SeedingOptions = {}): Promise<void> {
+export async function seedFirst(
+  filteredScan: FilteredScan,
+  options: SeedingOptions = {},
+): Promise<void> {
   if (!filteredScan.sequence.definition.steps.cycle) await seedAll(filteredScan, options);
 }
 
 async function seedAll(
-  filteredScan: Survey,
+  filteredScan: FilteredScan,
   options: SeedingOptions,
 ): Promise<Omit<SeedResult, 'skippedSamples'>> {
   const { sequence } = filteredScan;
@@ -134,7 +137,7 @@ async function seedAll(
  *
  * Only counters that are stored, or that the first scan met, are tried.
  */
-async function addOtherFits(filteredScan: Survey, summaries: Summaries): Promise<void> {
+async function addOtherFits(filteredScan: FilteredScan, summaries: Summaries): Promise<void> {
   const { sequence } = filteredScan;
   const counters = new Set<KnownCounter>(summaries.keys());
   // A scope that has no documents may be gone, so its `settings` are not asked for.
@@ -157,7 +160,7 @@ async function addOtherFits(filteredScan: Survey, summaries: Summaries): Promise
  * for which no document was found. After a partial scan, their documents may just not have been read.
  */
 async function raiseAll(
-  filteredScan: Survey,
+  filteredScan: FilteredScan,
   summaries: Summaries,
   { dryRun }: SeedingOptions,
 ): Promise<Pick<SeedResult, 'counters' | 'raised'>> {
@@ -202,7 +205,7 @@ async function countBehind(sequence: Sequence, values: readonly CounterValue[]):
 }
 
 /** Scans again for the `_id`s of some unreadable values. The seeding scan doesn't read `_id`s. */
-async function sampleUnreadableIds(filteredScan: Survey): Promise<unknown[]> {
+async function sampleUnreadableIds(filteredScan: FilteredScan): Promise<unknown[]> {
   const ids: unknown[] = [];
   for await (const rows of filteredScan.rows()) {
     for (const row of rows) if (isUnreadable(row)) addSample(ids, row.stored._id);

@@ -5,7 +5,7 @@
 import { types } from 'node:util';
 import { bsonTypeOf } from '../support/data';
 import { getOrCreate } from '../support/maps';
-import { SAMPLE_SIZE } from './survey';
+import { SAMPLE_SIZE } from './filtered-scan';
 
 /** A pattern among unreadable values. */
 export interface Shape {

@@ -4,7 +4,7 @@
  */
 import type { mongo } from 'mongoose';
 import { ANY_KEY, collationOf, collectionOf, type Sequence } from '../model/sequence';
-import { documentsOf } from '../model/series';
+import { documentFilterOf } from '../model/series';
 import { takeBatch } from '../seams/cursors';
 import { BATCH_SIZE } from '../support/batches';
 import type { Data } from '../support/data';
@@ -75,7 +75,7 @@ export function storedStages(source: Sequence, scanned: Sequence, selection: Sel
     field ? [[key, `$${unwoundPath(field.path)}`]] : [],
   );
   return [
-    { $match: { ...documentsOf(source), ...selection.match } },
+    { $match: { ...documentFilterOf(source), ...selection.match } },
     ...(selection.furthestOnly ? furthest : []),
     ...unwindStages(containers),
     { $project: { ...Object.fromEntries(columns), ...selection.projection } },

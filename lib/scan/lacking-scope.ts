@@ -10,7 +10,7 @@ import { hasSettings, type ReadPath, type Sequence } from '../model/sequence';
 import { castAsInQuery } from '../seams/schemas';
 import { getOrCreate } from '../support/maps';
 import { partsOf } from '../values/format';
-import { exactly, MAX_LOOSE_LENGTH } from '../values/loose-format';
+import { scopeValuePattern, MAX_LOOSE_LENGTH } from '../values/loose-format';
 import { isSameValue } from '../values/scope';
 import { readableTemplates, trim } from '../values/values';
 import type { KnownScope } from './scopes';
@@ -28,7 +28,7 @@ const SHOWN_PATTERNS: Readonly<Record<string, string | undefined>> = {
  * matches the `assumed` text or nothing. Without `assumed`, it matches any text of the path's type.
  */
 export function lackingPattern({ type }: ReadPath, assumed: string | undefined): string {
-  if (assumed !== undefined) return `${exactly(assumed)}|`;
+  if (assumed !== undefined) return `${scopeValuePattern(assumed)}|`;
   return SHOWN_PATTERNS[type?.instance ?? ''] ?? '.*?';
 }
 

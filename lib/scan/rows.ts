@@ -153,8 +153,8 @@ export class RowReader {
     const period = reading?.period ?? inField ?? periodOfStored(source, stored.date);
     // A sequence with a mark goes by a scope's settings, whose `reset` may have changed. Any kind
     // of period in `periodField` names the counter that issued the number. The exception is
-    // `isSeries`: there, one counter spans several of the periods that `periodField` holds.
-    const mayHaveOtherReset = scanned.mark && !scanned.isSeries;
+    // `hasLongerPeriods`: there, one counter spans several of the periods that `periodField` holds.
+    const mayHaveOtherReset = scanned.mark && !scanned.hasLongerPeriods;
     const issuedIn = mayHaveOtherReset ? (asPeriod(stored.periodField) ?? period) : period;
     return {
       stored,

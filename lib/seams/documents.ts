@@ -142,7 +142,7 @@ const AROUND_COPIES = Symbol.for('mongoose-nextval.aroundCopies');
  * this model's Mongoose. Later calls do nothing. A copy may run every getter, and this lets the
  * plugin tell that from a hook that reads the number itself.
  */
-export function aroundCopies(
+export function aroundToObject(
   { base }: AnyModel,
   around: (document: AnyDocument, copy: () => unknown) => unknown,
 ): void {

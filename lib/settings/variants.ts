@@ -7,7 +7,7 @@
  *
  * One case needs more. Say that the plugin resets each year, and a tenant's format is `A-{seq}`.
  * That format shows no year, so starting again would repeat `A-1`. The tenant's count must run on
- * across the years. Its variant therefore has a `series`: a second copy, with periods that are long
+ * across the years. Its variant therefore has a `withLongerPeriods`: a second copy, with periods that are long
  * enough for the format to tell them apart, or with none. The counters belong to that copy.
  */
 import { problemIn, sequenceError, SequenceError } from '../errors';
@@ -17,7 +17,7 @@ import { aShortFormat, OPTION_TABLE } from '../options/option-table';
 import type { Definition } from '../options/options';
 import { redefine } from '../options/resolve-options';
 import type { AnyDocument } from '../seams/types';
-import { limited } from '../support/batches';
+import { concurrencyLimiter } from '../support/batches';
 import { isPlainObject, withoutUndefined, type Data } from '../support/data';
 import { getOrCreate, hiddenField, RecentMap } from '../support/maps';
 import { oneOf, problemWithOptions, show } from '../support/rules';
@@ -66,7 +66,7 @@ export async function sequenceFor(
   const byScope = remembered(context, sequence, () => new Map<string, Promise<Sequence>>());
   // `settings` may use the session, which runs one command at a time. All the sequences of a write
   // share this limit, and `RULES` only serves as the key to remember it by.
-  const inTurn = remembered(context, RULES, () => limited(context.session ? 1 : 16));
+  const inTurn = remembered(context, RULES, () => concurrencyLimiter(context.session ? 1 : 16));
   const variant = await getOrCreate(byScope, scopeJson(scope), async () => {
     const given = await inTurn(() => callSettings(sequence, scope, context));
     return variantOf(sequence, scope, given);
@@ -78,7 +78,7 @@ export async function sequenceFor(
 }
 
 /**
- * Gives the sequence that a scope's counters belong to: its variant's `series` if it has one, or
+ * Gives the sequence that a scope's counters belong to: its variant's `withLongerPeriods` if it has one, or
  * else the variant.
  */
 export async function countingSequenceFor(
@@ -87,7 +87,7 @@ export async function countingSequenceFor(
   context: WriteContext,
 ): Promise<Sequence> {
   const variant = await sequenceFor(sequence, scope, context);
-  return variant.series ?? variant;
+  return variant.withLongerPeriods ?? variant;
 }
 
 /**
@@ -213,10 +213,10 @@ function createVariant(declared: Sequence, settings: Data): Sequence {
   // Marks are stored in the counters, so their text must not change.
   const mark = reset ? `${reset} ${yearStart} ${timeZone}` : 'never';
   const adapt = (sharer: Sequence): Sequence => adaptSharer(sharer, settings, definition);
-  const needsSeries = periodsWouldRepeatText(declared.definition, settings, definition);
-  const series = needsSeries ? createSeries(declared, definition, settings, mark) : undefined;
-  const variant = { ...markedCopy(declared, { definition, adapt }, mark), series };
-  hidesReset.set(variant, needsSeries && !settings.format);
+  const needsLongerPeriods = periodsWouldRepeatText(declared.definition, settings, definition);
+  const withLongerPeriods = needsLongerPeriods ? createWithLongerPeriods(declared, definition, settings, mark) : undefined;
+  const variant = { ...markedCopy(declared, { definition, adapt }, mark), withLongerPeriods };
+  hidesReset.set(variant, needsLongerPeriods && !settings.format);
   return variant;
 }
 
@@ -264,12 +264,12 @@ function periodsWouldRepeatText(declared: Definition, settings: Data, own: Defin
 }
 
 /**
- * Makes a variant's `series`: the copy that its counters belong to, with the shortest periods that
+ * Makes a variant's `withLongerPeriods`: the copy that its counters belong to, with the shortest periods that
  * its format tells apart. With `{YYYY}-{seq}` and `reset: 'month'`, the series resets each year, so
  * March and April both draw from the counter `2026`. The variant still gives the text of a value
  * and the month in `periodField`.
  */
-function createSeries(
+function createWithLongerPeriods(
   declared: Sequence,
   own: Definition,
   { format }: Data,
@@ -290,7 +290,7 @@ function createSeries(
   // version stores a counter for each shorter period, and treats all counters with this mark as one
   // series. With the same mark, it allows for the numbers of this counter too.
   const mark = `${variantMark} within ${definition.reset ?? 'all'} ${definition.yearStart}`;
-  return { ...markedCopy(declared, { definition, adapt }, mark), isSeries: true };
+  return { ...markedCopy(declared, { definition, adapt }, mark), hasLongerPeriods: true };
 }
 
 /**

@@ -102,7 +102,7 @@ export function toBatches<T>(
 }
 
 /** Returns a function that runs tasks in the order of its calls, at most `limit` at once. */
-export function limited(limit: number): <T>(task: () => Promise<T>) => Promise<T> {
+export function concurrencyLimiter(limit: number): <T>(task: () => Promise<T>) => Promise<T> {
   const waiting = new Set<() => void>();
   let running = 0;
   return async (task) => {

@@ -22,19 +22,19 @@ interface ErrorFields extends Partial<Error>, Partial<ServerErrorFields> {
 }
 
 /** Lets the caller read the properties of whatever was thrown, even if that was null. */
-export function fieldsOf(error: unknown): ErrorFields {
+export function errorFieldsOf(error: unknown): ErrorFields {
   return error ?? {};
 }
 
 /** Returns the error's code as a plain value, which can be compared with `===`. */
 export function codeOf(error: unknown): unknown {
   // With `promoteValues: false`, the server's code is an Int32.
-  return fieldsOf(error).code?.valueOf();
+  return errorFieldsOf(error).code?.valueOf();
 }
 
 /** Returns what a bulk write did before it failed, or undefined for any other kind of error. */
 export function bulkResultOf(error: unknown): mongo.BulkWriteResult | undefined {
-  const result = fieldsOf(error).result;
+  const result = errorFieldsOf(error).result;
   return result?.getWriteErrors ? result : undefined;
 }
 
@@ -45,7 +45,7 @@ export function bulkResultOf(error: unknown): mongo.BulkWriteResult | undefined 
  */
 export function withoutBulkResult({ base: { mongo } }: Connection, error: unknown): unknown {
   if (!bulkResultOf(error)) return error;
-  const { errorResponse, message, code, codeName, errInfo, errorLabels } = fieldsOf(error);
+  const { errorResponse, message, code, codeName, errInfo, errorLabels } = errorFieldsOf(error);
   if (errorResponse instanceof mongo.MongoError && !bulkResultOf(errorResponse)) {
     return errorResponse;
   }
@@ -57,7 +57,7 @@ const TOO_LARGE_CODES = [10334, 17419, 17420, 'ERR_OUT_OF_RANGE'];
 
 /** Whether the server or the driver refused a command for being larger than 16 MB. */
 export function isTooLarge(error: unknown): boolean {
-  const { code = '', name, message = '' } = fieldsOf(error);
+  const { code = '', name, message = '' } = errorFieldsOf(error);
   return (
     TOO_LARGE_CODES.includes(code) ||
     (name === 'RangeError' && /offset|bounds/i.test(message)) ||
@@ -67,7 +67,7 @@ export function isTooLarge(error: unknown): boolean {
 
 /** Whether the transaction has aborted, and may succeed if it runs again. */
 export function isTransient(error: unknown): boolean {
-  return Boolean(fieldsOf(error).hasErrorLabel?.('TransientTransactionError'));
+  return Boolean(errorFieldsOf(error).hasErrorLabel?.('TransientTransactionError'));
 }
 
 /**

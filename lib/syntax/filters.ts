@@ -116,17 +116,17 @@ export function plainEqualitiesOf(filter: Data): Map<string, unknown> | undefine
 /**
  * Lists the paths that a filter reads. Operators such as `$expr` and `$text` are listed by name.
  */
-export function pathsOf(filter: Data): string[] {
+export function pathsInFilter(filter: Data): string[] {
   return Object.entries(filter).flatMap(([key, condition]) =>
     ['$and', '$or', '$nor'].includes(key) && Array.isArray(condition)
-      ? condition.flatMap(pathsOf)
+      ? condition.flatMap(pathsInFilter)
       : key,
   );
 }
 
 /** Whether the filter can stand inside an `$or` of an aggregation. */
 export function isCombinable({ filter }: { filter: Data }): boolean {
-  const isTextOrCode = pathsOf(filter).some((path) => path === '$text' || path === '$where');
+  const isTextOrCode = pathsInFilter(filter).some((path) => path === '$text' || path === '$where');
   return !isTextOrCode && !sortsByDistance(filter);
 }
 

@@ -14,7 +14,7 @@
 import { cond, isType, literal, type Expression } from '../scan/expressions';
 import { copyTree, type Data } from '../support/data';
 import { setValueAt, type Segments } from '../support/paths';
-import { documentFromFilter, pathsOf, UNKNOWN } from './filters';
+import { documentFromFilter, pathsInFilter, UNKNOWN } from './filters';
 import { predictedValueAt, predict } from './prediction';
 import type { PathValue } from './update-values';
 
@@ -66,7 +66,7 @@ function isInsert(filter: Data, values: readonly PathValue[]): Expression {
   if (!('_id' in base)) return isType('$_id', 'missing');
 
   const documentKeys = { $map: { input: { $objectToArray: '$$ROOT' }, in: '$$this.k' } };
-  const filterKeys = pathsOf(filter).map((path) => path.split('.')[0]);
+  const filterKeys = pathsInFilter(filter).map((path) => path.split('.')[0]);
   const hasOnlyFilterKeys = { $setIsSubset: [documentKeys, literal(filterKeys)] };
   const areBlankOrFromFilter = values.map(([path]) => {
     const inDocument = { $ifNull: [`$${path.join('.')}`, ''] };

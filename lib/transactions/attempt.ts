@@ -13,7 +13,7 @@ import { CounterQueue } from '../counter/queue';
 import { remembered, type WriteContext } from '../model/context';
 import type { Sequence } from '../model/sequence';
 import { attemptIdentity, watchCommits } from '../seams/sessions';
-import { limited } from '../support/batches';
+import { concurrencyLimiter } from '../support/batches';
 import { codeOf, isTransient, WRITE_CONFLICT } from '../support/driver';
 import { hiddenField } from '../support/maps';
 import { createCollections, transactionRequired } from './required';
@@ -45,7 +45,7 @@ interface OwnTransaction {
 export class Attempt implements CounterTransaction {
   /** An attempt has a queue of its own, since its increments must be rolled back with it. */
   readonly #queue = new CounterQueue((batch) => increment(batch, this));
-  readonly #oneAtATime = limited(1);
+  readonly #oneAtATime = concurrencyLimiter(1);
   outcome: Outcome = 'open';
   /** Whether a command has failed because another transaction holds a counter. */
   hasCounterConflict = false;
@@ -53,7 +53,7 @@ export class Attempt implements CounterTransaction {
    * The transaction, if the plugin opened it for its own work and not for the application's
    * callback.
    */
-  own?: OwnTransaction;
+  ownTransaction?: OwnTransaction;
 
   /** Gives the attempt that a session is in now, or undefined if it is in no transaction. */
   static of(session: ClientSession | null | undefined): Attempt | undefined {
@@ -101,7 +101,7 @@ export class Attempt implements CounterTransaction {
    * it gives 41 if the numbers are 42 and 43.
    */
   draw(request: CounterRequest): Promise<bigint> {
-    this.own?.needs(request.counter);
+    this.ownTransaction?.needs(request.counter);
     return this.#queue.add(request);
   }
 

@@ -7,7 +7,7 @@ import { sequenceError, type SequenceError } from '../errors';
 import type { Sequence } from '../model/sequence';
 import { gaveUpBuffering } from '../seams/servers';
 import { withoutUndefined } from '../support/data';
-import { codeOf, fieldsOf, MAX_TIME_EXPIRED, NO_SUCH_TRANSACTION } from '../support/driver';
+import { codeOf, errorFieldsOf, MAX_TIME_EXPIRED, NO_SUCH_TRANSACTION } from '../support/driver';
 import { sleep, waitUpTo, withTimeLimit } from '../support/timers';
 
 const RETRY_MS = 10;
@@ -91,9 +91,10 @@ export async function commit(
       if (codeOf(error) === MAX_TIME_EXPIRED) throw outcomeUnknown(error);
       // A retry would ask only for a majority. It could then report success although the caller's
       // own write concern was not met.
-      const missedOwnConcern = commitsTwice && fieldsOf(error).name === 'MongoWriteConcernError';
+      const missedOwnConcern =
+        commitsTwice && errorFieldsOf(error).name === 'MongoWriteConcernError';
       if (missedOwnConcern) throw error;
-      const mayRetry = fieldsOf(error).hasErrorLabel?.('UnknownTransactionCommitResult');
+      const mayRetry = errorFieldsOf(error).hasErrorLabel?.('UnknownTransactionCommitResult');
       if (!mayRetry) throw error;
       // If the server has refused this try, `endAfterFailedCommit` may prove that nothing is
       // stored. It can't do that if the deadline cuts a later try off before its answer. So after a
@@ -137,7 +138,8 @@ export async function endAfterFailedCommit(
   };
   await waitUpTo(timeToTidyUp(sequence), end());
   // A commit that got no answer may have reached another primary, of which this one knows nothing.
-  const lastAnswer = codeOf(commitError) === 'TIMEOUT' ? fieldsOf(commitError).cause : commitError;
+  const lastAnswer =
+    codeOf(commitError) === 'TIMEOUT' ? errorFieldsOf(commitError).cause : commitError;
   return isAborted && lastAnswer instanceof sequence.connection.base.mongo.MongoServerError;
 }
 

@@ -1,7 +1,7 @@
 /** The errors of a transaction that the plugin has opened. */
 import { SequenceError, sequenceError } from '../errors';
 import type { Sequence } from '../model/sequence';
-import { codeOf, fieldsOf, NO_SUCH_TRANSACTION, WRITE_CONFLICT } from '../support/driver';
+import { codeOf, errorFieldsOf, NO_SUCH_TRANSACTION, WRITE_CONFLICT } from '../support/driver';
 
 const LIFETIME_EXCEEDED = 290;
 const NOT_SUPPORTED_IN_TRANSACTION = 263;
@@ -37,7 +37,7 @@ export function keptFailing(sequence: Sequence, cause: unknown): SequenceError {
   const why =
     codeOf(cause) === WRITE_CONFLICT
       ? 'Another transaction holds a document or a unique key that it writes. End that one, and try again.'
-      : `The last error was: ${fieldsOf(cause).message}`;
+      : `The last error was: ${errorFieldsOf(cause).message}`;
   return sequenceError(
     'TIMEOUT',
     name,
@@ -54,7 +54,7 @@ export function explainUnsupportedCollection(
   { name, definition }: Sequence,
   error: unknown,
 ): unknown {
-  const { message = '' } = fieldsOf(error);
+  const { message = '' } = errorFieldsOf(error);
   const isAboutCollection =
     /time-?series|capped/i.test(message) &&
     (codeOf(error) === NOT_SUPPORTED_IN_TRANSACTION || /transaction/i.test(message));

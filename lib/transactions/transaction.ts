@@ -286,7 +286,7 @@ export class Transaction {
     });
     const attempt = Attempt.of(session)!;
     this.#attempt = attempt;
-    if (!isCallers) attempt.own = this;
+    if (!isCallers) attempt.ownTransaction = this;
     return attempt;
   }
 

@@ -102,7 +102,9 @@ export function parseLoosely(
   if (typeof value === 'bigint' && !fitsAsInteger(template, text.length)) return undefined;
   // The limit counts characters, which take one or two UTF-16 units. The first test is cheaper.
   if (text.length > 2 * MAX_LOOSE_LENGTH || [...text].length > MAX_LOOSE_LENGTH) return undefined;
-  const scopePatterns = scope.map((scopeText, index) => lacking[index] ?? exactly(scopeText));
+  const scopePatterns = scope.map(
+    (scopeText, index) => lacking[index] ?? scopeValuePattern(scopeText),
+  );
   const captures = looseRegex(template, scopePatterns).exec(text)?.slice(1);
   if (!captures) return undefined;
 
@@ -126,6 +128,6 @@ export function parseLoosely(
  * Returns the pattern that matches one scope value. Very long text is cut off: it could not match a
  * value within `MAX_LOOSE_LENGTH` anyway, and would make the pattern too large.
  */
-export function exactly(text: string): string {
+export function scopeValuePattern(text: string): string {
   return escapeRegex(text.slice(0, 2 * MAX_LOOSE_LENGTH + 1));
 }

@@ -15,7 +15,7 @@ import { isRefusedByOwnIndex } from '../model/unique-index';
 import { fillCompanions } from '../numbering/assign';
 import { assignmentOf, clearNumber } from '../numbering/assignments';
 import { callOptionsIn } from '../numbering/call-options';
-import { forgivesMove, waitsForHooks } from '../numbering/later-hooks';
+import { mayDrawAgain, waitsForHooks } from '../numbering/later-hooks';
 import { numberSlots } from '../numbering/number';
 import { readsOf, recordOf, watchReads, type Assignment } from '../numbering/record';
 import { rewindCounter, sendNumbered } from '../numbering/recovery';
@@ -36,7 +36,7 @@ import { callOf, type DriverCall } from './common/call';
 import { SavedDrafts } from './drafts/saved-drafts';
 import { deferSave, type SaveSender } from './gapless-save/deferred-save';
 import { SaveUpdate, guardAgainstRaces, sentRoot } from './save-steps/save-update';
-import { noteLaterHooks, slotsToNumber } from './save-steps/slots-to-number';
+import { forgetModifiedPaths, slotsToNumber } from './save-steps/slots-to-number';
 import { refuseUnseenChanges } from './save-steps/unseen-changes';
 
 /** How often an insert is sent again with a new number, after the unique index has refused one. */
@@ -97,7 +97,7 @@ export class Save implements WriteContext {
     const sequence = isTopLevel ? this.sequenceAt(field) : undefined;
     const slots = isTopLevel ? this.ownSlots(sequence) : this.subdocumentSlots(document, field);
     this.readOptions();
-    if (isTopLevel) this.noteLaterHooks();
+    if (isTopLevel) this.forgetModifiedPaths();
     if (slots.some((slot) => waitsForHooks(slot, this))) {
       watchReads(document, field);
       return undefined;
@@ -109,14 +109,14 @@ export class Save implements WriteContext {
       if (sequence) this.finishedSequences.add(sequence);
       const drawn = slots.flatMap((slot) => assignmentOf(slot) ?? []);
       this.isDrawnEarly ||= drawn.some(({ slot }) => slot.position.length === 0);
-      if (drawn.some(forgivesMove)) watchReads(document, field);
+      if (drawn.some(mayDrawAgain)) watchReads(document, field);
     });
   }
 
   /** Runs after all pre-save hooks. It refuses what they made wrong, and numbers the rest. */
   numberLast(): Promise<void> | undefined {
     this.readOptions();
-    this.noteLaterHooks();
+    this.forgetModifiedPaths();
     const outdated = this.checkEarlyNumbers();
     if (outdated.length === 0) return this.number(this.unfinishedSlots());
     return this.returnUnused(outdated, true).then(() => {
@@ -139,7 +139,7 @@ export class Save implements WriteContext {
       if (slot.sequence.readPaths.length === 0) continue;
       if (valueIn(slot) !== value || stillHolds(assignment)) continue;
       const wasSeen = reads?.isCopied || reads?.includes(slot);
-      if (wasSeen || !forgivesMove(assignment)) throw scopeChangedTooLate(slot.sequence);
+      if (wasSeen || !mayDrawAgain(assignment)) throw scopeChangedTooLate(slot.sequence);
       outdated.push(assignment);
     }
     return outdated;
@@ -298,8 +298,8 @@ export class Save implements WriteContext {
     );
   }
 
-  private noteLaterHooks(): void {
-    if (!this.owner.isNew) noteLaterHooks(this);
+  private forgetModifiedPaths(): void {
+    if (!this.owner.isNew) forgetModifiedPaths(this);
   }
 
   /** Reads the session and the options anew each time, because a hook may change them. */

@@ -96,7 +96,7 @@ async function updateOne(sender: QuerySender, write: QueryWrite): Promise<unknow
 /** Whether to send the write with its conditions first, in the hope that no read is needed. */
 function isWorthTryingUnread(call: DriverCall, write: QueryWrite, mayIssue: boolean): boolean {
   // The plugin opens a transaction only after such a try has missed.
-  if (Attempt.of(call.session)?.own) return false;
+  if (Attempt.of(call.session)?.ownTransaction) return false;
   // Among several matches, the condition would pass over the first one and change the next.
   return namesOneId(write.filter) || (!mayIssue && !write.matching.sort);
 }

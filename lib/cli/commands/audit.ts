@@ -2,7 +2,7 @@
  * The `audit` command. It prints what the audit counted, with examples, and then what to run next.
  */
 import { Option, type Command } from 'commander';
-import { countersOf } from '../../counter/command';
+import { countersCollectionOf } from '../../counter/command';
 import { countersNamed } from '../../counter/key';
 import type { Sequence } from '../../model/sequence';
 import { audit, type AuditResult } from '../../routines/audit';
@@ -64,7 +64,7 @@ function isUntidy({ lookalikes, unreadable, due, gaps, index }: AuditResult): bo
 }
 
 async function hasCounters(sequence: Sequence): Promise<boolean> {
-  return (await countersOf(sequence).findOne(countersNamed(sequence.name))) !== null;
+  return (await countersCollectionOf(sequence).findOne(countersNamed(sequence.name))) !== null;
 }
 
 function describeCounts(sequence: Sequence, { samples, ...counts }: AuditResult): string {

@@ -1,6 +1,6 @@
 /** The `restart` command, which sets the next number of one counter and prints what changed. */
 import { Option, type Command } from 'commander';
-import { countersOf } from '../../counter/command';
+import { countersCollectionOf } from '../../counter/command';
 import { sequenceError } from '../../errors';
 import { collationOf, collectionOf } from '../../model/sequence';
 import { peekAt } from '../../numbering/draw';
@@ -54,7 +54,7 @@ export function restartCommand(): Command {
       }
       // The `true` makes this a read-only lookup. The counter is changed by `restart`, below.
       const target = await resolveWhere(sequence, { date, period, scope }, true, PERIOD_RULES);
-      const isNew = !(await countersOf(sequence).findOne({ _id: target.counter.key }));
+      const isNew = !(await countersCollectionOf(sequence).findOne({ _id: target.counter.key }));
       // With no schema to cast it, an ObjectId that is given as text would name another counter.
       if (collection && !force && (await isScopeUnused(target))) {
         throw new Error(

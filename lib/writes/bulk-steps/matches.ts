@@ -19,7 +19,7 @@ import { getOrCreate } from '../../support/maps';
 import {
   documentFromFilter,
   looseJson,
-  pathsOf,
+  pathsInFilter,
   plainEqualitiesOf,
   UNKNOWN,
 } from '../../syntax/filters';
@@ -92,7 +92,7 @@ function groupReaders(
   for (const [index, { write }] of operations.entries()) {
     const match = write && matches.get(write);
     if (!match) continue;
-    const pathsJson = JSON.stringify([...new Set(pathsOf(write.filter))].sort());
+    const pathsJson = JSON.stringify([...new Set(pathsInFilter(write.filter))].sort());
     const readersById = getOrCreate(readersByPaths, pathsJson, () => new Map());
     getOrCreate(readersById, scopeJson(match._id), () => []).push({ write, index });
   }
@@ -161,7 +161,7 @@ export function writesGainingMatch(
 ): Map<QueryWrite, 'draft' | 'any'> {
   const gaining = new Map<QueryWrite, 'draft' | 'any'>();
   if (matches.size === 0) return gaining;
-  const paths = [...new Set([...matches.keys()].flatMap(({ filter }) => pathsOf(filter)))];
+  const paths = [...new Set([...matches.keys()].flatMap(({ filter }) => pathsInFilter(filter)))];
   const updated = new WrittenValues(paths);
   const inserted = new WrittenValues(paths);
   const insertedDrafts = new WrittenValues(paths);

@@ -11,7 +11,7 @@ import { sequenceNameOf } from '../../model/sequences';
 import { pathOf, valueIn } from '../../numbering/slot';
 import type { Data } from '../../support/data';
 import { show } from '../../support/rules';
-import { pathsOf, requiring } from '../../syntax/filters';
+import { pathsInFilter, requiring } from '../../syntax/filters';
 import { isUnacknowledged, type DriverCall, type WriteResult } from '../common/call';
 import { isPositional } from '../common/stored-slots';
 import { findOneMatching } from '../update-steps/candidates';
@@ -54,7 +54,7 @@ export async function errorForMissedOperation(
 
 /** A document that a later operation has made fit the filter says nothing of what this one met. */
 function mayGainMatchLater(written: WrittenDocuments, write: QueryWrite, index: number): boolean {
-  const paths = pathsOf(write.filter);
+  const paths = pathsInFilter(write.filter);
   return written
     .mayBeMatchedBy(write)
     .some(

@@ -5,7 +5,7 @@
 import { groupBy } from '../../support/batches';
 import type { Data } from '../../support/data';
 import { getOrCreate } from '../../support/maps';
-import { documentFromFilter, looseJson, pathsOf } from '../../syntax/filters';
+import { documentFromFilter, looseJson, pathsInFilter } from '../../syntax/filters';
 import { holdsUnknown, predictedValueAt, type Prediction } from '../../syntax/prediction';
 import { predictWrite } from '../update-steps/insert-plan';
 import type { QueryWrite } from '../update-steps/query-write';
@@ -50,7 +50,7 @@ export class WrittenDocuments {
    */
   mayBeMatchedBy({ filter }: QueryWrite): Written[] {
     const fromFilter = documentFromFilter(filter);
-    const equalities = pathsOf(filter).flatMap((path) => {
+    const equalities = pathsInFilter(filter).flatMap((path) => {
       const value = predictedValueAt(fromFilter, path.split('.'));
       return value === undefined || holdsUnknown(value) ? [] : [{ path, key: looseJson(value) }];
     });

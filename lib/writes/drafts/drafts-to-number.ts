@@ -15,7 +15,7 @@ import { addToMessage } from '../../errors';
 import type { Sequence } from '../../model/sequence';
 import type { AnyModel } from '../../seams/types';
 import type { Data } from '../../support/data';
-import { fieldsOf, freshRead } from '../../support/driver';
+import { errorFieldsOf, freshRead } from '../../support/driver';
 import { show } from '../../support/rules';
 import type { DriverCall } from '../common/call';
 import { withTransactionIfNeeded } from '../common/own-transaction';
@@ -78,7 +78,7 @@ function sayingWhatIsStored(thrown: unknown): Error {
   const error =
     types.isNativeError(thrown) && !Object.isFrozen(thrown)
       ? thrown
-      : new Error(fieldsOf(thrown).message ?? show(thrown), { cause: thrown });
+      : new Error(errorFieldsOf(thrown).message ?? show(thrown), { cause: thrown });
   addToMessage(error, STORED_WITHOUT_NUMBER);
   return error;
 }

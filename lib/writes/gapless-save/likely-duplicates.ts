@@ -9,7 +9,7 @@
 import { runCommand } from '../../counter/command';
 import type { Collection } from '../../seams/types';
 import type { Data } from '../../support/data';
-import { fieldsOf } from '../../support/driver';
+import { errorFieldsOf } from '../../support/driver';
 import { valueAt } from '../../support/paths';
 import { scopeJson } from '../../values/scope';
 import type { Insert } from './insert-queue';
@@ -23,7 +23,7 @@ export async function likelyDuplicates<T extends Insert>(
   inserts: readonly T[],
   error: unknown,
 ): Promise<Set<T>> {
-  const paths = Object.keys(fieldsOf(error).keyPattern ?? {});
+  const paths = Object.keys(errorFieldsOf(error).keyPattern ?? {});
   const likely = new Set<T>();
   if (inserts.length === 0 || paths.length === 0) return likely;
   const { sequence, slots } = inserts[0];

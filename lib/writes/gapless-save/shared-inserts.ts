@@ -26,7 +26,7 @@ import { numberSlots } from '../../numbering/number';
 import { sendNumbered } from '../../numbering/recovery';
 import type { Collection } from '../../seams/types';
 import { groupBy, halvesOf } from '../../support/batches';
-import { bulkResultOf, codeOf, fieldsOf, withoutBulkResult } from '../../support/driver';
+import { bulkResultOf, codeOf, errorFieldsOf, withoutBulkResult } from '../../support/driver';
 import { getOrCreate, hiddenField } from '../../support/maps';
 import { waitUpTo } from '../../support/timers';
 import { locksOf } from '../../transactions/locks';
@@ -327,6 +327,6 @@ function wouldFailAnyGroup({ connection }: Sequence, error: unknown): boolean {
     codeOf(error) === 'TIMEOUT' ||
     isUnreachable(error) ||
     // A bulk error carries the original one here.
-    isUnreachable(fieldsOf(error).errorResponse)
+    isUnreachable(errorFieldsOf(error).errorResponse)
   );
 }

@@ -139,7 +139,7 @@ function memoryOf(context: WriteContext): SaveMemory {
 }
 
 /** Forgets which paths are modified. Call it when hooks may have changed the document since. */
-export function noteLaterHooks(context: WriteContext): void {
+export function forgetModifiedPaths(context: WriteContext): void {
   const memory = memoryOf(context);
   memory.modifiedPaths = new ModifiedPaths();
   for (const copy of memory.copies.values()) copy.forgetChanges();

@@ -9,7 +9,7 @@ import { parseKey } from '../counter/key';
 import type { StoredCounter } from '../counter/store';
 import { periodAt } from '../model/dates';
 import type { Sequence } from '../model/sequence';
-import { guardedBy } from '../model/unique-index';
+import { applicationIndexFilterOf } from '../model/unique-index';
 import { literal } from '../scan/expressions';
 import { ShownScopes } from '../scan/lacking-scope';
 import type { Row } from '../scan/rows';
@@ -42,7 +42,7 @@ export interface FoundCounter {
 type RowOptions = Partial<ScanOptions> & Pick<Selection, 'match' | 'projection'>;
 
 /** The scan of one sequence under one filter. It can be read more than once. */
-export class Survey {
+export class FilteredScan {
   readonly scopes: Scopes;
   /** The scopes whose settings are not valid. Their documents are left out. */
   readonly invalid: { scope: Scope; error: InvalidSettings }[] = [];
@@ -75,7 +75,7 @@ export class Survey {
     const { scope, session } = this.#filter;
     const select = (source: Sequence): Selection[] => {
       const own = [this.matchIn(source), source === this.sequence ? match : {}];
-      const guarded = options.highestOnly ? undefined : guardedBy(source);
+      const guarded = options.highestOnly ? undefined : applicationIndexFilterOf(source);
       if (!guarded) return [{ match: { $and: own }, projection }];
       // The application's partial index covers only some documents. The others are read apart and
       // marked, because they may repeat a value.
