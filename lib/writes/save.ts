@@ -63,6 +63,8 @@ export class Save implements WriteContext {
   private readonly finishedSequences = new Set<Sequence>();
   /** The slots of each subdocument, found once for all their hooks. */
   private slotsByContainer?: Map<object, Slot[]>;
+  /** The slots of the subdocuments whose hooks are waiting to be numbered together. */
+  private gathered?: { readonly slots: Slot[]; readonly numbered: Promise<void> };
   /** Sends the write in a transaction, under `gapless: 'auto'`. */
   private sender?: SaveSender;
   private isSent = false;
@@ -93,15 +95,12 @@ export class Save implements WriteContext {
    * it makes no promise if there is nothing to wait for.
    */
   numberEarly(document: AnyDocument, field: string): Promise<void> | undefined {
-    const isTopLevel = document === this.owner;
-    const sequence = isTopLevel ? this.sequenceAt(field) : undefined;
-    const slots = isTopLevel ? this.ownSlots(sequence) : this.subdocumentSlots(document, field);
     this.readOptions();
-    if (isTopLevel) this.forgetModifiedPaths();
-    if (slots.some((slot) => waitsForHooks(slot, this))) {
-      watchReads(document, field);
-      return undefined;
-    }
+    if (document !== this.owner) return this.numberSubdocumentEarly(document, field);
+    const sequence = this.sequenceAt(field);
+    const slots = this.ownSlots(sequence);
+    this.forgetModifiedPaths();
+    if (this.mustWaitForHooks(slots, document, field)) return undefined;
     const assignedBefore = this.assignments.length;
     return this.number(slots)?.then(() => {
       // A new number may make another sequence due, so that one must be looked at again.
@@ -111,6 +110,38 @@ export class Save implements WriteContext {
       this.isDrawnEarly ||= drawn.some(({ slot }) => slot.position.length === 0);
       if (drawn.some(mayDrawAgain)) watchReads(document, field);
     });
+  }
+
+  /**
+   * Mongoose starts the hooks of all subdocuments in one turn of the event loop. Their slots are
+   * gathered and numbered together, since a request for each of thousands would be slow.
+   */
+  private numberSubdocumentEarly(document: AnyDocument, field: string): Promise<void> | undefined {
+    const slots = this.subdocumentSlots(document, field);
+    if (this.mustWaitForHooks(slots, document, field)) return undefined;
+    // `numberLast` still looks at it. Only a subdocument whose number may change needs a look now.
+    if (!this.renumber && slots.every(isAsLoaded)) return undefined;
+    this.gathered ??= { slots: [], numbered: Promise.resolve().then(() => this.numberGathered()) };
+    this.gathered.slots.push(...slots);
+    return this.gathered.numbered;
+  }
+
+  private async numberGathered(): Promise<void> {
+    const slots = this.gathered?.slots ?? [];
+    this.gathered = undefined;
+    await this.number(slots);
+    for (const slot of slots) {
+      const assignment = assignmentOf(slot);
+      if (slot.document && assignment && mayDrawAgain(assignment))
+        watchReads(slot.document, slot.sequence.definition.field);
+    }
+  }
+
+  /** If the slots get their numbers only after all hooks, a hook that reads one before that must be noticed. */
+  private mustWaitForHooks(slots: readonly Slot[], document: AnyDocument, field: string): boolean {
+    const mustWait = slots.some((slot) => waitsForHooks(slot, this));
+    if (mustWait) watchReads(document, field);
+    return mustWait;
   }
 
   /** Runs after all pre-save hooks. It refuses what they made wrong, and numbers the rest. */
@@ -326,6 +357,13 @@ export class Save implements WriteContext {
     if (deferring) this.sender = await deferring;
     else await numberSlots(slots, this, this.assignments);
   }
+}
+
+/** Whether the slot has the number that it was loaded with, in a subdocument that nobody has changed. */
+function isAsLoaded(slot: Slot): boolean {
+  const { document } = slot;
+  if (!document || document.isNew || isBlank(valueIn(slot)) || assignmentOf(slot)) return false;
+  return document.directModifiedPaths().length === 0;
 }
 
 function putNumberBack({ slot, value, number, target }: Assignment): void {
