@@ -11,12 +11,16 @@ export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K,
 /** How many counters or filters share one command. This is far below the server's limits. */
 export const BATCH_SIZE = 1000;
 
-/** How large a batch may be. A command may hold 16 MB, and some commands hold each item twice. */
+/**
+ * How many bytes of items fill a batch. This is well below the 16 MB that a command may hold,
+ * because the items' sizes are estimates, and some commands hold each item twice.
+ */
 export const BATCH_BYTES = 4_000_000;
 
 /**
  * Collects a stream of items into batches. A batch ends with the item that brings it to `limit`
- * items or to `BATCH_BYTES`.
+ * items or to `BATCH_BYTES`, so it may pass `BATCH_BYTES` by one item. For example, two items of 3
+ * MB share a batch here, while `toBatches` separates them. Without `sizeOf`, only `limit` counts.
  */
 export async function* inBatches<T>(
   items: AsyncIterable<T> | Iterable<T>,
@@ -123,6 +127,7 @@ export function concurrencyLimiter(limit: number): <T>(task: () => Promise<T>) =
   };
 }
 
+/** Splits a list in two, so that a search can narrow it down: [1, 2, 3] gives [1] and [2, 3]. */
 export function halvesOf<T>(items: readonly T[]): T[][] {
   const middle = Math.floor(items.length / 2);
   return [items.slice(0, middle), items.slice(middle)];

@@ -19,7 +19,11 @@ export function bsonTypeOf(value: unknown): string | undefined {
   return isPlainObject(value) ? undefined : (value as { _bsontype?: string } | null)?._bsontype;
 }
 
-/** Returns what the driver would send for this value. Mongoose's wrappers become plain data. */
+/**
+ * Returns the result of the value's `toBSON` method, which is what the driver would send, or the
+ * value itself if it has none. For example, a Mongoose subdocument becomes a plain object. This
+ * doesn't look for such methods inside the value, as `copyTree` does.
+ */
 export function serializable(value: unknown): unknown {
   const wrapper = value as { toBSON?: () => unknown } | null | undefined;
   return typeof wrapper?.toBSON === 'function' ? wrapper.toBSON() : value;

@@ -39,20 +39,28 @@ export function bulkResultOf(error: unknown): mongo.BulkWriteResult | undefined 
 }
 
 /**
- * Turns the error of a bulk write into an ordinary one. Mongoose takes any bulk error for a partial
- * write of the caller's documents. If a bulk write of counters failed with one, Mongoose would
- * report documents as inserted that were never sent.
+ * Turns the error of a bulk write into an ordinary one, which has no `result`. Any other error is
+ * returned as it is.
+ *
+ * Mongoose takes any bulk error for a partial write of the caller's documents. If a bulk write of
+ * counters failed with one during `insertMany`, Mongoose would report documents as inserted that
+ * were never sent.
  */
 export function withoutBulkResult({ base: { mongo } }: Connection, error: unknown): unknown {
   if (!bulkResultOf(error)) return error;
   const { errorResponse, message, code, codeName, errInfo, errorLabels } = errorFieldsOf(error);
+  // When a whole command fails, as on a lost connection, the driver wraps that error in the bulk
+  // error. The original is returned, so that its class still tells what went wrong.
   if (errorResponse instanceof mongo.MongoError && !bulkResultOf(errorResponse)) {
     return errorResponse;
   }
   return new mongo.MongoServerError({ message, code, codeName, errInfo, errorLabels });
 }
 
-/** The server's three codes for a document that is too large, and Node's for a full buffer. */
+/**
+ * The numbers are the server's codes for a document that is too large. The string is Node's code
+ * for a write past the end of a buffer, which happens when the driver serializes such a document.
+ */
 const TOO_LARGE_CODES = [10334, 17419, 17420, 'ERR_OUT_OF_RANGE'];
 
 /** Whether the server or the driver refused a command for being larger than 16 MB. */

@@ -19,7 +19,15 @@ export function valueAt(root: unknown, path: Segments): unknown {
   return value;
 }
 
-/** Writes without running setters, and creates any object that is missing on the way. */
+/**
+ * Writes a value without running Mongoose's setters. A step on the way that is missing, or is not
+ * an object, becomes a new object. For example, setting `['a', 'b']` to 1 in `{}` or in `{ a: 5 }`
+ * gives `{ a: { b: 1 } }`.
+ *
+ * A path may lead through an entry that a `Map` already has, but this never sets an entry. If the
+ * entry is missing, the value is not stored. If the last segment is a key of a `Map`, the value
+ * becomes a property of that `Map`, which `valueAt` doesn't read.
+ */
 export function setValueAt(root: object, path: Segments, value: unknown): void {
   let container = dataOf(root);
   for (const segment of path.slice(0, -1)) {
@@ -47,7 +55,7 @@ export function putValueAt(root: object, path: Segments, value: unknown): void {
   else setValueAt(root, path, value);
 }
 
-/** Returns the paths around a path, outermost first: 'a.b.c' gives 'a' and 'a.b'. */
+/** Returns the paths that contain a path, outermost first: 'a.b.c' gives 'a' and 'a.b'. */
 export function ancestorsOf(path: string): string[] {
   const segments = path.split('.');
   return segments.slice(1).map((_, index) => segments.slice(0, index + 1).join('.'));
@@ -68,7 +76,10 @@ export function overlaps(one: Segments, other: Segments): boolean {
   return startsWith(one, other) || startsWith(other, one);
 }
 
-/** Whether the value is an object of any kind, so that a path can lead into it. */
+/**
+ * Whether the value is an object of any kind, so that a path can lead into it. Arrays, maps and
+ * dates count too. It need not be the container of a slot.
+ */
 export function isContainer(value: unknown): value is object {
   return typeof value === 'object' && value !== null;
 }

@@ -2,7 +2,8 @@
 import timers from 'node:timers';
 import { scheduler } from 'node:timers/promises';
 
-// These are read when the file loads, so that fake timers installed later can't stop a counter.
+// These are read when the file loads, so that fake timers installed later don't replace them. A
+// write that waits on a fake timer, as before a retry, would hang until the test moved the clock.
 export const { setTimeout, clearTimeout } = timers;
 
 /**
@@ -18,13 +19,18 @@ export function sleep(ms: number): Promise<void> {
 }
 
 /**
- * Settles as the promise does, or rejects with the error from `late` after `ms`. The work behind
- * the promise is not cancelled.
+ * Settles as the promise does, or rejects with the error from `makeError` after `ms`. The work
+ * behind the promise is not cancelled.
  */
-export function withTimeLimit<T>(ms: number, late: () => Error, promise: Promise<T>): Promise<T> {
+export function withTimeLimit<T>(
+  ms: number,
+  makeError: () => Error,
+  promise: Promise<T>,
+): Promise<T> {
   return new Promise((resolve, reject) => {
-    // Node keeps a list of timers for each duration, so a fraction would make a new list each time.
-    const timer = setTimeout(() => reject(late()), Math.max(1, Math.ceil(ms)));
+    // The duration is rounded up to whole milliseconds. Node would cut a fraction off, and so make
+    // the limit shorter than `ms`.
+    const timer = setTimeout(() => reject(makeError()), Math.max(1, Math.ceil(ms)));
     promise.then(
       (value) => {
         clearTimeout(timer);
