@@ -97,7 +97,11 @@ export function contradictionIn(options: AutoIncrementOptions): string | undefin
 
 /**
  * Returns the problem if the values of two periods could not be told apart. Each period counts from
- * `start` again, so either the format or `periodField` must say which period a value is from.
+ * `start` again, so either the format or `periodField` must say which period a value is from. For
+ * example, `reset: 'month'` with '{YYYY}-{seq}' would write '2026-1' in every month.
+ *
+ * Stored values that an `alsoRead` template reads need a period too. If the template shows none,
+ * `dateField` or `periodField` must give it.
  */
 export function problemWithPeriods(
   options: AutoIncrementOptions,
@@ -116,8 +120,12 @@ export function problemWithPeriods(
   const showsPeriod = periodRule(tokens, reset, yearStart) !== undefined;
   const missingMonthOrDay = tokens.includes('MM') ? '{DD}' : '{MM}';
   const missing = showsYear ? missingMonthOrDay : '{YYYY} or {YY}';
-  const undated = alsoRead.find(({ dateTokens }) => !periodRule(dateTokens, reset, yearStart));
+  const alsoReadWithoutPeriod = alsoRead.find(
+    ({ dateTokens }) => !periodRule(dateTokens, reset, yearStart),
+  );
   return firstProblem([
+    // With `yearStart: '04-01'`, March and April 2027 are in different periods, but {YYYY} shows
+    // 2027 in both. This is refused even with `periodField`, unless {MM} shows the month too.
     [
       lacksFiscalYear && showsYear && !tokens.includes('MM'),
       '"format" shows the calendar year, but each period begins on "yearStart", so two periods would write the same text. Use {FY} or {FY_END} in its place.',
@@ -135,8 +143,8 @@ export function problemWithPeriods(
       'values would repeat between periods, and _id is unique. Show the period in "format", or use another "field".',
     ],
     [
-      undated && !dateField && !periodField,
-      `"alsoRead" has '${undated?.text}', which shows no period. Set "dateField", so that a stored value takes the period of its document.`,
+      alsoReadWithoutPeriod && !dateField && !periodField,
+      `"alsoRead" has '${alsoReadWithoutPeriod?.text}', which shows no period. Set "dateField", so that a stored value takes the period of its document.`,
     ],
   ]);
 }

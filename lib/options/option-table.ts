@@ -29,7 +29,8 @@ export interface OptionRule extends Rule {
 }
 
 function isPath(value: unknown): boolean {
-  // Such a segment can't be stored, would be an operator in a query, or would reach a prototype.
+  // A segment is the text between dots. One that is empty or has a null character can't be stored,
+  // one that begins with `$` would be an operator in a query, and the three names reach a prototype.
   const unusable = /^$|^\$|\0|^(__proto__|constructor|prototype)$/;
   return typeof value === 'string' && !value.split('.').some((segment) => unusable.test(segment));
 }
@@ -57,12 +58,12 @@ export const aCollectionName: Rule = {
 };
 
 const MAX_ALSO_READ = 30;
-const MAX_FORMAT_LENGTH = 200;
+const MAX_SHORT_FORMAT_LENGTH = 200;
 
 /** This is the rule for a template in `alsoRead`, or one that `settings` returns. */
 export const aShortFormat: Rule = {
-  expected: `a template of at most ${MAX_FORMAT_LENGTH} characters, such as 'INV-{seq:5}'`,
-  accepts: (value) => String(value).length <= MAX_FORMAT_LENGTH && aText.accepts(value),
+  expected: `a template of at most ${MAX_SHORT_FORMAT_LENGTH} characters, such as 'INV-{seq:5}'`,
+  accepts: (value) => String(value).length <= MAX_SHORT_FORMAT_LENGTH && aText.accepts(value),
 };
 
 /** Validation and the command line's flags both come from this table. */

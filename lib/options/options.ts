@@ -355,7 +355,10 @@ export interface Definition extends Readonly<
   readonly range: Range;
   /** This holds `start`, `step`, `end` and `cycle`. */
   readonly steps: Steps;
-  /** Whether `end` was given without `cycle`, so that running out is an everyday event. */
+  /**
+   * Whether `end` was given without `cycle`, as for 100 seats. A write that needs several counters
+   * draws from such counters first, so that it wastes no other numbers if one has run out.
+   */
   readonly mayRunOut: boolean;
   readonly scope: readonly string[];
   /** This is `format`, compiled, if it is a template. */
@@ -366,12 +369,15 @@ export interface Definition extends Readonly<
   readonly alsoRead: readonly (Template | AlsoReadFunction)[];
   /** This is how `numberField` is stored. */
   readonly numberType: Definition['type'];
-  /** Whether the type is 'number' only because neither the schema nor `type` named one. */
+  /**
+   * Whether the type is 'number' only because neither the schema nor `type` named one. The guess is
+   * refused if the highest stored value is text, such as '41', since the field would hold both types.
+   */
   readonly isTypeGuessed: boolean;
 }
 
 /** In a subdocument's scope path or `dateField`, this prefix reads the top-level document. */
 export const PARENT = '$parent.';
 
-/** The most values that one call may reserve. */
+/** The most numbers that may be reserved at a time, through the handle or by `cache`. */
 export const MAX_RESERVE = 1_000_000;

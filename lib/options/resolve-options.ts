@@ -40,7 +40,8 @@ export function invalidOption(
 
 /**
  * Makes a definition, or throws `INVALID_OPTION`. `declaredAt` looks a path up in the schema, and
- * gives undefined if it is not declared. `option` names the option that the path came from.
+ * gives undefined if it is not declared. Its `option` says which option named the path, for error
+ * messages, and is left out for `field`.
  */
 export function resolveOptions(
   options: AutoIncrementOptions,
@@ -62,14 +63,14 @@ export function resolveOptions(
   }
   const range = resolveRange(options, type, declared, declaredNumber);
   const steps = resolveSteps(options, range);
-  const given = Object.entries(options).filter(
+  const copiedOptions = Object.entries(options).filter(
     ([name, value]) => value !== undefined && !CONVERTED_OPTIONS.includes(name),
   );
   const definition = {
     ...DEFAULTS,
     autoSeed: !cycle,
     index: !cycle,
-    ...Object.fromEntries(given),
+    ...Object.fromEntries(copiedOptions),
     type,
     range,
     steps,
@@ -79,7 +80,9 @@ export function resolveOptions(
     numberType: declaredNumber?.type ?? defaultNumberType(type),
     timeZone: options.timeZone ? canonicalZone(options.timeZone) : 'UTC',
   };
-  // These two are not enumerable, so that two spellings of the same options give equal definitions.
+  // If the plugin is applied to one field twice, the two definitions are compared. `scope: 'org'`
+  // and `scope: ['org']` must then be equal. So the two properties that depend on how the options
+  // were written are not enumerable. A spread of a definition leaves them out too.
   return Object.freeze(
     Object.defineProperties(definition, {
       options: { value: { ...options } },
@@ -163,7 +166,8 @@ function resolveFormats(
   if (template && template.text.length > MAX_FORMAT_LENGTH) {
     invalidOption(options, `"format" is too long. Use at most ${MAX_FORMAT_LENGTH} characters.`);
   }
-  // Templates with `{*}` are tried last, because another format may read the whole of the value.
+  // Templates with `{*}` are tried last, because `{*}` skips text that another format may
+  // understand. For '2026-7', '{YYYY}-{seq}' finds the year too, and '{*}-{seq}' only the number.
   const alsoRead = [options.alsoRead ?? []]
     .flat()
     .map((entry) => (typeof entry === 'string' ? compile('alsoRead', entry) : entry))
@@ -204,13 +208,18 @@ function rangeOf({ type, range }: DeclaredField): Range {
   return range ?? (type === 'number' ? SAFE_INTEGERS : INT64);
 }
 
-/** Makes a definition like `base` with some options changed, and checks the result again. */
+/**
+ * Makes a definition like `base` with some options changed, or throws `INVALID_OPTION`. It applies
+ * a scope's `settings`, such as `{ format: 'A-{seq}' }`, and the command line's changes. The result
+ * keeps the types of `base` as if the schema had declared them, so its `isTypeGuessed` is false.
+ */
 export function redefine(base: Definition, changes: Partial<AutoIncrementOptions>): Definition {
   // The schema is not at hand, so the first definition says what it declared.
   const declaredAt = (path: string): DeclaredField => {
     const { range } = base;
     if (path === base.field) return { type: base.type, range };
     if (path === base.numberField) return { type: base.numberType, range };
+    // The only other path that is looked up is `periodField`.
     return { type: 'string', range };
   };
   return resolveOptions({ ...base.options, ...changes }, declaredAt);
