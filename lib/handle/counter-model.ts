@@ -103,7 +103,8 @@ function compile(connection: Connection, collection: string): CounterModel {
   shieldFromGlobalPlugins(schema);
   const name = `NextvalCounter(${collection})`;
   const model = connection.model(name, schema, collection);
-  // If the model stayed listed, connection.syncIndexes() would drop the index of its shard key.
+  // connection.syncIndexes() drops the indexes that a listed model's schema doesn't declare, such as
+  // that of a shard key on the counters' collection. So this model is taken off the list.
   Reflect.deleteProperty(connection.models, name);
   return model as unknown as CounterModel;
 }
@@ -119,19 +120,25 @@ async function incrementByName(
   const sequence = sequenceNamed(this, name, by > 0 ? 1 : -1);
   const { counter } = await targetIn(sequence, () => ({ scope: [], period: null }), {});
   const request = { counter, count: Math.abs(by) };
+  // `draw` joins a transaction only for a gapless sequence, which this one is not. So if the session
+  // is in a transaction, its attempt is asked directly.
   const lastBefore = await (Attempt.of(options.session)?.draw(request) ?? draw(request, {}));
   return Number(lastBefore) + by;
 }
 
 /**
- * Makes up a sequence for the counter. No document stores its values, and its `step` is 1 or -1.
+ * Makes up a sequence for `increment`, because the code that moves counters needs one. No document
+ * stores its values. `step` is 1 or -1, so `{ by: -10 }` draws ten numbers downwards. `start` equals
+ * `step`, so that a new counter stands at 0.
  */
 function sequenceNamed(Counter: CounterModel, name: string, step: number): Sequence {
   const counterCollection = Counter.collection.collectionName;
   const options = { field: 'last', name, start: step, step, counterCollection, autoSeed: false };
+  // The callback looks paths up in a schema. This sequence has no declared paths.
   const definition = resolveOptions(options, () => undefined);
-  // The name may be that of a model's sequence. Its counter must then start from the stored
-  // documents, because a counter that was created at 0 would never be seeded.
+  // A model's sequence with this name, no scope and no `reset` uses the same counter. A new counter
+  // must then start from that model's documents. If it started at 0, the model would take it as
+  // seeded, and repeat numbers that are stored.
   const seededFrom = sequencesNamed(Counter.db, name, counterCollection).find(
     ({ scope, definition }) => scope.length === 0 && !definition.reset,
   );

@@ -1,6 +1,10 @@
 /**
  * Implements the object that `sequenceOf()` returns. handle.ts documents its methods. Those that go
  * through a whole collection are in routines/, and the short ones are here.
+ *
+ * `declared` is the sequence as the schema declares it. `resolveWhere` finds the counter that a call
+ * is about, and returns `sequence`, which has that scope's `settings` applied. Its third argument is
+ * `isReadOnly`. The `true` that is passed to `filterFrom` demands a value for every scope path.
  */
 import { exhausted } from '../counter/counter';
 import { removeCounter } from '../counter/store';
@@ -103,7 +107,8 @@ async function reserve(
       toValue(definition, after(definition.steps, lastBefore, index + 1), id, getDocument),
     );
   } catch (error) {
-    // Making a value can fail, as when a format function throws. That must not leave a gap.
+    // Making a value can fail, as when a format function throws. A gapless sequence then gives the
+    // numbers back, because the caller may catch the error and commit. Other sequences lose them.
     await giveBackIfGapless({ counter, count }, lastBefore, context);
     throw error;
   }
@@ -117,6 +122,11 @@ async function peek(declared: Sequence, where: DocumentWhere = {}): Promise<Sequ
   return toValue(definition, after(definition.steps, last, 1), id, documentIn(where));
 }
 
+/**
+ * Returns the value for a number without drawing it, such as 'INV-00042' for 42. A call that passes
+ * `settings` is a preview. Its value is also checked against the field's built-in rules, such as
+ * `maxLength`, so that the application learns of a bad format before it saves those settings.
+ */
 async function format(
   declared: Sequence,
   number: number | bigint,
@@ -126,8 +136,8 @@ async function format(
   const rules = { ...NEXT_RULES, ...(declared.definition.settings && { settings: anything }) };
   const { scope } = filterFrom(declared, options, rules, true);
   const isPreview = options.settings !== undefined;
-  const chosen = isPreview ? previewOf(declared, scope, options.settings) : declared;
-  const { sequence, id } = await resolveWhere(chosen, options, true, rules);
+  const declaredOrPreview = isPreview ? previewOf(declared, scope, options.settings) : declared;
+  const { sequence, id } = await resolveWhere(declaredOrPreview, options, true, rules);
   const { min, max } = sequence.definition.range;
   checkArgument(sequence, 'number', number, {
     expected: `a number from ${min} to ${max}`,

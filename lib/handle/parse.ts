@@ -38,6 +38,7 @@ export interface ParsedValue<Value = SequenceValue> {
 export function parse(target: Target, given: string): ParsedValue | null {
   const { sequence, id } = target;
   const { definition } = sequence;
+  // `formatter` is a `format` that is a function. Only a function in `alsoRead` can read its values.
   if (definition.formatter && definition.alsoRead.every(isTemplate)) {
     throw sequenceError(
       'UNSUPPORTED',
@@ -61,6 +62,7 @@ export function parse(target: Target, given: string): ParsedValue | null {
   return {
     value: match.value,
     number: reportedNumber(definition, number),
+    // Text that shows no period, such as '42', belongs to the one that the caller chose.
     period: period ?? id.period,
   };
 }
@@ -75,6 +77,11 @@ type ScopeTexts = ReturnType<typeof scopeTexts>;
 
 const ONLY_DIGITS = /^[0-9]+$/;
 
+/**
+ * Reads text in the sequence's own format, and writes it again as it would be stored. For example,
+ * 'inv-2026-42' gives 'INV-2026-00042'. It returns undefined if the text doesn't fit the format, or
+ * is only the number.
+ */
 function readInOwnFormat(
   { sequence, id }: Target,
   text: string,
@@ -84,7 +91,8 @@ function readInOwnFormat(
   if (!template) return undefined;
 
   // A format such as '{YY}{seq:4}' gives digits alone. Then '260042' is a whole value, but '42'
-  // is too short to be one, and is only the number.
+  // is too short to be one, and is only the number. The value for 0 tells the two apart, because
+  // no value is shorter. A format with no parts around the number, such as '{seq:4}', needs no test.
   const shortest = partsOf(template).length > 0 ? render(template, 0n, scope, id.day) : '';
   const mayBeWholeValue = ONLY_DIGITS.test(shortest) && text.length >= shortest.length;
   if (ONLY_DIGITS.test(text) && !mayBeWholeValue) return undefined;
@@ -95,6 +103,10 @@ function readInOwnFormat(
   return { reading, value: render(template, reading.number, scope, undefined, reading.dates) };
 }
 
+/**
+ * Reads a number without its format. The caller's scope and date supply the rest, so '42' may give
+ * 'INV-2026-00042'.
+ */
 function readNumberAlone(
   { sequence, id }: Target,
   text: string,
@@ -105,7 +117,8 @@ function readNumberAlone(
   if (ONLY_DIGITS.test(text)) {
     number = int64From(text);
   } else if (!definition.template) {
-    // Without a format, other text may still be a number, such as '-5'.
+    // Without a format, other text may still be a number, such as '-5'. `alsoRead` is left out
+    // here, because `readAsStored` must return text in those formats as it was given.
     number = readValue({ ...definition, alsoRead: [] }, text, scope)?.number;
   }
   if (number === undefined) return undefined;

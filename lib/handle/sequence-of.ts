@@ -10,8 +10,8 @@ import { show } from '../support/rules';
 import type { SequenceHandle } from './handle';
 
 /**
- * Each call returns the same handle, so that a stub which a test puts on it reaches the
- * application.
+ * The handles that were made, by model and path. `sequenceOf` returns the same one each time, so
+ * that a method which a test stubs on it is also stubbed for the application.
  */
 const handles = new WeakMap<AnyModel, Map<string, SequenceHandle>>();
 
