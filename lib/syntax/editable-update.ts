@@ -38,7 +38,10 @@ const KINDS: Readonly<Record<string, Change['kind']>> = {
   $addToSet: 'add to set',
 };
 
-/** These operators never give a stored document a value, so they are not listed as changes. */
+/**
+ * These operators are not listed as changes, because they put no new value into a stored document.
+ * `$setOnInsert` acts only on an insert, and the others only remove items from an array.
+ */
 const UNLISTED_OPERATORS = ['$setOnInsert', '$pull', '$pullAll', '$pop'];
 
 /** An update may have thousands of changes, so they are looked up by their dotted path. */
@@ -55,7 +58,8 @@ export class EditableUpdate {
   readonly isPipeline: boolean;
   /**
    * Whether the pipeline has a stage such as `$replaceWith`. Such a stage may do anything to a
-   * document, so it is left to the application and adds nothing to `changes`.
+   * document, so it adds nothing to `changes`, and that list is then incomplete.
+   * `checkBeforeReading` sees to it that such an update is refused where it could lose a number.
    */
   readonly reshapes: boolean;
   readonly #update: Data | Data[];
@@ -212,7 +216,8 @@ function changesOfSetStage(stage: Data): Change[] {
       return { path, kind: 'set', value: expression.$literal, remove };
     }
     if (!isConstant(expression)) return { path, kind: 'computed', remove };
-    // The array's subdocuments may get values that begin with '$', which would be read as paths.
+    // Numbers may be put into the array's subdocuments later, through `value`. Without `$literal`,
+    // the server would read a formatted number that begins with '$' as a path.
     if (Array.isArray(expression)) fields[key] = literal(expression);
     return { path, kind: 'set', value: expression, remove };
   });

@@ -51,7 +51,10 @@ function selectedBy(operator: string, array: string, selection: ElementSelection
 }
 
 /**
- * Lists the filter's conditions on the array's elements. `$` is an element that met one of them.
+ * Lists the filter's conditions on the array's elements. For `lines`, `{ 'lines._id': 7 }` gives
+ * `[{ _id: 7 }]`. Different elements may meet different conditions, so `$` is only known to meet
+ * one of them. A condition that names no paths, such as `{ lines: { $size: 2 } }`, gives `{}`,
+ * which stands for every element.
  */
 function elementConditionsIn(filter: Data, array: string): Data[] {
   return Object.entries(filter).flatMap(([key, condition]): Data[] => {

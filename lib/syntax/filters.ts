@@ -59,7 +59,10 @@ function equalitiesOfOr(filters: Data[]): Equality[] {
   return mayBeReduced ? branches.flat().map(([path]) => [path, UNKNOWN]) : [];
 }
 
-/** Returns a text that is the same for branches which the server may hold equal. */
+/**
+ * Returns a text for comparing the branches of an `$or`. It ignores the order of their equalities,
+ * and case and accents, because the server may treat branches that differ only so as duplicates.
+ */
 function branchText(branch: Equality[]): string {
   // `UNKNOWN` is a symbol, which `sort` can't turn into text.
   const sortable = branch.map(([path, value]) => [path, value === UNKNOWN ? true : value]);
@@ -124,7 +127,11 @@ export function pathsInFilter(filter: Data): string[] {
   );
 }
 
-/** Whether the filter can stand inside an `$or` of an aggregation. */
+/**
+ * Whether the filter can be combined with others, so that one command asks about many writes.
+ * Callers join filters with `$or`, or put them into an aggregation. The server restricts `$text`,
+ * `$where`, `$near` and `$nearSphere` in those places.
+ */
 export function isCombinable({ filter }: { filter: Data }): boolean {
   const isTextOrCode = pathsInFilter(filter).some((path) => path === '$text' || path === '$where');
   return !isTextOrCode && !sortsByDistance(filter);
@@ -145,6 +152,8 @@ export function namesOneId(filter: Data): boolean {
 
 /**
  * Narrows a filter to the document with this `_id`, which the caller has found with that filter.
+ * The other conditions stay, so the write misses if the document has stopped meeting them. A filter
+ * that already names one `_id` is returned as it is.
  */
 export function pinnedTo(filter: Data, _id: unknown): Data {
   if (namesOneId(filter)) return filter;
@@ -172,11 +181,13 @@ export function matchingNothing(filter: Data): Data {
 }
 
 /**
- * Adapts the filter of a replacement that the plugin sends as a pipeline.
+ * Adapts the filter of an upserting replacement that the plugin sends as a pipeline. It sends one
+ * that way because a pipeline can keep the stored number while it replaces the rest.
  *
  * When a replacement upserts, the server takes only `_id` from its filter. For a pipeline it takes
  * every equality, and fails if two of them overlap, as in `{ a: { b: 1 }, 'a.b': 1 }`. Such a
- * filter is moved into an `$or`, from which the server takes no equalities.
+ * filter is moved into an `$or`, from which the server takes no equalities. Its `_id` is repeated
+ * outside the `$or`, so that an inserted document still gets it.
  */
 export function forReplacementPipeline(filter: Data): Data {
   const equalities = equalitiesOf(filter);

@@ -8,8 +8,12 @@
  *     { $set: { 'seeded.no': 42 } }
  *     { $replaceWith: { $cond: ['$isInsert', '$seeded', '$found'] } }
  *
- * The document is copied so that a stored one comes through untouched. This works only for a path
- * that the pipeline keeps. Any other value is set in a last stage, for stored documents too.
+ * `found` is the document as it came in, and `seeded` is a copy that gets the values. The third
+ * stage picks the copy only for an insert, so a stored document comes through untouched.
+ *
+ * This works only for a path that the application's pipeline keeps. If that overwrites or drops the
+ * path, the value is set in a last stage instead, where it reaches a stored document too. So
+ * `writes/update-steps/insert-plan.ts` refuses such an upsert where there is a risk of a match.
  */
 import { cond, isType, literal, type Expression } from '../scan/expressions';
 import { copyTree, type Data } from '../support/data';
@@ -18,7 +22,11 @@ import { documentFromFilter, pathsInFilter, UNKNOWN } from './filters';
 import { predictedValueAt, predict } from './prediction';
 import type { PathValue } from './update-values';
 
-/** Whether a value at this path of the document `base` would still be there after the pipeline. */
+/**
+ * Whether the pipeline keeps the value that it finds at this path. `base` is the document that it
+ * starts from. For `no`, `[{ $set: { a: 1 } }]` gives true, and `[{ $unset: 'no' }]` gives false.
+ * The answer is also false if only the server could tell.
+ */
 export function survives(base: Data, pipeline: Data[], path: Segments): boolean {
   const document = copyTree(base);
   const probe = Symbol('probe');
@@ -27,16 +35,17 @@ export function survives(base: Data, pipeline: Data[], path: Segments): boolean 
 }
 
 /**
- * Returns a pipeline that also gives an inserted document these values. `isCarried` says whether
- * the pipeline keeps what is at a path.
+ * Returns a pipeline that also gives an inserted document these values. `isKept` says whether the
+ * pipeline keeps what is at a path. A caller that built the pipeline knows that, and can pass its
+ * own answer. Otherwise it is predicted.
  */
 export function pipelineWith(
   filter: Data,
   pipeline: Data[],
   values: readonly PathValue[],
-  isCarried = (path: Segments): boolean => survives(documentFromFilter(filter), pipeline, path),
+  isKept = (path: Segments): boolean => survives(documentFromFilter(filter), pipeline, path),
 ): Data[] {
-  const setFirst = values.filter(([path]) => isCarried(path));
+  const setFirst = values.filter(([path]) => isKept(path));
   const setLast = values.filter((value) => !setFirst.includes(value));
   const firstStages = setFirst.length > 0 ? setOnInsertStages(filter, setFirst) : [];
   const lastStages = setLast.length > 0 ? [setStage(setLast)] : [];
@@ -59,7 +68,10 @@ function setStage(values: readonly PathValue[], prefix = ''): Data {
 /**
  * Returns an expression that tells whether the pipeline's input is a new document. A new one has no
  * `_id` yet, unless the filter gives it one. In that case it is known by having only the filter's
- * paths, and no value of its own at the paths that are to be set.
+ * top-level fields. Also, each path that is to be set must be blank or have the filter's value.
+ *
+ * For the filter `{ _id: 1 }`, the input `{ _id: 1 }` counts as new, and `{ _id: 1, a: 2 }` doesn't.
+ * A stored document that has nothing but `_id` looks the same as a new one, so it counts as new too.
  */
 function isInsert(filter: Data, values: readonly PathValue[]): Expression {
   const base = documentFromFilter(filter);

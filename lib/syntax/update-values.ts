@@ -99,6 +99,10 @@ function putIntoSetObject(update: Operators, path: Segments, value: unknown): bo
 /**
  * Puts the value into the item that the update adds at that position of an array. Returns false if
  * the update adds to no array around the path.
+ *
+ * The path counts positions in the whole array, so the first added item's position is worked out
+ * from `result`. If two items are appended and `result` has five, they land at 3 and 4, and
+ * `lines.4.no` goes into the second. If no added item lands at the position, the value is left out.
  */
 function putIntoAddedItem(
   update: Operators,
