@@ -78,7 +78,11 @@ export function autoIncrement(schema: AnySchema, options = {} as AutoIncrementOp
 
   prepareField(schema, definition);
   declare(schema, { definition, compile: compileModel });
+  // A global plugin's hook runs after ours, and may set the scope. To choose when to draw, a save
+  // must therefore know which plugin added each hook.
   if (definition.scope.length > 0) traceSaveHooks(schema);
+  // Mongoose gets this wrapper only once, and compiles every model through it. After a hot reload it
+  // may belong to an older copy of this package, so it takes `compileModel` from the declaration.
   aroundCompile(
     schema,
     (compiled, compile) =>
@@ -101,7 +105,9 @@ function refuseIfCompiled(schema: AnySchema, options: AutoIncrementOptions): voi
 
 /**
  * Numbers the field at this point among the pre-save hooks, so that later hooks see the number.
- * `bulkSave` runs the hooks without a `Save`, and then this only watches what they read.
+ *
+ * `bulkSave` runs the hooks too, but numbers its documents only afterwards. There this hook starts
+ * to watch the field instead, so that the write fails if a later hook reads the missing number.
  */
 function addNumberingHook(schema: AnySchema, field: string): void {
   schema.pre(

@@ -25,6 +25,7 @@ function problemWithSharedPath(
   sequence: Sequence,
   sequences: readonly Sequence[],
 ): string | undefined {
+  // The first written path is the field itself. The rest are `numberField` and `periodField`.
   const companionPaths = sequence.writtenPaths.slice(1);
   for (const { path } of companionPaths) {
     const conflicting = sequences.find(
@@ -54,6 +55,7 @@ function problemWithSharedName(
     (other) => other.model.modelName !== model.modelName,
   );
   const conflicting = [...ofSameModel, ...ofOtherModels].find((other) => {
+    // Two sequences that both have their default name are not compared.
     const hasNameOption = (other.definition.name ?? definition.name) !== undefined;
     return (
       hasNameOption &&

@@ -74,10 +74,17 @@ function checkBeforeSave(document: AnyDocument): void {
   const isSubdocument = ownerOf(document) !== document;
   if (isSubdocument) return;
   requireSetUp(modelOf(document));
-  // Only `bulkSave` may run pre-save hooks outside a `Save`, so its bulk write must follow.
+  // Only `bulkSave` should run pre-save hooks without the options of a running `save()`. It clears
+  // this flag when it builds its operations, so a flag that stays set shows that it never came.
   if (document.isNew && !saveOptionsOf(document)) recordOf(document).awaitsBulkWrite = true;
 }
 
+/**
+ * Throws if a document was stored without the plugin seeing the write. That shows in two ways:
+ *
+ * - Its save was taken for a `bulkSave` that never came, and it is now stored without a number.
+ * - Its save drew a number, or put that off until the write, but the write was not intercepted.
+ */
 function checkAfterSave(document: AnyDocument): void {
   const record = recordOf(document);
   const isUnnumbered =
@@ -109,6 +116,7 @@ function checkAfterQuery(query: Untyped, result: WriteResult | null): void {
   if (mayNumber && result?.modifiedCount) throw unseenWrite(model);
 
   if (!query.options.upsert) return;
+  // Without `new: true`, a findOneAnd… query returns null when it inserts.
   const mayHaveInserted = query.op.startsWith('findOne')
     ? !result || isUnnumberedIn(model, result)
     : result?.upsertedCount;

@@ -42,6 +42,7 @@ export function compileModel(schema: AnySchema, compile: () => AnyModel): AnyMod
   return model;
 }
 
+/** Checks and prepares the finished schema, which may have gained paths since `schema.plugin()`. */
 function prepareSchema(schema: AnySchema): void {
   for (const definition of definitionsOf(schema)) {
     checkReadPaths(schema, definition);
@@ -80,9 +81,17 @@ export function compileOther(compile: () => AnyModel): AnyModel {
   return model;
 }
 
-/** Adds the save hooks that must run after all of the application's hooks. */
+/**
+ * Adds the save hooks that must run after all of the application's hooks:
+ *
+ * - Before the write, one stops noting reads of the number, and numbers the slots that had to wait.
+ * - After a success, one forgets what was noted for this save.
+ * - After a failure, one gives back unused numbers that were drawn in a transaction, because the
+ *   caller could still commit it and leave a gap.
+ */
 function addLastHooks(schema: AnySchema): void {
-  // A schema that is made from this one inherits the hooks, but they are not the last there.
+  // A schema that is made from this one inherits the hooks, but they are not the last there. Nor
+  // are they the last in a subdocument, because the top-level document's save goes on.
   const isLast = (document: AnyDocument): boolean =>
     schemaOf(document) === schema && ownerOf(document) === document;
   schema.pre(
@@ -114,11 +123,13 @@ function setUp(model: AnyModel): void {
   unbindInsertMany(model);
   refuseOptionsWithoutArray(model);
   exemptCopies(model);
+  // The driver gets plain data. These three note which Mongoose document each item was made from.
   traceInsertMany(model);
   traceBulkWrite(model);
   traceBulkSave(model, prepareForBulkSave, (document) => {
     recordOf(document).awaitsBulkWrite = false;
   });
+  // Mongoose's list of changes doesn't tell `overwrite()` from unsetting each path on purpose.
   onOverwrite(model, (document) => {
     recordOf(document).isOverwritten = true;
   });

@@ -15,7 +15,10 @@ import { noteSeen } from './guard';
 
 type Adapter = (call: DriverCall, ...args: never[]) => Promise<unknown>;
 
-/** The driver's methods that can insert, each with the function that numbers and sends its call. */
+/**
+ * The driver's methods that can insert a document or change a number, each with the function that
+ * numbers and sends its call.
+ */
 const ADAPTERS: Record<string, Adapter> = {
   insertMany,
   bulkWrite: (call, operations: DriverOperation[]) =>

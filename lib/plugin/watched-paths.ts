@@ -14,13 +14,15 @@ import { getOrCreate } from '../support/maps';
 
 /**
  * Notes each read path that the application sets on a stored document, even to the value that it
- * had.
+ * had. Mongoose doesn't count that as a change, but a save with `renumber` must know whether the
+ * caller gave the scope or the date.
  */
 export function watchReadPaths({ readPaths }: Sequence): void {
   for (const { type } of readPaths) {
     if (!type) continue;
-    addOnce(type, 'set', function noteInputSet(this: unknown, value: unknown, prior?: unknown) {
-      // Mongoose 8 runs a default through the setters while it loads a document.
+    addOnce(type, 'set', function noteReadPathSet(this: unknown, value: unknown, prior?: unknown) {
+      // Mongoose 8 runs a default through the setters while it loads a document. It passes no
+      // prior value then, and that is not the application setting the path.
       if (!isDocument(this) || this.isNew || prior === undefined) return value;
       const record = recordOf(ownerOf(this));
       record.readPathsSet ??= new Map();
@@ -61,6 +63,9 @@ export function watchWrittenPaths(
 /**
  * Stops a copy of the document, such as `toObject({ getters: true })`, from counting as a read of
  * the number. A copy runs every getter, so it doesn't show which paths the hook needs.
+ *
+ * The copy itself is still noted. The plugin can then warn that it was made without the number, and
+ * won't replace a number that the copy may hold.
  */
 export function exemptCopies(model: AnyModel): void {
   aroundToObject(model, (document, copy) => {
