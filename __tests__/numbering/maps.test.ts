@@ -122,3 +122,11 @@ test('an update query issues a draft under one key', async () => {
   await Item.updateMany({}, { 'm.c.title': 'c' });
   expect(numbersIn((await stored('m'))[0])).toEqual([1, 2, 3]);
 });
+
+test('an update may create no entry by naming its path, also where the keys are numbers', async () => {
+  const Item = await modelWith([], { byFloor: { type: Map, of: schemaWith({ field: 'no' }) } });
+  await Item.create({ byFloor: { 5: {} } });
+  const update = { 'byFloor.1.title': 'a', 'byFloor.5.title': 'a' };
+  await expect(Item.updateOne({}, update)).rejects.toMatchObject({ code: 'UNSUPPORTED' });
+  expect(await stored('byFloor.1')).toEqual([undefined]);
+});

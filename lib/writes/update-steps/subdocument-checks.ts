@@ -2,6 +2,7 @@
  * Describes, for the server, the documents in which an update would leave a subdocument with a
  * wrong number, or none.
  */
+import { ANY_KEY } from '../../model/sequence';
 import { isKeeping } from '../../numbering/call-options';
 import { isDue } from '../../numbering/decide';
 import type { Slot } from '../../numbering/slot';
@@ -31,8 +32,13 @@ export function creationChecksFor(
   const lastInArray = new Map<string, TouchedNumber>();
   for (const touched of touchedNumbers) {
     if (!wouldLackNumber(call, touched, update)) continue;
-    // If the highest position in an array exists, so do the others.
-    const place = [touched.sequence.path, ...touched.position].join('.').replace(/\.\d+$/, '');
+    // If the highest position in an array exists, so do the others. That is not true of a map's keys.
+    const isInMap = touched.sequence.containers.at(-1)?.at(-1) === ANY_KEY;
+    const isInArray = !isInMap && isPosition(touched.position.at(-1) ?? '');
+    const place = [
+      touched.sequence.path,
+      ...touched.position.slice(0, isInArray ? -1 : undefined),
+    ].join('.');
     const other = lastInArray.get(place);
     if (!other || Number(touched.position.at(-1)) > Number(other.position.at(-1)))
       lastInArray.set(place, touched);
