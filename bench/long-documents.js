@@ -66,6 +66,8 @@ const WRITES = {
   replaceOne: (Model, data) => () => Model.replaceOne({ _id: data._id }, data),
 };
 
+const isSave = (write) => /save/i.test(write);
+
 async function longDocuments() {
   const children = ['no plugin', 'mongoose-nextval'].map((name) => [
     name,
@@ -75,14 +77,15 @@ async function longDocuments() {
   const measure = (job) => {
     const ask = (child) => async () => child.send(job) && (await once(child, 'message'))[0];
     const contestants = Object.fromEntries(children.map(([name, child]) => [name, ask(child)]));
-    return inTurns(contestants, { rounds: 3 });
+    // The first rounds of a save would measure the compiler, which works on a thread of the same process.
+    return inTurns(contestants, isSave(job.write) ? { rounds: 5, warmUps: 3 } : { rounds: 3 });
   };
   const rows = [];
   for (const write of Object.keys(WRITES)) {
     for (const kind of Object.keys(KINDS)) {
       const bySize = [];
       for (const size of SIZES) bySize.push(await measure({ write, kind, size }));
-      rows.push(...rowsFor(`${write}: ${kind}`, bySize, /save/i.test(write)));
+      rows.push(...rowsFor(`${write}: ${kind}`, bySize, isSave(write)));
     }
   }
   for (const [, child] of children) child.disconnect();
@@ -90,14 +93,14 @@ async function longDocuments() {
 }
 
 /** An update with no plugin never reads its document, so only its growth can be judged. */
-function rowsFor(work, bySize, isSave) {
+function rowsFor(work, bySize, isOfSave) {
   const subject = 'mongoose-nextval';
   const [small, large] = bySize.map((times) => times[subject]);
   const inMS = (times) => `${median(times).toFixed(0)} ms`;
   const growth = { work, subject, measure: 'time for 10,000 ÷ for 1,000', target: { max: 15 } };
   const wallTimes = (times) => times.map(({ wallMS }) => wallMS);
   const cpuTimes = (times) => times.map(({ cpuMS }) => cpuMS);
-  if (!isSave)
+  if (!isOfSave)
     return [
       { ...growth, ...ratio(wallTimes(large), wallTimes(small)), absolute: inMS(wallTimes(large)) },
     ];

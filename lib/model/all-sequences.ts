@@ -42,7 +42,7 @@ export function ownSequencesOf(model: AnyModel): readonly Sequence[] {
 /**
  * Finds the definitions on all the schemas that `parent` embeds. `way` holds the subdocument paths
  * that lead to `parent`, and `outer` holds their schemas, so that a recursive schema is followed
- * only once around.
+ * only until it has come round again.
  */
 function declaredBeneath(parent: AnySchema, way: string[], outer: AnySchema[]): Declared[] {
   const found: Declared[] = [];
@@ -56,7 +56,7 @@ function declaredBeneath(parent: AnySchema, way: string[], outer: AnySchema[]): 
     for (const schema of withDiscriminators(child)) {
       for (const definition of definitionsOf(schema))
         found.push({ definition, schema, containers });
-      if (outer.includes(schema)) continue;
+      if (outer.filter((other) => other === schema).length > 1) continue;
       found.push(...declaredBeneath(schema, containers, [...outer, schema]));
     }
   }

@@ -6,6 +6,7 @@
  * where they are. These "unlisted" sequences are found by walking the document beside its schema.
  */
 import { types } from 'node:util';
+import { ownSequencesOf } from '../model/all-sequences';
 import { anyDeclarationIn, definitionsOf, withDiscriminators } from '../model/definitions';
 import { inStages } from '../model/order';
 import { ANY_KEY, type Sequence } from '../model/sequence';
@@ -87,8 +88,11 @@ function entriesOf(value: unknown): [string, unknown][] {
 
 /** Gives all slots of a document, including those of unlisted sequences. */
 export function slotsOf(root: TopDocument): Slot[] {
-  const slots = slotsFor(root, sequencesOf(root.model));
-  collectInChildren(slots, root, root.model.schema, root.data, [], []);
+  const listed = sequencesOf(root.model);
+  const slots = slotsFor(root, listed);
+  // Most models list all their sequences, and a second walk of a long document would find nothing.
+  const hasUnlisted = ownSequencesOf(root.model).length > listed.length;
+  if (hasUnlisted) collectInChildren(slots, root, root.model.schema, root.data, [], []);
   return slots;
 }
 

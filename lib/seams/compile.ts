@@ -102,10 +102,18 @@ let builtInHooks: Set<string> | undefined;
  */
 export function hasLaterHooks(schema: AnySchema): boolean {
   const hooks = saveHooksOf(schema).map(({ hook }) => hook);
-  builtInHooks ??= hooksOfMongoose(schema);
-  const builtIn = builtInHooks;
   const laterHooks = hooks.slice(hooks.findIndex(isOwnHook) + 1);
-  return laterHooks.some((hook) => !isOwnHook(hook) && !builtIn.has(String(hook)));
+  return laterHooks.some((hook) => isApplicationHook(schema, hook));
+}
+
+/** Whether the application, or one of its plugins, has any pre-save hook on this schema. */
+export function hasApplicationHooks(schema: AnySchema): boolean {
+  return saveHooksOf(schema).some(({ hook }) => isApplicationHook(schema, hook));
+}
+
+function isApplicationHook(schema: AnySchema, hook: object): boolean {
+  builtInHooks ??= hooksOfMongoose(schema);
+  return !isOwnHook(hook) && !builtInHooks.has(String(hook));
 }
 
 /**

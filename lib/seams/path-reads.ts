@@ -26,14 +26,14 @@ export function pathsReadIn(document: AnyDocument, work: () => void): Segments[]
   } finally {
     untyped(document)._doc = values;
   }
+  if (reads.whole.size + reads.opened.size === 0) return [];
+  for (const path of reads.whole) reads.opened.delete(path);
   const all = [...reads.whole, ...reads.opened];
   // Code that opens an object and reads nothing in it has asked whether the object is there.
   const onlyOpened = [...reads.opened].filter(
     (path) => !all.some((other) => other.startsWith(`${path}.`)),
   );
-  return [...new Set([...reads.whole, ...onlyOpened])].map((path) =>
-    path === '' ? [] : path.split('.'),
-  );
+  return [...reads.whole, ...onlyOpened].map((path) => (path === '' ? [] : path.split('.')));
 }
 
 /** Returns a proxy of the object at `path`, which notes in `reads` what is read through it. */

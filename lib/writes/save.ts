@@ -7,7 +7,9 @@
  */
 import type { ClientSession, mongo } from 'mongoose';
 import { sequenceError, type SequenceError } from '../errors';
+import { ownSequencesOf } from '../model/all-sequences';
 import type { WriteContext } from '../model/context';
+import { childSchemasOf } from '../model/definitions';
 import { withDependencies } from '../model/order';
 import { type Sequence } from '../model/sequence';
 import { sequencesOf } from '../model/sequences';
@@ -24,7 +26,7 @@ import { setValue, valueIn, type Slot } from '../numbering/slot';
 import { slotsFor, slotsOf } from '../numbering/walk';
 import type { Explicit } from '../options/options';
 import type { Overrides } from '../seams/collections';
-import { hasLaterHooks } from '../seams/compile';
+import { hasApplicationHooks, hasLaterHooks } from '../seams/compile';
 import { saveOptionsOf } from '../seams/documents';
 import { sessionFor } from '../seams/sessions';
 import type { AnyDocument, Collection } from '../seams/types';
@@ -61,6 +63,8 @@ export class Save implements WriteContext {
   private readonly judgedDrafts = new Map<Sequence, Slot[]>();
   /** The sequences whose own hook has dealt with all their slots. */
   private readonly finishedSequences = new Set<Sequence>();
+  /** The slots of subdocuments that their own hooks have dealt with. */
+  private finishedSlots?: Set<Slot>;
   /** The slots of each subdocument, found once for all their hooks. */
   private slotsByContainer?: Map<object, Slot[]>;
   /** The slots of the subdocuments whose hooks are waiting to be numbered together. */
@@ -104,7 +108,10 @@ export class Save implements WriteContext {
     const assignedBefore = this.assignments.length;
     return this.number(slots)?.then(() => {
       // A new number may make another sequence due, so that one must be looked at again.
-      if (this.assignments.length > assignedBefore) this.finishedSequences.clear();
+      if (this.assignments.length > assignedBefore) {
+        this.finishedSequences.clear();
+        this.finishedSlots = undefined;
+      }
       if (sequence) this.finishedSequences.add(sequence);
       const drawn = slots.flatMap((slot) => assignmentOf(slot) ?? []);
       this.isDrawnEarly ||= drawn.some(({ slot }) => slot.position.length === 0);
@@ -130,7 +137,10 @@ export class Save implements WriteContext {
     const slots = this.gathered?.slots ?? [];
     this.gathered = undefined;
     await this.number(slots);
+    this.finishedSlots ??= new Set();
     for (const slot of slots) {
+      // A draft may depend on the number of a sequence whose hook comes later.
+      if (!slot.sequence.definition.when) this.finishedSlots.add(slot);
       const assignment = assignmentOf(slot);
       if (slot.document && assignment && mayDrawAgain(assignment))
         watchReads(slot.document, slot.sequence.definition.field);
@@ -293,9 +303,15 @@ export class Save implements WriteContext {
    */
   private unfinishedSlots(): Slot[] {
     const { root } = this.saveUpdate;
-    const slots = slotsOf(root);
-    if (this.owner.isNew || hasLaterHooks(root.model.schema)) return slots;
-    return slots.filter(({ sequence }) => !this.finishedSequences.has(sequence));
+    const { schema } = root.model;
+    if (this.owner.isNew || hasLaterHooks(schema)) return slotsOf(root);
+    const isUnfinished = (sequence: Sequence): boolean => !this.finishedSequences.has(sequence);
+    if (!ownSequencesOf(root.model).some(isUnfinished)) return [];
+    // The hooks of subdocuments come first, so any hook of the application may run after theirs.
+    const found = this.slotsByContainer;
+    const isUnchanged = found && ![schema, ...childSchemasOf(schema)].some(hasApplicationHooks);
+    const slots = isUnchanged ? [...found.values()].flat() : slotsOf(root);
+    return slots.filter((slot) => isUnfinished(slot.sequence) && !this.finishedSlots?.has(slot));
   }
 
   private noteJudgedDrafts(remaining: readonly Slot[], compared: readonly Slot[]): void {

@@ -17,10 +17,10 @@ import { valueAt } from '../../support/paths';
 import { isBlank } from '../../values/values';
 import { sequenceFilling } from '../common/series-change';
 import type { ModifiedPaths } from './modified-paths';
-import type { StoredCopy } from './stored-copy';
 import { guardNumber, guardScope } from './race-guards';
-import { compareWithoutNumber } from './stored-without-number';
+import type { StoredCopy } from './stored-copy';
 import { compareWithNumber } from './stored-with-number';
+import { compareWithoutNumber, isUntouchedDraft } from './stored-without-number';
 
 /** Gives the slot in its true state, or undefined if it needs nothing from a counter. */
 export async function compareWithStored(
@@ -30,6 +30,8 @@ export async function compareWithStored(
   context: WriteContext,
 ): Promise<Slot | undefined> {
   const storedSlot = stored.storedSlotOf(loaded, modifiedPaths);
+  if (isUntouchedDraft({ slot: loaded, storedSlot, stored, modifiedPaths, context }))
+    return undefined;
   const slot: Slot = {
     ...loaded,
     // A scope path or date has the caller's value if the save writes it, or else the stored one.

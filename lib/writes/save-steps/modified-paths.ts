@@ -31,7 +31,7 @@ export class ModifiedPaths {
    * The modified paths of each document. `isDirectModified` takes exponential time in the depth of
    * a recursive schema.
    */
-  readonly #modified = new Map<AnyDocument, Set<string>>();
+  readonly #modified = new Map<AnyDocument, ReadonlySet<string>>();
   /** How each document or subdocument is written. */
   readonly #writeModes = new Map<object, WriteMode>();
   /** The items that the save adds to each array. */
@@ -94,8 +94,11 @@ export class ModifiedPaths {
     return this.#modifiedIn(document).size > 0;
   }
 
-  #modifiedIn(document: AnyDocument): Set<string> {
-    return getOrCreate(this.#modified, document, () => new Set(document.directModifiedPaths()));
+  #modifiedIn(document: AnyDocument): ReadonlySet<string> {
+    return getOrCreate(this.#modified, document, () => {
+      const paths = document.directModifiedPaths();
+      return paths.length > 0 ? new Set(paths) : NO_PATHS;
+    });
   }
 
   #writeModeOf(slot: Slot): WriteMode {
@@ -153,3 +156,6 @@ export class ModifiedPaths {
 export function isSaved(pathsToSave: readonly string[], path: Segments): boolean {
   return pathsToSave.some((saved) => `${path.join('.')}.`.startsWith(`${saved}.`));
 }
+
+/** Most subdocuments of a long document are not modified, and share this. */
+const NO_PATHS: ReadonlySet<string> = new Set();

@@ -12,8 +12,8 @@ import { isSameValue } from '../../values/scope';
 import { isBlank } from '../../values/values';
 import { ifNumberChanged, isElement } from '../common/stored-slots';
 import { askWhen, type WhenAnswer } from '../common/when-reads';
-import type { SavedSlot } from './saved-slot';
 import { guardNumber, ifDefaultWasReplaced } from './race-guards';
+import type { SavedSlot } from './saved-slot';
 
 type Case =
   /** The save writes a subdocument anew, so it is numbered as an inserted one is. */
@@ -27,7 +27,6 @@ type Case =
 
 /** Gives the slot if it may need a counter, and otherwise undefined. */
 export function compareWithoutNumber(saved: SavedSlot): Slot | undefined {
-  if (isUntouchedDraft(saved)) return undefined;
   const { slot, modifiedPaths } = saved;
   const isWritten = modifiedPaths.writes(slot);
   const isWrittenWhole = modifiedPaths.rewritesAround(slot) || Boolean(slot.document?.isNew);
@@ -64,16 +63,13 @@ function caseOf(saved: SavedSlot, isWritten: boolean, isWrittenWhole: boolean): 
  * Whether this is a draft subdocument that the save doesn't change, and so can't issue. A long
  * document may have thousands of them, and they need no further work.
  */
-function isUntouchedDraft(saved: SavedSlot): boolean {
-  const { slot, modifiedPaths } = saved;
+export function isUntouchedDraft(saved: SavedSlot): boolean {
+  const { slot, storedSlot, modifiedPaths } = saved;
   const { position, document, sequence } = slot;
   if (position.length === 0 || !document || !sequence.definition.when) return false;
-  if (
-    modifiedPaths.writes(slot) ||
-    modifiedPaths.isAnyModified(document) ||
-    !isBlank(valueIn(slot))
-  )
-    return false;
+  if (!isBlank(valueIn(slot)) || (storedSlot && !isBlank(valueIn(storedSlot)))) return false;
+  if (document.isNew || modifiedPaths.isAnyModified(document)) return false;
+  if (modifiedPaths.rewritesContainer(slot)) return false;
   const answer = answerOfUpToDateCopy(saved);
   return answer?.isDue === false && answer.whenPaths.every((path) => startsWith(path, position));
 }
@@ -148,9 +144,10 @@ function answerOfUpToDateCopy({
   const isUpToDate = answer.whenPaths.every((path) => {
     const isInContainer = startsWith(path, position);
     const leaf = isInContainer ? path.slice(position.length) : path;
-    if (isInContainer && modifiedPaths.writes(slot, leaf)) return true;
     const loaded = valueAt(isInContainer ? container : owner, leaf);
-    return isSameValue(loaded, valueAt(isInContainer ? storedSlot?.container : stored.data, leaf));
+    const storedValue = valueAt(isInContainer ? storedSlot?.container : stored.data, leaf);
+    if (loaded === storedValue) return true;
+    return (isInContainer && modifiedPaths.writes(slot, leaf)) || isSameValue(loaded, storedValue);
   });
   return isUpToDate ? answer : undefined;
 }
