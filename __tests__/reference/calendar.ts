@@ -4,8 +4,8 @@ const HOURS_AHEAD = { 'Asia/Tokyo': 9 };
 
 function tokensOf({ timeZone, yearStart = '01-01' }, date) {
   const local = new Date(date.getTime() + (HOURS_AHEAD[timeZone] ?? 0) * 3_600_000).toISOString();
-  const [YYYY, MM] = local.split('-');
-  return { YYYY, MM, FY: String(Number(YYYY) - (local.slice(5, 10) < yearStart ? 1 : 0)) };
+  const [YYYY, MM, DD] = local.split(/[-T]/);
+  return { YYYY, MM, DD, FY: String(Number(YYYY) - (local.slice(5, 10) < yearStart ? 1 : 0)) };
 }
 
 export function periodOf(sequence, reset, date) {
@@ -38,11 +38,14 @@ export function seriesOf(sequence, settings, date) {
   );
 }
 
-export function textOf(sequence, settings, date, number) {
+export function textOf(sequence, settings, date, number, doc) {
   const format = formatOf(sequence, settings);
   if (!format) return sequence.isText ? String(number) : number;
-  if (typeof format === 'function')
-    return format({ number, period: periodOf(sequence, settings.reset ?? sequence.reset, date) });
+  if (typeof format === 'function') {
+    const { YYYY, MM, DD } = tokensOf(sequence, date);
+    const period = periodOf(sequence, settings.reset ?? sequence.reset, date);
+    return format({ number, period, doc, year: Number(YYYY), month: Number(MM), day: Number(DD) });
+  }
   return format.replace(/\{(\w+)(?::(\d))?\}/g, (_, token, width = 0) =>
     token === 'seq' ? String(number).padStart(Number(width), '0') : tokensOf(sequence, date)[token],
   );

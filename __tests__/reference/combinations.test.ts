@@ -16,11 +16,15 @@ const { autoIncrement, sequenceOf } = jest.requireActual(
 let programs = 0;
 /** The outcomes of rule.ts that the programs have met. */
 const outcomes = new Set();
+/** The reasons for which new counters have begun past the plugin's `start`. */
+const beginnings = new Set();
 
 async function worldFor(options) {
   const [id, { connection }] = [++programs, db];
   const model = new ReferenceModel(sequencesFor(options));
-  const settingsOf = (org) => model.settingsOf(model.sequencesOf('Item')[0], { org });
+  const settingsOf = (org) => ({
+    ...model.tenants[model.scopeOf(model.sequencesOf('Item')[0], { org })],
+  });
   const models = await modelsFor(options, { connection, plugin: autoIncrement, settingsOf, id });
   const counters = collection(COUNTERS);
   let lastId = 0;
@@ -55,7 +59,7 @@ function overdueIn(stored, { model }) {
 function expectNoNewOverdue(world, step, stored) {
   const earlier = world.overdue ?? [];
   world.overdue = overdueIn(stored, world);
-  if (step.step === 'insertNatively' || step.method === 'backfill') return;
+  if (['insertNatively', 'insertOld'].includes(step.step) || step.method === 'backfill') return;
   if (world.options.withoutUpdates) return;
   expect({ overdue: world.overdue.filter((place) => !earlier.includes(place)) }).toEqual({
     overdue: [],
@@ -100,7 +104,16 @@ async function runStep(world, step) {
 async function runProgram(options, program) {
   const world = await worldFor(options);
   try {
+    // Without a scope, both of these are the one tenant.
+    for (const org of ['acme', 'bolt'])
+      await runStep(world, {
+        step: 'changeStart',
+        org,
+        position: 7,
+        spelling: options.tenantStart,
+      });
     for (const step of program) await runStep(world, step);
+    for (const reason of world.model.beginnings) beginnings.add(reason);
   } finally {
     db.commands = [];
     db.connection.deleteModel(/./);
@@ -130,6 +143,11 @@ test(
     );
     await warningsOf(() => fc.assert(property, { ...seeded(100), includeErrorInReport: true }));
     expect(ALL_PAIRS.filter((pair) => !met.has(pair))).toEqual([]);
+    expect([...beginnings].sort()).toEqual([
+      "a tenant's number",
+      "a tenant's string",
+      'an old value',
+    ]);
     expect([...outcomes]).toEqual(
       expect.arrayContaining([
         'stays',

@@ -2,6 +2,10 @@
 // It shares no code with lib/. A number is known here by its position: 1 is `start`, 2 is the next.
 
 import { formatOf, periodOf, seriesOf, textOf } from './calendar';
+import { oldText } from './old-values';
+
+const withoutBlanks = (record = {}) =>
+  Object.fromEntries(Object.entries(record).filter(([, value]) => (value ?? '') !== ''));
 
 export class Refusal extends Error {
   constructor(readonly code) {
@@ -11,12 +15,16 @@ export class Refusal extends Error {
 
 export class ReferenceModel {
   documents = [];
-  /** Each tenant's settings. */
+  /** Each tenant's settings, as the application stores them. */
   tenants = {};
   /** By name, scope and series: `{ last, atMost }`. The manual lets `last` be anywhere up to `atMost`. */
   counters = new Map();
   /** By name and scope: how far the counters of earlier settings had got. */
   earlier = new Map();
+  /** The keys of counters that earlier settings left behind. They are not new, so `start` may not reach them. */
+  leftBehind = new Set();
+  /** Why new counters began where they did, so that the test can tell that it met each reason. */
+  beginnings = new Set();
   /** No counter is past this position. */
   top = 0;
   /** What the database gave. It only chooses between numbers that the manual allows. */
@@ -35,7 +43,18 @@ export class ReferenceModel {
   }
 
   settingsOf(sequence, document) {
-    return (sequence.settings && this.tenants[this.scopeOf(sequence, document)]) || {};
+    return sequence.settings ? withoutBlanks(this.tenants[this.scopeOf(sequence, document)]) : {};
+  }
+
+  /** The position at which a new counter of this document's scope begins. */
+  startOf(sequence, document) {
+    const { start = sequence.start } = this.settingsOf(sequence, document);
+    return (Number(start) - sequence.start) / sequence.step + 1;
+  }
+
+  periodAt(sequence, document) {
+    const { reset = sequence.reset } = this.settingsOf(sequence, document);
+    return periodOf(sequence, reset, document.at);
   }
 
   scopeKey(sequence, document) {
@@ -83,15 +102,19 @@ export class ReferenceModel {
     );
   }
 
-  /** A counter that doesn't exist would start past the stored values. */
+  /** A counter that doesn't exist would begin at its scope's start, or past the stored values. */
   peekCounter(sequence, document) {
     const key = this.keyOf(sequence, document);
-    return (
-      this.counters.get(key) ?? {
-        last: Math.max(0, ...this.positionsIn(key)),
-        atMost: this.earlier.get(this.scopeKey(sequence, document)) ?? 0,
-      }
-    );
+    if (this.counters.has(key)) return this.counters.get(key);
+    const last = Math.max(this.startOf(sequence, document) - 1, ...this.positionsIn(key));
+    const atMost = this.earlier.get(this.scopeKey(sequence, document)) ?? 0;
+    if (!this.leftBehind.has(key)) return { last, atMost };
+    // If the settings changed back before any write, the counter goes on without being seeded again.
+    const known = this.numberedIn(key)
+      .map((place) => place.holder.issued[place.sequence.field])
+      .filter(({ isNative }) => !isNative)
+      .map(({ position }) => position);
+    return { last: Math.max(0, ...known), atMost: Math.max(last, atMost) };
   }
 
   raise(sequence, document, position = 0) {
@@ -114,34 +137,52 @@ export class ReferenceModel {
     return start + (position - 1) * step;
   }
 
-  valueAt(sequence, document, position) {
+  /** `holder` is what a format function gets as `doc`. */
+  valueAt(sequence, document, position, holder = document) {
     return textOf(
       sequence,
       this.settingsOf(sequence, document),
       document.at,
       this.numberAt(sequence, position),
+      holder,
     );
   }
 
-  nextPosition(sequence, document, observed) {
+  oldValueAt(sequence, document, position, showsPeriod = true) {
+    const period = showsPeriod && this.periodAt(sequence, document);
+    return oldText(this.numberAt(sequence, position), period);
+  }
+
+  nextPosition(sequence, document, observed, holder = document) {
     const { last, atMost } = this.peekCounter(sequence, document);
     for (let position = last + 2; position <= atMost + 1; position++)
-      if (this.valueAt(sequence, document, position) === observed) return position;
+      if (this.valueAt(sequence, document, position, holder) === observed) return position;
     return last + 1;
   }
 
-  draw(sequence, document, observed) {
-    const position = this.nextPosition(sequence, document, observed);
+  noteBeginning(sequence, document, position) {
+    const key = this.keyOf(sequence, document);
+    if (this.counters.has(key)) return;
+    const { start } = this.settingsOf(sequence, document);
+    if (start && position === this.startOf(sequence, document))
+      this.beginnings.add(`a tenant's ${typeof start}`);
+    const isOldValueBefore = ({ holder }) =>
+      holder.issued.no?.isOld && holder.issued.no.position === position - 1;
+    if (this.numberedIn(key).some(isOldValueBefore)) this.beginnings.add('an old value');
+  }
+
+  draw(sequence, document, observed, holder = document) {
+    const position = this.nextPosition(sequence, document, observed, holder);
+    this.noteBeginning(sequence, document, position);
     this.raise(sequence, document, position).atMost = 0;
     return position;
   }
 
   /** The field, `numberField` and `periodField` are one value. */
-  outputsAt(sequence, document, position) {
-    const settings = this.settingsOf(sequence, document);
-    const period = periodOf(sequence, settings.reset ?? sequence.reset, document.at);
+  outputsAt(sequence, document, position, holder = document) {
+    const period = this.periodAt(sequence, document);
     return {
-      [sequence.field]: this.valueAt(sequence, document, position),
+      [sequence.field]: this.valueAt(sequence, document, position, holder),
       ...(sequence.numberField && { seq: this.numberAt(sequence, position) }),
       ...(sequence.periodField && { period: period ?? undefined }),
     };
@@ -149,7 +190,7 @@ export class ReferenceModel {
 
   put({ sequence, document, holder }, position) {
     const settings = this.settingsOf(sequence, document);
-    Object.assign(holder, this.outputsAt(sequence, document, position));
+    Object.assign(holder, this.outputsAt(sequence, document, position, holder));
     holder.issued = {
       ...holder.issued,
       [sequence.field]: {
@@ -159,6 +200,18 @@ export class ReferenceModel {
         reset: settings.reset,
       },
     };
+  }
+
+  /** Gives a document a value that only `alsoRead` reads. `at` is a date in the value's period. */
+  putOld({ sequence, document }, position, { at = document.at, showsPeriod = true } = {}) {
+    const then = { ...document, at };
+    this.put({ sequence, document: then, holder: document }, position);
+    document.no = this.oldValueAt(sequence, then, position, showsPeriod);
+    Object.assign(document.issued.no, {
+      isOld: true,
+      showsPeriod: showsPeriod && this.periodAt(sequence, then) !== null,
+    });
+    this.top = Math.max(this.top, position);
   }
 
   clear({ sequence, holder }) {
@@ -174,8 +227,9 @@ export class ReferenceModel {
   /** A later sequence sees the numbers of an earlier one. */
   numberDue(places) {
     for (const place of places) {
-      const { sequence, document } = place;
-      if (this.isDue(place)) this.put(place, this.draw(sequence, document, this.observed(place)));
+      const { sequence, document, holder } = place;
+      if (this.isDue(place))
+        this.put(place, this.draw(sequence, document, this.observed(place), holder));
     }
   }
 
@@ -197,7 +251,8 @@ export class ReferenceModel {
     // Generated values skip past explicit ones.
     for (const place of kept) {
       this.raise(place.sequence, place.document, place.holder.own);
-      this.put(place, place.holder.own);
+      if (place.holder.bringsOldText) this.putOld(place, place.holder.own);
+      else this.put(place, place.holder.own);
     }
     this.numberDue(places);
     this.documents.push(...documents);
@@ -250,27 +305,44 @@ export class ReferenceModel {
     });
   }
 
+  /** Whether an old value names a period, which another `reset` wouldn't know. */
+  hasOldPeriods() {
+    return this.documents.some(({ issued }) => issued?.no?.showsPeriod);
+  }
+
+  /** Existing counters are left alone. */
+  changeStart(sequence, tenant, start) {
+    this.tenants[tenant] = { ...this.tenants[tenant], start };
+    this.top = Math.max(this.top, this.startOf(sequence, { org: tenant }));
+  }
+
   /** The counters go on if only the format changes. Otherwise they are seeded again. */
   changeSettings(tenant, settings) {
     const sequences = ['Item', 'Other']
       .flatMap(this.sequencesOf)
       .filter((sequence) => sequence.settings);
-    const calendarOf = (sequence, own = {}) =>
-      String([own.reset ?? sequence.reset, seriesOf(sequence, own, new Date('2026-07-01'))]);
+    const calendarOf = (sequence, record) => {
+      const own = withoutBlanks(record);
+      return String([own.reset ?? sequence.reset, seriesOf(sequence, own, new Date('2026-07-01'))]);
+    };
     for (const sequence of sequences.filter(
       (one) => calendarOf(one, this.tenants[tenant]) !== calendarOf(one, settings),
     )) {
       const scopeKey = this.scopeKey(sequence, { org: tenant });
       this.earlier.set(scopeKey, this.top);
-      for (const key of this.counters.keys())
-        if (key.startsWith(scopeKey)) this.counters.delete(key);
+      for (const key of this.counters.keys()) {
+        if (!key.startsWith(scopeKey)) continue;
+        this.counters.delete(key);
+        this.leftBehind.add(key);
+      }
     }
-    this.tenants[tenant] = settings;
+    this.tenants[tenant] = { ...settings, start: this.tenants[tenant]?.start };
   }
 
   dropCounters() {
     this.counters.clear();
     this.earlier.clear();
+    this.leftBehind.clear();
   }
 
   // The handle and the routines
@@ -284,6 +356,7 @@ export class ReferenceModel {
 
   remove(sequence, where) {
     this.counters.delete(this.keyOf(sequence, where));
+    this.leftBehind.delete(this.keyOf(sequence, where));
     // A counter of earlier settings may lie in the same period.
     if (sequence.settings) this.earlier.set(this.scopeKey(sequence, where), this.top);
   }
@@ -291,9 +364,26 @@ export class ReferenceModel {
   /** Whether going back to the start would go over a value that the scope would write again. */
   refusesRestart(sequence, where) {
     return this.numberedIn(this.keyOf(sequence, where)).some(
-      ({ sequence: own, document, holder }) =>
-        this.hasSettingsOf(holder.issued[own.field], own, document),
+      ({ sequence: own, document, holder }) => {
+        const issued = holder.issued[own.field];
+        return (
+          issued.position >= this.startOf(sequence, where) &&
+          this.hasSettingsOf(issued, own, document)
+        );
+      },
     );
+  }
+
+  /** Whether no stored value can be in the way of going back to the start. */
+  allowsRestart(sequence, where) {
+    const positions = this.positionsIn(this.keyOf(sequence, where));
+    const start = this.startOf(sequence, where);
+    return !this.hasChangedCalendar(this.places()) && positions.every((one) => one < start);
+  }
+
+  restart(sequence, where) {
+    const last = this.startOf(sequence, where) - 1;
+    this.counters.set(this.keyOf(sequence, where), { last, atMost: 0 });
   }
 
   seed(sequence) {
@@ -312,18 +402,22 @@ export class ReferenceModel {
     );
   }
 
-  /** A value that was issued without `reset` gets its period once the scope has one. */
-  fillPeriods(places) {
-    for (const { sequence, document, holder } of places)
-      if (holder.issued?.no && sequence.periodField)
-        holder.period ??= this.outputsAt(sequence, document, 1).period;
+  /** Old values lack both paths. One that was issued without `reset` gets its period once the scope has one. */
+  fillCompanions(places) {
+    for (const { sequence, document, holder } of places) {
+      if (!holder.issued?.no) continue;
+      const { at, position } = holder.issued.no;
+      const { seq, period } = this.outputsAt(sequence, { ...document, at }, position);
+      holder.seq ??= seq;
+      holder.period ??= period;
+    }
   }
 
   backfill(sequence) {
     this.seed(sequence);
     const due = this.placesOf(sequence).filter((place) => this.isDue(place));
     this.numberDue(due);
-    this.fillPeriods(this.placesOf(sequence));
+    this.fillCompanions(this.placesOf(sequence));
     return due.length;
   }
 

@@ -1,18 +1,23 @@
 // Draws options, and builds from them both the application's models and the reference model's sequences.
 import fc from 'fast-check';
 import { Schema } from 'mongoose';
+import { readOldText } from './old-values';
 
 const sometimes = (...values) => fc.constantFrom(...values.map(() => undefined), ...values);
+
+const FORMATS = ['template', 'function', 'function of doc'];
 
 const CHOICES = {
   scope: sometimes(true),
   scopeDefault: sometimes(true),
   collation: sometimes(true),
-  format: fc.constantFrom(undefined, 'template', 'function'),
+  format: fc.constantFrom(undefined, ...FORMATS),
+  alsoRead: sometimes(true),
   reset: sometimes('year', 'month'),
   yearStart: sometimes('04-01'),
   timeZone: sometimes('Asia/Tokyo'),
   settings: sometimes(true),
+  tenantStart: fc.constantFrom(undefined, 'a number', 'digits', 'digits'),
   numberField: sometimes('seq'),
   periodField: sometimes('period'),
   when: sometimes(true),
@@ -29,11 +34,7 @@ const CHOICES = {
   index: fc.constantFrom(...Array(7).fill(undefined), true),
 };
 
-const EXCLUSIVE = [
-  ['cache', 'gapless'],
-  ['cache', 'settings'],
-  ['template', 'function'],
-];
+const EXCLUSIVE = [['cache', 'gapless'], ['cache', 'settings'], ['cache', 'tenantStart'], FORMATS];
 
 export function namesIn({ format, ...options }) {
   return [
@@ -49,7 +50,7 @@ export function pairsOf(names) {
     .map((pair) => pair.join(' with '));
 }
 
-export const ALL_PAIRS = pairsOf([...namesIn({ ...CHOICES, format: 'template' }), 'function']);
+export const ALL_PAIRS = pairsOf([...namesIn({ ...CHOICES, format: undefined }), ...FORMATS]);
 
 /** Adds what an option needs, and drops what it excludes. */
 function allowed([drawn, prefersCache]) {
@@ -59,7 +60,10 @@ function allowed([drawn, prefersCache]) {
   if (options.scopeDefault && options.collation) options.scope = true;
   if (!options.scope) options.scopeDefault = options.collation = undefined;
   if (options.yearStart && options.timeZone) options.reset ??= 'year';
-  if (options.settings || options.format === 'function') options.numberField = 'seq';
+  if (!options.settings) options.tenantStart = undefined;
+  // Old values are text, so the field must be.
+  if (options.alsoRead && !options.settings) options.format ??= 'template';
+  if (options.settings || options.format?.startsWith('function')) options.numberField = 'seq';
   if (options.settings || (options.reset && options.format !== 'template'))
     options.periodField = 'period';
   if (!options.settings && !options.reset) options.periodField = undefined;
@@ -72,6 +76,7 @@ const yearToken = ({ yearStart }) => (yearStart ? '{FY}' : '{YYYY}');
 
 export const tenantSettings = (options) => [
   {},
+  { format: '', reset: '' },
   { format: 'A-{seq}' },
   { format: `B-${yearToken(options)}-{seq}` },
   { reset: 'month' },
@@ -81,9 +86,18 @@ export const tenantSettings = (options) => [
   { format: 'Y-{seq}', reset: 'year' },
 ];
 
+/** A tenant's `start` as a form or a record gives it. */
+export function spellStart(number, spelling) {
+  return { 'a number': number, digits: String(number), blank: '', null: null }[spelling];
+}
+
 function formatFor(options, prefix, kind = options.format) {
   if (kind === 'function')
     return ({ number, period }) => `${prefix}/${period}/${number.toString(36)}`;
+  // Documents and lines both have these two paths, and the steps edit them.
+  if (kind === 'function of doc')
+    return ({ number, doc, year, month, day }) =>
+      [prefix, doc.status, doc.approval, year, month, day, number.toString(36)].join('/');
   const date = { year: `${yearToken(options)}-`, month: '{YYYY}{MM}-' }[options.reset] ?? '';
   return kind && `${prefix}-${date}{seq:3}`;
 }
@@ -148,6 +162,7 @@ export async function modelsFor(options, { connection, plugin, settingsOf, id })
       periodField: own(sequence.periodField),
       scope: parents(sequence.scope),
       dateField: parents('at'),
+      alsoRead: sequence.alsoRead && [readOldText],
       explicit: options.explicit,
       updates: options.withoutUpdates && false,
       settings: sequence.settings && ((scope) => settingsOf(Object.values(scope)[0] ?? null)),

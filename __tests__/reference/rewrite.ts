@@ -66,8 +66,14 @@ const defined = (data) =>
   Object.fromEntries(Object.entries(data).filter(([, value]) => value !== undefined));
 
 /** What the request gives the field, its `numberField` and its `periodField`. */
-function valuesFor(model, { sequence, holder }, target, gift, { position, isBlind, isWhole }) {
-  const { no, seq, period } = model.outputsAt(sequence, target, position);
+function valuesFor(
+  model,
+  { sequence, holder },
+  target,
+  gift,
+  { position, status, isBlind, isWhole },
+) {
+  const { no, seq, period } = model.outputsAt(sequence, target, position, { ...holder, status });
   // The plugin reads the other two from the text where it can.
   const needsSeq = isBlind || typeof sequence.format === 'function';
   const needsPeriod = isBlind || period !== holder.period;
@@ -109,8 +115,9 @@ export function rewrite(world, step) {
   const inputs = inputsFor(step, document);
   const target = { ...document, ...inputs, at: inputs.at ?? document.at };
   const position = model.top + 30;
-  const values = valuesFor(model, place, target, step.number, { position, ...kindOfCall });
-  if (step.status !== 'nothing') values.status = step.status;
+  const status = step.status === 'nothing' ? place.holder.status : step.status;
+  const values = valuesFor(model, place, target, step.number, { position, status, ...kindOfCall });
+  if (step.status !== 'nothing') values.status = status;
   const renumber = renumberOption(step.renumber, model.sequencesOf(document.kind));
   world.lastRequest = { path, place, values, inputs, position, explicit, renumber, ...kindOfCall };
   return send(world, world.lastRequest);
@@ -166,6 +173,9 @@ function leavesTheModel(model, { place, after, outcome }, request) {
   // After a change of settings, only the text tells which period a number is of.
   const namesSeries = Object.keys(request.inputs).length > 0 || request.renumber;
   if (namesSeries && !model.hasSettingsOf(issued, sequence, document)) return true;
+  // Such a value is placed by `dateField`, so it may follow the date into another period.
+  const followsDate = issued.isOld && !issued.showsPeriod && !holder.period;
+  if (followsDate && 'at' in request.inputs && outcome !== 'draws') return true;
   if (outcome !== 'is carried') return false;
   if (!model.hasSettingsOf(issued, sequence, after.document)) return true;
   // The number may be taken in the other scope.

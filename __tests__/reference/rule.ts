@@ -48,6 +48,8 @@ export function outcomeOf(model, place, after, values, write) {
     return facts.changesScope ? 'is carried' : 'stays';
   if (renumber) return whenRenumbering(model, place, after, facts, write);
 
+  // 'keep' may fill an empty `numberField`, as that of an old value.
+  if (gift === 'another numberField' && !holder.seq && explicit === 'keep') return 'unspecified';
   if (gift === 'another value' && explicit === 'keep') return 'changes';
   const isValueRefused = gift.startsWith('another') && explicit !== 'overwrite';
   const isScopeRefused = facts.changesScope && renumber === undefined;

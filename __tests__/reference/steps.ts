@@ -3,9 +3,8 @@
 import fc from 'fast-check';
 import { INSERT_PATHS } from '../support/insert-paths';
 import { all } from '../support/values';
-import { periodOf } from './calendar';
 import { Refusal } from './model';
-import { tenantSettings } from './options';
+import { spellStart, tenantSettings } from './options';
 import { repeat, requestParts, rewrite } from './rewrite';
 import { pathOf } from './rule';
 import { staleCopies, WRITERS } from './stale-copies';
@@ -29,6 +28,7 @@ const row = fc.record(
     status,
     lines: fc.array(status, { maxLength: 2 }),
     bringsValue: fc.constantFrom(...Array(7).fill(false), true),
+    isOldText: fc.boolean(),
   },
   { noNullPrototype: true },
 );
@@ -71,15 +71,35 @@ const anyStep = fc.oneof(
   }),
   { weight: 2, arbitrary: step('delete', { nth }) },
   { weight: 3, arbitrary: step('changeSettings', { org, nth }) },
+  {
+    weight: 2,
+    arbitrary: step('changeStart', {
+      org,
+      position: fc.constantFrom(2, 4, 25),
+      spelling: fc.constantFrom('a number', 'digits', 'digits', 'blank', 'blank', 'null'),
+    }),
+  },
   step('insertNatively', { org, at, status }),
+  {
+    weight: 3,
+    arbitrary: step('insertOld', {
+      org,
+      at,
+      status,
+      issuedAt: at,
+      periodIn: fc.constantFrom('the text', 'the text', 'periodField', 'dateField'),
+    }),
+  },
   step('dropCounters'),
   {
     weight: 3,
     arbitrary: step('handle', {
       ...where,
+      status,
       method: fc.constantFrom(
         'next',
         'peek',
+        'parse',
         'restart',
         'restart at the start',
         'remove',
@@ -118,15 +138,18 @@ export const STEPS = {
     const [sequence] = model.sequencesOf(kind);
     const isBulk = /^(insertMany|bulk)/.test(path);
     const takesLines = hasLines(world, { kind }) && !/pipeline|filter/.test(path);
-    const documents = rows.map(({ lines, bringsValue, ...row }, index) => ({
+    const documents = rows.map(({ lines, bringsValue, isOldText, ...row }, index) => ({
       ...row,
       kind,
       _id: world.nextId(),
       lines: takesLines ? lines.map((status) => ({ status })) : undefined,
       own: bringsValue && model.top + 30 * (index + 1),
+      bringsOldText: bringsValue && isOldText && options.alsoRead,
     }));
     const data = documents.map((document) => {
-      const own = document.own && model.outputsAt(sequence, document, document.own);
+      const own = document.bringsOldText
+        ? { no: model.oldValueAt(sequence, document, document.own) }
+        : document.own && model.outputsAt(sequence, document, document.own);
       return defined({
         ...plainOf(document),
         title: 'new',
@@ -159,6 +182,30 @@ export const STEPS = {
     const document = { ...row, kind: 'Item', _id: world.nextId() };
     return {
       call: async () => void (await models.Item.collection.insertOne(plainOf(document))),
+      expects: () => void model.documents.push(document),
+    };
+  },
+
+  /** An earlier system stores a value. It moves no counter, so only seeding can find it. */
+  insertOld({ model, models, options, nextId }, { org, at, status, issuedAt, periodIn }) {
+    if (!options.alsoRead) return;
+    const sequences = model.sequencesOf('Item');
+    const document = { org, at, status, kind: 'Item', _id: nextId() };
+    const showsPeriod = periodIn === 'the text';
+    // Where `period` is the scope of `ref`, backfill would move that number by filling it.
+    const hasPeriodField =
+      options.periodField &&
+      (periodIn === 'periodField' || sequences.some(({ scope }) => scope === 'period'));
+    model.putOld({ sequence: sequences[0], document }, model.top + 30, {
+      at: showsPeriod || (hasPeriodField && !options.settings) ? issuedAt : at,
+      showsPeriod,
+    });
+    document.issued.no.isNative = true;
+    delete document.seq;
+    if (!hasPeriodField) delete document.period;
+    const data = defined({ ...plainOf(document), no: document.no, period: document.period });
+    return {
+      call: async () => void (await models.Item.collection.insertOne(data)),
       expects: () => void model.documents.push(document),
     };
   },
@@ -242,7 +289,10 @@ export const STEPS = {
           : [document];
         const newLine = change === 'push' ? { status: 'issued' } : undefined;
         if (newLine) (document.lines ??= []).push(newLine);
-        if (change === 'replace') delete document.lines;
+        if (change === 'replace') {
+          delete document.lines;
+          delete document.approval;
+        }
         if (change === 'issue') for (const one of matched) one.status = 'issued';
         model.update(matched, { newLine });
       },
@@ -260,12 +310,22 @@ export const STEPS = {
 
   changeSettings({ model, options }, { org, nth }) {
     // A new calendar would place some numbers by their text, and others by the edited date.
-    if (!options.settings || model.hasEditedDates()) return;
+    if (!options.settings || model.hasEditedDates() || model.hasOldPeriods()) return;
     const choices = tenantSettings(options);
     const tenant = model.scopeOf(model.sequencesOf('Item')[0], { org });
     return {
       call: () => {},
       expects: () => model.changeSettings(tenant, choices[nth % choices.length]),
+    };
+  },
+
+  changeStart({ model, options }, { org, position, spelling }) {
+    if (!options.tenantStart) return;
+    const [sequence] = model.sequencesOf('Item');
+    const start = spellStart(model.numberAt(sequence, position), spelling);
+    return {
+      call: () => {},
+      expects: () => model.changeStart(sequence, model.scopeOf(sequence, { org }), start),
     };
   },
 
@@ -285,36 +345,46 @@ export const STEPS = {
     };
   },
 
-  handle(world, { method, org = null, at, inLines }) {
+  handle(world, { method, org = null, at, status, inLines }) {
     const { model, options } = world;
     const [sequence, handle] = handleOf(world, inLines);
-    const place = { org, at };
+    const place = { org, at, status };
     const scope = sequence.scope ? { [sequence.inLines ? '$parent.org' : 'org']: org } : {};
     const where = { scope, date: at };
     const ahead = model.top + 15;
-    if (method === 'restart at the start' && !model.refusesRestart(sequence, place)) return;
+    const withDoc = options.format === 'function of doc' ? { ...where, doc: { status } } : where;
+    const period = model.periodAt(sequence, place);
+    const isRefused = model.refusesRestart(sequence, place);
+    const mayRestart = options.tenantStart && model.allowsRestart(sequence, place);
+    if (method === 'restart at the start' && !isRefused && !mayRestart) return;
+    if (method === 'parse' && !options.alsoRead) return;
     return {
       next: {
         call: () =>
           options.gapless
-            ? handle.transaction((session) => handle.next({ ...where, session }), where)
-            : handle.next(where),
+            ? handle.transaction((session) => handle.next({ ...withDoc, session }), where)
+            : handle.next(withDoc),
         expects: (observed) =>
           model.valueAt(sequence, place, model.draw(sequence, place, observed)),
       },
       peek: {
-        call: () => handle.peek(where),
+        call: () => handle.peek(withDoc),
         expects: (observed) =>
           model.valueAt(sequence, place, model.nextPosition(sequence, place, observed)),
+      },
+      parse: {
+        call: () => handle.parse(model.oldValueAt(sequence, place, ahead), { scope }),
+        expects: () => ({ number: model.numberAt(sequence, ahead), period }),
       },
       restart: {
         call: () => handle.restart({ ...where, at: model.numberAt(sequence, ahead) }),
         expects: () => model.loseBlock(sequence, model.raise(sequence, place, ahead - 1)),
       },
       'restart at the start': {
-        call: () => handle.restart(where),
+        call: async () => void (await handle.restart(where)),
         expects() {
-          throw new Refusal('INVALID_ARGUMENT');
+          if (isRefused) throw new Refusal('INVALID_ARGUMENT');
+          model.restart(sequence, place);
         },
       },
       remove: {
@@ -323,11 +393,6 @@ export const STEPS = {
       },
       importCounters: {
         call() {
-          const period = periodOf(
-            sequence,
-            model.settingsOf(sequence, place).reset ?? sequence.reset,
-            at,
-          );
           return handle.importCounters({
             from: [{ scope, period, last: model.numberAt(sequence, ahead) }],
           });
