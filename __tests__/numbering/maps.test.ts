@@ -1,7 +1,7 @@
 // Subdocuments in a Map share one counter.
 import { Schema } from 'mongoose';
 import { sequenceOf } from '../../lib';
-import { collection, compile, counters, schemaWith, stored } from '../support/database';
+import { collection, compile, counters, modelWith, schemaWith, stored } from '../support/database';
 import { INSERT_PATHS } from '../support/insert-paths';
 import { all } from '../support/values';
 

@@ -191,9 +191,10 @@ test('toJSONSchema() has a required field as it would without the plugin', async
     maybe: { type: Number, required: () => true },
   };
   const schema = schemaWith([NO, { field: 'maybe' }], paths);
-  const expected = new Schema({ title: String, ...paths }).toJSONSchema();
+  const plain = new Schema({ title: String, ...paths });
+  const expected = plain.toJSONSchema();
   expect(expected.required).toContain('no');
   for (const one of [schema, schema.clone().clone()]) expect(one.toJSONSchema()).toEqual(expected);
-  schema.path('no').required(false);
-  expect(schema.toJSONSchema().required).not.toContain('no');
+  for (const one of [schema, plain]) one.path('no').required(false);
+  expect(schema.toJSONSchema()).toEqual(plain.toJSONSchema());
 });
