@@ -189,6 +189,8 @@ export const STEPS = {
   /** An earlier system stores a value. It moves no counter, so only seeding can find it. */
   insertOld({ model, models, options, nextId }, { org, at, status, issuedAt, periodIn }) {
     if (!options.alsoRead) return;
+    // Such a document counts for two scopes, the default and null. The model gives each one scope.
+    if (options.scopeDefault && org === undefined) return;
     const sequences = model.sequencesOf('Item');
     const document = { org, at, status, kind: 'Item', _id: nextId() };
     const showsPeriod = periodIn === 'the text';
