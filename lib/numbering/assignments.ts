@@ -13,8 +13,10 @@ export function lastAssignmentOf(slot: Slot): Assignment | undefined {
 }
 
 /**
- * Gives the same, unless the document has been given another `_id`. That makes it a copy, which
- * must not use the number of the original.
+ * Gives the slot's latest assignment as `lastAssignmentOf` does, unless the document has been given
+ * another `_id` since. That makes it a copy, which must not use the number of the original. This
+ * applies only to a number that was drawn for the top-level document, and not to a kept value or a
+ * subdocument's number.
  */
 export function assignmentOf(slot: Slot): Assignment | undefined {
   const assignment = lastAssignmentOf(slot);

@@ -112,8 +112,9 @@ export function isDue(slot: Slot): boolean {
 }
 
 /**
- * Brings the document that `when` gets up to date. Since it was read, earlier sequences may have
- * drawn their numbers, or dropped a value of the caller's.
+ * Updates `asStored`, the document that `when` is called with. Since it was made, the sequences of
+ * earlier stages may have drawn their numbers or dropped a value of the caller's, and `when` must
+ * see that.
  */
 function showEarlierNumbers({ sequence, asStored, container, document, root }: Slot): void {
   const earlier = sequencesOf(root.model).filter(

@@ -40,7 +40,10 @@ export interface Assignment {
 export interface DocumentRecord {
   /** The latest assignment of each sequence, by the sequence's path. */
   assignments?: Record<string, Assignment | undefined>;
-  /** The latest `save()`. */
+  /**
+   * The latest `save()`. `wentUnseen` says whether it stored a new number without the plugin seeing
+   * the write, which `plugin/guard.ts` reports as an error.
+   */
   save?: { readonly options: Data; wentUnseen(): boolean };
   /** Its pre-save hooks ran outside a `save()`, and no bulk write has taken it since. */
   awaitsBulkWrite?: boolean;

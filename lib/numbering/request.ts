@@ -115,8 +115,13 @@ function dateIn(slot: Slot, clock: number): unknown {
 }
 
 /**
- * Reads the number and the period of a kept value. What the value itself doesn't show comes from
+ * Reads the number and the period of a kept value. For example, '2026-50' gives 50 and '2026' under
+ * the format `'{YYYY}-{seq}'` with a yearly reset. What the value itself doesn't show comes from
  * `numberField`, `periodField` and the date.
+ *
+ * If the value and `numberField` have different numbers, the value wins under a format string.
+ * Under a `format` function, which may scramble the digits, `numberField` wins, unless this write
+ * has edited the value and `numberField` no longer gives that text.
  */
 function readKept(
   slot: Slot,
@@ -146,7 +151,8 @@ function readKept(
     const problem = `no number can be read from ${show(valueIn(slot))}. Give "${numberPath.path}" too, or add that format to "alsoRead".`;
     throw sequenceError('INVALID_ARGUMENT', sequence.name, problem);
   }
-  // 'WEB-50' doesn't count in the project API, whose counter could never write that text.
+  // A value that shows another scope moves no counter. For example, the counter of the scope 'API'
+  // could never write 'WEB-50', so it need not continue after 50.
   if (!reading && showsOtherScope(definition, valueIn(slot))) return { period: null };
   if (number === undefined || !definition.reset) return { number, period: null };
   return { number, period: reading?.period ?? periodInField ?? periodAt(sequence, date) };
@@ -161,7 +167,8 @@ export function stillHolds({ slot, target, number, value, at }: Assignment): boo
   if (number === undefined) return readKept(slot, sequence, scope, date).period === id.period;
   const now = idAt(sequence, scope, date);
   if (now.period !== id.period) return false;
-  // The text is made once. A function could give another by now, from an edited document.
+  // The value is formatted again only if the date has changed. A `format` function may read other
+  // paths, and an edit of those must not make the number count as out of date.
   const hasSameDate = now.date?.getTime() === id.date?.getTime();
   return hasSameDate || textFor(slot, sequence, number, now) === value;
 }

@@ -44,7 +44,8 @@ export async function clearRolledBackNumbers(
 ): Promise<void> {
   for (const slot of slots) {
     if (!slot.sequence.definition.gapless) continue;
-    // The call ties the write to the session's current attempt. Its result is not needed here.
+    // The first call of `Attempt.in` remembers which attempt the write began in. It comes before the
+    // `await`, during which the session may abort and begin another.
     Attempt.in(context);
     if (hasUnknownCommit(slot)) await settleUnknownCommit(slot);
     clearIfRolledBack(slot, context);
@@ -56,8 +57,11 @@ function attemptOf(assignment: Assignment | undefined): Attempt | undefined {
 }
 
 /**
- * Empties the slot if its number was drawn in a transaction that didn't commit. Says whether it
+ * Empties the slot if its number was drawn in an attempt that didn't commit, and says whether it
  * did.
+ *
+ * The outcome `open` means that an attempt is still running or was aborted. So the number stays if
+ * the attempt is the one that `session` is in now, and any other open attempt counts as aborted.
  */
 export function clearIfRolledBack(slot: Slot, { session }: WriteContext): boolean {
   const assignment = lastAssignmentOf(slot);

@@ -29,8 +29,8 @@ export interface TopDocument {
   /** The context of the document's own save, which may be numbered together with others. */
   readonly context?: WriteContext;
   /**
-   * Whether this part of `data` has only what an update names, so that it may be of any
-   * discriminator.
+   * Whether this object in `data` was made up from an update's path, as the line is for `{ $set: {
+   * 'lines.3.text': 'a' } }`. The stored subdocument may then be of any discriminator.
    */
   readonly isSketched?: (container: object) => boolean;
   /** The async context of its save, where that shares a transaction with other callers' saves. */
@@ -97,11 +97,15 @@ interface Place {
   /** The document as it will be stored, where `document` may be partial or stale. */
   readonly asStored?: unknown;
   /**
-   * Gives that document for a `format` function, where `container` has paths that only the server
-   * knows.
+   * Gives the document as it will be stored, for a `format` function. It is used where `container`
+   * has paths that only the server knows.
    */
   readonly predict?: () => object;
-  /** The top-level document with a save's changes, as `when` saw it. Only a saved draft has it. */
+  /**
+   * The top-level document with a save's changes, as `when` saw it. Only the slot of a stored draft
+   * that is being saved has it. If the stored document differs from it after the save, at a path
+   * that `when` read, another write has changed the draft and may have made it due.
+   */
   readonly judgedOn?: object;
 }
 

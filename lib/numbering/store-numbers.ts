@@ -27,7 +27,10 @@ export interface BatchOptions {
   readonly keepOldIn?: string;
   /** The date that a document's new value is for, where that is not its own. */
   readonly dateOf?: (data: Data) => Date | undefined;
-  /** The scope that a document counts for, where it lacks a path. */
+  /**
+   * Gives the scope that a document is counted in, with one value for each scope path. A value is
+   * used only where the document's own is missing or null.
+   */
   readonly lackingScopeOf?: (data: Data) => readonly unknown[];
   /** More options for the write. */
   readonly writeOptions?: Data;

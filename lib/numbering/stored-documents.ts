@@ -16,7 +16,7 @@ import { copyToNumber, valueOfReadPath, type Slot } from './slot';
 import { storeNumbers, type BatchOptions, type DocumentToFill } from './store-numbers';
 import { slotsFor } from './walk';
 
-/** How often a document is tried. If another writer changes it each time, the call fails. */
+/** How many times a document is tried. If another writer changes it each time, the call fails. */
 export const TRIES = 3;
 
 /**

@@ -111,7 +111,8 @@ function numberedChildrenOf(schema: AnySchema): [string, AnySchema[]][] {
 
 /**
  * Adds the slots of the unlisted sequences below `parent`. A "place" is a position with `$*` for
- * each key of a `Map`, so that all keys share one sequence.
+ * each key of a `Map`, so that all keys share one sequence. For example, if `parts` is a `Map`, the
+ * position `lines.0.parts.left` has the place `lines.0.parts.$*`.
  */
 function collectInChildren(
   slots: Slot[],
