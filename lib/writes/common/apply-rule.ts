@@ -31,7 +31,11 @@ import {
 
 /** What a save, an update or a replacement would do to one stored number. */
 export interface NumberEdit extends SeriesEdit {
-  /** The write unsets the field itself, and means it. */
+  /**
+   * Whether the write unsets the field itself, by `$unset` or by assigning `undefined`. A save
+   * counts only if it passes `explicit: 'keep'` itself, as DTO classes assign `undefined` by
+   * accident.
+   */
   readonly isUnset: boolean;
   /** Whether the write names the field, `numberField` or `periodField`, or an object around it. */
   writes(writtenPath: WrittenPath): boolean;
@@ -44,8 +48,8 @@ export interface NumberEdit extends SeriesEdit {
 /** What became of the number. */
 export type RuleResult =
   /**
-   * `inOtherScope` is there if the number went along to another scope, whose counter must not issue
-   * it.
+   * `inOtherScope` is there if the number went along to another scope. That scope's counter must
+   * continue after the number, or it could give it a second time.
    */
   | { readonly outcome: 'stays'; readonly inOtherScope?: Slot }
   /**
@@ -76,7 +80,12 @@ export async function applyRule(edit: NumberEdit, context: WriteContext): Promis
   return { outcome, inOtherScope: slotInOtherScope(edit) };
 }
 
-/** Tells what the write gives the field. An unset may be an accident: see `Given`. */
+/**
+ * Tells what the write gives the field. A lost number is hard to get back, so an unset counts as
+ * `'nothing'` if the same write gives a scope or a date, or if `when` is true without the number.
+ * Under `'keep'`, `{ $unset: { no: 1 } }` is a removal, but not together with `$set: { org: 'north'
+ * }`, where `org` is the scope.
+ */
 function givenBy(edit: NumberEdit, context: WriteContext): Given {
   const { sequence } = edit.slot;
   if (!edit.isUnset)
@@ -108,6 +117,10 @@ export function isStoredValue({ type }: WrittenPath, value: unknown, stored: unk
   }
 }
 
+/**
+ * Empties the written paths, and gives the slot as a draft for `renumber`. It throws if the field
+ * is immutable or is `_id`.
+ */
 function prepareForNewNumber(edit: NumberEdit): Slot {
   const { sequence } = edit.slot;
   if (isImmutable(sequence) || sequence.path === '_id') throw cannotRenumber(sequence);
@@ -127,6 +140,10 @@ function emptyAllPaths(slot: Slot): void {
   for (const { leaf } of slot.sequence.writtenPaths) setValue(slot, undefined, leaf);
 }
 
+/**
+ * Makes the write leave the stored number as it is. The companion paths stay too, unless the write
+ * changes one without giving another number. Then `companionOutcomeOf` decides.
+ */
 function restoreStoredValues(edit: NumberEdit, given: Given, context: WriteContext): void {
   const { sequence } = edit.slot;
   const [field, ...companions] = sequence.writtenPaths;
@@ -154,9 +171,12 @@ function slotInOtherScope({ slot, storedSlot, computes }: NumberEdit): Slot | un
 }
 
 /**
- * Accepts the caller's new value for a stored number. `numberField` and `periodField` will follow
- * that value. If it doesn't show them, they keep what is stored, unless the write's new date gives
- * another period.
+ * Accepts the caller's new value for a stored number. Numbering later reads `numberField` and
+ * `periodField` from that value, as 7 and '2026' from '2026-7'.
+ *
+ * A value such as 'A-7' has no period to read, so the companion paths that the caller doesn't
+ * change start from what is stored. If the write changes the date, `periodField` is emptied
+ * instead, so that the new date decides the period.
  */
 function takeCallersValue(edit: NumberEdit): Slot {
   const { slot, storedSlot } = edit;

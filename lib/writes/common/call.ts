@@ -54,7 +54,10 @@ export function isUnacknowledged({ model, options, session }: DriverCall): boole
   return (w ?? model.db.getClient()?.writeConcern?.w) === 0;
 }
 
-/** Maps each query method to the one that sends the same write as an update. */
+/**
+ * Maps each query method to the one that sends the same write as an update. It is needed when the
+ * plugin turns a replacement into an update. A method that takes an update maps to itself.
+ */
 export const QUERY_METHODS = {
   updateOne: 'updateOne',
   updateMany: 'updateMany',

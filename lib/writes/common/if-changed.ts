@@ -11,7 +11,10 @@ const MOST_POSITIONS = 100;
 
 /**
  * Gives conditions, one of which a document meets if it differs from `data` at one of these paths.
- * An empty path stands for the whole document.
+ * For `[['paid']]` and `{ paid: false }`, that is `[{ paid: { $not: { $eq: false } } }]`.
+ *
+ * An empty path stands for every top-level field of `data`. With more than `MOST_POSITIONS` paths,
+ * their top-level fields are compared whole, such as `lines` for `lines.7.paid`.
  */
 export function ifChanged(paths: readonly Segments[], data: object): Data[] {
   const everyPath = (): Segments[] => Object.keys(dataOf(data)).map((key) => [key]);

@@ -47,7 +47,11 @@ export async function withTransactionIfNeeded<T>(
   }
 }
 
-/** Runs the write in a new transaction, which takes over the write's own write concern. */
+/**
+ * Runs the write in a new transaction, which takes over the write's own write concern. `counters`
+ * are those that the write is already known to need, and they are locked before it begins. `write`
+ * runs once for each attempt.
+ */
 export async function inOwnTransaction<T>(
   sequence: Sequence,
   call: DriverCall,
@@ -68,8 +72,10 @@ export async function inOwnTransaction<T>(
   );
   return new Transaction(sequence, { counters, durability, follows: call.session }).run((session) =>
     write({ ...call, session, options: { ...options, session } }).catch((error) => {
-      // An unordered bulk write goes on after a refusal has aborted the transaction, and the error
-      // of its next command looks like a reason to retry.
+      // A write conflict passes unchanged, so that the transaction retries. Other bulk errors are
+      // rebuilt without their labels. Say that a duplicate key aborts the transaction. An unordered
+      // bulk write goes on, and its next command fails with the label `TransientTransactionError`.
+      // A retry would only meet the same duplicate again.
       throw codeOf(error) === WRITE_CONFLICT ? error : withNothingWritten(call, error);
     }),
   );
@@ -102,7 +108,8 @@ function withNothingWritten(
     errmsg: `Not written, because operation ${index} failed and the write is all or nothing.`,
   };
   const all = [...operations.keys()];
-  // The cause comes first, except for an ordered `bulkSave`: that takes all before the first error for saved.
+  // The error of the operation that failed comes first, except in an ordered `bulkSave`. There,
+  // Mongoose treats all documents before the first listed error as saved.
   const isInOrder = options.ordered !== false && operations.some(isFromBulkSave);
   const order = isInOrder ? all : [index, ...all.filter((other) => other !== index)];
   const writeErrors = order.map((at) => {

@@ -43,7 +43,9 @@ export async function changedScopePath(
 }
 
 /**
- * Whether the write gives a scope or a date that belongs to another counter than the number does.
+ * Whether the write gives a scope or a date that belongs to another counter than the stored number
+ * does. With `reset: 'year'` and the number '2025-7', a date in 2026 does, and one in 2025 doesn't.
+ * `requestFor` only finds the counters here, and no number is drawn.
  */
 export async function asksForOtherCounter(
   edit: SeriesEdit,
@@ -54,7 +56,8 @@ export async function asksForOtherCounter(
   if (!hasPeriods(slot.sequence) || !givesDate(edit)) return false;
   const now = Date.now();
   const stored: Slot = { ...storedSlot, state: 'numbered' };
-  // The stored date may have been edited since, so the number itself says which period it is of.
+  // The stored date may have been edited since, so the period is read from the stored value, as
+  // from a kept one. If that request has no number to continue after, the stored date decides.
   const byValue = await requestFor(stored, 'keep', context, now);
   const isReadable = byValue.atLeast !== undefined;
   const before = isReadable ? byValue : await requestFor(stored, 'generate', context, now);
@@ -104,8 +107,10 @@ export function sequenceFilling({ model }: Sequence, { path }: ReadPath): Sequen
 }
 
 /**
- * Whether a scope path's value comes from another sequence. It can be the caller's only under
- * `'keep'`.
+ * Whether another sequence decides this scope path's value. Say that lines count by their invoice's
+ * number. When the plugin numbers the invoice, their scope changes, but the caller has not changed
+ * it. The value is the caller's only under `'keep'`, and only if it is neither blank nor drawn by
+ * the plugin.
  */
 function isWrittenByPlugin(slot: Slot, readPath: ReadPath, context: WriteContext): boolean {
   const sequence = sequenceFilling(slot.sequence, readPath);
@@ -133,6 +138,8 @@ async function isSameScopeValue(
   if (!collation || typeof one !== 'string' || typeof other !== 'string') return false;
   const answers = remembered(context, collation, () => new Map<string, Promise<boolean>>());
   return getOrCreate(answers, scopeJson([one, other]), async () => {
+    // The `_id` only gives the server one document on which to run the comparison. It returns that
+    // document if the two texts are equal.
     const filter = {
       _id: { $eq: valueAt(root.data, ['_id']) },
       $expr: { $eq: [{ $literal: one }, { $literal: other }] },

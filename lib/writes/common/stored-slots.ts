@@ -23,8 +23,10 @@ const byId: Clue = ({ container, position }) =>
   position.length === 0 ? 'root' : (valueAt(container, ['_id']) ?? undefined);
 
 /**
- * A subdocument that is no element of an array is known by its key, in the nearest element around
- * it.
+ * Identifies a subdocument that is not an array element, by the `_id` of the nearest element around
+ * it and the path from there. For `lines.2.detail`, that is the `_id` of `lines.2` and
+ * `['detail']`, which still holds after the lines are reordered. Outside any array, `'root'` stands
+ * for the `_id`.
  */
 const byKey: Clue = (slot) => {
   const { position, root } = slot;
@@ -37,12 +39,17 @@ const byKey: Clue = (slot) => {
 const byPosition: Clue = ({ position }) => position;
 
 /**
- * A slot behind `$` has no such clue, as the element with its number may be one that the write
+ * Identifies a subdocument by the number that the write gives it. A slot in a path such as
+ * `lines.$` has no such clue, because the stored element with that number may be one that the write
  * leaves alone.
  */
 const byNumber: Clue = (slot) =>
   isBlank(valueIn(slot)) || isPositional(slot) ? undefined : comparableValue(slot);
 
+/**
+ * Adds the subdocument's own scope values, because two elements of different scopes can have the
+ * same number.
+ */
 const byNumberInScope: Clue = (slot) => {
   const own = slot.sequence.scope.filter(({ inRoot }) => !inRoot);
   const number = byNumber(slot);
@@ -89,6 +96,7 @@ export function pairWithStored(
   pairBy(byPosition, isInPlace);
   pairBy(byNumberInScope);
   pairBy(byNumber);
+  // A subdocument inside an array element without an `_id` has only its position left as a clue.
   pairBy(byPosition, (slot) => !isElement(slot) && byKey(slot) === undefined);
   return storedSlots;
 }
@@ -137,7 +145,10 @@ export function ifNumberChanged(storedSlot: Slot): Data[] {
   return isBlank(value) ? ifNumbered(path) : [{ [path]: { $ne: value } }];
 }
 
-/** A document meets one of these conditions if it has a number at this path. */
+/**
+ * A document meets one of these conditions if it has a number at this path. The second is for
+ * formatted numbers: `$gt: ''` matches any text that is not empty.
+ */
 export function ifNumbered(path: string): Data[] {
   return [{ [path]: { $type: 'number' } }, { [path]: { $gt: '' } }];
 }

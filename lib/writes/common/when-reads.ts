@@ -38,6 +38,8 @@ export function askWhen(slot: Slot, document: AnyDocument): WhenAnswer {
   const askAboutSubdocument = (): void => {
     ownPaths = pathsReadIn(document, ask).map((path) => [...slot.position, ...path]);
   };
+  // A subdocument's `when` may also read the top-level document, so both are watched during the one
+  // call.
   const ownersPaths = pathsReadIn(owner, owner === document ? ask : askAboutSubdocument);
   return { isDue: answer, whenPaths: [...ownersPaths, ...ownPaths] };
 }
