@@ -32,8 +32,12 @@ import { refuseUnseenChanges } from './save-steps/unseen-changes';
 /** An operation that waits for its numbers. */
 interface Prepared {
   readonly slots: readonly Slot[];
+  /** What an upsert is expected to do. One that is expected to match gets no number beforehand. */
   readonly outcome?: PendingUpdate['outcome'];
-  /** Builds the driver's operation. `guarded` has each document's slots that have a `missIf`. */
+  /**
+   * Builds the driver's operation, once the slots are numbered. `guarded` has, for each top-level
+   * document, the slots with conditions under which its save must miss (`missIf`).
+   */
   finish(guarded: Map<object, Slot[]>): Data;
 }
 
@@ -81,6 +85,8 @@ export async function bulkWrite(
   });
 
   const expectedInserts = outcomes.filter((outcome) => outcome === 'insert').length;
+  // An upsert that matched instead of inserting has left its number unused. If numbers for upserts
+  // were drawn in a transaction, this aborts it and throws, so that no gap is committed.
   if (result.upsertedCount < expectedInserts) await refuseUnusedNumbers(assignments);
   // The other operations are stored, so they get their numbers before this error is thrown.
   const missedError = await errorForMissedOperation(call, plans, operations, result);
@@ -89,6 +95,7 @@ export async function bulkWrite(
   return result;
 }
 
+/** Gives an operation's slots, and the way to build it once they have their numbers. */
 function prepare(operation: BulkOperation, plans: Map<BulkOperation, PendingUpdate>): Prepared {
   const { original } = operation;
   switch (operation.kind) {

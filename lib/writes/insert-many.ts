@@ -44,6 +44,7 @@ export async function insertMany(call: DriverCall, items: unknown[]): Promise<un
   }
 }
 
+/** Pairs the plain data that Mongoose sends with the document that it was made from. */
 function hydratedRoot(model: AnyModel, data: object): TopDocument {
   const document = sourceDocumentOf(data);
   if (!document) throw changedInMongoose(model, 'insertMany');

@@ -59,7 +59,10 @@ export class Save implements WriteContext {
   memo?: Map<object, unknown>;
   private readonly saveUpdate: SaveUpdate;
   private assignments: Assignment[] = [];
-  /** The stored drafts that `when` was asked about, by their sequence. */
+  /**
+   * The stored drafts that `when` was asked about, by their sequence. `SavedDrafts` gets them as
+   * the update is sent, since another write may have changed what `when` read.
+   */
   private readonly judgedDrafts = new Map<Sequence, Slot[]>();
   /** The sequences whose own hook has dealt with all their slots. */
   private readonly finishedSequences = new Set<Sequence>();
@@ -147,7 +150,10 @@ export class Save implements WriteContext {
     }
   }
 
-  /** If the slots get their numbers only after all hooks, a hook that reads one before that must be noticed. */
+  /**
+   * Whether the slots get their numbers only after all pre-save hooks. If so, this also starts to
+   * watch the field, so that a hook that reads it too early is noticed.
+   */
   private mustWaitForHooks(slots: readonly Slot[], document: AnyDocument, field: string): boolean {
     const mustWait = slots.some((slot) => waitsForHooks(slot, this));
     if (mustWait) watchReads(document, field);
@@ -167,15 +173,18 @@ export class Save implements WriteContext {
   }
 
   /**
-   * Gives the numbers that must be drawn again, because a later hook has set their scope. It throws
-   * if that is not safe, as when a hook has already used the first number.
+   * Gives the numbers that must be drawn again, because a later hook has set their scope. For
+   * example, a tenant plugin sets `org` after the number came from the counter for "no org". It
+   * throws if drawing again is not safe, as when a hook has read the first number or copied the
+   * document. It also puts back any drawn number that a hook has removed.
    */
   private checkEarlyNumbers(): Assignment[] {
     const reads = readsOf(this.owner);
     const outdated: Assignment[] = [];
     for (const assignment of this.assignments) {
       const { slot, value, number } = assignment;
-      // A hook that encrypts or archives may have moved the number aside. The index needs it back.
+      // A hook that encrypts or archives may have moved the number to another path. The unique
+      // index is on the field, so the number must be stored there.
       if (number !== undefined && isBlank(valueIn(slot))) putNumberBack(assignment);
       if (slot.sequence.readPaths.length === 0) continue;
       if (valueIn(slot) !== value || stillHolds(assignment)) continue;
@@ -205,6 +214,10 @@ export class Save implements WriteContext {
     };
   }
 
+  /**
+   * Sends the update of a stored document, with the values that numbering has assigned. It misses
+   * if another write has meanwhile numbered the draft, or changed what it counts by.
+   */
   private async update(sent: DriverCall, filter: Data, update: Data): Promise<unknown> {
     const { assignments, sender, saveUpdate } = this;
     // Mongoose doesn't pass all of the save's options on.
@@ -237,6 +250,7 @@ export class Save implements WriteContext {
         if (resends === MOST_RESENDS || !this.mayResend(call, error)) throw error;
       }
       // All slots are numbered again, as a later sequence may count by the number that was refused.
+      // Mongoose has built `data` already, so this root puts the new values there too.
       const root = sentRoot(saveUpdate.root, data);
       const slots = this.assignments.splice(0).map(({ slot }) => ({ ...slot, root }));
       await numberSlots(slots, this, this.assignments);
@@ -247,6 +261,7 @@ export class Save implements WriteContext {
     }
   }
 
+  /** Whether the unique index has refused a drawn number, and it is safe to insert with another. */
   private mayResend({ model, session }: DriverCall, error: unknown): boolean {
     // Hooks don't run again, so what they made of the first number would stay.
     if (session?.inTransaction() || (this.isDrawnEarly && hasLaterHooks(model.schema)))
@@ -260,7 +275,10 @@ export class Save implements WriteContext {
     );
   }
 
-  /** Whether the save stored a new number without passing `overrides`. */
+  /**
+   * Whether the save needed a new number and succeeded, though its write never passed `overrides`.
+   * The plugin couldn't guard such a write, so the post-save check throws.
+   */
   wentUnseen(): boolean {
     if (this.isSent || this.owner.isNew || this.owner.isModified()) return false;
     return this.sender !== undefined || this.assignments.some(({ number }) => number !== undefined);
@@ -269,6 +287,9 @@ export class Save implements WriteContext {
   /**
    * Gives back the numbers that a failed save drew in a transaction. An error that doesn't come
    * from the server leaves the transaction open, so the caller could commit a gap.
+   *
+   * This applies if the write was never sent, as when a later hook throws, or if it matched
+   * nothing. After any other failure the numbers may be stored, so they are not given back.
    */
   async undoAfterFailure(error: Error): Promise<void> {
     const matchedNothing =
@@ -284,6 +305,8 @@ export class Save implements WriteContext {
 
   /**
    * Gives numbers back to their counters, the latest first, because only the last one can go back.
+   * With `removesIfEmpty`, a counter that has given only that number is deleted. So a draw that
+   * came before a hook set the scope leaves no counter for the missing scope.
    */
   private async returnUnused(
     unused: readonly Assignment[],
@@ -314,6 +337,10 @@ export class Save implements WriteContext {
     return slots.filter((slot) => isUnfinished(slot.sequence) && !this.finishedSlots?.has(slot));
   }
 
+  /**
+   * Updates `judgedDrafts` for the sequences of `remaining`, the slots that were just looked at.
+   * `compared` is what `slotsToNumber` gave for them, where a stored draft has `judgedOn`.
+   */
   private noteJudgedDrafts(remaining: readonly Slot[], compared: readonly Slot[]): void {
     for (const { sequence } of remaining) this.judgedDrafts.delete(sequence);
     for (const slot of compared.filter(({ judgedOn }) => judgedOn))
@@ -345,6 +372,10 @@ export class Save implements WriteContext {
     );
   }
 
+  /**
+   * Drops the plugin's cached list of modified paths, because a hook may have changed the document
+   * since. Mongoose's own record of them stays as it is.
+   */
   private forgetModifiedPaths(): void {
     if (!this.owner.isNew) forgetModifiedPaths(this);
   }

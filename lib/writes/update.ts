@@ -59,11 +59,15 @@ export async function update(
 }
 
 /**
- * Updates many documents. It asks the server about the matches first, since a miss wouldn't show.
+ * Updates many documents. It first asks the server whether the write would be wrong for any match,
+ * and throws if so. A condition in the filter is not enough here: the server would skip those
+ * documents and update the rest, and the result wouldn't show it.
  */
 async function updateMany(sender: QuerySender, checked: QueryWrite): Promise<unknown> {
   const { call } = sender;
   const write = await onlyUnnumbered(call, checked);
+  // Such a write may only insert, and `onlyUnnumbered` has thrown if it has a match. Without
+  // `upsert`, its filter now matches nothing, and it is sent only to get the driver's result.
   if (write.needs?.errorIfMatched)
     return write.upsert ? insert(sender, checked) : sender.send(write);
   await refuseWrongMatches(call, [write]);
@@ -93,7 +97,10 @@ async function updateOne(sender: QuerySender, write: QueryWrite): Promise<unknow
   return hasConditions ? updateAfterReading(sender, write, { result }) : insert(sender, write);
 }
 
-/** Whether to send the write with its conditions first, in the hope that no read is needed. */
+/**
+ * Whether to send the write with its conditions first, in the hope that no read is needed.
+ * `mayIssue` says that the write may make a draft due.
+ */
 function isWorthTryingUnread(call: DriverCall, write: QueryWrite, mayIssue: boolean): boolean {
   // The plugin opens a transaction only after such a try has missed.
   if (Attempt.of(call.session)?.ownTransaction) return false;
@@ -122,8 +129,9 @@ async function updateAfterReading(
 
     const plan = await planMatch(call, write, match, true);
     await misses.refuseIfStuck(match, plan.missIf);
-    // The checks are asked before a number is drawn, so that a refusal wastes none. If no number is
-    // needed, they are asked only after a miss, which one of them may have caused.
+    // The server is asked whether the write is wrong for this match before a number is drawn, so
+    // that a refusal wastes none. If no number is needed, it is asked only after a miss, which one
+    // of the write's checks may have caused.
     if (miss || plan.slots.length > 0) await refuseWrongMatches(call, [plan.pinned]);
     const result = await updateMatch(sender, write, { match, plan, repeats: misses.repeats });
     if (sender.hasMatched(result)) return result;
@@ -131,19 +139,31 @@ async function updateAfterReading(
   }
 }
 
-/** Sends the write once for the match that was read. `repeats` counts the earlier misses of it. */
+/**
+ * Sends the write once for the match that was read, and numbers the drafts that it issues. It gives
+ * the driver's result, which may be a miss. `repeats` is how many times in a row this same document
+ * has been read again after a miss.
+ *
+ * For example, `{ status: 'sent' }` on a draft is sent, and then the draft is read again and gets
+ * its number if `when` is true.
+ */
 async function updateMatch(
   sender: QuerySender,
   write: QueryWrite,
   { match, plan, repeats }: { match: Data; plan: MatchPlan; repeats: number },
 ): Promise<unknown> {
   const { call } = sender;
-  // If others keep changing what `when` reads, looking again afterwards is the way that can't miss.
+  // The forecast is what `when` says of the match as the write should leave it. If it says "still a
+  // draft", no second read is needed, but the write misses if others change what `when` reads. So
+  // after repeated misses, the draft is read again after the write instead. The same goes for a
+  // write that may change a stored number.
   const trustsForecast = plan.changed.length === 0 && repeats < 2;
   const drafts = draftsOfMatch(call, write, match, trustsForecast);
 
-  // Workers that claim jobs all read the same match, and all but one would miss if they were pinned
-  // to its _id. So the write keeps the caller's filter, unless it must be that very document.
+  // A pinned write has the match's `_id` in its filter. Workers that claim jobs all read the same
+  // match, and all but one would miss if they were pinned. So the write keeps the caller's filter,
+  // unless it depends on that very document, only pinning can tell which draft it changed, or it
+  // has missed this document before.
   const { mustReadMatch, mayIssueSubdocumentsOf = [] } = write.needs ?? {};
   const dependsOnMatch =
     mustReadMatch || mayIssueSubdocumentsOf.length > 0 || checksOf(plan.pinned).length > 0;
@@ -201,6 +221,7 @@ async function repeatAsUpdate(
   return result;
 }
 
+/** Numbers the plan's slots, builds the write with those numbers, and sends it. */
 async function numberAndSend(
   call: DriverCall,
   plan: PendingWrite,
