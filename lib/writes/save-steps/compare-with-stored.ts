@@ -22,7 +22,11 @@ import type { StoredCopy } from './stored-copy';
 import { compareWithNumber } from './stored-with-number';
 import { compareWithoutNumber, isUntouchedDraft } from './stored-without-number';
 
-/** Gives the slot in its true state, or undefined if it needs nothing from a counter. */
+/**
+ * Gives the slot with the `state` that follows from the stored document, such as 'unnumbered' for a
+ * stored draft, or undefined if it needs nothing from a counter. It may also put stored values back
+ * into the caller's copy, and add conditions to the save's filter.
+ */
 export async function compareWithStored(
   loaded: Slot,
   stored: StoredCopy,

@@ -61,8 +61,8 @@ export class ModifiedPaths {
   }
 
   /**
-   * Whether the slot is in an item that is added to a stored array. The item may be another
-   * document's.
+   * Whether the slot is in an item that the save adds to a stored array. `isNew` can't say, because
+   * the item may have been loaded with another document, as in `a.lines.push(b.lines[0])`.
    */
   pushes(slot: Slot): boolean {
     return this.#writeModeOf(slot) === 'added';

@@ -14,7 +14,7 @@ import type { SavedSlot } from './saved-slot';
 
 /**
  * Makes the save miss if the number has changed since the read. Whatever the save writes into the
- * field would otherwise replace that number.
+ * field would otherwise replace that number. It adds no condition for a slot inside an array.
  */
 export function guardNumber({ slot, storedSlot }: SavedSlot): void {
   if (storedSlot && !storedSlot.position.some(isPosition))
@@ -22,9 +22,13 @@ export function guardNumber({ slot, storedSlot }: SavedSlot): void {
 }
 
 /**
- * Makes the save miss if the document has a number by then, in another scope than the save expects.
- * After the read, someone may number the document or change its scope, and the scope that this save
- * writes must still be the number's.
+ * Keeps a save that writes a scope path from taking a number into another scope unnoticed. It
+ * applies only to a top-level document, and only if `renumber` is not given.
+ *
+ * Suppose that the save sets `org: 'south'` on a draft, and after the read someone numbers that
+ * draft in 'north'. The save must then miss. So it misses if the document has a number by then, and
+ * its scope is not the expected one. For a draft, that is the scope which the save writes. For a
+ * numbered document, it is the scope that was read.
  */
 export function guardScope({ slot, modifiedPaths, context }: SavedSlot, storedSlot: Slot): void {
   const { sequence, position, root } = slot;

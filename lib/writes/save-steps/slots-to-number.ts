@@ -25,7 +25,10 @@ import { compareWithStored } from './compare-with-stored';
 import { ModifiedPaths } from './modified-paths';
 import { StoredCopy } from './stored-copy';
 
-/** Gives the slots that need a counter, each with its true state. */
+/**
+ * Gives the slots that may need a counter. Each has the `state` that follows from what is stored:
+ * 'new', 'unnumbered' or 'numbered'.
+ */
 export async function slotsToNumber(
   slots: readonly Slot[],
   context: WriteContext,
@@ -34,7 +37,11 @@ export async function slotsToNumber(
   return slots.every(isInserted) ? slots : compareWhereNeeded(slots, context);
 }
 
-/** Whether the slot's top-level document is new, or is written from a plain copy. */
+/**
+ * Whether the slot's top-level document is being inserted, so that nothing stored needs reading.
+ * Either it is a new Mongoose document, or `root.data` is plain data, as in the `insertOne` of a
+ * `bulkWrite`.
+ */
 function isInserted({ root }: Slot): boolean {
   return root.document !== root.data || Boolean(root.document?.isNew);
 }
@@ -87,8 +94,13 @@ function needOf(
 }
 
 /**
- * Whether a subdocument is certain to be new, and its scope and date are known. `isNew` is not
- * enough: when an array is set from plain data, Mongoose makes new subdocuments of stored ones.
+ * Whether a subdocument can be numbered without reading the stored document. For that, it must be
+ * certain to be new, and the caller's copy must have its scope and date.
+ *
+ * `isNew` is not enough: when an array is set from plain data, Mongoose makes new subdocuments of
+ * stored ones. Such data could name a stored one by its `_id`, its number or, outside an array, its
+ * path. So a subdocument counts as new only if it is pushed, or is an array element with no number
+ * and no `_id` of the caller's, or has a value that numbering has already put there or accepted.
  */
 function isCertainlyNew(slot: Slot, modifiedPaths: ModifiedPaths): boolean {
   const owner = slot.root.document!;
@@ -105,7 +117,10 @@ function isCertainlyNew(slot: Slot, modifiedPaths: ModifiedPaths): boolean {
 }
 
 /**
- * Whether the save may issue a draft. The caller's copy may be stale or partial, so any change may.
+ * Whether the save may issue a draft. The caller's copy may be stale or partial, so `when` can be
+ * false for it and still true for the stored document with this save's changes. Any change
+ * therefore counts. `when` is asked here only about a document that is unchanged, and loaded and
+ * saved whole.
  */
 function mayBeDue(slot: Slot, modifiedPaths: ModifiedPaths, followsOther: boolean): boolean {
   const owner = slot.root.document!;

@@ -67,7 +67,8 @@ export class StoredCopy {
   #pair(root: TopDocument, modifiedPaths: ModifiedPaths): void {
     const isLoaded = ({ document }: Slot): boolean => document?.isNew === false;
     const unpaired = slotsOf(root).filter((slot) => !this.#isPaired(slot));
-    // A subdocument that was loaded has the first claim. One that is pushed takes the place of none.
+    // Each stored slot is paired only once, so loaded subdocuments go before those made from plain
+    // data. A pushed subdocument replaces no stored one, so it gets no stored slot.
     const claiming = unpaired
       .filter((slot) => !modifiedPaths.pushes(slot))
       .sort((a, b) => Number(isLoaded(b)) - Number(isLoaded(a)));

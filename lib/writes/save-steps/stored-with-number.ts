@@ -90,7 +90,14 @@ function isFilledDefault(slot: Slot, storedSlot: Slot, readPath: ReadPath): bool
   return isDefault && valueOfReadPath(storedSlot, readPath) === undefined;
 }
 
-/** Puts the stored value into the caller's copy, which may be stale or lack the path. */
+/**
+ * Makes the save leave this path as it is stored, by putting the stored value into the caller's
+ * copy, which may be stale or lack the path.
+ *
+ * If the save doesn't write the path, the copy may keep another form of the value, such as 42 for a
+ * stored '42'. If the save writes it, the update must have exactly the stored form. This throws if
+ * the copy has a different value and a pre-save hook has already read the field.
+ */
 function restore(
   { slot, modifiedPaths }: SavedSlot,
   writtenPath: WrittenPath,

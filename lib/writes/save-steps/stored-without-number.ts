@@ -82,7 +82,7 @@ function leaveUnnumbered(saved: SavedSlot, isWrittenWhole: boolean): void {
   const { slot, storedSlot, modifiedPaths, context } = saved;
   const { sequence, position, container, root } = slot;
   const isKeeping = explicitFor(sequence, context) === 'keep';
-  // Under 'keep', the companion paths are the caller's to write.
+  // The first written path is the field. Under 'keep', the others are the caller's to write.
   const protectedPaths = isKeeping ? sequence.writtenPaths.slice(0, 1) : sequence.writtenPaths;
   for (const writtenPath of protectedPaths) {
     const { leaf } = writtenPath;
@@ -98,8 +98,9 @@ function leaveUnnumbered(saved: SavedSlot, isWrittenWhole: boolean): void {
 }
 
 /**
- * Gives the slot as a stored draft. Its save misses if someone else numbers the draft first, or
- * changes the scope or the date that chose its counter.
+ * Gives the slot as a stored draft. If numbering then draws or keeps a value for it, the conditions
+ * in `missIf` go into the save's filter. The save then misses if someone else has numbered the
+ * draft first, or has changed the top-level scope or date that chose its counter.
  */
 export function asDraft(saved: SavedSlot): Slot & { state: 'unnumbered' } {
   const { slot, storedSlot, modifiedPaths } = saved;
@@ -112,8 +113,13 @@ export function asDraft(saved: SavedSlot): Slot & { state: 'unnumbered' } {
 }
 
 /**
- * Chooses the document that `when` and a `format` function get: the stored one with this save's
- * changes. Putting that together is slow, so `when` gets the caller's copy if that does as well.
+ * Chooses the document that `when` and a `format` function get. `asStored` is the slot's document
+ * or subdocument as it is stored, with this save's changes. Building it is slow, so it is left out
+ * if the caller's copy is up to date in all that `when` reads, and no `format` function will run.
+ * `when` then gets the caller's copy.
+ *
+ * `judgedOn` is the top-level document that the answer of `when` rests on. `drafts/saved-drafts.ts`
+ * uses it to notice that another write has since changed a path which `when` read.
  */
 function documentToJudge(saved: SavedSlot): Pick<Slot, 'asStored' | 'judgedOn'> {
   const { slot, stored } = saved;

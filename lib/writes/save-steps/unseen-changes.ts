@@ -71,6 +71,8 @@ async function refuseChangedParent(
 
   const filter = { _id: { $eq: dataOf(document)._id } };
   const data = await call.collection.findOne(filter, lookUpOptions(call));
+  // Adding items to an array leaves its stored items as they are, so `$push` and `$addToSet` don't
+  // count as rewriting it.
   const rewritten = new Set(pathsNamedBy({ ...update, $push: {}, $addToSet: {} }));
   const loaded = new Set(
     slotsOf(root)
