@@ -56,3 +56,19 @@ test('a gapless number that breaks a rule goes back, even if the caller commits'
   });
   expect([await stored('no'), await counters()]).toEqual([['T-99'], { 'items.no': 99 }]);
 });
+
+test.each(Object.entries(INSERT_PATHS))(
+  '%s leaves no gap behind a value that breaks a rule, even if the caller commits',
+  async (_, insert) => {
+    const Item = await modelWith(
+      { field: 'no', format: 'T-{seq}', start: 99, gapless: true },
+      { key: String, no: { type: String, maxlength: 4 } },
+    );
+    await db.connection.transaction(async (session) => {
+      await new Item().save({ session });
+      const refused = insert(Item, [{ title: 'a' }], { session });
+      await expect(refused).rejects.toEqual(failure('INVALID_OPTION'));
+    });
+    expect([await stored('no'), await counters()]).toEqual([['T-99'], { 'items.no': 99 }]);
+  },
+);

@@ -73,18 +73,18 @@ export async function numberSlots(
           assign(request, lastBeforeEach[index], drawnAt, context);
         assignments.push(asCaller(request.slot, assignOne));
       });
+      requireValid(assignments.slice(assignedBefore));
     } catch (error) {
       for (const draw of draws.toReversed()) await giveBack(draw, context);
       throw error;
     }
   }
-  requireValid(assignments.slice(assignedBefore));
   return assignments;
 }
 
 /**
- * Returns the gapless numbers of a stage after a format function has thrown. The caller may catch
- * that error and commit, which would leave a gap.
+ * Returns the gapless numbers of a stage after a format function has thrown, or a value has broken
+ * a rule of the schema. The caller may catch that error and commit, which would leave a gap.
  */
 async function giveBack({ requests, lastBeforeEach }: Draw, context: WriteContext): Promise<void> {
   const drawn = [...requests.entries()].filter(
