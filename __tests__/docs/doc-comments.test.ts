@@ -19,7 +19,9 @@ test('every export, and every member of one, has a doc comment', () => {
       .filter(({ flags }) => flags & (ts.SymbolFlags.Property | ts.SymbolFlags.Method))
       .map((member) => [`${symbol.name}.${member.name}`, member]),
   ]);
-  const lacking = named.filter(([, symbol]) => symbol.getDocumentationComment(checker).length === 0);
+  const lacking = named.filter(
+    ([, symbol]) => symbol.getDocumentationComment(checker).length === 0,
+  );
   expect(named.length).toBeGreaterThan(100);
   expect(lacking.map(([name]) => name)).toEqual([]);
 });

@@ -254,7 +254,7 @@ describe("a subdocument's own scope", () => {
     const check = checker(Order, [{ byName: { x: numbered } }], ({ byName }) =>
       show({ lines: [byName.x] }),
     );
-    await check({ ...QUERY_PATHS, ...BLIND_PATHS }, { 'byName.x.shelf': 'c' }, {}, CHANGED);
+    await check({ ...UPDATE_PATHS, ...BLIND_PATHS }, { 'byName.x.shelf': 'c' }, {}, CHANGED);
     await check(EDIT_PATHS, { 'byName.x.shelf': 'a' }, {}, ['a 4']);
     // Early versions of Mongoose 8 record no change for `set('byName.x.shelf', 'c')`.
     const order = Order.hydrate({ _id: new Types.ObjectId(), byName: { x: numbered } });
