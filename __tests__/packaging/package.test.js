@@ -17,6 +17,7 @@ const { test } = require('node:test');
 const { pathToFileURL } = require('node:url');
 const { promisify } = require('node:util');
 const { MongoClient } = require('mongoose').mongo;
+const ts = require('typescript');
 const { withReplicaSet } = require('../../dev/replica-set');
 const { devDependencies } = require('../../package.json');
 
@@ -30,7 +31,16 @@ const SAVE_ONE = `
     .then(({ id }) => console.log(id))
     .finally(() => mongoose.disconnect());`;
 
+/** The README's first example as an ES module that prints the id of its order. */
+function firstExample() {
+  const readme = readFileSync(path.join(ROOT, 'README.md'), 'utf8');
+  const [, example] = readme.match(/```ts\n(.*?)```/s);
+  const program = `${example}console.log(order.id); await mongoose.disconnect();`;
+  return ts.transpile(program, { module: ts.ModuleKind.ES2022, target: ts.ScriptTarget.ES2022 });
+}
+
 const PROGRAMS = {
+  'readme.mjs': firstExample(),
   'save.cjs': `const mongoose = require('mongoose'); const { autoIncrement } = require('mongoose-nextval');${SAVE_ONE}`,
   'save.mjs': `import mongoose from 'mongoose'; import { autoIncrement, sequenceOf, counterModel, SequenceError } from 'mongoose-nextval';${SAVE_ONE}`,
 };
@@ -152,13 +162,14 @@ async function checkAll(t, uri) {
   });
 
   for (const [name, source] of Object.entries({ tarball, git: `git+${pathToFileURL(ROOT)}` })) {
-    await t.test(`from ${name}: CommonJS, ESM, the command and the links`, async () => {
+    await t.test(`from ${name}: the README, CommonJS, ESM, the command, the links`, async () => {
       const folder = path.join(outside, name);
       mkdirSync(folder);
       for (const [file, text] of Object.entries({ ...PROGRAMS, 'package.json': '{}' })) {
         writeFileSync(path.join(folder, file), text);
       }
       await run(folder, 'npm', ...INSTALL, source, `mongoose@${devDependencies.mongoose}`);
+      assert.equal(await run(folder, 'node', 'readme.mjs'), '1');
       assert.equal(await run(folder, 'node', 'save.cjs'), '1');
       assert.equal(await run(folder, 'node', 'save.mjs'), '2');
       const listed = await run(
