@@ -56,9 +56,28 @@ export function peekAt(counters: readonly Counter[], context: WriteContext): Pro
     : peekCounters(counters, transactionOf(sequence, context));
 }
 
-/** Draws for a single slot. It gives undefined if the slot asks nothing of its counter. */
-export function drawOne(request: SlotRequest, context: WriteContext): Promise<bigint> | undefined {
-  return needsCounter(request) ? draw(request, context) : undefined;
+/** What one counter has given to a write. */
+export interface Draw {
+  readonly request: CounterRequest;
+  /** The requests of the slots that get the numbers, in order. */
+  readonly takers: readonly SlotRequest[];
+  /** The counter's value before the first of those numbers. */
+  readonly lastBefore: bigint;
+}
+
+/**
+ * Draws for a single slot, and adds that to `draws`. It gives the counter's value before the slot's
+ * number, or undefined if the slot asks nothing of its counter.
+ */
+export async function drawOne(
+  request: SlotRequest,
+  context: WriteContext,
+  draws: Draw[],
+): Promise<bigint | undefined> {
+  if (!needsCounter(request)) return undefined;
+  const lastBefore = await draw(request, context);
+  draws.push({ request, takers: [request], lastBefore });
+  return lastBefore;
 }
 
 function needsCounter({ count, atLeast }: SlotRequest): boolean {
@@ -67,7 +86,8 @@ function needsCounter({ count, atLeast }: SlotRequest): boolean {
 
 /**
  * Draws for many slots, and gives for each the counter's value before its number. The slots of one
- * counter get their numbers in order.
+ * counter get their numbers in order. Each draw is added to `draws` as it succeeds, so that it can
+ * be given back if another counter fails.
  *
  * A write that would pass a counter's `end` must use no numbers at all. So the counters that can
  * run out go first, and if there are several, each is checked for room before any is drawn from.
@@ -75,31 +95,31 @@ function needsCounter({ count, atLeast }: SlotRequest): boolean {
 export async function drawAll(
   wanted: readonly SlotRequest[],
   context: WriteContext,
+  draws: Draw[],
 ): Promise<(bigint | undefined)[]> {
   const byCounter = groupBy(wanted.filter(needsCounter), ({ counter }) => counter.queueKey);
-  const draws = [...byCounter.values()].map((members) => ({
+  const planned = [...byCounter.values()].map((members) => ({
     request: combine(members),
     takers: members.filter(({ count }) => count > 0),
   }));
-  const limited = draws.filter(({ request }) => mayRunOut(request));
-  const unlimited = draws.filter(({ request }) => !mayRunOut(request));
+  const limited = planned.filter(({ request }) => mayRunOut(request));
+  const unlimited = planned.filter(({ request }) => !mayRunOut(request));
   if (limited.length > 1) {
     const requests = limited.map(({ request }) => request);
     await requireRoom(requests, context);
   }
 
   const lastBeforeEach = new Map<SlotRequest, bigint>();
+  const drawPlanned = async ({ request, takers }: Omit<Draw, 'lastBefore'>): Promise<void> => {
+    const lastBefore = await draw(request, context);
+    draws.push({ request, takers, lastBefore });
+    const { steps } = request.counter.sequence.definition;
+    takers.forEach((taker, taken) => lastBeforeEach.set(taker, after(steps, lastBefore, taken)));
+  };
   for (const group of [limited, unlimited]) {
     // One batch is sent at a time, so that the last requests don't spend their `timeoutMS` waiting.
-    for (const batch of toBatches(group, ({ request }) => sizeOfKey(request.counter))) {
-      const lastBeforeDraw = await settleAll(batch.map(({ request }) => draw(request, context)));
-      batch.forEach(({ request, takers }, index) => {
-        const { steps } = request.counter.sequence.definition;
-        takers.forEach((taker, taken) => {
-          lastBeforeEach.set(taker, after(steps, lastBeforeDraw[index], taken));
-        });
-      });
-    }
+    for (const batch of toBatches(group, ({ request }) => sizeOfKey(request.counter)))
+      await settleAll(batch.map(drawPlanned));
   }
   return wanted.map((request) => lastBeforeEach.get(request));
 }

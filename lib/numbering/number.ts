@@ -12,12 +12,13 @@
 import { sequenceError } from '../errors';
 import type { WriteContext } from '../model/context';
 import { problemWithValue } from '../model/value-rules';
-import { groupBy, settleAll } from '../support/batches';
+import { settleAll } from '../support/batches';
 import { valueAt } from '../support/paths';
+import { Attempt } from '../transactions/attempt';
 import { assign } from './assign';
 import { clearNumber } from './assignments';
 import { decideAndClear, requireDrawable } from './decide';
-import { drawAll, drawOne, giveBackIfGapless } from './draw';
+import { drawAll, drawOne, giveBackIfGapless, type Draw } from './draw';
 import { type Assignment } from './record';
 import { asksTheSame, requestFor, sameRequestFor, type SlotRequest } from './request';
 import { clearRolledBackNumbers } from './rollback';
@@ -27,12 +28,6 @@ import { asCaller, type Action, type Slot } from './slot';
 interface Task {
   readonly slot: Slot;
   readonly action: Action;
-}
-
-/** The requests of one stage, and for each the counter's value before its number. */
-interface Draw {
-  readonly requests: readonly SlotRequest[];
-  readonly lastBeforeEach: readonly (bigint | undefined)[];
 }
 
 /**
@@ -56,49 +51,47 @@ export async function numberSlots(
 
   const assignedBefore = assignments.length;
   const draws: Draw[] = [];
-  for (const tasks of stages) {
-    if (!tasks) continue;
-    const hasEarlierNumbers = assignments.length > assignedBefore;
-    const currentTasks = hasEarlierNumbers ? decideAgain(tasks, context) : tasks;
-    const requests = await requestsFor(currentTasks, context);
-    const drawnAt = performance.now();
-    const lastBeforeEach =
-      requests.length === 1
-        ? [await drawOne(requests[0], context)]
-        : await drawAll(requests, context);
-    draws.push({ requests, lastBeforeEach });
-    try {
+  try {
+    for (const tasks of stages) {
+      if (!tasks) continue;
+      const hasEarlierNumbers = assignments.length > assignedBefore;
+      const currentTasks = hasEarlierNumbers ? decideAgain(tasks, context) : tasks;
+      const requests = await requestsFor(currentTasks, context);
+      const drawnAt = performance.now();
+      const lastBeforeEach =
+        requests.length === 1
+          ? [await drawOne(requests[0], context, draws)]
+          : await drawAll(requests, context, draws);
       requests.forEach((request, index) => {
         const assignOne = (): Assignment =>
           assign(request, lastBeforeEach[index], drawnAt, context);
         assignments.push(asCaller(request.slot, assignOne));
       });
       requireValid(assignments.slice(assignedBefore));
-    } catch (error) {
-      for (const draw of draws.toReversed()) await giveBack(draw, context);
-      throw error;
     }
+  } catch (error) {
+    // The error that stopped the numbering is the one to report. If giving back fails too, the
+    // server has usually aborted the transaction, which takes the numbers back anyway.
+    await giveBack(draws, context).catch(() => {});
+    throw error;
   }
   return assignments;
 }
 
 /**
- * Returns the gapless numbers of a stage after a format function has thrown, or a value has broken
- * a rule of the schema. The caller may catch that error and commit, which would leave a gap.
+ * Returns the gapless numbers that a failed call has drawn so far. For example, a format function
+ * has thrown, or a later sequence has run out. The caller may catch that error and commit, which
+ * would leave a gap.
  */
-async function giveBack({ requests, lastBeforeEach }: Draw, context: WriteContext): Promise<void> {
-  const drawn = [...requests.entries()].filter(
-    ([, { count, counter }]) => count > 0 && counter.sequence.definition.gapless,
+async function giveBack(draws: readonly Draw[], context: WriteContext): Promise<void> {
+  const gapless = draws.filter(
+    ({ request }) => request.count > 0 && request.counter.sequence.definition.gapless,
   );
-  for (const [, { slot }] of drawn) clearNumber(slot);
-  for (const sameCounter of groupBy(drawn, ([, { counter }]) => counter.queueKey).values()) {
-    const [first, { counter }] = sameCounter[0];
-    await giveBackIfGapless(
-      { counter, count: sameCounter.length },
-      lastBeforeEach[first]!,
-      context,
-    );
-  }
+  // The plugin aborts a transaction of its own after any error.
+  if (gapless.length === 0 || Attempt.in(context)?.ownTransaction) return;
+  for (const { slot } of gapless.flatMap(({ takers }) => takers)) clearNumber(slot);
+  for (const { request, lastBefore } of gapless.toReversed())
+    await giveBackIfGapless(request, lastBefore, context);
 }
 
 /**
