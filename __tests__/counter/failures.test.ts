@@ -2,6 +2,8 @@
 import { Schema } from 'mongoose';
 import {
   collection,
+  compile,
+  connect,
   COUNTERS,
   counters,
   failCommand,
@@ -77,14 +79,18 @@ test.each([17_000_000, 20_000_000])('a scope value of %i bytes is refused', asyn
 });
 
 // MongoDB 8.3 takes a value of this size, and 6.0 and 8.0 don't.
-test('a scope value that only just fits a document is numbered, or else refused', async () => {
-  const Item = await modelWith({ field: 'no', scope: 'title' });
-  const error = await errorOf(Item.create({ title: 'x'.repeat(15_000_000) }));
-  expect([
-    { error: undefined, numbers: [1] },
-    { error: failure('INVALID_ARGUMENT', /too large/), numbers: [] },
-  ]).toContainEqual({ error, numbers: await stored('no') });
-});
+test.each([true, false])(
+  'a scope value that only just fits a document is numbered, or else refused, with promoteValues: %s',
+  async (promoteValues) => {
+    const connection = await connect({ promoteValues });
+    const Item = await compile(schemaWith({ field: 'no', scope: 'title' }), 'Item', connection);
+    const error = await errorOf(Item.create({ title: 'x'.repeat(15_000_000) }));
+    expect([
+      { error: undefined, numbers: [1] },
+      { error: failure('INVALID_ARGUMENT', /too large/), numbers: [] },
+    ]).toContainEqual({ error, numbers: await stored('no') });
+  },
+);
 
 test('a format that is too long is refused when it is declared', async () => {
   expect(() => schemaWith({ field: 'no', format: `${'x'.repeat(40_000)}{seq}` })).toThrow(

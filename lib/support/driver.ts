@@ -61,13 +61,13 @@ export function withoutBulkResult({ base: { mongo } }: Connection, error: unknow
  * The numbers are the server's codes for a document that is too large. The string is Node's code
  * for a write past the end of a buffer, which happens when the driver serializes such a document.
  */
-const TOO_LARGE_CODES = [10334, 17419, 17420, 'ERR_OUT_OF_RANGE'];
+const TOO_LARGE_CODES: unknown[] = [10334, 17419, 17420, 'ERR_OUT_OF_RANGE'];
 
 /** Whether the server or the driver refused a command for being larger than 16 MB. */
 export function isTooLarge(error: unknown): boolean {
-  const { code = '', name, message = '' } = errorFieldsOf(error);
+  const { name, message = '' } = errorFieldsOf(error);
   return (
-    TOO_LARGE_CODES.includes(code) ||
+    TOO_LARGE_CODES.includes(codeOf(error)) ||
     (name === 'RangeError' && /offset|bounds/i.test(message)) ||
     (name === 'MongoInvalidArgumentError' && /larger than the maximum/.test(message))
   );
