@@ -10,7 +10,7 @@ import {
   schemaWith,
   stored,
 } from '../../support/database';
-import { BLIND_PATHS, SAVE_PATHS, UPDATE_PATHS } from '../../support/edit-paths';
+import { BLIND_PATHS, READ_PATHS, SAVE_PATHS, UPDATE_PATHS } from '../../support/edit-paths';
 import { ascending, errorOf, failure, range, times } from '../../support/values';
 
 const isIssued = ({ status }) => status !== 'draft';
@@ -185,6 +185,45 @@ describe('a draft that another call issues between the read and the write', () =
       expect(await collection().findOne()).toMatchObject({ title: 'a', no: 7 });
     },
   );
+});
+
+describe.each([
+  ['both draft lines', 2, 0],
+  ['only the second of two draft lines', 2, 1],
+  ['200 draft lines', 200, 0],
+])('a write sets the array to %s, while another call issues the second', (_, size, removed) => {
+  // A pipeline can't set a numbered array at all.
+  const paths = Object.entries(READ_PATHS).filter(([name]) => name !== 'a pipeline');
+  // The other writes try again.
+  const ERROR_NAMES = {
+    save: 'VersionError',
+    overwrite: 'VersionError',
+    bulkSave: 'MongooseBulkSaveIncompleteError',
+    bulkWrite: 'SequenceError',
+    'bulkWrite, replaceOne': 'SequenceError',
+  };
+
+  test.each(paths)('%s leaves that number, and is written or fails', async (name, edit) => {
+    const Item = await modelWith(
+      { field: 'lines.no', when: isIssued },
+      { lines: [{ status: String, text: String }] },
+    );
+    const order = await Item.create({ lines: times(size, () => ({ status: 'draft' })) });
+    const lines = order.lines
+      .slice(removed)
+      .map(({ _id }) => ({ _id, status: 'draft', text: 'a' }));
+    const issue = jest.fn(() =>
+      collection().updateOne({}, { $set: { 'lines.1.status': 'sent', 'lines.1.no': 7 } }),
+    );
+    const replaces = name === 'replaceOne' || name === 'findOneAndReplace';
+    justBefore(Item, replaces ? name : methodOf(name), Boolean, issue);
+    const error = await errorOf(edit(Item, order._id, { lines }));
+    const [storedLines] = await stored('lines');
+    expect(issue).toHaveBeenCalledTimes(1);
+    expect(storedLines.find(({ _id }) => _id.equals(order.lines[1]._id)).no).toBe(7);
+    expect(storedLines[0].text).toBe(error ? undefined : 'a');
+    expect(error?.name).toBe(ERROR_NAMES[name]);
+  });
 });
 
 describe('an update whose match keeps changing', () => {

@@ -8,11 +8,13 @@
  */
 import { sequenceError, type SequenceError } from '../../errors';
 import { sequenceNameOf } from '../../model/sequences';
-import { pathOf, valueIn } from '../../numbering/slot';
+import { pathOf, valueIn, type Slot } from '../../numbering/slot';
 import type { Data } from '../../support/data';
+import { valueAt } from '../../support/paths';
 import { show } from '../../support/rules';
 import { pathsInFilter, requiring } from '../../syntax/filters';
 import { isUnacknowledged, type DriverCall, type WriteResult } from '../common/call';
+import { isNot } from '../common/if-changed';
 import { isPositional } from '../common/stored-slots';
 import { findOneMatching } from '../update-steps/candidates';
 import type { MatchPlan } from '../update-steps/match-plan';
@@ -83,12 +85,21 @@ function hasEachMatched(
  */
 function ifOvertaken({ pinned, missIf, changed }: MatchPlan): QueryWrite[] {
   if (missIf.length === 0) return [];
-  const lacksOwnValue = changed
-    .filter((slot) => !isPositional(slot))
-    .map((slot): Data => ({ [pathOf(slot).join('.')]: { $ne: valueIn(slot) ?? null } }));
+  const notAsWritten = changed.filter((slot) => !isPositional(slot)).flatMap(ifNotAsWritten);
   const condition = {
     $or: missIf,
-    ...(lacksOwnValue.length > 0 && { $and: [{ $or: lacksOwnValue }] }),
+    ...(notAsWritten.length > 0 && { $and: [{ $or: notAsWritten }] }),
   };
   return [{ ...pinned, filter: requiring(pinned.filter, condition) }];
+}
+
+/**
+ * Gives the conditions under which a slot is not as this write would have left it. The write may
+ * have moved a subdocument in its array, so its `_id` must be in the new place too.
+ */
+function ifNotAsWritten(slot: Slot): Data[] {
+  const conditions = [{ [pathOf(slot).join('.')]: isNot(valueIn(slot)) }];
+  const _id = slot.position.length > 0 ? valueAt(slot.container, ['_id']) : undefined;
+  if (_id !== undefined) conditions.push({ [[...slot.position, '_id'].join('.')]: isNot(_id) });
+  return conditions;
 }

@@ -30,7 +30,8 @@ export function ifChanged(paths: readonly Segments[], data: object): Data[] {
  */
 export const NOT_NULL = { $exists: true, $not: { $type: 'null' } };
 
-function isNot(value: unknown): Data {
+/** Matches a path that has another value than this. Null and a missing path count as the same. */
+export function isNot(value: unknown): Data {
   return value === undefined || value === null ? NOT_NULL : { $not: { $eq: copyTree(value) } };
 }
 

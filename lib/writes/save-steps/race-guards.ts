@@ -14,11 +14,15 @@ import type { SavedSlot } from './saved-slot';
 
 /**
  * Makes the save miss if the number has changed since the read. Whatever the save writes into the
- * field would otherwise replace that number. It adds no condition for a slot inside an array.
+ * field would otherwise replace that number.
+ *
+ * An array element that has its number already gets no condition, since there may be thousands.
+ * Only `renumber` or `'keep'` can change that number, and of two such writes the last one wins.
  */
 export function guardNumber({ slot, storedSlot }: SavedSlot): void {
-  if (storedSlot && !storedSlot.position.some(isPosition))
-    slot.root.missIf?.push(...ifNumberChanged(storedSlot));
+  if (!storedSlot) return;
+  const isNumberedElement = storedSlot.position.some(isPosition) && !isBlank(valueIn(storedSlot));
+  if (!isNumberedElement) slot.root.missIf?.push(...ifNumberChanged(storedSlot));
 }
 
 /**
