@@ -6,13 +6,14 @@
  * can show: the drafts that were issued, and the upserts that inserted unexpectedly.
  */
 import type { mongo } from 'mongoose';
+import { addToMessage } from '../errors';
 import { numberSlots } from '../numbering/number';
 import { sendNumbered } from '../numbering/recovery';
 import type { Slot } from '../numbering/slot';
 import { slotsOf } from '../numbering/walk';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
-import { bulkResultOf } from '../support/driver';
+import { bulkResultOf, errorFieldsOf } from '../support/driver';
 import { numberLateInserts, refuseUnusedNumbers } from './bulk-steps/late-inserts';
 import { errorForMissedOperation } from './bulk-steps/missed-operations';
 import {
@@ -80,7 +81,8 @@ export async function bulkWrite(
   const result = await sendNumbered(assignments, send, batch).catch(async (error) => {
     // A failed batch keeps the writes that succeeded, unless it ran in a transaction.
     const partialResult = bulkResultOf(error);
-    if (partialResult && !call.session?.inTransaction()) await numberAfterwards(partialResult);
+    const isPartlyStored = partialResult && !call.session?.inTransaction();
+    if (isPartlyStored) await numberAfterwards(partialResult).catch(addingTo(error));
     throw error;
   });
 
@@ -90,9 +92,23 @@ export async function bulkWrite(
   if (result.upsertedCount < expectedInserts) await refuseUnusedNumbers(assignments);
   // The other operations are stored, so they get their numbers before this error is thrown.
   const missedError = await errorForMissedOperation(call, plans, operations, result);
+  if (missedError) {
+    await numberAfterwards(result).catch(addingTo(missedError));
+    throw missedError;
+  }
   await numberAfterwards(result);
-  if (missedError) throw missedError;
   return result;
+}
+
+/**
+ * Gives a handler that adds a later failure to the batch's own error. The caller must get that
+ * error, because only it says which operations were not written.
+ */
+function addingTo(batchError: Error): (laterError: unknown) => void {
+  return (laterError) => {
+    const { message } = errorFieldsOf(laterError);
+    addToMessage(batchError, `Numbering after the other operations failed too: ${message}`);
+  };
 }
 
 /** Gives an operation's slots, and the way to build it once they have their numbers. */

@@ -264,6 +264,25 @@ describe('an update whose match keeps changing', () => {
   });
 });
 
+test('a bulkWrite reports its refused operation, even if numbering a draft then fails too', async () => {
+  const format = () => {
+    throw new Error('no text today');
+  };
+  const Item = await modelWith(
+    { field: 'no', numberField: 'seq', format, when: isIssued },
+    { status: String },
+  );
+  const { _id } = await Item.create({ status: 'draft' });
+  const error = await errorOf(
+    Item.bulkWrite([
+      { updateOne: { filter: { _id }, update: { status: 'sent' } } },
+      { insertOne: { document: { _id, status: 'draft' } } },
+    ]),
+  );
+  expect(error).toMatchObject({ code: 11000, writeErrors: [{ index: 1 }] });
+  expect(error.message).toMatch(/E11000.*no text today.*backfill/);
+});
+
 test.each([
   [
     'a sort in words',
