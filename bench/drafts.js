@@ -11,13 +11,20 @@ const PLUGINS = {
   'version 2.0': ours({ index: true, when, gapless: 'auto' }, '2.0'),
 };
 
+const BY_HAND = 'no plugin, with the condition "has a number"';
+
 const increment = { $inc: { quantity: 1 } };
 
-/** Each has the status of the stored documents, a write of one of them, and perhaps a target. */
+/**
+ * Each has the status of the stored documents, a write of one of them, and perhaps a target.
+ * `byHand` is the write with the condition that the plugin adds. MongoDB has a fast path for a
+ * filter of only `_id`, and this shows what leaving it costs even with no plugin.
+ */
 const WRITES = {
   'An update of a numbered document by _id': {
     status: 'sent',
     write: (Model, { _id }) => Model.updateOne({ _id }, increment),
+    byHand: (Model, { _id }) => Model.updateOne({ _id, no: { $ne: null } }, increment),
     target: { min: 0.9 },
   },
   'An update of a numbered document by another filter': {
@@ -53,10 +60,15 @@ async function drafts() {
         contestants[subject] = await contestantFor(plugin, job, callers, subject !== 'no plugin');
       // Version 2.0 opens a transaction for each of these, and would take most of the run.
       if (job.status === 'draft') delete contestants['version 2.0'];
+      if (job.byHand) {
+        const byHand = { ...job, write: job.byHand };
+        contestants[BY_HAND] = await contestantFor(PLUGINS['no plugin'], byHand, callers, false);
+      }
       const times = await inTurns(contestants, { rounds: job.target ? 15 : 5 });
       const work = `${name}, ${callers} at a time`;
       rows.push(rateRow(work, COUNT, times, 'mongoose-nextval', 'no plugin', job.target));
-      if (times['version 2.0']) rows.push(rateRow(work, COUNT, times, 'version 2.0', 'no plugin'));
+      for (const other of ['version 2.0', BY_HAND].filter((subject) => subject in times))
+        rows.push(rateRow(work, COUNT, times, other, 'no plugin'));
     }
   }
   return rows;

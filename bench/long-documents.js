@@ -78,7 +78,7 @@ async function longDocuments() {
     const ask = (child) => async () => child.send(job) && (await once(child, 'message'))[0];
     const contestants = Object.fromEntries(children.map(([name, child]) => [name, ask(child)]));
     // The first rounds of a save would measure the compiler, which works on a thread of the same process.
-    return inTurns(contestants, isSave(job.write) ? { rounds: 5, warmUps: 3 } : { rounds: 3 });
+    return inTurns(contestants, isSave(job.write) ? { rounds: 11, warmUps: 5 } : { rounds: 3 });
   };
   const rows = [];
   for (const write of Object.keys(WRITES)) {
