@@ -44,6 +44,11 @@ export interface TopDocument {
    * example, "has a number" stops two requests from issuing the same draft.
    */
   readonly missIf?: Data[];
+  /**
+   * The paths inside arrays that had no number when a save read them, and that it writes. They must
+   * still have none when it reaches the server.
+   */
+  readonly mustStayEmpty?: Segments[];
   /** The document as it is stored, once a save has read it. */
   stored?: Data;
   /** The paths that a save must not write, though Mongoose has them as modified. */

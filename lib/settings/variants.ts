@@ -214,7 +214,9 @@ function createVariant(declared: Sequence, settings: Data): Sequence {
   const mark = reset ? `${reset} ${yearStart} ${timeZone}` : 'never';
   const adapt = (sharer: Sequence): Sequence => adaptSharer(sharer, settings, definition);
   const needsLongerPeriods = periodsWouldRepeatText(declared.definition, settings, definition);
-  const withLongerPeriods = needsLongerPeriods ? createWithLongerPeriods(declared, definition, settings, mark) : undefined;
+  const withLongerPeriods = needsLongerPeriods
+    ? createWithLongerPeriods(declared, definition, settings, mark)
+    : undefined;
   const variant = { ...markedCopy(declared, { definition, adapt }, mark), withLongerPeriods };
   hidesReset.set(variant, needsLongerPeriods && !settings.format);
   return variant;

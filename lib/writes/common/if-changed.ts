@@ -36,15 +36,20 @@ export function isNot(value: unknown): Data {
 }
 
 /**
- * Where many of these conditions name array positions, one comparison of the whole stored array
- * takes their place.
+ * Gives the conditions, and adds those for a change at one of `unchangedPaths`. Where many of them
+ * name array positions, one comparison of the whole stored array takes their place.
  */
-export function withFewPositions(conditions: readonly Data[], stored: object): readonly Data[] {
+export function withFewPositions(
+  conditions: readonly Data[],
+  stored: object,
+  unchangedPaths: readonly Segments[] = [],
+): readonly Data[] {
   const pathOf = (condition: Data): string => Object.keys(condition)[0];
   const hasPosition = (condition: Data): boolean => /\.\d+(\.|$)/.test(pathOf(condition));
   const positional = conditions.filter(hasPosition);
-  if (positional.length <= MOST_POSITIONS) return conditions;
+  if (positional.length + unchangedPaths.length <= MOST_POSITIONS)
+    return [...conditions, ...ifChanged(unchangedPaths, stored)];
   const paths = positional.map((condition) => pathOf(condition).split('.'));
   const others = conditions.filter((condition) => !hasPosition(condition));
-  return [...others, ...ifChanged(paths, stored)];
+  return [...others, ...ifChanged([...paths, ...unchangedPaths], stored)];
 }

@@ -12,6 +12,7 @@
  * The document may change again between the read and the write. `race-guards.ts` covers that.
  */
 import type { WriteContext } from '../../model/context';
+import type { ReadPath } from '../../model/sequence';
 import { valueOfReadPath, valueIn, type Slot } from '../../numbering/slot';
 import { valueAt } from '../../support/paths';
 import { isBlank } from '../../values/values';
@@ -36,20 +37,19 @@ export async function compareWithStored(
   const storedSlot = stored.storedSlotOf(loaded, modifiedPaths);
   if (isUntouchedDraft({ slot: loaded, storedSlot, stored, modifiedPaths, context }))
     return undefined;
-  const slot: Slot = {
-    ...loaded,
-    // A scope path or date has the caller's value if the save writes it, or else the stored one.
-    readValueOf(readPath) {
-      const source = readPath.inRoot ? stored.data : storedSlot?.container;
-      if (!source || modifiedPaths.writesReadPath(loaded, readPath)) {
-        return valueOfReadPath(loaded, readPath);
-      }
-      // An earlier sequence may fill the path in this very write.
-      const isFilledByPlugin = sequenceFilling(loaded.sequence, readPath) !== undefined;
-      const filled = isFilledByPlugin ? valueOfReadPath(loaded, readPath) : undefined;
-      return filled ?? valueAt(source, readPath.segments);
-    },
+  // A scope path or date has the caller's value if the save writes it, or else the stored one.
+  const readValueOf = (readPath: ReadPath): unknown => {
+    const source = readPath.inRoot ? stored.data : storedSlot?.container;
+    if (!source || modifiedPaths.writesReadPath(loaded, readPath)) {
+      return valueOfReadPath(loaded, readPath);
+    }
+    // An earlier sequence may fill the path in this very write.
+    const isFilledByPlugin = sequenceFilling(loaded.sequence, readPath) !== undefined;
+    const filled = isFilledByPlugin ? valueOfReadPath(loaded, readPath) : undefined;
+    return filled ?? valueAt(source, readPath.segments);
   };
+  // This runs for each subdocument of a long document, so it avoids object spread.
+  const slot: Slot = Object.assign({}, loaded, { readValueOf });
   const saved = { slot, storedSlot, stored, modifiedPaths, context };
   slot.root.stored = stored.data;
   if (storedSlot) guardScope(saved, storedSlot);

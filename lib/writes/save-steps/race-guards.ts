@@ -4,7 +4,7 @@
  */
 import { castScopeValue, constantDefaultOf } from '../../model/read-paths';
 import { renumberFor } from '../../numbering/call-options';
-import { valueOfReadPath, valueIn, type Slot } from '../../numbering/slot';
+import { pathOf, valueOfReadPath, valueIn, type Slot } from '../../numbering/slot';
 import type { Data } from '../../support/data';
 import { isBlank } from '../../values/values';
 import { sequenceFilling } from '../common/series-change';
@@ -21,8 +21,9 @@ import type { SavedSlot } from './saved-slot';
  */
 export function guardNumber({ slot, storedSlot }: SavedSlot): void {
   if (!storedSlot) return;
-  const isNumberedElement = storedSlot.position.some(isPosition) && !isBlank(valueIn(storedSlot));
-  if (!isNumberedElement) slot.root.missIf?.push(...ifNumberChanged(storedSlot));
+  const isInArray = storedSlot.position.some(isPosition);
+  if (!isInArray) slot.root.missIf?.push(...ifNumberChanged(storedSlot));
+  else if (isBlank(valueIn(storedSlot))) slot.root.mustStayEmpty?.push(pathOf(storedSlot));
 }
 
 /**

@@ -45,6 +45,7 @@ export class SaveUpdate {
       context,
       onAssign,
       missIf: [],
+      mustStayEmpty: [],
       leftOut: new Set(),
     };
   }
@@ -111,7 +112,8 @@ export function sentRoot(root: TopDocument, data: Data): TopDocument {
  */
 export function guardAgainstRaces(filter: Data, root: TopDocument, slots: readonly Slot[]): Data {
   const conditions = [root, ...slots].flatMap(({ missIf }) => missIf ?? []);
-  return excluding(filter, root.stored ? withFewPositions(conditions, root.stored) : conditions);
+  if (!root.stored) return excluding(filter, conditions);
+  return excluding(filter, withFewPositions(conditions, root.stored, root.mustStayEmpty));
 }
 
 /**

@@ -34,7 +34,7 @@ export function compareWithoutNumber(saved: SavedSlot): Slot | undefined {
 
   switch (caseOf(saved, isWritten, isWrittenWhole)) {
     case 'new subdocument':
-      return { ...slot, missIf: ifDefaultWasReplaced(slot, modifiedPaths) };
+      return Object.assign({}, slot, { missIf: ifDefaultWasReplaced(slot, modifiedPaths) });
     case 'number was removed':
       return undefined;
     case 'has a value':
