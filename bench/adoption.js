@@ -1,4 +1,4 @@
-// Backfill, seeding and the reports beside version 1.2, and beside the script that people write for it.
+// Backfill, seeding and the reports beside version 2.0, and beside the script that people write for it.
 const { sequenceOf } = require('..');
 const { fill, freshModel, order, ours, packageOf, requireNumbered } = require('./data');
 const { concurrently, drain, inTurns, median, ratio, timed } = require('./measure');
@@ -6,7 +6,7 @@ const { concurrently, drain, inTurns, median, ratio, timed } = require('./measur
 const MILLION = 1_000_000;
 const seconds = (times) => `${(median(times) / 1000).toFixed(2)} s`;
 
-const VERSIONS = { 'mongoose-nextval': undefined, 'version 1.2': '1.2' };
+const VERSIONS = { 'mongoose-nextval': undefined, 'version 2.0': '2.0' };
 const forEachVersion = (make) =>
   Object.fromEntries(Object.entries(VERSIONS).map(([name, version]) => [name, make(version)]));
 
@@ -80,7 +80,7 @@ async function seed() {
   await fill(Model.collection, MILLION / 5, (index) => ({ no: String((index * 7919) % MILLION) }));
   const times = await inTurns(routines(Model, {}), { rounds: 15 });
   await Model.collection.drop();
-  return rowsFor('Seeding 200,000 string ids', times, 'version 1.2', { min: 1 });
+  return rowsFor('Seeding 200,000 string ids', times, 'version 2.0', { min: 1 });
 }
 
 async function formatted() {
@@ -91,40 +91,35 @@ async function formatted() {
     no: `INV-${2020 + Math.floor(index / 40_000)}-${String(1 + (Math.floor(index / 40) % 1000)).padStart(6, '0')}`,
   }));
   const rows = [];
-  for (const [name, min, routine] of [
-    ['seed', 1, (sequence) => sequence.seed()],
-    ['audit', 4, (sequence) => sequence.audit()],
-    ['gaps', 3, (sequence) => drain(sequence.gaps())],
+  for (const [name, routine] of [
+    ['seed', (sequence) => sequence.seed()],
+    ['audit', (sequence) => sequence.audit()],
+    ['gaps', (sequence) => drain(sequence.gaps())],
   ]) {
-    const times = await inTurns(routines(Model, options, routine), { rounds: 3, warmUps: 0 });
-    rows.push(...rowsFor(`${name}() of 200,000 formatted values`, times, 'version 1.2', { min }));
+    const times = await inTurns(routines(Model, options, routine), { rounds: 9 });
+    rows.push(
+      ...rowsFor(`${name}() of 200,000 formatted values`, times, 'version 2.0', { min: 1 }),
+    );
   }
   return rows;
 }
 
 async function seedWithoutScope() {
-  const seedingOf = async (hasPath) => {
-    const Model = await freshModel(ours({ scope: 'series', format: '{series}{seq:5}' }), {
-      no: String,
-      series: String,
-    });
+  const seedingOf = async (hasPath, version) => {
+    const plugin = ours({ scope: 'series', format: '{series}{seq:5}' }, version);
+    const Model = await freshModel(plugin, { no: String, series: String });
     await fill(Model.collection, 50_000, (index) => {
       const series = 'ABCDE'[index % 5];
       return { no: series + String(index).padStart(5, '0'), ...(hasPath && { series }) };
     });
-    return () => timed(() => sequenceOf(Model).seed());
+    return () => timed(() => packageOf(version).sequenceOf(Model).seed());
   };
-  const times = await inTurns(
-    { 'with the path': await seedingOf(true), 'mongoose-nextval': await seedingOf(false) },
-    { rounds: 5 },
-  );
-  return rowsFor(
-    'Seeding 50,000 documents that lack the scope path',
-    times,
-    'with the path',
-    { min: 0.8 },
-    ['mongoose-nextval'],
-  );
+  const contestants = { 'with the path': await seedingOf(true) };
+  for (const [name, version] of Object.entries(VERSIONS))
+    contestants[name] = await seedingOf(false, version);
+  const times = await inTurns(contestants, { rounds: 5 });
+  const work = 'Seeding 50,000 documents that lack the scope path';
+  return rowsFor(work, times, 'with the path', { min: 0.8 }, Object.keys(VERSIONS));
 }
 
 async function newScope() {
