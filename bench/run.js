@@ -59,16 +59,16 @@ async function main(chosen, uri) {
   );
   console.log('| Work | Mongoose | Subject | Measure | Median | Spread | Absolute | Target |');
   console.log(`|${' --- |'.repeat(8)}`);
-  const rows = [];
+  const insertRows = [];
   for (const name of chosen) {
     for (const mongoose of INSERTS.includes(name) ? MONGOOSES : MONGOOSES.slice(0, 1)) {
       const measured = await runCase(name, mongoose, uri);
       console.log(measured.map(line).join('\n'));
-      rows.push(...measured);
+      if (INSERTS.includes(name)) insertRows.push(...measured);
     }
   }
   if (['concurrent', 'serial', 'insertMany'].every((name) => chosen.includes(name))) {
-    writeFileSync(path.join(__dirname, '..', 'docs', 'performance.svg'), chart(rows));
+    writeFileSync(path.join(__dirname, '..', 'docs', 'performance.svg'), chart(insertRows));
   }
 }
 
