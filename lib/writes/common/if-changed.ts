@@ -1,6 +1,6 @@
 /** Conditions that make a write miss if its document has changed since it was read. */
 import { dataOf } from '../../seams/documents';
-import { copyTree, type Data } from '../../support/data';
+import { copyTree, isPlainObject, type Data } from '../../support/data';
 import { valueAt, type Segments } from '../../support/paths';
 
 /**
@@ -14,14 +14,34 @@ const MOST_POSITIONS = 100;
  * For `[['paid']]` and `{ paid: false }`, that is `[{ paid: { $not: { $eq: false } } }]`.
  *
  * An empty path stands for every top-level field of `data`. With more than `MOST_POSITIONS` paths,
- * their top-level fields are compared whole, such as `lines` for `lines.7.paid`.
+ * their top-level fields are compared whole where that is possible, such as `lines` for
+ * `lines.7.paid`.
  */
 export function ifChanged(paths: readonly Segments[], data: object): Data[] {
   const everyPath = (): Segments[] => Object.keys(dataOf(data)).map((key) => [key]);
   const named = paths.flatMap((path) => (path.length > 0 ? [path] : everyPath()));
-  const compared = named.length > MOST_POSITIONS ? named.map((path) => path.slice(0, 1)) : named;
+  const compared = named.length > MOST_POSITIONS ? byWholeFields(named, data) : named;
   const byName = new Map(compared.map((path) => [path.join('.'), path]));
   return [...byName].map(([name, path]) => ({ [name]: isNot(valueAt(data, path)) }));
+}
+
+function byWholeFields(paths: readonly Segments[], data: object): Segments[] {
+  const fields = [...new Set(paths.map(([field]) => field))];
+  const comparable = new Set(fields.filter((field) => isComparable(valueAt(data, [field]))));
+  return paths.map((path) => (comparable.has(path[0]) ? [path[0]] : path));
+}
+
+/**
+ * Whether a value that was read is sure to equal the stored one. The server compares keys in their
+ * order, but JavaScript sorts numeric keys: a stored `{ '10': 1, '2': 1 }` is read with '2' first.
+ */
+export function isComparable(value: unknown): boolean {
+  if (Array.isArray(value)) return value.every(isComparable);
+  if (!isPlainObject(value)) return true;
+  const keys = Object.keys(value);
+  // Numeric keys are sorted before all others, so the first key tells.
+  const mayBeReordered = keys.length > 1 && /^\d+$/.test(keys[0]);
+  return !mayBeReordered && Object.values(value).every(isComparable);
 }
 
 /**

@@ -16,7 +16,7 @@ import { excluding } from '../../syntax/filters';
 import { restartInTransactionIfGapless } from '../../transactions/required';
 import { BLANK, isBlank } from '../../values/values';
 import { lookUpOptions, type DriverCall } from '../common/call';
-import { ifChanged } from '../common/if-changed';
+import { ifChanged, isComparable } from '../common/if-changed';
 import { batchOptionsFor } from '../update-steps/candidates';
 import type { QueryWrite } from '../update-steps/query-write';
 import { asStored, PossibleValues } from './expected-changes';
@@ -107,11 +107,19 @@ async function tryNumbering(
  * has got a number, has moved to another place, or belongs to another counter.
  */
 function pathsReliedOn(slot: Slot): Segments[] {
-  const { position, sequence, container } = slot;
-  const identity = valueAt(container, ['_id']) === undefined ? position : [...position, '_id'];
+  const { position, sequence } = slot;
   return [
     pathOf(slot),
-    identity,
+    ...pathsIdentifying(slot),
     ...sequence.readPaths.map((readPath) => fullPathOf(position, readPath)),
   ];
+}
+
+/** A subdocument is known by its `_id`, or else by as much of its content as can be compared. */
+function pathsIdentifying({ position, container }: Slot): Segments[] {
+  if (valueAt(container, ['_id']) !== undefined) return [[...position, '_id']];
+  if (isComparable(container)) return [position];
+  return Object.entries(container)
+    .filter(([, value]) => isComparable(value))
+    .map(([key]) => [...position, key]);
 }
