@@ -1,5 +1,4 @@
 // Backfill, seeding and the reports beside version 2.0, and beside the script that people write for it.
-const { sequenceOf } = require('..');
 const { fill, freshModel, order, ours, packageOf, requireNumbered } = require('./data');
 const { concurrently, drain, inTurns, median, ratio, timed } = require('./measure');
 
