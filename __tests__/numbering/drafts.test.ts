@@ -95,3 +95,10 @@ test('an async condition is refused', async () => {
   const Item = await model({ when: async () => false });
   await expect(Item.create({})).rejects.toEqual(failure('INVALID_OPTION', /promise/));
 });
+
+test('a condition that returns a query is refused, and the query is not run', async () => {
+  const Item = await model({ when: () => Item.updateOne({}, { tenant: 'changed' }) });
+  await collection().insertOne({ tenant: 'a' });
+  await expect(Item.create({})).rejects.toEqual(failure('INVALID_OPTION', /promise/));
+  expect([await stored('tenant'), await counters()]).toEqual([['a'], {}]);
+});

@@ -143,9 +143,11 @@ function call(
     const problem = `${subject} threw ${showThrown(error)} ${forWhat()}. Fix the function, or the data that it was given.`;
     throw invalid(definition, problem, error);
   }
-  if (!types.isPromise(result)) return result;
-  // If the promise rejected with nobody listening, it would end the process.
-  result.catch(() => undefined);
+  // A Mongoose query is no native promise, but it has `then`, and must not count as true.
+  if (typeof (result as Partial<PromiseLike<unknown>> | null)?.then !== 'function') return result;
+  // A promise that rejected with nobody listening would end the process. On a query, `catch` would
+  // run it.
+  if (types.isPromise(result)) result.catch(() => undefined);
   const problem = `${subject} returned a promise ${forWhat()}. Make it return its result at once.`;
   throw invalid(definition, problem);
 }
