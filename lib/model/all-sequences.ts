@@ -9,7 +9,7 @@ import { innerSchemaOf } from '../seams/schemas';
 import type { AnyModel, AnySchema } from '../seams/types';
 import { getOrCreate, hiddenField } from '../support/maps';
 import { definitionsOf, withDiscriminators } from './definitions';
-import type { Sequence } from './sequence';
+import { ANY_KEY, type Sequence } from './sequence';
 import { bind, sequencesOf, type Declared } from './sequences';
 
 /**
@@ -48,11 +48,11 @@ function declaredBeneath(parent: AnySchema, way: string[], outer: AnySchema[]): 
   const found: Declared[] = [];
   for (const [path, type] of Object.entries(parent.paths)) {
     // Mongoose lists a map twice, as "prices" and as "prices.$*". The first is enough.
-    if (path.includes('$*')) continue;
+    if (path.includes(ANY_KEY)) continue;
     const child = innerSchemaOf(type);
     if (!child) continue;
 
-    const containers = [...way, type.instance === 'Map' ? `${path}.$*` : path];
+    const containers = [...way, type.instance === 'Map' ? `${path}.${ANY_KEY}` : path];
     for (const schema of withDiscriminators(child)) {
       for (const definition of definitionsOf(schema))
         found.push({ definition, schema, containers });

@@ -1,6 +1,6 @@
 /** Draws the numbers of a write, with one request for each counter. */
 import { drawCached, peekCached } from '../counter/cache';
-import { runCommand } from '../counter/command';
+import { runCommand, type Command } from '../counter/command';
 import {
   combine,
   exhausted,
@@ -38,14 +38,25 @@ export async function giveBackIfGapless(
   lastBefore: bigint,
   context: WriteContext,
 ): Promise<void> {
-  const { sequence, key } = counter;
+  const { sequence } = counter;
   const { steps, gapless } = sequence.definition;
   if (!gapless) return;
-  const unmoved = { _id: key, last: asLong(sequence, after(steps, lastBefore, count)) };
-  const rewind = { $set: { last: asLong(sequence, lastBefore) } };
   await runCommand(sequence, transactionOf(sequence, context), (command) =>
-    command.collection.updateOne(unmoved, rewind, command.writeOptions()),
+    moveBack(counter, after(steps, lastBefore, count), lastBefore, command),
   );
+}
+
+/** Moves a counter back, unless a later number has been drawn, and says whether it did. */
+export async function moveBack(
+  { sequence, key }: Counter,
+  from: bigint,
+  to: bigint,
+  command: Command,
+): Promise<boolean> {
+  const filter = { _id: key, last: asLong(sequence, from) };
+  const update = { $set: { last: asLong(sequence, to) } };
+  const result = await command.collection.updateOne(filter, update, command.writeOptions());
+  return result.matchedCount > 0;
 }
 
 /** Gives what `draw` would give for each of these counters of one sequence, and writes nothing. */

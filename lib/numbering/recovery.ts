@@ -19,6 +19,7 @@ import {
 import { show } from '../support/rules';
 import { escapeRegex } from '../values/format';
 import { clearNumber } from './assignments';
+import { moveBack } from './draw';
 import { type Assignment } from './record';
 import type { TopDocument } from './slot';
 
@@ -154,14 +155,12 @@ export async function rewindCounter(
   if (number === undefined) return false;
   const { sequence, key } = counter;
   const { steps } = sequence.definition;
-  const filter = { _id: key, last: asLong(sequence, number) };
   return runCommand(sequence, transaction, async (command) => {
     if (removesIfEmpty && number === steps.start) {
+      const filter = { _id: key, last: asLong(sequence, number) };
       const { deletedCount } = await command.collection.deleteOne(filter, command.writeOptions());
       return deletedCount > 0;
     }
-    const update = { $set: { last: asLong(sequence, number - steps.step) } };
-    const result = await command.collection.updateOne(filter, update, command.writeOptions());
-    return result.matchedCount > 0;
+    return moveBack(counter, number, number - steps.step, command);
   });
 }

@@ -142,7 +142,7 @@ export function valueIn({ container, sequence }: Slot): unknown {
 }
 
 /** Gives the field's path from the top-level document, such as `['lines', '2', 'no']`. */
-export function pathOf({ position, sequence }: Slot): Segments {
+export function pathOf({ position, sequence }: Pick<Slot, 'position' | 'sequence'>): Segments {
   return [...position, ...sequence.leaf];
 }
 

@@ -13,7 +13,7 @@ import { aPath } from '../options/option-table';
 import type { Row } from '../scan/rows';
 import { toBatches } from '../support/batches';
 import type { Data } from '../support/data';
-import { valueAt } from '../support/paths';
+import { ancestorsOf, overlaps, valueAt } from '../support/paths';
 import { aBoolean, aFunction, aSignal, show } from '../support/rules';
 import { momentOn } from '../values/calendar';
 import { firstDayOf } from '../values/period';
@@ -111,9 +111,7 @@ async function requireRepairable(sequence: Sequence, keepOldIn: string): Promise
     '_id',
     ...[...sequence.writtenPaths, ...sequence.readPaths].map(({ path }) => path),
   ];
-  const clash = used.find(
-    (path) => `${path}.`.startsWith(`${keepOldIn}.`) || keepOldIn.startsWith(`${path}.`),
-  );
+  const clash = used.find((path) => overlaps(path.split('.'), keepOldIn.split('.')));
   if (clash) {
     throw sequenceError(
       'INVALID_ARGUMENT',
@@ -191,14 +189,9 @@ async function findLaterCopies(
  * missing or null, and each of its parents must be missing, null or an object.
  */
 function isPathFree(path: string): Data {
-  const segments = path.split('.');
-  const conditions = segments.map((_, index) => {
-    const prefix = segments.slice(0, index + 1).join('.');
-    const isParent = index < segments.length - 1;
-    const freeTypes = isParent ? ['missing', 'null', 'object'] : ['missing', 'null'];
-    return { $in: [{ $type: `$${prefix}` }, freeTypes] };
-  });
-  return { $and: conditions };
+  const hasType = (at: string, types: string[]): Data => ({ $in: [{ $type: `$${at}` }, types] });
+  const parents = ancestorsOf(path).map((parent) => hasType(parent, ['missing', 'null', 'object']));
+  return { $and: [...parents, hasType(path, ['missing', 'null'])] };
 }
 
 /**

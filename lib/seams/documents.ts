@@ -111,14 +111,17 @@ export function appendedTo(value: unknown): unknown[] | undefined {
   // are found in the array itself, by how many were added and where.
   const addedCount = ($push?.$each?.length ?? 0) + ($addToSet?.length ?? 0);
   const items = [...(value as unknown[])];
-  const storedCount = items.length - addedCount;
-  // A negative `$position` counts from the end.
-  const position = $push?.$position ?? Infinity;
-  const firstAdded = Math.max(
-    0,
-    position < 0 ? storedCount + position : Math.min(position, storedCount),
-  );
+  const firstAdded = indexOfFirstAdded(items.length - addedCount, $push?.$position);
   return items.slice(firstAdded, firstAdded + addedCount);
+}
+
+/**
+ * Gives the index at which `$push` puts its first item, in an array of `storedCount` items. A
+ * negative `$position` counts from the end. Without one, the items are appended.
+ */
+export function indexOfFirstAdded(storedCount: number, $position?: number | null): number {
+  const position = $position ?? storedCount;
+  return Math.max(0, position < 0 ? storedCount + position : Math.min(position, storedCount));
 }
 
 /**

@@ -19,6 +19,7 @@ import { redefine } from '../options/resolve-options';
 import type { AnyDocument } from '../seams/types';
 import { concurrencyLimiter } from '../support/batches';
 import { isPlainObject, withoutUndefined, type Data } from '../support/data';
+import { errorFieldsOf } from '../support/driver';
 import { getOrCreate, hiddenField, RecentMap } from '../support/maps';
 import { oneOf, problemWithOptions, show } from '../support/rules';
 import { withTimeLimit } from '../support/timers';
@@ -140,7 +141,7 @@ function callSettings(
  * needs the error's labels to know that it can retry.
  */
 function isDatabaseError(error: unknown): boolean {
-  return String((error as Error | undefined)?.name).startsWith('Mongo');
+  return String(errorFieldsOf(error).name).startsWith('Mongo');
 }
 
 /**

@@ -10,6 +10,7 @@
  */
 import { isPlainObject, type Data } from '../support/data';
 import type { Segments } from '../support/paths';
+import { LOGICAL_OPERATORS } from './filters';
 
 /** The parts of an update query that tell the server which elements `$` and `$[name]` stand for. */
 export interface ElementSelection {
@@ -88,8 +89,6 @@ function withoutName(filter: Data, name: string): Data | undefined {
   }
   return result;
 }
-
-const LOGICAL_OPERATORS = ['$and', '$or', '$nor'];
 
 /**
  * Whether the key is an operator such as `$gt`, which tests an element itself and not its paths.

@@ -15,6 +15,9 @@ import { scopeJson } from '../values/scope';
 /** This stands in place of a value that only the server knows. */
 export const UNKNOWN = Symbol('unknown');
 
+/** The operators that take a list of filters. */
+export const LOGICAL_OPERATORS = ['$and', '$or', '$nor'];
+
 type Equality = [path: string, value: unknown];
 
 /** Whether the value is an object such as `{ $gt: 5 }`, as opposed to data. */
@@ -121,7 +124,7 @@ export function plainEqualitiesOf(filter: Data): Map<string, unknown> | undefine
  */
 export function pathsInFilter(filter: Data): string[] {
   return Object.entries(filter).flatMap(([key, condition]) =>
-    ['$and', '$or', '$nor'].includes(key) && Array.isArray(condition)
+    LOGICAL_OPERATORS.includes(key) && Array.isArray(condition)
       ? condition.flatMap(pathsInFilter)
       : key,
   );

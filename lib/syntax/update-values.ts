@@ -10,6 +10,7 @@
  *     meta.no      $unset: { meta: 1 }             $set: { meta: { no: 42 } }
  *     lines.3.no   $push: { lines: { a: 1 } }      $push: { lines: { a: 1, no: 42 } }
  */
+import { indexOfFirstAdded } from '../seams/documents';
 import { untyped } from '../seams/types';
 import { copyTree, type Data } from '../support/data';
 import {
@@ -118,12 +119,7 @@ function putIntoAddedItem(
     const operand = untyped(update[operator][key]);
     const { $each: items = [operand], $position } = operand;
     const storedCount = (valueAt(result, arrayPath) as unknown[]).length - items.length;
-    // A negative `$position` counts from the end. Without one, the items are appended.
-    const firstAdded =
-      $position < 0
-        ? Math.max(0, storedCount + $position)
-        : Math.min($position ?? storedCount, storedCount);
-    const item = items[Number(index) - firstAdded];
+    const item = items[Number(index) - indexOfFirstAdded(storedCount, $position)];
     if (item) setValueAt(item, rest, value);
     return true;
   }

@@ -348,11 +348,7 @@ export class Save implements WriteContext {
   }
 
   private sequenceAt(field: string): Sequence | undefined {
-    let found: Sequence | undefined;
-    for (const sequence of sequencesOf(this.saveUpdate.root.model)) {
-      if (sequence.path === field) found = sequence;
-    }
-    return found;
+    return sequencesOf(this.saveUpdate.root.model).findLast(({ path }) => path === field);
   }
 
   /** Gives the slot of a top-level sequence, with those of the sequences that it depends on. */

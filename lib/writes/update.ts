@@ -11,7 +11,7 @@ import { numberSlots } from '../numbering/number';
 import { sendNumbered } from '../numbering/recovery';
 import type { Data } from '../support/data';
 import { codeOf, DUPLICATE_KEY } from '../support/driver';
-import { excluding, matchingNothing, namesOneId } from '../syntax/filters';
+import { matchingNothing, namesOneId } from '../syntax/filters';
 import { Attempt } from '../transactions/attempt';
 import {
   lookUpOptions,
@@ -39,7 +39,7 @@ import {
 } from './update-steps/match-plan';
 import { Misses } from './update-steps/misses';
 import { QuerySender } from './update-steps/query-sender';
-import { writeOf, type QueryWrite } from './update-steps/query-write';
+import { missingIf, writeOf, type QueryWrite } from './update-steps/query-write';
 import { checksOf, refuseWrongMatches, withoutRefused } from './update-steps/server-checks';
 
 /** Runs one update query. `change` is the update or the replacement, whichever the method takes. */
@@ -178,11 +178,6 @@ async function updateMatch(
   const _id = isPinned ? match._id : sender.documentIn(result)?._id;
   await numberDrafts(sender, [{ sequences: drafts.sequences, ids: [_id] }], result, _id);
   return result;
-}
-
-/** Makes the write miss a document that meets one of these conditions. */
-function missingIf(write: QueryWrite, conditions: readonly Data[]): QueryWrite {
-  return { ...write, filter: excluding(write.filter, conditions) };
 }
 
 /**

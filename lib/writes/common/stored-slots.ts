@@ -127,7 +127,7 @@ export function isPosition(segment: string): boolean {
 }
 
 /** Whether the slot's subdocument is an element of an array. */
-export function isElement({ position }: Slot): boolean {
+export function isElement({ position }: Pick<Slot, 'position'>): boolean {
   return isPosition(position.at(-1) ?? '');
 }
 

@@ -8,12 +8,12 @@
  */
 import type { Sequence } from '../../model/sequence';
 import type { Data } from '../../support/data';
-import { documentFromFilter, excluding, namesOneId } from '../../syntax/filters';
+import { documentFromFilter, namesOneId } from '../../syntax/filters';
 import { restartInTransactionIfGapless } from '../../transactions/required';
 import { scopeJson } from '../../values/scope';
 import type { DriverCall, WriteResult } from '../common/call';
 import { findMatching, insertedIdsIn } from '../update-steps/candidates';
-import type { QueryWrite } from '../update-steps/query-write';
+import { missingIf, type QueryWrite } from '../update-steps/query-write';
 import { draftSequencesOf, findDrafts, ifAnyUnnumbered, oldSequencesOf } from './document-drafts';
 import type { DraftGroup } from './drafts-to-number';
 import { watchForLateDrafts } from './late-drafts';
@@ -63,7 +63,7 @@ export class DraftsOfMany {
    */
   withoutLateDrafts(write: QueryWrite): QueryWrite {
     const conditions = this.documents.flatMap((matches) => matches.ifLate(write));
-    return { ...write, filter: excluding(write.filter, conditions) };
+    return missingIf(write, conditions);
   }
 
   /** Takes what the server answered, and gives the documents that may be due now. */

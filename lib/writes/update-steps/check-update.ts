@@ -7,7 +7,7 @@
  * rule" is that of `common/rule.ts`, which says what becomes of a stored number.
  */
 import { allSequencesOf } from '../../model/all-sequences';
-import type { ReadPath, WrittenPath, Sequence } from '../../model/sequence';
+import { ANY_KEY, type ReadPath, type WrittenPath, type Sequence } from '../../model/sequence';
 import { modelForData } from '../../model/sequences';
 import { explicitFor, renumberFor } from '../../numbering/call-options';
 import { lacksNumber, refuseArrayAround } from '../../numbering/decide';
@@ -224,7 +224,7 @@ export class UpdateCheck {
     if (sequence.containers.length === 0 || update.reshapes || isLeftAlone(sequence, [])) return;
     // Subdocuments that the update sets whole are compared with the stored ones, once those are
     // read.
-    const outermost = sequence.containers[0].filter((segment) => segment !== '$*');
+    const outermost = sequence.containers[0].filter((segment) => segment !== ANY_KEY);
     if (isReplacedBy(update, outermost) && !this.write.many) {
       this.#needs.mustReadMatch ||= sequence.readPaths.some(
         (readPath) => readPath.inRoot && update.changesAt(readPath.segments).length > 0,

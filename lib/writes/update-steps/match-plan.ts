@@ -23,7 +23,7 @@ import { ifNumbered } from '../common/stored-slots';
 import type { PendingWrite } from './insert-plan';
 import { MatchedUpdate } from './matched-update';
 import { MatchedReplacement } from './matched-write';
-import type { QueryWrite } from './query-write';
+import { missingIf, type QueryWrite } from './query-write';
 import { cannotRenumberUnread } from './scope-checks';
 import { checksOf } from './server-checks';
 
@@ -166,5 +166,5 @@ export async function onlyUnnumbered(call: DriverCall, write: QueryWrite): Promi
       `this updateMany sets the whole object around "${path}", which would remove the stored numbers. Set the paths inside that object one by one.`,
     );
   }
-  return { ...write, filter: excluding(write.filter, ifAnyNumbered) };
+  return missingIf(write, ifAnyNumbered);
 }

@@ -14,7 +14,7 @@ import type { ReadPath, WrittenPath, Sequence } from '../../model/sequence';
 import { modelForData } from '../../model/sequences';
 import { explicitFor } from '../../numbering/call-options';
 import { decide } from '../../numbering/decide';
-import { valueIn, type Slot, type TopDocument } from '../../numbering/slot';
+import { pathOf, valueIn, type Slot, type TopDocument } from '../../numbering/slot';
 import { slotsOf } from '../../numbering/walk';
 import { dataOf } from '../../seams/documents';
 import { copyTree, type Data } from '../../support/data';
@@ -63,7 +63,9 @@ export class MatchedUpdate extends MatchedWrite {
     const model = modelForData(call.model, match);
     const after = predict(match, Array.isArray(update) ? update : { ...update, $setOnInsert: {} });
     this.#update = new EditableUpdate(update);
-    this.#stored = new Map(slotsOf({ model, data: match }).map((slot) => [placeOf(slot), slot]));
+    this.#stored = new Map(
+      slotsOf({ model, data: match }).map((slot) => [dottedPathOf(slot), slot]),
+    );
     this.#root = {
       model,
       data: after === UNKNOWN ? withUnknownValues(match) : after,
@@ -116,21 +118,21 @@ export class MatchedUpdate extends MatchedWrite {
    * that they count by.
    */
   #countingByChangedParent(touchedNumbers: readonly TouchedNumber[]): TouchedNumber[] {
-    const named = new Set(touchedNumbers.map(placeOf));
+    const named = new Set(touchedNumbers.map(dottedPathOf));
     const isAffected = ({ sequence, position }: Slot): boolean =>
       position.length > 0 &&
       sequence.readPaths.some((readPath) => readPath.inRoot && this.givesRootPath(readPath)) &&
       !isLeftAlone(sequence, position) &&
       !isReplacedBy(this.#update, position);
     return [...this.#stored.values()]
-      .filter((storedSlot) => isAffected(storedSlot) && !named.has(placeOf(storedSlot)))
+      .filter((storedSlot) => isAffected(storedSlot) && !named.has(dottedPathOf(storedSlot)))
       .map(({ sequence, position }) => new TouchedNumber(sequence, position, this.#update));
   }
 
   /** Applies the rule to one touched number. Gives its slot if that still needs its counter. */
   async #planTouched(touched: TouchedNumber): Promise<Slot | undefined> {
     const { sequence, position } = touched;
-    const storedSlot = this.#stored.get(placeOf(touched));
+    const storedSlot = this.#stored.get(dottedPathOf(touched));
     const writes = (writtenPath: WrittenPath): boolean => touched.changesOf(writtenPath).length > 0;
     const gives = (readPath: ReadPath): boolean => touched.changesOfReadPath(readPath).length > 0;
     const namesNumber = sequence.writtenPaths.some(writes);
@@ -344,8 +346,8 @@ function replacesInsideUnknownElement(slot: Slot, change: Change): boolean {
 }
 
 /** The full path of a slot's field, such as 'lines.0.no'. */
-function placeOf({ sequence, position }: Pick<Slot, 'sequence' | 'position'>): string {
-  return [...position, ...sequence.leaf].join('.');
+function dottedPathOf(slot: Pick<Slot, 'sequence' | 'position'>): string {
+  return pathOf(slot).join('.');
 }
 
 function refuseUnknown({ name }: Sequence, path: string): never {

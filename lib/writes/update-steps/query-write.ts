@@ -10,7 +10,7 @@ import { explicitFor } from '../../numbering/call-options';
 import { literal } from '../../scan/expressions';
 import { copyTree, withoutUndefined, type Data } from '../../support/data';
 import { deleteValueAt, valueAt, type Segments } from '../../support/paths';
-import { forReplacementPipeline } from '../../syntax/filters';
+import { excluding, forReplacementPipeline } from '../../syntax/filters';
 import { isBlank } from '../../values/values';
 import type { DriverCall } from '../common/call';
 
@@ -145,6 +145,11 @@ function pathsToCarryOver(call: DriverCall, body: Data): string[] {
     }
   }
   return carried;
+}
+
+/** Makes the write miss a document that meets one of these conditions. */
+export function missingIf(write: QueryWrite, conditions: readonly Data[]): QueryWrite {
+  return { ...write, filter: excluding(write.filter, conditions) };
 }
 
 /** Gives the arguments for the driver. A replacement that carries values over becomes an update. */

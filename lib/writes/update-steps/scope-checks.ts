@@ -1,6 +1,6 @@
 /** Describes, for the server, the numbered documents whose scope a write would change. */
 import { sequenceError, type SequenceError } from '../../errors';
-import type { ReadPath, Sequence } from '../../model/sequence';
+import { ANY_KEY, type ReadPath, type Sequence } from '../../model/sequence';
 import { explicitFor, renumberFor } from '../../numbering/call-options';
 import { scopeChanged } from '../../numbering/refusals';
 import { spellingsOf } from '../../scan/selections';
@@ -82,7 +82,7 @@ function isInFilter(write: QueryWrite, { sequence, readPath, value }: GivenValue
  * numbers.
  */
 function ifHasNumber(path: string): Data {
-  const [map, inMap] = path.split('.$*');
+  const [map, inMap] = path.split(`.${ANY_KEY}`);
   if (inMap === undefined) return { $or: ifNumbered(path) };
   return { [map]: { $type: 'object', $ne: {} } };
 }

@@ -10,12 +10,12 @@ import type { mongo } from 'mongoose';
 import { isDeepStrictEqual } from 'node:util';
 import { collationOf, type Sequence } from '../../model/sequence';
 import type { Data } from '../../support/data';
-import { excluding, requiring } from '../../syntax/filters';
+import { requiring } from '../../syntax/filters';
 import { escapeRegex } from '../../values/format';
 import type { DriverCall } from '../common/call';
 import { NOT_NULL } from '../common/if-changed';
 import { findOneMatching } from './candidates';
-import type { QueryWrite, ServerCheck } from './query-write';
+import { missingIf, type QueryWrite, type ServerCheck } from './query-write';
 
 export function checksOf({ needs }: QueryWrite): readonly ServerCheck[] {
   return needs?.checks ?? [];
@@ -24,7 +24,7 @@ export function checksOf({ needs }: QueryWrite): readonly ServerCheck[] {
 /** Narrows the write's filter, so that it skips the documents that it would be refused for. */
 export function withoutRefused(write: QueryWrite): QueryWrite {
   const conditions = checksOf(write).map(({ refusedIf }) => refusedIf);
-  return { ...write, filter: excluding(write.filter, conditions) };
+  return missingIf(write, conditions);
 }
 
 /**

@@ -13,7 +13,7 @@ import { conditionAt } from '../../syntax/element-conditions';
 import { UNKNOWN } from '../../syntax/filters';
 import { refuseUnknowns } from '../../syntax/prediction';
 import type { DriverCall } from '../common/call';
-import { isPosition, isPositional } from '../common/stored-slots';
+import { isElement, isPosition, isPositional } from '../common/stored-slots';
 import { createsSubdocument } from '../common/ways-around';
 import type { QueryWrite, ServerCheck } from './query-write';
 import type { TouchedNumber } from './touched-numbers';
@@ -34,7 +34,7 @@ export function creationChecksFor(
     if (!wouldLackNumber(call, touched, update)) continue;
     // If the highest position in an array exists, so do the others. That is not true of a map's keys.
     const isInMap = touched.sequence.containers.at(-1)?.at(-1) === ANY_KEY;
-    const isInArray = !isInMap && isPosition(touched.position.at(-1) ?? '');
+    const isInArray = !isInMap && isElement(touched);
     const place = [
       touched.sequence.path,
       ...touched.position.slice(0, isInArray ? -1 : undefined),
