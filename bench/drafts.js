@@ -56,10 +56,11 @@ async function drafts() {
   for (const [name, job] of Object.entries(WRITES)) {
     for (const callers of [1, 64]) {
       const contestants = {};
-      for (const [subject, plugin] of Object.entries(PLUGINS))
+      for (const [subject, plugin] of Object.entries(PLUGINS)) {
+        // Version 2.0 opens a transaction for each of these, and would take most of the run.
+        if (job.status === 'draft' && subject === 'version 2.0') continue;
         contestants[subject] = await contestantFor(plugin, job, callers, subject !== 'no plugin');
-      // Version 2.0 opens a transaction for each of these, and would take most of the run.
-      if (job.status === 'draft') delete contestants['version 2.0'];
+      }
       if (job.byHand) {
         const byHand = { ...job, write: job.byHand };
         contestants[BY_HAND] = await contestantFor(PLUGINS['no plugin'], byHand, callers, false);

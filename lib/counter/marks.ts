@@ -384,7 +384,7 @@ async function lastsFromOverlapping(
     const start = earliest(steps, [stepsOf(claimed).start, first, steps.start]) ?? steps.start;
     const mostIssued = (last - start + steps.step) / steps.step;
     const mayBeInFlight = BigInt(storedCount) < mostIssued;
-    if (mayBeInFlight) lasts.get(claimed)?.push(last);
+    if (mayBeInFlight) lasts.get(claimed)!.push(last);
   }
   return lasts;
 }

@@ -62,12 +62,13 @@ export async function numberSlots(
         requests.length === 1
           ? [await drawOne(requests[0], context, draws)]
           : await drawAll(requests, context, draws);
+      const stageStart = assignments.length;
       requests.forEach((request, index) => {
         const assignOne = (): Assignment =>
           assign(request, lastBeforeEach[index], drawnAt, context);
         assignments.push(asCaller(request.slot, assignOne));
       });
-      requireValid(assignments.slice(assignedBefore));
+      requireValid(assignments.slice(stageStart));
     }
   } catch (error) {
     // The error that stopped the numbering is the one to report. If giving back fails too, the

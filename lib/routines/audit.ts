@@ -78,8 +78,8 @@ export interface AuditResult {
   };
 }
 
-/** Audits the documents and counters that the filter selects, or all of them. */
-export async function audit(sequence: Sequence, filter?: Filter): Promise<AuditResult> {
+/** Audits the documents and counters that the filter selects. */
+export async function audit(sequence: Sequence, filter: Filter): Promise<AuditResult> {
   const { definition } = sequence;
   await requireKnownPeriod(sequence, filter);
   const indexes = await indexesOf(sequence);
@@ -120,7 +120,7 @@ export async function audit(sequence: Sequence, filter?: Filter): Promise<AuditR
   result.due = result.unnumbered;
   if (result.unnumbered > 0 && definition.when) {
     const match = filteredScan.matchIn(sequence);
-    const options = { session: filter?.session };
+    const options = { session: filter.session };
     result.due = await countDue(sequence, match, options, (slot) => isSelected(filteredScan, slot));
   }
   result.shapes = shapes.commonest();

@@ -50,19 +50,18 @@ export function nameOf({ definition }: Sequence, { scope, period }: CounterId): 
 }
 
 /** Yields the stored counters that the filter selects, in the order of their keys. */
-export async function* list(sequence: Sequence, filter?: Filter): AsyncGenerator<CounterInfo> {
+export async function* list(sequence: Sequence, filter: Filter): AsyncGenerator<CounterInfo> {
   const spell = collationOf(sequence) ? looseJson : scopeJson;
-  const wanted = Object.entries(namedScope(sequence.definition, filter?.scope ?? []));
-  const context = { session: filter?.session };
-  const everyScope = { scope: sequence.scope.map(() => undefined) };
-  for await (const stored of storedCountersIn(sequence, filter ?? everyScope, { _id: 1 })) {
+  const wanted = Object.entries(namedScope(sequence.definition, filter.scope));
+  const context = { session: filter.session };
+  for await (const stored of storedCountersIn(sequence, filter, { _id: 1 })) {
     const name = nameIn(sequence, stored);
     const isOtherScope = wanted.some(
       ([path, value]) => value !== undefined && spell(value) !== spell(name.scope[path]),
     );
     if (isOtherScope) continue;
-    if (filter?.period !== undefined && name.period !== filter.period) continue;
-    if (filter?.date) {
+    if (filter.period !== undefined && name.period !== filter.period) continue;
+    if (filter.date) {
       // The scope's settings decide which period the date falls in.
       const scope = sequence.definition.scope.map((path) => name.scope[path]);
       const counting = await countingSequenceFor(sequence, scope, context);

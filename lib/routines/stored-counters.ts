@@ -29,8 +29,8 @@ export function storedCountersIn(
  * Refuses a period that no counter can have, such as '2026-05' under a yearly reset. A report on it
  * would look clean, and an import would move no counter that is in use.
  */
-export async function requireKnownPeriod(sequence: Sequence, filter?: Filter): Promise<void> {
-  if (filter?.period === undefined) return;
+export async function requireKnownPeriod(sequence: Sequence, filter: Filter): Promise<void> {
+  if (filter.period === undefined) return;
   const { period } = filter;
   const { reset, settings, periodField } = sequence.definition;
   const settingsMayGiveIt = settings !== undefined && periodField !== undefined;

@@ -122,7 +122,9 @@ export function discriminatorFilterOf(schema: AnySchema): Data {
  * `baseModelName` only after the discriminator has been compiled.
  */
 export function baseModelOf({ db, schema }: AnyModel): AnyModel | undefined {
-  return Object.values(db.models).find((other) => other.schema === untyped(schema)._baseSchema);
+  const { _baseSchema: baseSchema } = untyped(schema);
+  if (!baseSchema) return undefined;
+  return Object.values(db.models).find((other) => other.schema === baseSchema);
 }
 
 /** One of Mongoose's own validators on a path, such as `max`, `minlength`, `match` or `enum`. */

@@ -85,7 +85,7 @@ export async function findDrafts(
  * Tells what some writes will do to each document. A write that names another `_id` does nothing to
  * it.
  */
-export class Forecast {
+class Forecast {
   readonly #writesById: Map<string | undefined, QueryWrite[]>;
   /** These writes name no `_id`, and so may match any document. */
   readonly #writesWithoutId: readonly QueryWrite[];
