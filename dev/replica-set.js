@@ -28,6 +28,7 @@ async function withReplicaSets(count, work, { args = [], folder } = {}) {
     }
     return await work(replicaSets.map((replicaSet) => replicaSet.getUri()));
   } finally {
+    // A failed stop must not hide the work's own error.
     await Promise.allSettled(replicaSets.map((replicaSet) => replicaSet.stop()));
     removeFolder(root);
   }

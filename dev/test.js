@@ -10,6 +10,7 @@ const { withReplicaSets } = require('./replica-set');
 // A server has one failCommand failpoint, so each of Jest's workers gets a server.
 const WORKERS = 3;
 const HAS_PROCESS_GROUPS = process.platform !== 'win32';
+// Diagnostics and the log of slow commands would only take the servers' CPU from the tests.
 const PARAMETERS = ['enableTestCommands=1', 'diagnosticDataCollectionEnabled=false'];
 const SERVER_ARGS = [
   '--quiet',

@@ -69,8 +69,8 @@ function significantDigitsIn(text: string): number {
 }
 
 /**
- * Refuses an integer that doesn't fit its type. BSON would silently wrap a `$numberLong` that is
- * too large around, and round such a `$numberInt`.
+ * Refuses an integer that BSON would silently change. A `$numberLong` beyond 64 bits would overflow,
+ * and a `$numberInt` beyond 2^53 would be rounded.
  */
 function checkWrappedInteger({ key, value }: ParsedElementInfo): void {
   if (key !== '$numberLong' && key !== '$numberInt') return;

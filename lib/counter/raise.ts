@@ -58,9 +58,9 @@ async function raiseBatch(
 }
 
 /**
- * Gives the write that turns a `last` of any other type into an int64. It takes the number that it
- * can read there or the counter's new value, whichever is further. A plain `$max` would leave text
- * as it is, since text sorts after all numbers.
+ * Gives the write that turns a `last` that is neither an int64 nor an int32 into an int64. It takes
+ * the number that it can read there or the counter's new value, whichever is further. A plain `$max`
+ * would leave text as it is, since text sorts after all numbers.
  */
 function mendingOperation(
   sequence: Sequence,

@@ -55,7 +55,7 @@ export interface Sequence {
   /**
    * Selects a discriminator's documents, such as `{ __t: 'Credit' }`, if the sequence is the
    * discriminator's own. It is empty if the model is no discriminator, or inherits the sequence
-   * from its base. To read the stored numbers, use `documentsOf`.
+   * from its base. To read the stored numbers, use `documentFilterOf`.
    */
   readonly filter: Data;
   /**
@@ -66,12 +66,13 @@ export interface Sequence {
   /**
    * The copy of this sequence that chooses the counter, if a scope's format can't tell its periods
    * apart. The copy resets less often, or never. For example, with `reset: 'year'`, a tenant's
-   * format `A-{seq}` would repeat `A-1` each year. That tenant's `withLongerPeriods` therefore has no `reset`.
+   * format `A-{seq}` would repeat `A-1` each year. That tenant's `withLongerPeriods` therefore has
+   * no `reset`.
    */
   readonly withLongerPeriods?: Sequence;
   /**
-   * Whether this is the `withLongerPeriods` of another sequence. If so, `periodField` holds shorter periods
-   * than this one's.
+   * Whether this is the `withLongerPeriods` of another sequence. If so, `periodField` holds
+   * shorter periods than this one's.
    */
   readonly hasLongerPeriods?: boolean;
   /**

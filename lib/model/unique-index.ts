@@ -3,9 +3,10 @@
  * plugin.
  *
  * Its keys are the scope paths, then `periodField` if values repeat between periods, and then the
- * field. It is a partial index, so that any number of documents can be unnumbered. With `{ field:
- * 'number', scope: 'tenant' }` it is named nextval_tenant_number, and has the keys `{ tenant: 1,
- * number: 1 }`. If the application declares a unique index on the same keys, the plugin adds none.
+ * field. It is a partial index, so that any number of documents can be unnumbered. With
+ * `{ field: 'number', scope: 'tenant' }` it is named nextval_tenant_number, and has the keys
+ * `{ tenant: 1, number: 1 }`. If the application declares a unique index on the same keys, the
+ * plugin adds none.
  */
 import { baseModelOf, discriminatorFilterOf } from '../seams/schemas';
 import { type AnyModel } from '../seams/types';

@@ -80,9 +80,9 @@ export async function numberSlots(
 }
 
 /**
- * Returns the gapless numbers that a failed call has drawn so far. For example, a format function
- * has thrown, or a later sequence has run out. The caller may catch that error and commit, which
- * would leave a gap.
+ * Gives back to their counters the gapless numbers that a failed call has drawn so far. For
+ * example, a format function has thrown, or a later sequence has run out. The caller may catch that
+ * error and commit, which would leave a gap.
  */
 async function giveBack(draws: readonly Draw[], context: WriteContext): Promise<void> {
   const gapless = draws.filter(

@@ -29,8 +29,8 @@ export interface TopDocument {
   /** The context of the document's own save, which may be numbered together with others. */
   readonly context?: WriteContext;
   /**
-   * Whether this object in `data` was made up from an update's path, as the line is for `{ $set: {
-   * 'lines.3.text': 'a' } }`. The stored subdocument may then be of any discriminator.
+   * Whether this object in `data` was made up from an update's path, as the line is for
+   * `{ $set: { 'lines.3.text': 'a' } }`. The stored subdocument may then be of any discriminator.
    */
   readonly isSketched?: (container: object) => boolean;
   /** The async context of its save, where that shares a transaction with other callers' saves. */

@@ -200,8 +200,8 @@ export async function backfill(
     const rest = await pages.rest();
     if (!rest.done) return { numbered, ...rest };
     // A call that stops early doesn't get to the companion paths. So the call that reaches the end
-    // fills them before its `from` too. A call with a `to` is one part of a split, and keeps to its
-    // own range.
+    // fills them in all chosen documents, even those that come before `from`. A call with a `to` is
+    // one part of a split, and keeps to its own range.
     const range = { $and: [chosen, ...(to === undefined ? [] : bounds)] };
     const done = dryRun || (await backfillCompanions(sequence, range, valid, shouldStop));
     if (done && valid.error) throw valid.error;

@@ -3,7 +3,7 @@
  *
  * Unless it is forced, it refuses to go back over stored values, because they would be issued
  * again. Saves may go on meanwhile, so it reads the counter, looks at the stored values, and then
- * sets the counter only if that hasn't changed.
+ * sets the counter only if the counter hasn't moved meanwhile.
  */
 import { runCommand, type Command } from '../counter/command';
 import { isReady, compareAndSet, updateTo, type CounterState } from '../counter/compare-and-set';

@@ -234,7 +234,8 @@ export function warnIfUnreadable(row: Row): void {
  */
 export async function lastsCoveringStored(counters: readonly WantedCounter[]): Promise<bigint[]> {
   const { definition, seededFrom } = counters[0].sequence;
-  // `Counter.increment` has no documents, so those of the model's sequence of that name are read.
+  // `Counter.increment` has no documents of its own. It is seeded from a model that has a sequence
+  // of the same name.
   if (seededFrom) {
     return lastsCoveringStored(counters.map(({ id }) => ({ id, sequence: seededFrom })));
   }

@@ -7,8 +7,9 @@
  *
  * One case needs more. Say that the plugin resets each year, and a tenant's format is `A-{seq}`.
  * That format shows no year, so starting again would repeat `A-1`. The tenant's count must run on
- * across the years. Its variant therefore has a `withLongerPeriods`: a second copy, with periods that are long
- * enough for the format to tell them apart, or with none. The counters belong to that copy.
+ * across the years. Its variant therefore has a `withLongerPeriods`: a second copy, with
+ * periods that are long enough for the format to tell them apart, or with none. The counters belong
+ * to that copy.
  */
 import { problemIn, sequenceError, SequenceError } from '../errors';
 import { remembered, type WriteContext } from '../model/context';
@@ -79,8 +80,8 @@ export async function sequenceFor(
 }
 
 /**
- * Gives the sequence that a scope's counters belong to: its variant's `withLongerPeriods` if it has one, or
- * else the variant.
+ * Gives the sequence that a scope's counters belong to: its variant's `withLongerPeriods` if
+ * it has one, or else the variant.
  */
 export async function countingSequenceFor(
   sequence: Sequence,
@@ -267,10 +268,10 @@ function periodsWouldRepeatText(declared: Definition, settings: Data, own: Defin
 }
 
 /**
- * Makes a variant's `withLongerPeriods`: the copy that its counters belong to, with the shortest periods that
- * its format tells apart. With `{YYYY}-{seq}` and `reset: 'month'`, the series resets each year, so
- * March and April both draw from the counter `2026`. The variant still gives the text of a value
- * and the month in `periodField`.
+ * Makes a variant's `withLongerPeriods`: the copy that its counters belong to, with the shortest
+ * periods that its format tells apart. With `{YYYY}-{seq}` and `reset: 'month'`, the copy resets
+ * each year, so March and April both draw from the counter `2026`. The variant still gives the text
+ * of a value and the month in `periodField`.
  */
 function createWithLongerPeriods(
   declared: Sequence,
@@ -280,7 +281,7 @@ function createWithLongerPeriods(
 ): Sequence {
   const definition = withPeriodsThatFormatShows(own);
   const settings = {
-    // Only the scope's own format is passed on. Without one, each model that shares the series
+    // Only the scope's own format is passed on. Without one, each model that shares the counters
     // writes the format that it declares.
     format,
     reset: definition.reset ?? 'never',

@@ -19,7 +19,7 @@ export interface Lock {
   readonly movedAt: number;
   /**
    * Passes the lock to the next transaction in the queue. `hasMoved` says whether this counts as
-   * progress, which starts the time limits of those who wait again.
+   * progress, which restarts the time limit of each transaction that waits.
    *
    * It is false if the holder has timed out, for example. If that counted as progress, each
    * transaction behind it would wait a whole `timeoutMS` again for a counter that is stuck.

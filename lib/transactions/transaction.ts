@@ -258,8 +258,8 @@ export class Transaction {
         // transaction left, the driver aborted it as its client closed, and the commit must fail.
         if (setup.isCallers && !session.inTransaction()) return result;
         await commit(sequence, session, durability, limitMS).catch((error) => {
-          // If this function throws, Mongoose resets the documents that it saved. That is right
-          // only after a certain abort, so any other error is thrown later, outside of it.
+          // An error from here makes Mongoose reset the documents that it saved. That is right only
+          // if the transaction has surely aborted, so any other error is kept and thrown later.
           if (isTransient(error)) throw error;
           failedCommit = { error };
         });

@@ -83,8 +83,8 @@ export async function applyRule(edit: NumberEdit, context: WriteContext): Promis
 /**
  * Tells what the write gives the field. A lost number is hard to get back, so an unset counts as
  * `'nothing'` if the same write gives a scope or a date, or if `when` is true without the number.
- * Under `'keep'`, `{ $unset: { no: 1 } }` is a removal, but not together with `$set: { org: 'north'
- * }`, where `org` is the scope.
+ * Under `'keep'`, `{ $unset: { no: 1 } }` is a removal, but not together with
+ * `$set: { org: 'north' }`, where `org` is the scope.
  */
 function givenBy(edit: NumberEdit, context: WriteContext): Given {
   const { sequence } = edit.slot;

@@ -1,8 +1,8 @@
 /**
  * Puts the results of numbering into the write that Mongoose builds for a save.
  *
- * Mongoose may build the update before a number is drawn, as in `bulkSave` or under `gapless:
- * 'auto'`. So each value that numbering assigns is noted, and added as the write is sent.
+ * Mongoose may build the update before a number is drawn, as in `bulkSave` or under
+ * `gapless: 'auto'`. So each value that numbering assigns is noted, and added as the write is sent.
  */
 import type { WriteContext } from '../../model/context';
 import type { Slot, TopDocument } from '../../numbering/slot';

@@ -2,8 +2,8 @@
  * Works out what an update does to the numbers of the document that it matches.
  *
  * It predicts the document after the update, compares each affected slot with its stored slot, and
- * applies the rule of `common/rule.ts`. Then it edits the update to fit the outcome. With `{ no: 7,
- * org: 'north' }` stored, and `org` as the scope:
+ * applies the rule of `common/rule.ts`. Then it edits the update to fit the outcome. With
+ * `{ no: 7, org: 'north' }` stored, and `org` as the scope:
  *
  *     { $set: { no: 7, title: 'a' } }              keeps the stored number
  *     { $set: { org: 'south' } } with `renumber`   gets south's next number added to its $set

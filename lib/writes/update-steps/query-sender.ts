@@ -45,8 +45,8 @@ export class QuerySender {
   }
 
   /**
-   * Sends the write so that it never inserts. The result says whether it matched, even under `w:
-   * 0`.
+   * Sends the write so that it never inserts. The result says whether it matched, even under
+   * `w: 0`.
    */
   sendAsUpdate(write: QueryWrite): Promise<unknown> {
     const acknowledged = isUnacknowledged(this.call) && { writeConcern: { w: 1 } };

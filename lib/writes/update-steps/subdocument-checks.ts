@@ -20,8 +20,8 @@ import type { TouchedNumber } from './touched-numbers';
 import { takesOtherPlace } from './unread-errors';
 
 /**
- * Gives the checks that the update creates no subdocument without a number. For `$set: {
- * 'receipt.total': 5 }`, the server would create a receipt where there is none.
+ * Gives the checks that the update creates no subdocument without a number. For
+ * `$set: { 'receipt.total': 5 }`, the server would create a receipt where there is none.
  */
 export function creationChecksFor(
   call: DriverCall,
