@@ -1,13 +1,11 @@
 /** The advice at the end of an audit: the commands to run next, each with its reason. */
-import { constantDefaultOf } from '../model/read-paths';
-import type { ReadPath, Sequence } from '../model/sequence';
+import type { Sequence } from '../model/sequence';
 import type { Filter } from '../routines/arguments';
 import type { AuditResult } from '../routines/audit';
-import type { Data } from '../support/data';
-import { isSameValue } from '../values/scope';
 import { quoted } from './escape';
 import { shellWord } from './extended-json';
 import { suggestFormats } from './suggest-format';
+import { documentsInScope } from './where';
 import { continued, wrap } from './wrap';
 
 /** What the advice depends on. */
@@ -184,27 +182,11 @@ function sortFlags({ definition, model }: Sequence): string[] {
 function filterFlags(sequence: Sequence, filter: Filter): string[] {
   const conditions = sequence.scope.flatMap((readPath, index) => {
     const value = filter.scope[index];
-    return value === undefined ? [] : [conditionFor(readPath, value)];
+    return value === undefined ? [] : [documentsInScope(readPath, value)];
   });
   if (conditions.length === 0) return [];
   const all = conditions.length === 1 ? conditions[0] : { $and: conditions };
   return [`--filter ${shellWord(sequence, all)}`];
-}
-
-/**
- * Returns a filter for the documents with this scope value. A document that lacks the path belongs
- * to the scope of the path's default. So if the default is 'north', the filter for 'north' also
- * matches a missing path, and the filter for null matches only a stored null. If there is no
- * default, or a function computes it, the filter for null matches a missing path too.
- */
-function conditionFor(readPath: ReadPath, value: unknown): Data {
-  const { path } = readPath;
-  const hasValue = { [path]: { $eq: value } };
-  const defaultValue = constantDefaultOf(readPath);
-  if (defaultValue === undefined) return hasValue;
-  if (value === null) return { [path]: { $eq: null, $exists: true } };
-  if (!isSameValue(value, defaultValue)) return hasValue;
-  return { $or: [hasValue, { [path]: { $exists: false } }] };
 }
 
 function commandLine(name: string, ...flags: string[][]): string {

@@ -1,6 +1,7 @@
 /** The flags `--where`, `--date` and `--period`, which limit a command to some of the counters. */
 import { Option } from 'commander';
-import type { Sequence } from '../model/sequence';
+import { constantDefaultOf } from '../model/read-paths';
+import type { ReadPath, Sequence } from '../model/sequence';
 import {
   aPeriod,
   filterFrom,
@@ -11,6 +12,7 @@ import {
 import { FilteredScan } from '../routines/filtered-scan';
 import { list } from '../routines/list';
 import { isPlainObject, type Data } from '../support/data';
+import { isSameValue } from '../values/scope';
 import { wholeNumberIn } from '../values/values';
 import { InexactNumber } from './exact-json';
 import { fromJson, objectFlag } from './extended-json';
@@ -102,4 +104,20 @@ export async function requireMatch(sequence: Sequence, flags: WhereFlags): Promi
   throw new Error(
     `${named} matches no counter and no document. Check its spelling and types: list prints the counters.`,
   );
+}
+
+/**
+ * Returns a filter for the documents with this scope value. A document that lacks the path belongs
+ * to the scope of the path's default. So if the default is 'north', the filter for 'north' also
+ * matches a missing path, and the filter for null matches only a stored null. If there is no
+ * default, or a function computes it, the filter for null matches a missing path too.
+ */
+export function documentsInScope(readPath: ReadPath, value: unknown): Data {
+  const { path } = readPath;
+  const hasValue = { [path]: { $eq: value } };
+  const defaultValue = constantDefaultOf(readPath);
+  if (defaultValue === undefined) return hasValue;
+  if (value === null) return { [path]: { $eq: null, $exists: true } };
+  if (!isSameValue(value, defaultValue)) return hasValue;
+  return { $or: [hasValue, { [path]: { $exists: false } }] };
 }
