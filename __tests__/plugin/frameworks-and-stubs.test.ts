@@ -1,6 +1,6 @@
 // What frameworks and an application's own tests do around the plugin.
 import { autoIncrement, sequenceOf } from '../../lib';
-import { compile, connect, modelWith, schemaWith, stored } from '../support/database';
+import { collection, compile, connect, modelWith, schemaWith, stored } from '../support/database';
 import { failure, warningsOf } from '../support/values';
 
 test('an application that is built twice gets its newer functions', async () => {
@@ -17,6 +17,20 @@ test('an application that is built twice gets its newer functions', async () => 
   expect(() => schema.plugin(autoIncrement, { field: 'no', when: () => true, step: 2 })).toThrow(
     failure('INVALID_OPTION'),
   );
+});
+
+test('an application that is built twice gets its newer alsoRead function', async () => {
+  const optionsWith = (alsoRead) => ({ field: 'no', format: 'N-{seq}', alsoRead });
+  const schema = schemaWith(optionsWith(['A{seq}', () => null]));
+  const readOld = (text) => (text === 'old' ? { number: 41 } : null);
+  schema.plugin(autoIncrement, optionsWith(['A{seq}', readOld]));
+  expect(() => schema.plugin(autoIncrement, optionsWith(['B{seq}', readOld]))).toThrow(
+    failure('INVALID_OPTION', /has a sequence already/),
+  );
+  await collection().insertOne({ no: 'old' });
+  const Item = await compile(schema);
+  await warningsOf(() => Item.create({}));
+  expect(await stored('no')).toEqual(['old', 'N-42']);
 });
 
 test('bulkSave works over a stub of bulkWrite', async () => {

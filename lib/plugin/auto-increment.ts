@@ -139,11 +139,12 @@ function redeclare(schema: AnySchema, existing: Definition, definition: Definiti
 
 /** Replaces each function with `true`, so that any two functions compare as equal. */
 function apartFromFunctions(definition: Definition): Data {
+  const comparable = (value: unknown): unknown => {
+    if (Array.isArray(value)) return value.map(comparable);
+    return typeof value === 'function' ? true : value;
+  };
   return Object.fromEntries(
-    Object.entries(definition).map(([name, value]) => [
-      name,
-      typeof value === 'function' ? true : value,
-    ]),
+    Object.entries(definition).map(([name, value]) => [name, comparable(value)]),
   );
 }
 
