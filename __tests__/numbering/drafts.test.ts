@@ -102,3 +102,14 @@ test('a condition that returns a query is refused, and the query is not run', as
   await expect(Item.create({})).rejects.toEqual(failure('INVALID_OPTION', /promise/));
   expect([await stored('tenant'), await counters()]).toEqual([['a'], {}]);
 });
+
+test.each([
+  ['throws', () => JSON.parse('{'), /"when" threw/],
+  ['is async', async () => JSON.parse('{'), /"when" returned a promise/],
+])('a condition that %s is named when a required number is removed', async (_, when, message) => {
+  const Item = await model({ when }, { no: { type: Number, required: true } });
+  await collection().insertOne({ no: 1 });
+  const item = await Item.findOne();
+  await expect(item.set({ no: undefined }).save({ explicit: 'keep' })).rejects.toThrow(message);
+  expect(await stored('no')).toEqual([1]);
+});

@@ -16,6 +16,7 @@ import { type AnyDocument, type AnySchema } from '../seams/types';
 import type { Data } from '../support/data';
 import { ancestorsOf, valueAt } from '../support/paths';
 import { INT32 } from '../values/steps';
+import { callWhen } from '../values/user-functions';
 import { isBlank } from '../values/values';
 import { definitionsOf } from './definitions';
 import { locate } from './locate';
@@ -148,7 +149,8 @@ function leavesBlank(document: AnyDocument, path: string, definition: Definition
   const isUnset =
     document.isDirectModified(path) && valueAt(document, path.split('.')) === undefined;
   const changesReadPath = document.isModified([...scope, ...(dateField ? [dateField] : [])]);
-  return explicit === 'keep' && !renumber && isUnset && !changesReadPath && !when?.(document);
+  const asksToRemove = explicit === 'keep' && !renumber && isUnset && !changesReadPath;
+  return asksToRemove && !callWhen(definition, document);
 }
 
 /**
