@@ -8,6 +8,11 @@ const counterOf = {
   message: 'Get a counter from numbering/target.ts.',
 };
 
+const globalTimer = (name) => ({
+  name,
+  message: "Import it from support/timers.ts. An application's tests may fake the global one.",
+});
+
 export default tseslint.config(
   { ignores: ['**/dist', '.cache', 'coverage'] },
   js.configs.recommended,
@@ -22,6 +27,7 @@ export default tseslint.config(
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
       '@typescript-eslint/no-floating-promises': 'error',
       'no-duplicate-imports': 'error',
+      'no-restricted-globals': ['error', globalTimer('setTimeout'), globalTimer('clearTimeout')],
       // What loads on first use needs it: a native import() throws under plain Jest.
       '@typescript-eslint/no-require-imports': 'off',
     },

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import mongoose from 'mongoose';
 import { autoIncrement, sequenceOf } from '../../lib';
 import {
@@ -13,7 +14,7 @@ import {
 } from '../support/database';
 import { DOCUMENT_PATHS, INSERT_PATHS } from '../support/insert-paths';
 import { inProcesses } from '../support/processes';
-import { ascending, barrier, failure, range, times } from '../support/values';
+import { ascending, barrier, errorOf, failure, range, times } from '../support/values';
 
 const GAPLESS = { field: 'no', gapless: true };
 const TRANSIENT = { errorCode: 112, errorLabels: ['TransientTransactionError'] };
@@ -151,6 +152,25 @@ describe('transaction()', () => {
     });
     expect(await stored('no')).toEqual([1]);
   });
+});
+
+test('a wait for a counter ends in TIMEOUT under fake timers too', async () => {
+  const Item = await modelWith({ ...GAPLESS, timeoutMS: 2000 });
+  const [hasCounter, mayCommit] = [barrier(), barrier()];
+  const holder = sequenceOf(Item).transaction(async (session) => {
+    await createIn(Item)(session);
+    hasCounter.open();
+    await mayCommit.opened;
+  });
+  await hasCounter.opened;
+  const fakeTimer = jest.spyOn(globalThis, 'setTimeout').mockImplementation(() => undefined);
+  const waiting = errorOf(sequenceOf(Item).transaction(createIn(Item)));
+  const error = await Promise.race([waiting, sleep(15_000, 'still waiting', { ref: false })]);
+  fakeTimer.mockRestore();
+  mayCommit.open();
+  await holder;
+  expect(error).toEqual(failure('TIMEOUT'));
+  expect(await stored('no')).toEqual([1]);
 });
 
 test('a call that waits on a counter held by its own transaction ends in TIMEOUT', async () => {

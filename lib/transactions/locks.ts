@@ -11,7 +11,7 @@
  */
 import { perClient, type Counter } from '../counter/counter';
 import { RecentMap } from '../support/maps';
-import { sleep } from '../support/timers';
+import { clearTimeout, setTimeout, sleep } from '../support/timers';
 
 /** The right to use one counter, until it is released. */
 export interface Lock {
