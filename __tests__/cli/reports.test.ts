@@ -116,10 +116,30 @@ describe('restart', () => {
     });
   });
 
+  test.each([
+    ['main', ''],
+    [null, expect.stringMatching(/no document has the scope/)],
+  ])('counts a document that lacks the path for its default: %s', async (org, stderr) => {
+    await collection().insertOne({});
+    expect(await cli('restart', ...model('Default'), ...where(org), '--at', '7')).toMatchObject({
+      code: 0,
+      stderr,
+    });
+  });
+
   test('prints the plain number if the format function needs a document', async () => {
+    await collection().insertOne({ org: 'a' });
     expect(
       await cli('restart', ...model('FromDocument'), ...where('a'), '--at', '7'),
-    ).toMatchObject({ code: 0, stdout: expect.stringContaining('New next  7\n') });
+    ).toMatchObject({ code: 0, stdout: expect.stringContaining('New next  7\n'), stderr: '' });
+  });
+
+  test('warns if the format function fails for the new number', async () => {
+    expect(await cli('restart', ...model('Letters'), ...where('a'), '--at', '7')).toMatchObject({
+      code: 0,
+      stdout: expect.stringContaining('New next  7\n'),
+      stderr: expect.stringMatching(/returned\sundefined\sfor\sthe\snumber\s7/),
+    });
   });
 });
 

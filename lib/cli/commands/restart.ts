@@ -12,13 +12,14 @@ import { codeOf } from '../../support/driver';
 import { areSamePaths } from '../../support/paths';
 import { aWholeNumber } from '../../support/rules';
 import { after, fits } from '../../values/steps';
+import { MissingDocument } from '../../values/user-functions';
 import { reportedNumber, toValue } from '../../values/values';
 import { defineCommand } from '../command';
 import { objectFlag } from '../extended-json';
-import { advise, UsageError } from '../failure';
+import { advise, messageOf, UsageError } from '../failure';
 import { checked, dateFlag, dryRunFlag, integer, type CommonFlags } from '../flags';
 import { table } from '../output';
-import { periodFlag, scopeIn } from '../where';
+import { documentsInScope, periodFlag, scopeIn } from '../where';
 
 interface Flags extends CommonFlags {
   at?: number | bigint;
@@ -114,8 +115,10 @@ function withValue({ sequence, id }: Target, number: bigint): string {
   try {
     const value = String(toValue(sequence.definition, number, id));
     return value === String(number) ? value : `${number} (${value})`;
-  } catch {
-    // A format function may need a document. The counter is set by now, so the report must not fail.
+  } catch (error) {
+    // The counter is set by now, so the report must not fail. A format function that needs a
+    // document is no fault, but any other error will also stop the application's writes.
+    if (!(error instanceof MissingDocument)) advise(`warning: ${messageOf(error)}`);
     return String(number);
   }
 }
@@ -123,9 +126,9 @@ function withValue({ sequence, id }: Target, number: bigint): string {
 /** Whether the counter has a scope that no document has. */
 async function isScopeUnused({ sequence, id }: Target): Promise<boolean> {
   if (id.scope.length === 0) return false;
-  const filter = Object.fromEntries(
-    sequence.scope.map(({ path }, index) => [path, { $eq: id.scope[index] }]),
-  );
+  const filter = {
+    $and: sequence.scope.map((readPath, index) => documentsInScope(readPath, id.scope[index])),
+  };
   const options = { collation: collationOf(sequence), projection: { _id: 1 } };
   return (await collectionOf(sequence).findOne(filter, options)) === null;
 }
