@@ -1,4 +1,5 @@
 // No draft is left due and without a number, and no write is lost, whatever else writes at that moment.
+import { execFileSync } from 'node:child_process';
 import { Schema } from 'mongoose';
 import {
   collection,
@@ -283,25 +284,30 @@ test('a bulkWrite reports its refused operation, even if numbering a draft then 
   expect(error.message).toMatch(/E11000.*no text today.*backfill/);
 });
 
-test.each([
-  [
-    'a sort in words',
-    (rank) => ({ filter: { rank: { $gte: rank } }, sort: { rank: 'desc' } }),
-    [undefined, 1],
-  ],
-  ['a $near filter', (rank) => ({ filter: { place: { $near: [rank, rank] } } }), [1, 2]],
-])('a bulkWrite may set numbered arrays with %s', async (name, matching, numbers) => {
-  const Item = await modelWith(
-    { field: 'lines.no' },
-    { rank: Number, place: [Number], lines: [{ text: String }] },
-  );
-  await collection().createIndex({ place: '2d' });
-  await Item.insertMany([0, 1].map((rank) => ({ rank, place: [rank, rank] })));
-  const set = (spec) => ({ updateOne: { ...spec, update: { lines: [{ text: 'a' }] } } });
-  const isSorted = name.includes('sort');
-  const { version } = await db.connection.db.admin().serverInfo();
+describe('a bulkWrite may set numbered arrays', () => {
+  async function setLines(...matches) {
+    const Item = await modelWith(
+      { field: 'lines.no' },
+      { rank: Number, place: [Number], lines: [{ text: String }] },
+    );
+    await collection().createIndex({ place: '2d' });
+    await Item.insertMany([0, 1].map((rank) => ({ rank, place: [rank, rank] })));
+    const update = { lines: [{ text: 'a' }] };
+    await Item.bulkWrite(matches.map((match) => ({ updateOne: { ...match, update } })));
+    return stored('lines.0.no');
+  }
+
   // Servers before 8.0 take no sort in an update.
-  if (isSorted && parseInt(version) < 8) return;
-  await Item.bulkWrite([set(matching(0)), set(matching(isSorted ? 5 : 1))]);
-  expect(await stored('lines.0.no')).toEqual(numbers);
+  const binaryVersion = execFileSync(process.env.MONGOMS_SYSTEM_BINARY, ['--version']).toString();
+  const testWithSort = /db version v[67]\./.test(binaryVersion) ? test.skip : test;
+
+  testWithSort('with a sort in words', async () => {
+    const from = (rank) => ({ filter: { rank: { $gte: rank } }, sort: { rank: 'desc' } });
+    expect(await setLines(from(0), from(5))).toEqual([undefined, 1]);
+  });
+
+  test('with a $near filter', async () => {
+    const near = (rank) => ({ filter: { place: { $near: [rank, rank] } } });
+    expect(await setLines(near(0), near(1))).toEqual([1, 2]);
+  });
 });
