@@ -28,6 +28,7 @@ const SLOW = [
   'counter/under-load.test.ts',
   'writes/gapless-save/shared-saves.test.ts',
   'writes/gapless-save/failures.test.ts',
+  'writes/drafts/many-lines.test.ts',
   'transactions/callers-transactions.test.ts',
   'routines/backfill.test.ts',
   'settings/settings.test.ts',

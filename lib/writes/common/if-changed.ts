@@ -1,7 +1,9 @@
 /** Conditions that make a write miss if its document has changed since it was read. */
 import { dataOf } from '../../seams/documents';
+import { groupBy } from '../../support/batches';
 import { copyTree, isPlainObject, type Data } from '../../support/data';
 import { valueAt, type Segments } from '../../support/paths';
+import { columnOf, columnValue, ifColumnChanged, type Column } from './columns';
 
 /**
  * The most array positions that one filter names. The server looks for each from the array's start,
@@ -14,21 +16,41 @@ const MOST_POSITIONS = 100;
  * For `[['paid']]` and `{ paid: false }`, that is `[{ paid: { $not: { $eq: false } } }]`.
  *
  * An empty path stands for every top-level field of `data`. With more than `MOST_POSITIONS` paths,
- * their top-level fields are compared whole where that is possible, such as `lines` for
+ * their columns are compared where that is possible, such as `paid` of every line for
  * `lines.7.paid`.
  */
 export function ifChanged(paths: readonly Segments[], data: object): Data[] {
   const everyPath = (): Segments[] => Object.keys(dataOf(data)).map((key) => [key]);
   const named = paths.flatMap((path) => (path.length > 0 ? [path] : everyPath()));
-  const compared = named.length > MOST_POSITIONS ? byWholeFields(named, data) : named;
-  const byName = new Map(compared.map((path) => [path.join('.'), path]));
+  return named.length > MOST_POSITIONS
+    ? comparedByColumn(named, data)
+    : comparedByPath(named, data);
+}
+
+function comparedByPath(paths: readonly Segments[], data: object): Data[] {
+  const byName = new Map(paths.map((path) => [path.join('.'), path]));
   return [...byName].map(([name, path]) => ({ [name]: isNot(valueAt(data, path)) }));
 }
 
-function byWholeFields(paths: readonly Segments[], data: object): Segments[] {
+function comparedByColumn(paths: readonly Segments[], data: object): Data[] {
+  const groups = groupBy(paths, (path) => columnOf(path, data).join('.'));
+  const columns: Column[] = [];
+  const otherPaths: Segments[][] = [];
+  for (const group of groups.values()) {
+    const column = columnOf(group[0], data);
+    if (isComparable(columnValue(data, column))) columns.push(column);
+    else otherPaths.push(group);
+  }
+  const conditions = comparedByPath(otherPaths.flat(), data);
+  return columns.length > 0 ? [...conditions, ifColumnChanged(columns, data)] : conditions;
+}
+
+/** Compares the top-level field of each path whole where that is possible, such as `lines`. */
+function comparedByField(paths: readonly Segments[], data: object): Data[] {
   const fields = [...new Set(paths.map(([field]) => field))];
   const comparable = new Set(fields.filter((field) => isComparable(valueAt(data, [field]))));
-  return paths.map((path) => (comparable.has(path[0]) ? [path[0]] : path));
+  const compared = paths.map((path) => (comparable.has(path[0]) ? [path[0]] : path));
+  return comparedByPath(compared, data);
 }
 
 /**
@@ -55,21 +77,29 @@ export function isNot(value: unknown): Data {
   return value === undefined || value === null ? NOT_NULL : { $not: { $eq: copyTree(value) } };
 }
 
+interface PositionOptions {
+  /** The paths that must keep their stored values too. */
+  readonly unchangedPaths?: readonly Segments[];
+  /** The conditions are for an upsert, in which the server refuses the `$expr` of a column. */
+  readonly isForUpsert?: boolean;
+}
+
 /**
  * Gives the conditions, and adds those for a change at one of `unchangedPaths`. Where many of them
- * name array positions, one comparison of the whole stored array takes their place.
+ * name array positions, one comparison of their columns or of the whole array takes their place.
  */
 export function withFewPositions(
   conditions: readonly Data[],
   stored: object,
-  unchangedPaths: readonly Segments[] = [],
+  { unchangedPaths = [], isForUpsert }: PositionOptions,
 ): readonly Data[] {
   const pathOf = (condition: Data): string => Object.keys(condition)[0];
   const hasPosition = (condition: Data): boolean => /\.\d+(\.|$)/.test(pathOf(condition));
   const positional = conditions.filter(hasPosition);
   if (positional.length + unchangedPaths.length <= MOST_POSITIONS)
-    return [...conditions, ...ifChanged(unchangedPaths, stored)];
+    return [...conditions, ...comparedByPath(unchangedPaths, stored)];
   const paths = positional.map((condition) => pathOf(condition).split('.'));
   const others = conditions.filter((condition) => !hasPosition(condition));
-  return [...others, ...ifChanged([...paths, ...unchangedPaths], stored)];
+  const compare = isForUpsert ? comparedByField : comparedByColumn;
+  return [...others, ...compare([...paths, ...unchangedPaths], stored)];
 }

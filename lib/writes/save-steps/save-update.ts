@@ -113,7 +113,8 @@ export function sentRoot(root: TopDocument, data: Data): TopDocument {
 export function guardAgainstRaces(filter: Data, root: TopDocument, slots: readonly Slot[]): Data {
   const conditions = [root, ...slots].flatMap(({ missIf }) => missIf ?? []);
   if (!root.stored) return excluding(filter, conditions);
-  return excluding(filter, withFewPositions(conditions, root.stored, root.mustStayEmpty));
+  const unchangedPaths = root.mustStayEmpty;
+  return excluding(filter, withFewPositions(conditions, root.stored, { unchangedPaths }));
 }
 
 /**

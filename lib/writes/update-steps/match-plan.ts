@@ -64,7 +64,9 @@ export async function planMatch(
   const slots = await matched.slots();
   // A replacement gives all its read paths itself, so their stored values don't matter.
   const ifOtherSeries = canRetry && !write.replacement ? ifReadPathChanged(slots, match) : [];
-  const missIf = withFewPositions([...matched.missIf, ...ifOtherSeries], match);
+  // A write that can be tried again is sent as a plain update. One in a batch stays an upsert.
+  const isForUpsert = write.upsert && !canRetry;
+  const missIf = withFewPositions([...matched.missIf, ...ifOtherSeries], match, { isForUpsert });
   return {
     slots,
     changed: matched.changed,
