@@ -91,6 +91,15 @@ export function populatedPathsOf(document: AnyDocument): string[] {
   return Object.keys(stateOf(document).populated ?? {});
 }
 
+/**
+ * Whether the value is a Mongoose array that will be saved with an operator such as `$push` or
+ * `$pull`, and not written whole.
+ */
+export function isSavedByOperator(value: unknown): boolean {
+  const operators = Object.keys(untyped(value)?.$atomics?.() ?? {});
+  return operators.length > 0 && !operators.includes('$set');
+}
+
 /** Whether the value is a Mongoose array that will be saved with `$push` or `$addToSet` alone. */
 export function isOnlyAppendedTo(value: unknown): boolean {
   const operators = Object.keys(untyped(value)?.$atomics?.() ?? {});

@@ -103,7 +103,8 @@ function putIntoSetObject(update: Operators, path: Segments, value: unknown): bo
  *
  * The path counts positions in the whole array, so the first added item's position is worked out
  * from `result`. If two items are appended and `result` has five, they land at 3 and 4, and
- * `lines.4.no` goes into the second. If no added item lands at the position, the value is left out.
+ * `lines.4.no` goes into the second. A value for a stored item is left out, as the update doesn't
+ * write that item. `save-steps/array-operators.ts` sees to it that no new number is among those.
  */
 function putIntoAddedItem(
   update: Operators,

@@ -8,8 +8,8 @@ import { sessionFor } from '../seams/sessions';
 import type { AnyDocument } from '../seams/types';
 import type { Data } from '../support/data';
 import { isBlank } from '../values/values';
+import { mustMarkModified } from './save-steps/array-operators';
 import { ModifiedPaths } from './save-steps/modified-paths';
-import { mustMarkModified } from './save-steps/save-update';
 
 /**
  * Marks a stored document as modified if it needs a number, and says whether it changed anything.

@@ -9,7 +9,7 @@ import type { mongo } from 'mongoose';
 import { addToMessage } from '../errors';
 import { numberSlots } from '../numbering/number';
 import { sendNumbered } from '../numbering/recovery';
-import type { Slot } from '../numbering/slot';
+import type { Slot, TopDocument } from '../numbering/slot';
 import { slotsOf } from '../numbering/walk';
 import { groupBy } from '../support/batches';
 import type { Data } from '../support/data';
@@ -26,6 +26,7 @@ import { planUpdates, type PendingUpdate } from './bulk-steps/update-plans';
 import type { DriverCall, WriteResult } from './common/call';
 import { numberIssuedDrafts } from './drafts/drafts-to-number';
 import { SavedDrafts } from './drafts/saved-drafts';
+import { refuseNumbersBesideOperators } from './save-steps/array-operators';
 import { guardAgainstRaces } from './save-steps/save-update';
 import { slotsToNumber } from './save-steps/slots-to-number';
 import { refuseUnseenChanges } from './save-steps/unseen-changes';
@@ -61,6 +62,7 @@ export async function bulkWrite(
 
   const allSlots = prepared.flatMap((operation) => operation.slots);
   const slots = await slotsToNumber(allSlots, call);
+  refuseNumbersBesideOperators(call, slots, updatesOfSaves(operations));
   const assignments = await numberSlots(slots, call);
   const guardedSlots = assignments.map(({ slot }) => slot).filter(({ missIf }) => missIf);
   const guarded = groupBy(guardedSlots, ({ root }): object => root);
@@ -98,6 +100,12 @@ export async function bulkWrite(
   }
   await numberAfterwards(result);
   return result;
+}
+
+/** Gives the update that `bulkSave` has built for each stored document. */
+function updatesOfSaves(operations: readonly BulkOperation[]): Map<TopDocument, Data> {
+  const saves = operations.filter((operation) => operation.kind === 'save');
+  return new Map(saves.map(({ saveUpdate, write }) => [saveUpdate.root, write.update as Data]));
 }
 
 /**

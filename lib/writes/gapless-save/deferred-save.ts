@@ -23,13 +23,9 @@ import type { Data } from '../../support/data';
 import { requireReplicaSet } from '../../transactions/required';
 import type { DriverCall } from '../common/call';
 import { inOwnTransaction } from '../common/own-transaction';
+import { mustMarkModified } from '../save-steps/array-operators';
 import { ModifiedPaths } from '../save-steps/modified-paths';
-import {
-  guardAgainstRaces,
-  mustMarkModified,
-  sentRoot,
-  type SaveUpdate,
-} from '../save-steps/save-update';
+import { guardAgainstRaces, sentRoot, type SaveUpdate } from '../save-steps/save-update';
 import { SharedInserts } from './shared-inserts';
 
 /**
@@ -123,7 +119,8 @@ function isCounterKnownNow(slot: Slot, slots: readonly Slot[]): boolean {
  * there yet, so this sets a missing `_id` to null if a sequence is to fill it.
  *
  * It also marks a stored draft's field as modified, in two cases: if nothing else has changed, or
- * if the draft is in an array that would be sent as a `$push`, which has no place for its number.
+ * if the draft is in an array that would be sent as a `$push` or a `$pull`, which has no place for
+ * its number.
  */
 function ensureMongooseSends(slots: readonly Slot[], saveUpdate: SaveUpdate): void {
   const document = saveUpdate.root.document!;

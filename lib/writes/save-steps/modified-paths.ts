@@ -8,10 +8,10 @@
 import type { ReadPath } from '../../model/sequence';
 import { recordOf } from '../../numbering/record';
 import { pathOf, type Slot } from '../../numbering/slot';
-import { appendedTo, savedPathsOf } from '../../seams/documents';
+import { appendedTo, isSavedByOperator, savedPathsOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
 import { getOrCreate } from '../../support/maps';
-import { valueAt, type Segments } from '../../support/paths';
+import { ancestorsOf, valueAt, type Segments } from '../../support/paths';
 
 /** How a save writes a document or subdocument. */
 type WriteMode =
@@ -36,6 +36,8 @@ export class ModifiedPaths {
   readonly #writeModes = new Map<object, WriteMode>();
   /** The items that the save adds to each array. */
   readonly #appended = new Map<unknown, Set<unknown>>();
+  /** For a document's modified paths, such as 'lines.0.text', the paths around them. */
+  readonly #aroundModified = new Map<ReadonlySet<string>, Set<string>>();
 
   /** Whether the save writes the field, or the companion path `leaf`, by any means. */
   writes(slot: Slot, leaf = slot.sequence.leaf): boolean {
@@ -66,6 +68,17 @@ export class ModifiedPaths {
    */
   pushes(slot: Slot): boolean {
     return this.#writeModeOf(slot) === 'added';
+  }
+
+  /**
+   * Whether the slot is in an array that the save changes with an operator such as `$push` or
+   * `$pull`. If a loaded item is edited too, Mongoose writes the whole array instead.
+   */
+  usesOperatorAround({ root, position }: Slot): boolean {
+    const modified = this.#modifiedIn(root.document!);
+    const outermost = ancestorsOf(position.join('.')).find((path) => modified.has(path));
+    if (outermost === undefined || this.#hasModifiedInside(outermost, modified)) return false;
+    return isSavedByOperator(valueAt(root.data, outermost.split('.')));
   }
 
   /** Whether the caller has set this scope path or date, even to the value that it had. */
@@ -142,13 +155,20 @@ export class ModifiedPaths {
       // A push marks the whole array, but leaves the subdocuments that were loaded as they are.
       if (document?.isNew) return true;
       const value = valueAt(source, path.slice(0, depth + 1));
-      if (!this.#isOnlyAppendedTo(value)) return true;
+      if (!this.#isOnlyAppendedTo(value, prefix, modified)) return true;
     }
     return false;
   }
 
-  #isOnlyAppendedTo(value: unknown): boolean {
-    return Array.isArray(value) && this.#addedTo(value).size > 0;
+  /** If a loaded item is edited too, Mongoose writes the whole array instead of adding to it. */
+  #isOnlyAppendedTo(value: unknown, path: string, modified: ReadonlySet<string>): boolean {
+    if (!Array.isArray(value) || this.#addedTo(value).size === 0) return false;
+    return !this.#hasModifiedInside(path, modified);
+  }
+
+  #hasModifiedInside(path: string, modified: ReadonlySet<string>): boolean {
+    const pathsAround = (): Set<string> => new Set([...modified].flatMap(ancestorsOf));
+    return getOrCreate(this.#aroundModified, modified, pathsAround).has(path);
   }
 }
 

@@ -7,14 +7,14 @@
 import type { WriteContext } from '../../model/context';
 import type { Slot, TopDocument } from '../../numbering/slot';
 import { slotsOf } from '../../numbering/walk';
-import { isOnlyAppendedTo, modelOf } from '../../seams/documents';
+import { modelOf } from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
 import type { Data } from '../../support/data';
 import { putValueAt, valueAt } from '../../support/paths';
 import { excluding } from '../../syntax/filters';
 import { withoutPaths, withValues, type PathValue } from '../../syntax/update-values';
 import { withFewPositions } from '../common/if-changed';
-import type { ModifiedPaths } from './modified-paths';
+import { onlyRemovesAround } from './array-operators';
 
 /** The save of one document, and what numbering adds to the update that Mongoose builds for it. */
 export class SaveUpdate {
@@ -69,7 +69,9 @@ export class SaveUpdate {
     if (!this.changed) return original;
     // Hooks may have moved subdocuments since they were numbered, so positions are found anew.
     const slots = slotsOf(this.root);
-    const values = [...this.numbersIn(slots), ...this.scopeDefaultsIn(slots)];
+    // Beside a `$pull`, a value can only be a stored one that was put back into a stale copy.
+    const numbers = this.numbersIn(slots).filter(([path]) => !onlyRemovesAround(original, path));
+    const values = [...numbers, ...this.scopeDefaultsIn(slots)];
     return values.length > 0 ? withValues(original, values, '$set', this.root.data) : original;
   }
 
@@ -115,21 +117,4 @@ export function guardAgainstRaces(filter: Data, root: TopDocument, slots: readon
   if (!root.stored) return excluding(filter, conditions);
   const unchangedPaths = root.mustStayEmpty;
   return excluding(filter, withFewPositions(conditions, root.stored, { unchangedPaths }));
-}
-
-/**
- * Whether a draft's field must be marked as modified before Mongoose builds the update. Mongoose
- * builds none for an unchanged document, and a `$push` has no place for the number of an earlier
- * item.
- */
-export function mustMarkModified(
-  { root, document, position }: Slot,
-  modifiedPaths: ModifiedPaths,
-): boolean {
-  const isAppendedTo = (_: string, depth: number): boolean =>
-    isOnlyAppendedTo(valueAt(root.data, position.slice(0, depth)));
-  return (
-    !modifiedPaths.isAnyModified(root.document!) ||
-    (!document?.isNew && position.some(isAppendedTo))
-  );
 }

@@ -10,6 +10,7 @@ import { putValueAt, valueAt } from '../../support/paths';
 import { isSameValue } from '../../values/scope';
 import { wholeNumberIn } from '../../values/values';
 import { applyRule, isStoredValue } from '../common/apply-rule';
+import { cannotRenumberBesideOperator } from './array-operators';
 import type { SavedSlot } from './saved-slot';
 import { asDraft } from './stored-without-number';
 
@@ -40,6 +41,8 @@ export async function compareWithNumber(
     case 'stays':
       return result.inOtherScope;
     case 'new number':
+      if (modifiedPaths.usesOperatorAround(slot)) throw cannotRenumberBesideOperator(slot.sequence);
+      return result.slot;
     case 'changes':
       return result.slot;
   }

@@ -25,6 +25,7 @@ import {
   refusePaddedPositions,
   sequenceOfOnlyOne,
 } from '../common/ways-around';
+import { wasLoadedBeforeRemoval } from './array-operators';
 
 /** Throws if the update would change a number, or its scope, that numbering has not seen. */
 export async function refuseUnseenChanges(
@@ -71,9 +72,8 @@ async function refuseChangedParent(
 
   const filter = { _id: { $eq: dataOf(document)._id } };
   const data = await call.collection.findOne(filter, lookUpOptions(call));
-  // Adding items to an array leaves its stored items as they are, so `$push` and `$addToSet` don't
-  // count as rewriting it.
-  const rewritten = new Set(pathsNamedBy({ ...update, $push: {}, $addToSet: {} }));
+  // An operator such as `$push` or `$pull` leaves an array's other items as they are stored.
+  const rewritten = new Set(pathsNamedBy({ $set: update.$set ?? {}, $unset: update.$unset ?? {} }));
   const loaded = new Set(
     slotsOf(root)
       .filter((slot) => !slot.document?.isNew)
@@ -82,7 +82,10 @@ async function refuseChangedParent(
   const storedSlots = data ? slotsOf({ model: root.model, data }) : [];
   for (const storedSlot of storedSlots) {
     const path = pathOf(storedSlot).join('.');
-    const isSeen = loaded.has(path) || ancestorsOf(path).some((around) => rewritten.has(around));
+    const isSeen =
+      loaded.has(path) ||
+      ancestorsOf(path).some((around) => rewritten.has(around)) ||
+      wasLoadedBeforeRemoval(root, update, pathOf(storedSlot));
     if (isSeen || isBlank(valueIn(storedSlot)) || !isAffected(storedSlot.sequence)) continue;
     const slot: Slot = { ...storedSlot, root };
     const changed = await changedScopePath({ slot, storedSlot, gives }, call);

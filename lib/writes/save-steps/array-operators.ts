@@ -1,0 +1,96 @@
+/**
+ * After `lines.push(line)` or `lines.pull(id)`, Mongoose saves the array with `$push` or `$pull`.
+ * Such an update has no place for a new number in another line, because the server refuses an update
+ * that names both `lines` and `lines.0.no`.
+ *
+ *     a stored line is due         it is marked as modified, so Mongoose writes the whole array
+ *     that shows only too late     refused: `bulkSave` builds its update before anything is read
+ *     a stored line is renumbered  refused: the caller can do the two things one after the other
+ */
+import { sequenceError, type SequenceError } from '../../errors';
+import type { WriteContext } from '../../model/context';
+import type { Sequence } from '../../model/sequence';
+import { decide } from '../../numbering/decide';
+import { pathOf, type Slot, type TopDocument } from '../../numbering/slot';
+import { untyped } from '../../seams/types';
+import type { Data } from '../../support/data';
+import { valueAt, type Segments } from '../../support/paths';
+import { keyAround } from '../../syntax/update-values';
+import type { ModifiedPaths } from './modified-paths';
+
+const REMOVING_OPERATORS = ['$pull', '$pullAll', '$pop'];
+const ARRAY_OPERATORS = ['$push', '$addToSet', ...REMOVING_OPERATORS];
+
+/**
+ * Whether a draft's field must be marked as modified before Mongoose builds the update. That is
+ * also so if nothing else has changed, because Mongoose then builds no update at all.
+ */
+export function mustMarkModified(slot: Slot, modifiedPaths: ModifiedPaths): boolean {
+  if (!modifiedPaths.isAnyModified(slot.root.document!)) return true;
+  return !slot.document?.isNew && modifiedPaths.usesOperatorAround(slot);
+}
+
+/**
+ * Throws if a stored subdocument needs a number for which the update that `bulkSave` has built has
+ * no place. Call it before numbers are drawn, so that none is used up.
+ */
+export function refuseNumbersBesideOperators(
+  context: WriteContext,
+  slots: readonly Slot[],
+  updates: ReadonlyMap<TopDocument, Data>,
+): void {
+  for (const slot of slots) {
+    const update = updates.get(slot.root);
+    if (!update || slot.state !== 'unnumbered') continue;
+    const hasNoPlace = ARRAY_OPERATORS.some((operator) =>
+      keyAround(update, operator, pathOf(slot)),
+    );
+    if (hasNoPlace && decide(slot, context) === 'generate') throw needsSave(slot.sequence);
+  }
+}
+
+function needsSave({ name, path }: Sequence): SequenceError {
+  return sequenceError(
+    'UNSUPPORTED',
+    name,
+    `this bulkSave adds to an array or removes from it, and can't also give a stored subdocument of that array its "${path}". Nothing was written. Load the document again, and call save().`,
+  );
+}
+
+/** Writing the whole array instead would undo what others have done to it since it was loaded. */
+export function cannotRenumberBesideOperator({ name, path }: Sequence): SequenceError {
+  return sequenceError(
+    'UNSUPPORTED',
+    name,
+    `this save adds to an array or removes from it, and can't also give the array's other subdocuments a new "${path}". Nothing was written. Load the document again, and save it in two steps: first the array, then the change that renumbers.`,
+  );
+}
+
+/** Whether the update only removes items from an array around this path, and writes none. */
+export function onlyRemovesAround(update: Data, path: Segments): boolean {
+  return REMOVING_OPERATORS.some((operator) => keyAround(update, operator, path));
+}
+
+/**
+ * Whether the caller's copy had the item at this stored path, before the caller removed items from
+ * its array. Such an item is either still in the copy, or is one of those that the update removes.
+ */
+export function wasLoadedBeforeRemoval(root: TopDocument, update: Data, path: Segments): boolean {
+  return REMOVING_OPERATORS.some((operator) => {
+    const key = keyAround(update, operator, path);
+    if (!key) return false;
+    const arrayPath = key.split('.');
+    const remaining = valueAt(root.data, arrayPath) as unknown[];
+    const loadedLength = remaining.length + removedCountOf(valueAt(update, [operator, key]));
+    return Number(path[arrayPath.length]) < loadedLength;
+  });
+}
+
+/**
+ * Mongoose lists the items of a `$pull` by their `_id`, or else by their content. `$pullAll` is a
+ * list itself, and `$pop` removes one.
+ */
+function removedCountOf(operand: unknown): number {
+  const items = untyped(operand)._id?.$in ?? untyped(operand).$or ?? operand;
+  return Array.isArray(items) ? items.length : 1;
+}
