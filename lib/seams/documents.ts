@@ -125,6 +125,16 @@ export function appendedTo(value: unknown): unknown[] | undefined {
 }
 
 /**
+ * Gives the index at which each item of an array was loaded, or undefined for an item that the save
+ * adds. After `lines.push({ $each: [line], $position: 0 })`, that is `[undefined, 0, 1]`.
+ */
+export function loadedIndexesOf(array: readonly unknown[]): (number | undefined)[] {
+  const added = new Set(appendedTo(array));
+  let nextIndex = 0;
+  return Array.from(array, (item) => (added.has(item) ? undefined : nextIndex++));
+}
+
+/**
  * Gives the index at which `$push` puts its first item, in an array of `storedCount` items. A
  * negative `$position` counts from the end. Without one, the items are appended.
  */

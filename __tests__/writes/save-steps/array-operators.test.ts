@@ -103,18 +103,6 @@ describe.each(METHODS)('a pull in %s', (method) => {
     expect(await storedLines()).toEqual(['b1']);
   });
 
-  test.each([true, false])(
-    'of the last line may go with a new scope, with _id: %s',
-    async (hasId) => {
-      const lines = [new Schema({ text: String }, { _id: hasId })];
-      const Order = await modelWith(BY_PROJECT, { project: String, lines });
-      const order = await Order.create({ _id, project: 'WEB', lines: [{ text: 'a' }] });
-      order.set({ project: 'API' }).lines.pull(order.lines[0]);
-      await saveWith(method, order);
-      expect(await storedLines()).toEqual([]);
-    },
-  );
-
   test("can't take a line that was added since into a new scope", async () => {
     const { Order, order } = await loadedOrder(BY_PROJECT, [line('a', { no: 7 })]);
     await Order.updateOne({ _id }, { $push: { lines: { text: 'z' } } });
@@ -144,4 +132,50 @@ describe.each(CHANGES.slice(0, 3))('%s together with an edit', (_, change) => {
     await order.save();
     expect(await storedLines()).toEqual(expect.arrayContaining(['b50', 'e']));
   });
+});
+
+async function orderWithoutIds(texts) {
+  const lines = [new Schema({ text: String, status: String }, { _id: false })];
+  const Order = await modelWith({ ...BY_PROJECT, ...WHEN_SENT }, { project: String, lines });
+  const given = [...texts].map((text) => ({ text, status: text === 'b' ? 'draft' : 'sent' }));
+  await Order.create({ _id, project: 'WEB', lines: given });
+  return { Order, order: await Order.findById(_id) };
+}
+
+describe.each(METHODS)('lines without an _id in %s', (method) => {
+  const pushToFront = ({ lines }) => lines.push({ $each: [{ text: 'z' }], $position: 0 });
+
+  test.each([
+    [undefined, 'SCOPE_CHANGED'],
+    [true, 'UNSUPPORTED'],
+  ])(
+    "can't change their scope beside a push or a pull, with renumber: %s",
+    async (renumber, code) => {
+      const { Order, order } = await orderWithoutIds('ab');
+      const other = await Order.findById(_id);
+      pushToFront(order.set({ project: 'API' }));
+      await expect(saveWith(method, order, { renumber })).rejects.toEqual(failure(code));
+
+      await Order.updateOne({ _id }, { 'lines.1.status': 'sent' });
+      other.set({ project: 'API' }).lines.pull(other.lines[0]);
+      await expect(saveWith(method, other, { renumber })).rejects.toEqual(failure(code));
+      expect(await storedLines()).toEqual(['a1', 'b2']);
+    },
+  );
+
+  test("aren't taken for their neighbours after a push to the front", async () => {
+    const { order } = await orderWithoutIds('bac');
+    pushToFront(order);
+    await saveWith(method, order);
+    expect(Array.from(order.lines, ({ no }) => no)).toEqual([undefined, undefined, 1, 2]);
+    expect(await storedLines()).toEqual(['z', 'b', 'a1', 'c2']);
+  });
+});
+
+test('a save that appends and edits knows a line without an _id by its position', async () => {
+  const { Order, order } = await orderWithoutIds('ab');
+  await Order.updateOne({ _id }, { 'lines.1.status': 'sent' });
+  order.set('lines.0.text', 'c').lines.push({ text: 'z' });
+  await order.save();
+  expect(await storedLines()).toEqual(['c1', 'b2', 'z']);
 });

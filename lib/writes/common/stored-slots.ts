@@ -38,6 +38,10 @@ const byKey: Clue = (slot) => {
 
 const byPosition: Clue = ({ position }) => position;
 
+/** A subdocument inside an array element without an `_id` has only its position left as a clue. */
+const byPositionInElement: Clue = (slot) =>
+  !isElement(slot) && byKey(slot) === undefined ? slot.position : undefined;
+
 /**
  * Identifies a subdocument by the number that the write gives it. A slot in a path such as
  * `lines.$` has no such clue, because the stored element with that number may be one that the write
@@ -66,39 +70,40 @@ function comparableValue(slot: Slot): string {
 
 /**
  * Pairs the slots of a write with the stored ones that it replaces. Each stored slot is paired
- * once, so a second subdocument with the same `_id` or number counts as new. `isInPlace` says that
- * the write only changes paths of that subdocument, and leaves it where it is.
+ * once, so a second subdocument with the same `_id` or number counts as new. `storedPositionOf` gives
+ * a subdocument's stored position, if the write knows it.
  */
 export function pairWithStored(
   slots: readonly Slot[],
   stored: Iterable<Slot>,
-  isInPlace: (slot: Slot) => boolean = () => false,
+  storedPositionOf: Clue = () => undefined,
 ): Map<Slot, Slot> {
   const allStored = [...stored];
   const storedSlots = pairLeading(slots, allStored);
   const unclaimed = new Set(allStored.slice(storedSlots.size));
   const rest = slots.slice(storedSlots.size);
-  const pairBy = (clue: Clue, applies: (slot: Slot) => boolean = () => true): void => {
-    const keyOf = (slot: Slot): string | undefined => {
-      const found = clue(slot);
-      return found === undefined ? undefined : `${slot.sequence.path} ${scopeJson(found)}`;
-    };
-    const unpaired = rest.filter((slot) => !storedSlots.has(slot) && applies(slot));
-    const candidates = groupBy(unpaired.length > 0 ? unclaimed : [], keyOf);
+  const pairBy = (clue: Clue, storedClue = clue): void => {
+    const storedKeyOf = (storedSlot: Slot): string | undefined => keyFor(storedSlot, storedClue);
+    const unpaired = rest.filter((slot) => !storedSlots.has(slot) && clue(slot) !== undefined);
+    const candidates = groupBy(unpaired.length > 0 ? unclaimed : [], storedKeyOf);
     candidates.delete(undefined);
     for (const slot of unpaired) {
-      const storedSlot = candidates.get(keyOf(slot))?.shift();
+      const storedSlot = candidates.get(keyFor(slot, clue))?.shift();
       if (storedSlot && unclaimed.delete(storedSlot)) storedSlots.set(slot, storedSlot);
     }
   };
   pairBy(byId);
   pairBy(byKey);
-  pairBy(byPosition, isInPlace);
+  pairBy(storedPositionOf, byPosition);
   pairBy(byNumberInScope);
   pairBy(byNumber);
-  // A subdocument inside an array element without an `_id` has only its position left as a clue.
-  pairBy(byPosition, (slot) => !isElement(slot) && byKey(slot) === undefined);
+  pairBy(byPositionInElement, byPosition);
   return storedSlots;
+}
+
+function keyFor(slot: Slot, clue: Clue): string | undefined {
+  const found = clue(slot);
+  return found === undefined ? undefined : `${slot.sequence.path} ${scopeJson(found)}`;
 }
 
 /**

@@ -12,9 +12,8 @@ import type { WriteContext } from '../../model/context';
 import type { Sequence } from '../../model/sequence';
 import { decide } from '../../numbering/decide';
 import { pathOf, type Slot, type TopDocument } from '../../numbering/slot';
-import { untyped } from '../../seams/types';
 import type { Data } from '../../support/data';
-import { valueAt, type Segments } from '../../support/paths';
+import type { Segments } from '../../support/paths';
 import { keyAround } from '../../syntax/update-values';
 import type { ModifiedPaths } from './modified-paths';
 
@@ -42,9 +41,7 @@ export function refuseNumbersBesideOperators(
   for (const slot of slots) {
     const update = updates.get(slot.root);
     if (!update || slot.state !== 'unnumbered') continue;
-    const hasNoPlace = ARRAY_OPERATORS.some((operator) =>
-      keyAround(update, operator, pathOf(slot)),
-    );
+    const hasNoPlace = hasOperatorAround(update, pathOf(slot));
     if (hasNoPlace && decide(slot, context) === 'generate') throw needsSave(slot.sequence);
   }
 }
@@ -66,31 +63,12 @@ export function cannotRenumberBesideOperator({ name, path }: Sequence): Sequence
   );
 }
 
+/** Whether the update adds to an array around this path, or removes from it. */
+export function hasOperatorAround(update: Data, path: Segments): boolean {
+  return ARRAY_OPERATORS.some((operator) => keyAround(update, operator, path));
+}
+
 /** Whether the update only removes items from an array around this path, and writes none. */
 export function onlyRemovesAround(update: Data, path: Segments): boolean {
   return REMOVING_OPERATORS.some((operator) => keyAround(update, operator, path));
-}
-
-/**
- * Whether the caller's copy had the item at this stored path, before the caller removed items from
- * its array. Such an item is either still in the copy, or is one of those that the update removes.
- */
-export function wasLoadedBeforeRemoval(root: TopDocument, update: Data, path: Segments): boolean {
-  return REMOVING_OPERATORS.some((operator) => {
-    const key = keyAround(update, operator, path);
-    if (!key) return false;
-    const arrayPath = key.split('.');
-    const remaining = valueAt(root.data, arrayPath) as unknown[];
-    const loadedLength = remaining.length + removedCountOf(valueAt(update, [operator, key]));
-    return Number(path[arrayPath.length]) < loadedLength;
-  });
-}
-
-/**
- * Mongoose lists the items of a `$pull` by their `_id`, or else by their content. `$pullAll` is a
- * list itself, and `$pop` removes one.
- */
-function removedCountOf(operand: unknown): number {
-  const items = untyped(operand)._id?.$in ?? untyped(operand).$or ?? operand;
-  return Array.isArray(items) ? items.length : 1;
 }

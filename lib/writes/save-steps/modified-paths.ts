@@ -8,7 +8,12 @@
 import type { ReadPath } from '../../model/sequence';
 import { recordOf } from '../../numbering/record';
 import { pathOf, type Slot } from '../../numbering/slot';
-import { appendedTo, isSavedByOperator, savedPathsOf } from '../../seams/documents';
+import {
+  appendedTo,
+  isSavedByOperator,
+  loadedIndexesOf,
+  savedPathsOf,
+} from '../../seams/documents';
 import type { AnyDocument } from '../../seams/types';
 import { getOrCreate } from '../../support/maps';
 import { ancestorsOf, valueAt, type Segments } from '../../support/paths';
@@ -36,6 +41,8 @@ export class ModifiedPaths {
   readonly #writeModes = new Map<object, WriteMode>();
   /** The items that the save adds to each array. */
   readonly #appended = new Map<unknown, Set<unknown>>();
+  /** For each array that the save adds to, the index at which each item was loaded. */
+  readonly #loadedIndexes = new Map<unknown, (number | undefined)[]>();
   /** For a document's modified paths, such as 'lines.0.text', the paths around them. */
   readonly #aroundModified = new Map<ReadonlySet<string>, Set<string>>();
 
@@ -60,6 +67,24 @@ export class ModifiedPaths {
     const { document } = slot.root;
     if (document && recordOf(document).isOverwritten) return true;
     return this.#writeModeOf(slot) !== 'by paths';
+  }
+
+  /**
+   * Gives the position at which the slot's subdocument was loaded. A push with `$position` may have
+   * moved it since. After any other change of an array around it, this gives undefined.
+   */
+  loadedPositionOf({ root, position }: Slot): Segments | undefined {
+    const modified = this.#modifiedIn(root.document!);
+    const loaded = [...position];
+    for (let depth = 1; depth <= position.length; depth++) {
+      const path = position.slice(0, depth);
+      if (!modified.has(path.join('.'))) continue;
+      const array = valueAt(root.data, path);
+      if (!Array.isArray(array) || this.#addedTo(array).size === 0) return undefined;
+      const indexes = getOrCreate(this.#loadedIndexes, array, () => loadedIndexesOf(array));
+      loaded[depth] = String(indexes[Number(position[depth])]);
+    }
+    return loaded;
   }
 
   /**

@@ -7,6 +7,7 @@ import { slotsOf } from '../../numbering/walk';
 import {
   isDocument,
   isOnlyAppendedTo,
+  loadedIndexesOf,
   populatedPathsOf,
   savedPathsOf,
 } from '../../seams/documents';
@@ -72,10 +73,8 @@ export class StoredCopy {
     const claiming = unpaired
       .filter((slot) => !modifiedPaths.pushes(slot))
       .sort((a, b) => Number(isLoaded(b)) - Number(isLoaded(a)));
-    const storedSlots = pairWithStored(
-      claiming,
-      this.#unclaimed,
-      (slot) => isLoaded(slot) && !modifiedPaths.rewritesContainer(slot),
+    const storedSlots = pairWithStored(claiming, this.#unclaimed, (slot) =>
+      isLoaded(slot) ? modifiedPaths.loadedPositionOf(slot) : undefined,
     );
     for (const slot of unpaired) {
       const byPath = getOrCreate(this.#storedSlots, slot.container, () => new Map());
@@ -109,7 +108,8 @@ function applyChanges(document: AnyDocument, modified: readonly string[], stored
   });
   for (const array of new Set(editedArrays)) {
     const path = array.split('.');
-    putValueAt(data, path, withStoredItems(valueOf(array), valueAt(data, path)));
+    const items = withStoredItems(valueOf(array), valueAt(data, path), valueAt(document, path));
+    putValueAt(data, path, items);
   }
   for (const path of modified.filter((path) => !isAppendedTo(path)))
     putValueAt(data, path.split('.'), valueOf(path));
@@ -117,17 +117,19 @@ function applyChanges(document: AnyDocument, modified: readonly string[], stored
 }
 
 /**
- * Gives the caller's array with the stored form of each subdocument. They are matched by `_id`,
- * because one may be stored at another position by now.
+ * Gives `items`, a plain copy of the caller's array, with the stored form of each subdocument. They
+ * are matched by `_id`, because one may be stored at another position by now. One without an `_id`
+ * is matched by the position at which it was loaded.
  */
-function withStoredItems(items: unknown, storedItems: unknown): unknown {
+function withStoredItems(items: unknown, storedItems: unknown, callersArray: unknown): unknown {
   if (!Array.isArray(items) || !Array.isArray(storedItems)) return items;
-  const keyOf = (item: unknown, index: number): string =>
-    scopeJson(valueAt(item, ['_id']) ?? [index]);
+  const keyOf = (item: unknown, index?: number): string =>
+    scopeJson(valueAt(item, ['_id']) ?? [index ?? 'added']);
   const byKey = new Map(storedItems.map((item, index) => [keyOf(item, index), item]));
+  const loadedIndexes = loadedIndexesOf(callersArray as unknown[]);
   return items.map((item, index) => {
     if (!isPlainObject(item)) return item;
-    return byKey.get(keyOf(item, index)) || item;
+    return byKey.get(keyOf(item, loadedIndexes[index])) || item;
   });
 }
 

@@ -25,7 +25,7 @@ import {
   refusePaddedPositions,
   sequenceOfOnlyOne,
 } from '../common/ways-around';
-import { wasLoadedBeforeRemoval } from './array-operators';
+import { cannotRenumberBesideOperator, hasOperatorAround } from './array-operators';
 
 /** Throws if the update would change a number, or its scope, that numbering has not seen. */
 export async function refuseUnseenChanges(
@@ -82,18 +82,17 @@ async function refuseChangedParent(
   const storedSlots = data ? slotsOf({ model: root.model, data }) : [];
   for (const storedSlot of storedSlots) {
     const path = pathOf(storedSlot).join('.');
-    const isSeen =
-      loaded.has(path) ||
-      ancestorsOf(path).some((around) => rewritten.has(around)) ||
-      wasLoadedBeforeRemoval(root, update, pathOf(storedSlot));
+    // A push or a pull may move the items, so there a position doesn't show which one was loaded.
+    const isBesideOperator = hasOperatorAround(update, pathOf(storedSlot));
+    const isLoaded = loaded.has(path) && !isBesideOperator;
+    const isSeen = isLoaded || ancestorsOf(path).some((around) => rewritten.has(around));
     if (isSeen || isBlank(valueIn(storedSlot)) || !isAffected(storedSlot.sequence)) continue;
     const slot: Slot = { ...storedSlot, root };
     const changed = await changedScopePath({ slot, storedSlot, gives }, call);
     if (!changed) continue;
     const { sequence } = storedSlot;
-    throw renumberFor(sequence, call)
-      ? notLoaded(sequence, changed)
-      : scopeChanged(sequence, changed);
+    if (!renumberFor(sequence, call)) throw scopeChanged(sequence, changed);
+    throw isBesideOperator ? cannotRenumberBesideOperator(sequence) : notLoaded(sequence, changed);
   }
 }
 
