@@ -91,18 +91,23 @@ export function populatedPathsOf(document: AnyDocument): string[] {
   return Object.keys(stateOf(document).populated ?? {});
 }
 
+/** Lists the operators with which Mongoose will save an array. Any other value has none. */
+function operatorsOf(value: unknown): string[] {
+  return Object.keys(untyped(value)?.$atomics?.() ?? {});
+}
+
 /**
  * Whether the value is a Mongoose array that will be saved with an operator such as `$push` or
  * `$pull`, and not written whole.
  */
 export function isSavedByOperator(value: unknown): boolean {
-  const operators = Object.keys(untyped(value)?.$atomics?.() ?? {});
+  const operators = operatorsOf(value);
   return operators.length > 0 && !operators.includes('$set');
 }
 
 /** Whether the value is a Mongoose array that will be saved with `$push` or `$addToSet` alone. */
 export function isOnlyAppendedTo(value: unknown): boolean {
-  const operators = Object.keys(untyped(value)?.$atomics?.() ?? {});
+  const operators = operatorsOf(value);
   return (
     operators.length > 0 &&
     operators.every((operator) => operator === '$push' || operator === '$addToSet')

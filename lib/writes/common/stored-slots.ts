@@ -83,12 +83,13 @@ export function pairWithStored(
   const unclaimed = new Set(allStored.slice(storedSlots.size));
   const rest = slots.slice(storedSlots.size);
   const pairBy = (clue: Clue, storedClue = clue): void => {
-    const storedKeyOf = (storedSlot: Slot): string | undefined => keyFor(storedSlot, storedClue);
-    const unpaired = rest.filter((slot) => !storedSlots.has(slot) && clue(slot) !== undefined);
-    const candidates = groupBy(unpaired.length > 0 ? unclaimed : [], storedKeyOf);
-    candidates.delete(undefined);
+    const unpaired = rest.filter((slot) => !storedSlots.has(slot));
+    let candidates: Map<string | undefined, Slot[]> | undefined;
     for (const slot of unpaired) {
-      const storedSlot = candidates.get(keyFor(slot, clue))?.shift();
+      const key = keyFor(slot, clue);
+      if (key === undefined) continue;
+      candidates ??= groupBy(unclaimed, (candidate) => keyFor(candidate, storedClue));
+      const storedSlot = candidates.get(key)?.shift();
       if (storedSlot && unclaimed.delete(storedSlot)) storedSlots.set(slot, storedSlot);
     }
   };

@@ -3,9 +3,12 @@
  * Such an update has no place for a new number in another line, because the server refuses an update
  * that names both `lines` and `lines.0.no`.
  *
- *     a stored line is due         it is marked as modified, so Mongoose writes the whole array
- *     that shows only too late     refused: `bulkSave` builds its update before anything is read
- *     a stored line is renumbered  refused: the caller can do the two things one after the other
+ * If a stored line is due for its first number, the plugin marks it as modified, and Mongoose then
+ * writes the whole array. Two cases are refused instead:
+ *
+ * - The save would renumber a stored line.
+ * - `bulkSave` learns only from the stored document that a line is due. By then, Mongoose has
+ *   built the update.
  */
 import { sequenceError, type SequenceError } from '../../errors';
 import type { WriteContext } from '../../model/context';
@@ -21,8 +24,9 @@ const REMOVING_OPERATORS = ['$pull', '$pullAll', '$pop'];
 const ARRAY_OPERATORS = ['$push', '$addToSet', ...REMOVING_OPERATORS];
 
 /**
- * Whether a draft's field must be marked as modified before Mongoose builds the update. That is
- * also so if nothing else has changed, because Mongoose then builds no update at all.
+ * Whether a draft's field must be marked as modified before Mongoose builds the update. Without the
+ * mark, an unchanged document gets no update at all, and a `$push` or `$pull` has no place for the
+ * number.
  */
 export function mustMarkModified(slot: Slot, modifiedPaths: ModifiedPaths): boolean {
   if (!modifiedPaths.isAnyModified(slot.root.document!)) return true;

@@ -80,7 +80,7 @@ export class ModifiedPaths {
       const path = position.slice(0, depth);
       if (!modified.has(path.join('.'))) continue;
       const array = valueAt(root.data, path);
-      if (!Array.isArray(array) || this.#addedTo(array).size === 0) return undefined;
+      if (!this.#hasAddedItems(array)) return undefined;
       const indexes = getOrCreate(this.#loadedIndexes, array, () => loadedIndexesOf(array));
       loaded[depth] = String(indexes[Number(position[depth])]);
     }
@@ -187,8 +187,11 @@ export class ModifiedPaths {
 
   /** If a loaded item is edited too, Mongoose writes the whole array instead of adding to it. */
   #isOnlyAppendedTo(value: unknown, path: string, modified: ReadonlySet<string>): boolean {
-    if (!Array.isArray(value) || this.#addedTo(value).size === 0) return false;
-    return !this.#hasModifiedInside(path, modified);
+    return this.#hasAddedItems(value) && !this.#hasModifiedInside(path, modified);
+  }
+
+  #hasAddedItems(value: unknown): value is unknown[] {
+    return Array.isArray(value) && this.#addedTo(value).size > 0;
   }
 
   #hasModifiedInside(path: string, modified: ReadonlySet<string>): boolean {
